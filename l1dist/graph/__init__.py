@@ -1,0 +1,1 @@
+"""The pieces of a kNN graph, as plain functions on arrays."""

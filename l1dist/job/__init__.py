@@ -1,0 +1,1 @@
+"""What a user starts: the Python functions, job files, the demo, progress and reports."""

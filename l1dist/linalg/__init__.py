@@ -1,0 +1,1 @@
+"""Sparse linear algebra on shards, in the paper's letters."""

@@ -1,0 +1,1 @@
+"""The clustering and labelling models, written once for any number of shards."""

@@ -1,0 +1,1 @@
+"""How rows are split over ranks, and how ranks talk."""

@@ -1,0 +1,1 @@
+"""What is read and written: inputs, label tables, saved work and results."""
