@@ -1,0 +1,40 @@
+"""The apostrophes that keep a CSV cell from being run by a spreadsheet or trimmed by a reader.
+
+`unguard(guard(text).strip(PADDING)) == text` for every text. Apostrophes that are already there
+are skipped in deciding what to guard, so `'=x` is written `''=x`, and `'tis` stays as it is.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# What the label reader trims from a cell: ASCII blanks, the no-break and the ideographic space.
+PADDING = " \t\r\n\u00a0\u3000"
+_RISKY_START = f"[-=+@{PADDING}]"
+_NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+
+
+def guard(cells: pa.Array) -> pa.Array:
+    """Put `'` before a formula or a leading blank, and after a trailing blank."""
+    import pyarrow.compute as pc
+
+    start = pc.and_not(
+        pc.match_substring_regex(cells, f"^'*{_RISKY_START}"),
+        pc.match_substring_regex(cells, _NEGATIVE_NUMBER),
+    )
+    end = pc.match_substring_regex(cells, f"[{PADDING}]'*$")
+    return pc.binary_join_element_wise(
+        pc.if_else(start, "'", ""), cells, pc.if_else(end, "'", ""), ""
+    )
+
+
+def unguard(cells: pa.Array) -> pa.Array:
+    """Remove the apostrophes that `guard` adds, and no others."""
+    import pyarrow.compute as pc
+
+    start = pc.match_substring_regex(cells, f"^'+{_RISKY_START}")
+    cells = pc.if_else(start, pc.utf8_replace_slice(cells, 0, 1, ""), cells)
+    return pc.replace_substring_regex(cells, f"([{PADDING}]'*)'$", r"\1")
