@@ -1,0 +1,31 @@
+"""The `page` fixture: a tab of the Chromium on PATH, headless."""
+
+import os
+import shutil
+
+import pytest
+
+# Chromium otherwise calls its makers' services at every start.
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def page():
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    if (chromium := next(found, None)) is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("there is no chromium on PATH; install it to test the pages in a browser")
+    from playwright.sync_api import sync_playwright
+
+    # For one test only: while Playwright is open, its event loop occupies this thread.
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield browser.new_page(viewport={"width": 1280, "height": 900})
+        browser.close()
