@@ -1,0 +1,21 @@
+# One image for the driver, the scheduler and the workers. From the repository's root:
+#   docker build -f deploy/Dockerfile -t l1dist:1.0.0 .
+FROM python:3.13-slim
+
+ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
+    MPLCONFIGDIR=/tmp/matplotlib \
+    PYTHONUNBUFFERED=1
+
+COPY . /src
+RUN pip install --no-cache-dir -c /src/constraints.txt "/src[s3]" \
+    && useradd --uid 1000 --create-home l1dist \
+    && install -d -o l1dist -g l1dist /var/cache/l1dist /jobs
+
+# A number, so that Kubernetes can check runAsNonRoot.
+USER 1000:1000
+# numba reads its cache only if it can also write there, whichever user the container runs as.
+# The cache is keyed by CPU model: on another model, each new container compiles again.
+RUN l1dist warmup && chmod -R a+rwX /var/cache/l1dist
+
+WORKDIR /jobs
+CMD ["l1dist", "--help"]
