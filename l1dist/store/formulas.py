@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# What the label reader trims from a cell: ASCII blanks, the no-break and the ideographic space.
-PADDING = " \t\r\n\u00a0\u3000"
+# What the label reader trims from a cell: ASCII blanks, the no-break and the ideographic space,
+# and the NULs that fixed-width exports leave.
+PADDING = " \t\r\n\u00a0\u3000\0"
 _RISKY_START = f"[-=+@{PADDING}]"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 

@@ -68,7 +68,7 @@ def test_bad_destinations_are_refused(tmp_path):
     assert [path.name for path in tmp_path.rglob("*")] == ["folder.csv"]
 
 
-texts = st.text("'=-+@ \t\r\n\u00a0\",;1a", min_size=1, max_size=5) | st.text(min_size=1)
+texts = st.text("'=-+@ \t\r\n\u00a0\0\",;1a", min_size=1, max_size=5) | st.text(min_size=1)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

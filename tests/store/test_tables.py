@@ -40,6 +40,7 @@ FORMS = {
     "blank rows": "\n,\n" + CLEAN.replace("\n", "\n\n , \n"),
     "padded": ' ID , Label\u00a0\n a1 , "cat"\n007\t,NA \nc3, café\n',
     "extra columns": ',label,"a\nnote",id,class\n0,cat,"x,\ny",a1,z\n1,NA,,007,z\n2,café,,c3,z\n',
+    "fixed width": CLEAN.replace("cat", "cat\0\0"),
     "ragged": "id,label,note\na1,cat\n007,NA,x,,\nc3,café\n",
     "unlabelled": CLEAN + "d4,\ne5, \n",
     "synonyms": CLEAN.replace("id,label", "Sample ID,Class"),
