@@ -69,7 +69,7 @@ def picture(points: np.ndarray, labels: np.ndarray) -> str:
     order = np.random.default_rng(0).permutation(len(points))
     colours = [colour(label) for label in labels[order]]
     size = 7 if len(points) > 500 else 24
-    axes.scatter(*points[order].T, s=size, c=colours, alpha=0.8, linewidths=0)
+    axes.scatter(points[order, 0], points[order, 1], s=size, c=colours, alpha=0.8, linewidths=0)
     return _uri(axes)
 
 

@@ -62,7 +62,7 @@ def text(html):
                 "猫 5,000 6,000 +1,000",
                 "0 1,000 +1,000",
                 "2,000 1,997 −3",
-                "graph 1 min 40 s solve 19.7 s Settings",
+                "graph 1 min 40 s solve 19.7 s Suspects",
                 "pca not set",
             ],
         ),
