@@ -1,0 +1,176 @@
+"""Shrink a graph: choose groups of nodes, then sum the edges between them.
+
+For a Q that is constant on each group, total variation on the contracted graph equals total
+variation on the original. Nothing here communicates.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+# Groups this small seldom straddle two clusters, and still shrink a level about fivefold.
+GROUP_SIZE = 8
+# Label propagation has all but settled after this many passes.
+SWEEPS = 3
+# A node joins a group only over this share of its own volume. Below it the node is a cluster
+# in its own right, or its real neighbours lie outside the block.
+WEAKEST_TIE = 0.01
+
+
+def aggregate(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    volume: NDArray[np.float64],
+    start: int,
+    stop: int,
+    seed: int,
+    *,
+    size: int = GROUP_SIZE,
+) -> NDArray[np.int32]:
+    """Group nodes `start` to `stop` by label propagation, at most `size` to a group.
+
+    `volume` is indexed like the rows. Columns outside the block are ignored, so the result
+    depends on the block and the seed alone. Groups are numbered from 0 in order of their first
+    node. A level may barely shrink (a star, or many components), so callers must check.
+    """
+    order = np.random.default_rng(seed).permutation(stop - start).astype(np.int32)
+    group = np.arange(stop - start, dtype=np.int32)
+    _propagate(
+        *kernel_arrays(indptr[start : stop + 1], indices, weights),
+        np.require(volume[start:stop], np.float64, "CW"),
+        int(start),
+        order,
+        size,
+        group,
+    )
+    return renumber(group)
+
+
+def contract(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    group: NDArray[np.int32],
+    n_groups: int,
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """Sum the edges between groups into CSR arrays with `n_groups` rows and no self-loops.
+
+    `group` has an entry for each column. The rows are the first columns, and their groups are
+    below `n_groups`; halo columns may have any non-negative group. Sums are taken in float64,
+    in row order and then stored order. A row's columns come in order of first appearance.
+    """
+    group = np.require(group, np.int32, "CW")
+    rows = np.argsort(group[: len(indptr) - 1], kind="stable")
+    new_indptr = np.zeros(n_groups + 1, np.int64)
+    new_indices = np.empty(len(indices), np.int32)
+    new_weights = np.empty(len(indices), np.float32)
+    total = np.full(int(group.max(initial=0)) + 1, -1.0)
+    arrays = kernel_arrays(indptr, indices, weights)
+    _sum_edges(*arrays, group, rows, total, new_indptr, new_indices, new_weights)
+    np.cumsum(new_indptr, out=new_indptr)
+    return new_indptr, new_indices[: new_indptr[-1]].copy(), new_weights[: new_indptr[-1]].copy()
+
+
+def renumber(group: NDArray[np.integer]) -> NDArray[np.int32]:
+    """Number the distinct values of `group` from 0, in order of first appearance."""
+    _, first, inverse = np.unique(group, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first)).astype(np.int32)[inverse]
+
+
+def kernel_arrays(
+    indptr: NDArray[np.integer], indices: NDArray[np.integer], weights: NDArray[np.floating]
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """CSR arrays in the one form that the kernels are compiled for, copied only if need be."""
+    return (
+        np.require(indptr, np.int64, "CW"),
+        np.require(indices, np.int32, "CW"),
+        np.require(weights, np.float32, "CW"),
+    )
+
+
+@njit(cache=True, nogil=True)
+def _propagate(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    volume: NDArray[np.float64],
+    start: int,
+    order: NDArray[np.int32],
+    size: int,
+    group: NDArray[np.int32],
+) -> None:
+    """Move each node in turn to the group with room that pulls it hardest.
+
+    The pull is the summed weight over the root of the joint volume, so that heavy groups do
+    not win by bulk alone.
+    """
+    n = len(group)
+    members = np.empty(n, np.int32)
+    mass = np.empty(n, np.float64)
+    tie = np.empty(n, np.float64)
+    for i in range(n):
+        members[i] = 1
+        mass[i] = volume[i]
+        tie[i] = 0.0
+    for _ in range(SWEEPS):
+        for i in order:
+            best = group[i]
+            members[best] -= 1
+            mass[best] -= volume[i]
+            for e in range(indptr[i], indptr[i + 1]):
+                j = indices[e] - start
+                if 0 <= j < n and j != i:
+                    tie[group[j]] += weights[e]
+            strongest = 0.0
+            for e in range(indptr[i], indptr[i + 1]):
+                j = indices[e] - start
+                if 0 <= j < n:
+                    g = group[j]
+                    joint = mass[g] + volume[i]
+                    if members[g] < size and tie[g] > WEAKEST_TIE * volume[i] and joint > 0.0:
+                        squared_pull = tie[g] * tie[g] / joint
+                        if squared_pull > strongest:
+                            strongest = squared_pull
+                            best = g
+                    tie[g] = 0.0
+            group[i] = best
+            members[best] += 1
+            mass[best] += volume[i]
+
+
+@njit(cache=True, nogil=True)
+def _sum_edges(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    group: NDArray[np.int32],
+    rows: NDArray[np.int64],
+    total: NDArray[np.float64],
+    lengths: NDArray[np.int64],
+    new_indices: NDArray[np.int32],
+    new_weights: NDArray[np.float32],
+) -> None:
+    """Fill the contracted rows, and `lengths[g + 1]`, from `rows` sorted by group.
+
+    `total` is scratch, negative for each group that the current row has not met.
+    """
+    begin = 0
+    end = 0
+    for position in range(len(rows)):
+        i = rows[position]
+        g = group[i]
+        for e in range(indptr[i], indptr[i + 1]):
+            h = group[indices[e]]
+            if h != g:
+                if total[h] < 0.0:
+                    total[h] = 0.0
+                    new_indices[end] = h
+                    end += 1
+                total[h] += weights[e]
+        if position + 1 == len(rows) or group[rows[position + 1]] != g:
+            for e in range(begin, end):
+                new_weights[e] = total[new_indices[e]]
+                total[new_indices[e]] = -1.0
+            lengths[g + 1] = end - begin
+            begin = end
