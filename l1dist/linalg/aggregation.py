@@ -38,7 +38,7 @@ def aggregate(
     group = np.arange(stop - start, dtype=np.int32)
     _propagate(
         *kernel_arrays(indptr[start : stop + 1], indices, weights),
-        np.require(volume[start:stop], np.float64, "CW"),
+        np.require(volume[start:stop], np.float64, ["C", "W"]),
         int(start),
         order,
         size,
@@ -60,7 +60,7 @@ def contract(
     below `n_groups`; halo columns may have any non-negative group. Sums are taken in float64,
     in row order and then stored order. A row's columns come in order of first appearance.
     """
-    group = np.require(group, np.int32, "CW")
+    group = np.require(group, np.int32, ["C", "W"])
     rows = np.argsort(group[: len(indptr) - 1], kind="stable")
     new_indptr = np.zeros(n_groups + 1, np.int64)
     new_indices = np.empty(len(indices), np.int32)
@@ -83,9 +83,9 @@ def kernel_arrays(
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
     """CSR arrays in the one form that the kernels are compiled for, copied only if need be."""
     return (
-        np.require(indptr, np.int64, "CW"),
-        np.require(indices, np.int32, "CW"),
-        np.require(weights, np.float32, "CW"),
+        np.require(indptr, np.int64, ["C", "W"]),
+        np.require(indices, np.int32, ["C", "W"]),
+        np.require(weights, np.float32, ["C", "W"]),
     )
 
 
