@@ -1,0 +1,36 @@
+"""Cluster or label millions of embeddings with the ℓ1-norm graph method, on Dask.
+
+The names in `__all__` are the whole public interface. They load on first use, which keeps
+`l1dist --help` quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from l1dist.errors import L1DistError
+
+if TYPE_CHECKING:
+    from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
+    from l1dist.job.functions import build_graph, cluster, label, predict, read_graph
+
+__all__ = [
+    "L1DistError",
+    "L1LabelPropagation",
+    "L1SpectralClustering",
+    "build_graph",
+    "cluster",
+    "label",
+    "predict",
+    "read_graph",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'l1dist' has no attribute {name!r}")
+    module = "estimators" if name.startswith("L1") else "job.functions"
+    return getattr(importlib.import_module(f"l1dist.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -6,7 +6,6 @@ import pytest
 
 from l1dist.job import figures
 from l1dist.job.report import ReportData, render
-from tests.browser import page  # noqa: F401
 
 SCRIPT = "<script>document.title='run'</script>"
 NAMES = [SCRIPT, "猫", r"$\frac{$", '"><img src=x>']
@@ -98,7 +97,7 @@ def test_labels_have_their_own_colours():
     assert len({figures.colour(label) for label in range(-1, 200)}) == 201
 
 
-def test_in_a_browser_names_stay_text_and_nothing_is_fetched(page, tmp_path):  # noqa: F811
+def test_in_a_browser_names_stay_text_and_nothing_is_fetched(page, tmp_path):
     file = tmp_path / "report.html"
     file.write_text(render(example()), encoding="utf-8")
     requests, complaints = [], []

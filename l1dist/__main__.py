@@ -1,0 +1,4 @@
+from l1dist.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,251 @@
+"""Both jobs as scikit-learn estimators."""
+
+import contextlib
+import numbers
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from l1dist.errors import InputError, L1DistError, SettingsError
+from l1dist.models.voting import vote
+from l1dist.pipeline import in_memory
+from l1dist.pipeline.inputs import check_clusters
+from l1dist.runtime.collections import is_dask_array, with_known_shape
+from l1dist.settings import make_settings
+from l1dist.store.labels import GivenLabels, check_class_count
+
+Array = np.ndarray
+_AS_SETTINGS = {"n_clusters": "clusters", "n_neighbors": "neighbors"}
+
+
+@contextlib.contextmanager
+def _as_input_errors() -> Iterator[None]:
+    """scikit-learn's complaints about input, as errors that are also l1dist's."""
+    try:
+        yield
+    except (L1DistError, NotFittedError):
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+class _GraphEstimator(BaseEstimator):
+    affinity: str
+    metric: str
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        given = self.affinity == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = given
+        return tags
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        if self.affinity not in ("nearest_neighbors", "precomputed"):
+            raise SettingsError(
+                f"affinity = {self.affinity!r}: use nearest_neighbors or precomputed"
+            )
+        given, fewest = self.affinity == "precomputed", 2 if reset else 1
+        with _as_input_errors():
+            if is_dask_array(X) and not given:
+                if X.ndim != 2:
+                    raise InputError(f"X is {X.ndim}-D; give a 2-D array of rows")
+                return validate_data(self, with_known_shape(X), reset=reset, skip_check_array=True)
+            # The scan finds NaN and infinity, and can name their rows.
+            options = {"ensure_min_samples": fewest, "ensure_all_finite": given}
+            X = validate_data(self, X, reset=reset, accept_sparse=given and "csr", **options)
+        return sparse.csr_array(X) if given else X
+
+    def _fit(self, job: str, X: Any, given: GivenLabels | None, **options: Any) -> dict[str, Array]:
+        values = {_AS_SETTINGS.get(name, name): v for name, v in self.get_params().items()}
+        state = values.pop("random_state")
+        if not isinstance(state, numbers.Integral):
+            with _as_input_errors():
+                state = check_random_state(state).randint(2**31)
+        del values["affinity"]
+        values |= {"job": job, "input": "X", "output": "-", "seed": state, **options}
+        settings = make_settings(values, source=type(self).__name__)
+        check_clusters(settings.clusters, X.shape[0], "X")
+        self._fitted = in_memory.fit(X, settings, given)
+        self._X = None if sparse.issparse(X) else X.copy()
+        for message in self._fitted.warnings:
+            warnings.warn(message, stacklevel=3)
+        self.objective_history_ = np.array(self._fitted.history["objective"])
+        self.n_iter_ = len(self.objective_history_)
+        self.converged_ = self._fitted.history["converged"]
+        return self._fitted.rows
+
+    def _vote(self, X: Any) -> dict[str, Array]:
+        check_is_fitted(self, "n_iter_")
+        X, known = self._checked(X, reset=False), self._fitted.rows
+        if self._X is not None:
+            return in_memory.predict(self._fitted, self._X, X, cosine=self.metric == "cosine")
+        if X.nnz and X.data.min() < 0:
+            raise InputError("X has negative weights; weights must be at least 0")
+        return vote(X, known["labels"], known["confidence"], known["scores"].shape[1])
+
+
+class L1SpectralClustering(ClusterMixin, _GraphEstimator):
+    """Clustering that minimises the ℓ1 variation of Q over a graph, subject to QᵀDQ = I.
+
+    A NumPy array is handled in this process, and a Dask array on the current client.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    n_neighbors : int, default=10
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    affinity : {"nearest_neighbors", "precomputed"}, default="nearest_neighbors"
+        With "precomputed", `fit` takes a sparse (n, n) matrix of weights, and `predict` the
+        (m, n) weights from new rows to those.
+    method : {"multilevel", "paper"}, default="multilevel"
+    max_iter : int or None, default=None
+        The most IRLS steps; None is the method's own, and 0 switches the ℓ1 steps off.
+    tol : float or None, default=None
+        Stop when a step changes the labels ("multilevel") or the objective ("paper") by less.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    labels_ : (n,) int32
+        −1 only for nodes of a precomputed graph in components too small to be clusters.
+    embedding_ : (n, n_clusters)
+        Q. Duplicate rows count once in D, and rows that were set aside are 0.
+    objective_history_ : (n_iter_,)
+    n_iter_ : int
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_neighbors: int = 10,
+        metric: str = "euclidean",
+        affinity: str = "nearest_neighbors",
+        method: str = "multilevel",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.affinity = affinity
+        self.method = method
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        rows = self._fit("cluster", self._checked(X, reset=True), None)
+        self.labels_, self.embedding_ = rows["labels"], rows["scores"]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The cluster of each new row, by a vote of its nearest fitted rows."""
+        return self._vote(X)["labels"]
+
+
+class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
+    """Labelling that minimises the ℓ1 variation of Q over a graph, plus Tr (Q − Y)ᵀ U (Q − Y).
+
+    −1 in `y` marks an unlabelled row. A NumPy array is handled in this process, and a Dask array
+    on the current client.
+
+    Parameters
+    ----------
+    n_neighbors, metric, affinity, max_iter, tol, random_state
+        As for `L1SpectralClustering`.
+    method : {"spread", "paper"}, default="spread"
+    fidelity : float or None, default=None
+        U on labelled rows: the entry itself for "paper" (None is 100), and a multiple of the
+        row's degree for "spread".
+    class_shares : {"equal", "labels"}, dict or None, default=None
+        The class sizes to aim for: equal, as among the given labels, or a share for each class.
+
+    Attributes
+    ----------
+    classes_ : (c,)
+    transduction_ : (n,)
+        The model's class for each row, also where one was given; −1 where no label reaches.
+    label_distributions_ : (n, c)
+        Probabilities, equal where no label reaches.
+    scores_ : (n, c)
+        Q.
+    objective_history_ : (n_iter_,)
+    n_iter_ : int
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 10,
+        metric: str = "euclidean",
+        affinity: str = "nearest_neighbors",
+        method: str = "spread",
+        fidelity: float | None = None,
+        class_shares: str | Mapping[Any, float] | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.affinity = affinity
+        self.method = method
+        self.fidelity = fidelity
+        self.class_shares = class_shares
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if y is None:
+            raise InputError("labelling requires y to be passed, but the target y is None")
+        X = self._checked(X, reset=True)
+        with _as_input_errors():
+            y = column_or_1d(np.asarray(y), warn=True)
+            if len(y) != X.shape[0]:
+                raise InputError(
+                    f"y has {len(y):,} entries and X {X.shape[0]:,} rows; give one a row"
+                )
+            marks = (-1, "-1", "") if y.dtype.kind in "OUT" else (-1,)
+            rows = np.flatnonzero(np.logical_and.reduce([y != mark for mark in marks]))
+            with warnings.catch_warnings(action="ignore"):  # few labels look like a regression
+                check_classification_targets(y[rows])
+        self.classes_, codes = np.unique(y[rows], return_inverse=True)
+        names = [str(value) for value in self.classes_.tolist()]
+        check_class_count(names, "y")
+        shares = self.class_shares
+        if isinstance(shares, Mapping):
+            named = dict(zip(self.classes_.tolist(), names, strict=True))
+            shares = {named.get(key, key): share for key, share in shares.items()}
+        given = GivenLabels(rows.astype(np.int32), codes.astype(np.int32), names)
+        answer = self._fit("label", X, given, labels="y", class_shares=shares)
+        self.transduction_ = self._classes(answer["labels"])
+        self.label_distributions_, self.scores_ = answer["probabilities"], answer["scores"]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The class of each new row by a vote of its nearest fitted rows; −1 if none has one."""
+        return self._classes(self._vote(X)["labels"])
+
+    def predict_proba(self, X: Any) -> Array:
+        """(m, c) probabilities, which even out for rows far from all fitted ones."""
+        return self._vote(X)["probabilities"]
+
+    def _classes(self, codes: Array) -> Array:
+        classes = self.classes_
+        if (codes >= 0).all():
+            return classes[codes]
+        wide = classes if classes.dtype.kind in "if" else classes.astype(object)
+        return np.append(wide, np.array(-1, wide.dtype))[codes]

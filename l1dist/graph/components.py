@@ -1,0 +1,37 @@
+"""Connected components from each cell's pieces, and the bridges out of the smaller ones."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+Array = np.ndarray
+
+
+def connect(n: int, first: Array, second: Array) -> Array:
+    """The component of each of n nodes under the given edges."""
+    edges = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(n, n))
+    return connected_components(edges, directed=False)[1].astype(np.int32)
+
+
+def rank_by_size(component: Array, sizes: Array) -> Array:
+    """Renumber the components of items with `sizes`, so that 0 is the largest."""
+    order = np.argsort(-np.bincount(component, sizes), kind="stable")
+    return np.argsort(order).astype(np.int32)[component]
+
+
+def nearest_in_larger(centres: Array, points: Array, component: Array) -> tuple[Array, Array]:
+    """For components 1, 2, …, given their centres: the nearest point of a larger component.
+
+    Returns positions in `points` and squared distances, which are infinite if there is none.
+    Bridges that always lead to a larger component can be followed without meeting a cycle.
+    """
+    Y = points.astype(np.float64)
+    y2 = np.einsum("ij,ij->i", Y, Y)
+    nearest, distance = np.empty(len(centres), np.int64), np.empty(len(centres))
+    for start in range(0, len(centres), 64):
+        X = centres[start : start + 64]
+        squared = y2 - 2 * X @ Y.T + np.einsum("ij,ij->i", X, X)[:, None]
+        squared[component > np.arange(start, start + len(X))[:, None]] = np.inf
+        nearest[start : start + 64] = squared.argmin(axis=1)
+        distance[start : start + 64] = squared.min(axis=1)
+    return nearest, distance

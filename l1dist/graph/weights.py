@@ -1,0 +1,34 @@
+"""Edge weights from neighbour lists."""
+
+import numpy as np
+
+Array = np.ndarray
+
+SHARPNESS = 2.0
+# No edge is lighter than this, so that an outlier stays tied to its neighbours.
+LIGHTEST = 1e-3
+# An edge that only one end lists is far more often an edge between two classes.
+ONE_SIDED = 1 / 3
+# A row is an outlier if its neighbourhood is this many times wider than nearly all in its cell.
+OUTLYING = 10.0
+
+
+def radius(distance: Array) -> Array:
+    """σ²: the squared distance to each list's farthest neighbour."""
+    return np.where(np.isfinite(distance), distance, 0).max(axis=1)
+
+
+def outliers(radii: Array) -> Array:
+    return radii > OUTLYING**2 * np.quantile(radii, 0.9)
+
+
+def edge_weights(distance: Array, source_radius: Array, target_radius: Array) -> Array:
+    """What each listed edge adds to Wᵢⱼ and to Wⱼᵢ, from squared lengths.
+
+    W = (A + Aᵀ) / 2, where Aᵢⱼ = exp(−2 d² / σᵢσⱼ), scaled down if j would not list i.
+    """
+    scale = np.maximum(np.sqrt(source_radius) * np.sqrt(target_radius), 1e-30)
+    with np.errstate(over="ignore"):
+        weight = np.maximum(np.exp(-SHARPNESS * distance / scale), LIGHTEST)
+    mutual = distance <= target_radius * (1 + 1e-5)
+    return np.where(mutual, weight, ONE_SIDED * weight) / 2

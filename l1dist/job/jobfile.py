@@ -1,0 +1,71 @@
+"""Reading a TOML job file and its `--set` overrides into settings."""
+
+import datetime
+import glob
+import os
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+from l1dist.errors import SettingsError
+from l1dist.settings import OPTIONS, Settings, make_settings, unknown_key
+
+_KEYS = ["job", "json", *(f"dask.{n}" if option.dask else n for n, option in OPTIONS.items())]
+_TEXT = {"id_column", "label_column", *(name for name, option in OPTIONS.items() if option.path)}
+
+
+def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
+    """The job's settings, and its `json` key. All paths, `--set` too, start at the file."""
+    values = _flattened(_parse(path))
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not equals:
+            raise SettingsError(f"--set {override}: write KEY=VALUE, such as dask.workers=8")
+        values[key] = _value(key, text)
+        if not text:
+            del values[key]
+    for key in values:
+        if f"dask.{key}" in _KEYS:
+            raise SettingsError(f"{path}: {key} belongs in the [dask] table; write dask.{key}")
+        if key.startswith("dask.") and key.removeprefix("dask.") in _KEYS:
+            raise SettingsError(f"{path}: {key[5:]} is not a [dask] key; move it above that table")
+        if key not in _KEYS:
+            raise SettingsError(f"{path}: {unknown_key(key, _KEYS)}")
+    as_json = values.pop("json", False)
+    if not isinstance(as_json, bool):
+        raise SettingsError(f"{path}: json = {as_json!r}: write true or false")
+    folder = os.path.dirname(os.path.abspath(path))
+    today = datetime.datetime.now(datetime.UTC).date().isoformat()
+    for key, value in values.items():
+        if key in OPTIONS and OPTIONS[key].path and isinstance(value, str) and value:
+            value = os.path.expanduser(value.replace("{date}", today))
+            pattern = key == "previous" and glob.has_magic(value)
+            base = glob.escape(folder) if pattern else folder
+            values[key] = value if "://" in value else os.path.join(base, value)
+    flat = {key.removeprefix("dask."): value for key, value in values.items()}
+    return make_settings(flat, source=path), as_json
+
+
+def _parse(path: str) -> dict[str, Any]:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return tomllib.loads(file.read())
+    except OSError as error:
+        raise SettingsError(f"cannot read {path} ({error.strerror}); check the path") from None
+    except ValueError as error:
+        raise SettingsError(f"{path} is not UTF-8 TOML ({error}); correct it") from None
+
+
+def _flattened(table: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(table.get("dask"), dict):
+        return table
+    return {f"dask.{key}": value for key, value in table.pop("dask").items()} | table
+
+
+def _value(key: str, text: str) -> Any:
+    """A TOML value, or else the text itself, so that a shell user needs no extra quotes."""
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except ValueError:
+        return text
+    return text if key in _TEXT and not isinstance(value, str) else value

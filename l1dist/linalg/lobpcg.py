@@ -1,0 +1,153 @@
+"""Block LOBPCG for the lowest eigenvectors of L x = λ D x, on a sharded block."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from l1dist.linalg.blocks import scale_rows
+from l1dist.linalg.cg import Convergence, Preconditioner, column_dots, jacobi
+from l1dist.linalg.laplacian import ShardGraph
+
+Array = np.ndarray
+
+# Dense products go through slices of about this many values, which stay in cache. Slices never
+# cross a cell, so their sums do not depend on how cells are dealt to ranks.
+SLICE_VALUES = 1 << 15
+
+
+def slices(graph: ShardGraph, columns: int) -> Iterator[slice]:
+    step = max(512, SLICE_VALUES // columns)
+    for start, stop in zip(graph.cells[:-1], graph.cells[1:], strict=True):
+        for first in range(start, stop, step):
+            yield slice(first, min(first + step, stop))
+
+
+def gram(graph: ShardGraph, X: Array, D: Array, Y: Array) -> Array:
+    """Xᵀ diag(D) Y over all shards, summed in float64. Communicates."""
+    out = np.zeros((X.shape[1], Y.shape[1]))
+    for rows in slices(graph, X.shape[1]):
+        out += X[rows].T @ (D[rows, None] * Y[rows])
+    return graph.comm.allreduce(out)
+
+
+def rotate(graph: ShardGraph, X: Array, C: Array) -> None:
+    """X ← X C in place."""
+    C = C.astype(X.dtype)
+    for rows in slices(graph, X.shape[1]):
+        X[rows] = X[rows] @ C
+
+
+def noise(graph: ShardGraph, columns: int, seed: int) -> Array:
+    """Uniform values in ±½ that depend on the seed and the global row, not on the sharding."""
+    stream = np.random.PCG64(seed)
+    stream.advance(graph.start * columns)
+    values = np.random.Generator(stream).random((graph.n, columns)) - 0.5
+    return values.astype(graph.weights.dtype)
+
+
+def orthonormalise(graph: ShardGraph, D: Array, X: Array) -> None:
+    """Make XᵀDX = I in place. Directions that X lacks are filled with noise. Communicates."""
+    c = X.shape[1]
+    for attempt in range(4):
+        G = gram(graph, X, D, X)
+        if np.abs(G - np.eye(c)).max() < 100 * np.finfo(X.dtype).eps:
+            return
+        C = graph.comm.from_root(lambda G=G: _whiten(G, X.dtype))  # type: ignore[misc]
+        rank = C.shape[1]
+        rotate(graph, X, np.pad(C, ((0, 0), (0, c - rank))))
+        if rank < c:
+            X[:, rank:] = noise(graph, c - rank, attempt)
+
+
+def lobpcg(
+    graph: ShardGraph,
+    D: Array,
+    X: Array,
+    *,
+    tol: float,
+    max_iter: int,
+    precondition: Preconditioner | None = None,
+) -> tuple[Array, Convergence]:
+    """Improve X in place toward the lowest eigenvectors; return their values. Communicates.
+
+    X and D are this shard's rows, and D is positive.
+    It stops when every column's residual r = Lx − λDx has rᵀM⁻¹r ≤ tol² λ_max: for a good
+    preconditioner M that is about the error left in the eigenvalue. XᵀDX = I on return, and no
+    iteration raises Tr XᵀLX, so a warm start may stop anywhere.
+    """
+    c, zero = X.shape[1], np.zeros(graph.n, X.dtype)
+    precondition = precondition or jacobi(graph, zero)
+    orthonormalise(graph, D, X)
+    basis, images = [X], [graph.product(X, zero)]
+    values = _rayleigh_ritz(graph, D, basis, images)
+    W, AW = np.empty_like(X), np.empty_like(X)
+    iterations, residual = 0, np.inf
+    while iterations < max_iter:
+        R = AW
+        scale_rows(D, X, R)
+        R *= -values.astype(X.dtype)
+        R += images[0]
+        precondition(R, W)
+        error = graph.comm.allreduce(column_dots(R, W)).max()
+        residual = np.sqrt(abs(error) / max(values[-1], np.finfo(X.dtype).eps))
+        if residual <= tol:
+            break
+        # A strong preconditioner returns mostly X itself; without it the small problem is sound.
+        overlap = gram(graph, X, D, W).astype(X.dtype)
+        for rows in slices(graph, c):
+            W[rows] -= X[rows] @ overlap
+        basis[1:2], images[1:2] = [W], [graph.product(W, zero, out=AW)]
+        values = _rayleigh_ritz(graph, D, basis, images)
+        iterations += 1
+        if len(basis) == 2 and iterations < max_iter:  # W now holds the first direction P
+            basis.append(W)
+            images.append(AW)
+            W, AW = np.empty_like(X), np.empty_like(X)
+    return values, Convergence(iterations, float(residual))
+
+
+def _rayleigh_ritz(graph: ShardGraph, D: Array, basis: list[Array], images: list[Array]) -> Array:
+    """Replace X = basis[0] by the best block in the span, and the last block by the step taken."""
+    c, dtype = basis[0].shape[1], basis[0].dtype
+    size = c * len(basis)
+    grams = np.zeros((2, size, size))
+    for rows in slices(graph, size):
+        S = np.hstack([block[rows] for block in basis])
+        grams[0] += S.T @ np.hstack([block[rows] for block in images])
+        grams[1] += S.T @ (D[rows, None] * S)
+    A, B = graph.comm.allreduce(grams)
+    solved = graph.comm.from_root(lambda: _lowest(A, B, c, dtype))
+    C = np.split(solved[1:].astype(dtype), len(basis))
+    for blocks in (basis, images):
+        for rows in slices(graph, c):
+            best = blocks[0][rows] @ C[0]
+            if len(blocks) > 1:
+                step = sum(
+                    block[rows] @ part for block, part in zip(blocks[1:], C[1:], strict=True)
+                )
+                blocks[-1][rows] = step
+                best += step
+            blocks[0][rows] = best
+    return solved[0]
+
+
+def _whiten(G: Array, dtype: np.dtype, scale: Array | None = None) -> Array:
+    """C with CᵀGC = I, without the directions that rounding has swamped."""
+    scale = np.diag(G) if scale is None else scale
+    unit = np.divide(1, np.sqrt(np.abs(scale)), out=np.zeros(len(G)), where=scale > 0)
+    values, vectors = np.linalg.eigh(unit[:, None] * G * unit)
+    keep = values > np.finfo(dtype).eps ** 0.5
+    return unit[:, None] * vectors[:, keep] / np.sqrt(values[keep])
+
+
+def _lowest(A: Array, B: Array, c: int, dtype: np.dtype) -> Array:
+    """The c lowest Ritz values, stacked on their coefficients.
+
+    The first c directions are always kept, which is what makes each iteration a descent; only the
+    others are dropped when the basis loses rank.
+    """
+    first = np.eye(len(B), c) @ _whiten(B[:c, :c], dtype)
+    rest = np.eye(len(B))[:, c:] - first @ (first.T @ B[:, c:])
+    T = np.hstack([first, rest @ _whiten(rest.T @ B @ rest, dtype, np.diag(B)[c:])])
+    values, vectors = np.linalg.eigh(T.T @ ((A + A.T) / 2) @ T)
+    return np.vstack([values[:c], T @ vectors[:, :c]])

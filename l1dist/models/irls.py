@@ -1,0 +1,86 @@
+"""The reweighting loop that both models share.
+
+It lowers F(Q) = Σ_{i<j} Wᵢⱼ √(‖qᵢ − qⱼ‖² + ε²) + penalty(Q). At the current Q the quadratic with
+weights W̃ = W / (2 √(‖qᵢ − qⱼ‖² + ε²)) touches F from above, so whatever lowers that quadratic
+lowers F, and so does shrinking ε.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from l1dist.errors import L1DistError
+from l1dist.events import IrlsStep
+from l1dist.linalg.cg import Convergence
+from l1dist.linalg.laplacian import ShardGraph
+from l1dist.models.problem import Nodes, Pause, State, Stopping
+
+Array = np.ndarray
+
+# A rise of the objective by less than this share is rounding: nothing is left to gain.
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Model:
+    """`improve` and `decide` act on the state's Q, and communicate."""
+
+    epsilon: Callable[[int], float]  # by step from 0; never growing
+    improve: Callable[[ShardGraph], Convergence]  # lower the quadratic with these weights, in place
+    decide: Callable[[], Array]  # the labels that Q stands for
+    penalty: Callable[[], float] = lambda: 0.0  # this shard's part
+    watch_objective: bool = False  # stop when the objective settles, not the labels
+    least_steps: int = 1  # before which ε is too large for settled labels to mean anything
+
+
+def next_step(state: State) -> str:
+    return f"irls-{len(state.history.objective) + 1}"
+
+
+def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterator[Pause]:
+    """Run the state's last round on its arrays `Q` and `labels`, pausing after each step.
+
+    It stops when |F_before − F| < tol·F if the model watches the objective, and otherwise when a
+    step changes the labels of less than a share tol of the rows.
+    """
+    graph, history, Q = nodes.graph, state.history, state.arrays["Q"]
+    if history.converged or history.rounds[-1] >= stopping.max_iter:
+        return
+    weights = np.empty_like(graph.weights)
+    graph.reweight(Q, model.epsilon(history.rounds[-1]), weights)
+    while not history.converged and history.rounds[-1] < stopping.max_iter:
+        inner = model.improve(graph.with_weights(weights))
+        step = history.rounds[-1] + 1
+        value = graph.reweight(Q, model.epsilon(step), weights) + model.penalty()
+        labels = model.decide()
+        moved = nodes.rows[labels != state.arrays["labels"]].sum()
+        objective, moved = graph.comm.allreduce([value, moved]).tolist()
+        if not np.isfinite(objective):
+            raise L1DistError(
+                f"IRLS step {step} gave a non-finite objective; nothing was published"
+            )
+        state.arrays["labels"] = labels
+        gain = (history.objective[-1] - objective) / objective if step > 1 and objective else np.inf
+        if -ROUNDING < gain < 0:
+            history.converged = True
+            return
+        changing = moved / nodes.total_rows
+        settled = (abs(gain) if model.watch_objective else changing) < stopping.tol
+        history.converged = bool(settled and step >= min(model.least_steps, stopping.max_iter))
+        history.objective.append(objective)
+        history.changing.append(changing)
+        history.rounds[-1] = step
+        event = IrlsStep(len(history.objective), objective, inner.residual, changing)
+        goes_on = not history.converged and step < stopping.max_iter
+        yield Pause(next_step(state) if goes_on else "decide", event)
+
+
+def schedule(*epsilons: float) -> Callable[[int], float]:
+    """These values of ε, and then a slow decline from the last, down to a tenth of it."""
+
+    def epsilon(step: int) -> float:
+        extra = max(0, step + 1 - len(epsilons))
+        return epsilons[step - extra] * (0.1 + 0.9 / (1 + extra / 4))
+
+    return epsilon

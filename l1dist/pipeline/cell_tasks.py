@@ -1,0 +1,288 @@
+"""The tasks that build a kNN graph. Each reads packs from scratch and returns its own.
+
+    layout → route (a block) → search → merge → weigh → assemble (a cell each)
+
+Until `merge` has numbered the nodes, a neighbour is named by a key: its home cell in the high 32
+bits and its row in the low ones.
+"""
+
+import itertools
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from scipy import sparse
+
+from l1dist.graph import cells, search, weights
+from l1dist.graph.components import connect
+from l1dist.graph.rows import first_copies
+from l1dist.graph.space import Space
+from l1dist.pipeline.run import received, shuffled, task_path
+from l1dist.pipeline.scanning import read_again
+from l1dist.runtime.reduction import fit_reduction
+from l1dist.shard.partition import group_by, locate
+from l1dist.store import graphs, packs
+from l1dist.store.features import Features
+from l1dist.store.packs import Section, joined, section
+
+Array = np.ndarray
+
+# Recall is estimated on this many rows, which gives it to about ±0.005.
+PROBES = 200
+# The report draws this many rows, from at most this many coordinates each.
+DRAWN_ROWS, DRAWN_DIMENSIONS = 2_500, 32
+ROW_BITS = 0xFFFFFFFF
+
+
+@dataclass(frozen=True)
+class Build:
+    """What every task of one graph needs to know."""
+
+    folder: str
+    neighbors: int
+    exact: bool
+    seed: int
+
+    @property
+    def copies(self) -> int:
+        return 1 if self.exact else cells.COPIES
+
+    def geometry(self) -> Section:
+        return packs.read(task_path(self.folder, "layout", 0), 0)
+
+    def probes(self) -> Section:
+        return packs.read(task_path(self.folder, "layout", 0), 1)
+
+
+def lay_out(
+    build: Build,
+    sample: list[str],
+    spread: Array | None,
+    rows: int,
+    cosine: bool,
+    pca: int | None,
+    fitted: int,
+) -> list[Section]:
+    """Fit the space and the cells to the sample."""
+    parts = [packs.read(path) for path in sample]
+    order = np.random.default_rng(build.seed).permutation(sum(len(p["rows"]) for p in parts))
+    sampled, X = joined(parts, "rows")[order], joined(parts, "X")[order]
+    del parts
+    reduction = np.zeros(X.shape[1]), np.ones(X.shape[1]), np.zeros((0, 0))
+    if fitted:
+        # One value at each end of the range is the least spread that n rows can have.
+        least = None if spread is None else spread / np.sqrt(2 * rows)
+        reduction = fit_reduction(X[:fitted], least, pca)
+    space = Space.fit(X, *reduction, cosine)
+    points = space(X)
+    distinct = first_copies(points) == np.arange(len(points))
+    sampled, points = sampled[distinct], points[distinct]
+    count = cells.cell_count(rows, space.dimensions)
+    enough = max(count * cells.SAMPLE_PER_CELL, 4096)
+    centres = cells.fit_centres(points[:enough], count, build.copies, build.seed)
+    drawn = points[:DRAWN_ROWS]
+    if space.dimensions > DRAWN_DIMENSIONS:
+        drawn = drawn @ _leading_axes(drawn, build.seed)
+    geometry = section(
+        **asdict(space), centres=centres, sample_rows=sampled[:DRAWN_ROWS], sample_points=drawn
+    )
+    probes = section(rows=sampled[:PROBES], X=points[:PROBES])
+    return [geometry, probes, Section(meta={"cells": len(centres)})]
+
+
+def _leading_axes(X: Array, seed: int) -> Array:
+    """Roughly the first principal axes, by one round of subspace iteration."""
+    start = np.random.default_rng(seed).standard_normal((len(X), DRAWN_DIMENSIONS))
+    return np.linalg.qr(X.T @ (X @ np.linalg.qr(X.T @ start)[0]))[0].astype(np.float32)
+
+
+def route_rows(points: Array, centres: Array, copies: int) -> tuple[Array, list[Array]]:
+    """Each point's home cell, and for each cell the positions of its members."""
+    chosen = cells.route(points, centres, copies)
+    member, slot = np.nonzero(chosen >= 0)
+    return chosen[:, 0], [member[group] for group in group_by(chosen[member, slot], len(centres))]
+
+
+def route_block(
+    build: Build, features: Features, start: int, stop: int, scanned: int
+) -> list[Section]:
+    """Send each distinct row to its cells. A copy goes to its home as two row numbers."""
+    geometry = build.geometry()
+    points = Space.from_arrays(geometry.arrays)(read_again(features, start, stop, scanned))
+    first = first_copies(points)
+    is_first = first == np.arange(len(points))
+    distinct, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+    points = points[distinct] if len(copies) else points
+    home, members = route_rows(points, geometry["centres"], build.copies)
+    copies_of = group_by(home[np.searchsorted(distinct, first[copies])], len(members))
+    rows = np.arange(start, stop, dtype=np.int32)
+    return shuffled(
+        [
+            section(
+                rows=rows[distinct[group]],
+                home=home[group],
+                X=points.take(group, axis=0),
+                copies=rows[copies[again]],
+                originals=rows[first[copies[again]]],
+            )
+            if len(group)
+            else Section()
+            for group, again in zip(members, copies_of, strict=True)
+        ],
+        members=[len(group) for group in members],
+    )
+
+
+def search_cell(
+    build: Build, cell: int, count: int, sources: dict[int, list[int]]
+) -> list[Section]:
+    """Find neighbours among the members of the cells in `sources`, and send each list home.
+
+    The section after the shuffle's maps the cell's own rows to its nodes.
+    """
+    parts = {c: received(build.folder, "route", blocks, c) for c, blocks in sources.items()}
+    copies, originals = joined(parts[cell], "copies"), joined(parts[cell], "originals")
+    everything = [part for found in parts.values() for part in found]
+    rows, home, X = (joined(everything, name) for name in ("rows", "home", "X"))
+    del parts, everything
+    first = first_copies(X)
+    members = np.flatnonzero(first == np.arange(len(X)))
+    members = members[cells.locality_order(X[members] if len(members) < len(X) else X)]
+    X = X.take(members, axis=0)
+    own = np.flatnonzero(home[members] == cell)
+
+    node = np.full(len(rows), -1, np.int32)
+    node[members[own]] = np.arange(len(own))
+    own_rows, nodes = rows[home == cell], node[first[home == cell]]
+    if len(copies):
+        nodes = np.append(nodes, nodes[np.searchsorted(own_rows, originals)])
+        own_rows = np.append(own_rows, copies)
+        order = np.argsort(own_rows, kind="stable")
+        own_rows, nodes = own_rows[order], nodes[order]
+
+    k = build.neighbors
+    if build.exact:
+        asking = members[own]
+        index, distance = search.exact_search(X[own], X, k, own)
+        truth = np.zeros((0, k), np.float32)
+    else:
+        asking = members
+        index, distance = search.approximate_search(X, k, build.seed)
+        probes = build.probes()
+        found, places = locate(own_rows, probes["rows"])
+        itself = np.full(len(found), -1)
+        itself[found] = nodes[places]
+        truth = search.exact_search(probes["X"], X[own], k, itself)[1]
+    keys = np.append(home[members].astype(np.int64) << 32 | rows[members], -1)[index]
+    lists = [
+        section(rows=rows[asking[group]], keys=keys[group], distance=distance[group])
+        if len(group)
+        else Section()
+        for group in group_by(home[asking], count)
+    ]
+    *lists, report = shuffled(lists, nodes=len(own))
+    table = section(rows=own_rows, nodes=nodes, first=rows[members[own]])
+    return [*lists, table, Section({"truth": truth}, report.meta)]
+
+
+def row_table(build: Build, cell: int) -> Section:
+    """`rows` (ascending) with their `nodes`, and each node's `first` row."""
+    return packs.read(task_path(build.folder, "search", cell), -2)
+
+
+def _nodes_of(table: Section, rows: Array) -> Array:
+    return table["nodes"][np.searchsorted(table["rows"], rows.astype(np.int32))]
+
+
+def merge_cell(build: Build, cell: int, starts: Array, sources: list[int]) -> list[Section]:
+    """Keep each node's nearest neighbours, and send its list to every cell that it points into."""
+    table, count = row_table(build, cell), len(starts) - 1
+    keys, distance = search.empty_lists(len(table["first"]), build.neighbors)
+    keys = keys.astype(np.int64)
+    for part in received(build.folder, "search", sources, cell):
+        nodes = _nodes_of(table, part["rows"])
+        search.merge_lists(keys, distance, nodes, part["keys"], part["distance"])
+    homes = keys >> 32
+    node, slot = np.nonzero((homes != cell) & (homes >= 0))
+    pointing = [np.unique(node[group]) for group in group_by(homes[node, slot], count)]
+    pointing[cell] = np.arange(len(keys))
+    lists = [
+        section(
+            nodes=(starts[cell] + group).astype(np.int32),
+            rows=table["first"][group],
+            keys=keys[group],
+            distance=distance[group],
+        )
+        if len(group)
+        else Section()
+        for group in pointing
+    ]
+    radii = weights.radius(distance)
+    *lists, report = shuffled(lists, radius=float(np.quantile(radii, 0.99, method="lower")))
+    probes, places = locate(table["rows"], build.probes()["rows"])
+    found = {"probes": np.flatnonzero(probes), "found": distance[table["nodes"][places]]}
+    found["outliers"] = table["first"][weights.outliers(radii)]
+    return [*lists, Section(found, report.meta)]
+
+
+def weigh_cell(build: Build, cell: int, starts: Array, sources: list[int]) -> list[Section]:
+    """Weigh every edge that points into this cell, and tell its source's cell.
+
+    Only here are the lists of both ends at hand. The cell's own section holds the edges as seen
+    from their targets too, which is what makes W symmetric.
+    """
+    parts = received(build.folder, "merge", sources, cell)
+    own = parts[sources.index(cell)]
+    nodes, keys, distance = (joined(parts, name) for name in ("nodes", "keys", "distance"))
+    source, slot = np.nonzero(keys >> 32 == cell)
+    target = _nodes_of(row_table(build, cell), keys[source, slot] & ROW_BITS)
+    radii = weights.radius(distance)[source], weights.radius(own["distance"])[target]
+    weight = weights.edge_weights(distance[source, slot], *radii)
+    tail, head = nodes[source], (starts[cell] + target).astype(np.int32)
+    cuts = np.searchsorted(tail, starts)  # senders come in order, and so do their nodes
+    runs = [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
+    inner = runs[cell]
+    piece = connect(len(own["nodes"]), tail[inner] - starts[cell], target[inner])
+    replies = [
+        section(nodes=tail[run], columns=head[run], weights=weight[run], pieces=piece[target[run]])
+        if run.stop > run.start
+        else Section()
+        for run in runs
+    ]
+    replies[cell] = section(
+        nodes=np.append(tail[inner], head),
+        columns=np.append(head[inner], tail),
+        weights=np.append(weight[inner], weight),
+        piece=piece,
+    )
+    return shuffled(replies, pieces=int(piece.max()) + 1)
+
+
+def assemble_cell(
+    build: Build, cell: int, starts: Array, first_piece: Array, sources: list[int], folder: str
+) -> list[Section]:
+    """Write the cell's rows of W, and report which pieces of other cells its own touch."""
+    parts = received(build.folder, "weigh", sources, cell)
+    start, n = int(starts[cell]), int(starts[cell + 1] - starts[cell])
+    places = (joined(parts, "nodes") - start, joined(parts, "columns"))
+    W = sparse.coo_array((joined(parts, "weights"), places), shape=(n, int(starts[-1]))).tocsr()
+    piece = parts[sources.index(cell)]["piece"] + first_piece[cell]
+    links = [
+        np.unique(piece[part["nodes"] - start] << 32 | part["pieces"] + first_piece[other])
+        for other, part in zip(sources, parts, strict=True)
+        if other != cell
+    ]
+    table = row_table(build, cell)
+    graphs.write_cell(folder, cell, W, table["rows"], table["nodes"], piece)
+    report = {
+        "links": np.concatenate([np.zeros(0, np.int64), *links]),
+        "sizes": np.bincount(piece - first_piece[cell]),
+    }
+    return [Section(report, {"entries": W.nnz})]
+
+
+def node_points(build: Build, cell: int, blocks: list[int]) -> Array:
+    """The point of each of the cell's nodes."""
+    parts = received(build.folder, "route", blocks, cell)
+    return joined(parts, "X")[
+        np.searchsorted(joined(parts, "rows"), row_table(build, cell)["first"])
+    ]

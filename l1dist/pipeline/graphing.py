@@ -1,0 +1,218 @@
+"""The graph stages on the driver: from checked rows or given weights to a stored graph."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from l1dist.errors import InputError, some
+from l1dist.graph import cells, given, search
+from l1dist.graph.components import connect, nearest_in_larger, rank_by_size
+from l1dist.pipeline import cell_tasks
+from l1dist.pipeline.cell_tasks import Build
+from l1dist.pipeline.run import Run, key_of, senders
+from l1dist.pipeline.scanning import Scan, reduction_rows
+from l1dist.settings import Settings
+from l1dist.shard.partition import offsets
+from l1dist.store import files, graphs, packs
+from l1dist.store.features import GivenGraph
+from l1dist.store.graphs import StoredGraph
+from l1dist.store.packs import Section, joined
+
+Array = np.ndarray
+
+# Raise this when the graph of the same input changes, so that older graphs are not reused.
+RECIPE = 1
+LOW_RECALL = 0.9
+# Bridges compare every small component with every node, or with a share of them past this work.
+BRIDGE_WORK = 2e10
+
+log = logging.getLogger("l1dist")
+
+
+def graph_key(fingerprint: str, settings: Settings) -> str:
+    options = [settings.neighbors, settings.metric, settings.scale, settings.pca, settings.seed]
+    return key_of(RECIPE, fingerprint, options)
+
+
+def check_distinct(name: str, rows: int, distinct: int, clusters: int | None) -> None:
+    if distinct < max(2, clusters or 0):
+        need = f"{clusters:,} clusters need more" if clusters else "a graph needs at least 2"
+        remedy = "ask for fewer clusters" if distinct > 1 else "check how it was written"
+        raise InputError(
+            f"{name} has {distinct:,} distinct row{'s' * (distinct > 1)} among {rows:,}, and "
+            f"{need}; {remedy}"
+        )
+
+
+def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
+    features = scan.features
+    key = graph_key(scan.fingerprint, settings)
+    folder = run.folder("graph", key)
+    if files.exists(files.join(folder, graphs.INDEX)):
+        run.resumed = True
+        return StoredGraph.open(folder)
+    rows, k = features.shape[0], settings.neighbors
+    exact = cells.is_small(rows, settings.pca or features.shape[1])
+    build = Build(run.folder("build", key_of(key, features.block_rows)), k, exact, settings.seed)
+
+    def tasks(name: str, function: Callable, arguments: list[tuple]) -> list[Section]:
+        return run.saved_tasks(build.folder, name, function, [(build, *a) for a in arguments])
+
+    with run.stage("cells"):
+        options = (settings.metric == "cosine", settings.pca, reduction_rows(features, settings))
+        count = tasks("layout", cell_tasks.lay_out, [(scan.sample, scan.spread, rows, *options)])[
+            0
+        ].meta["cells"]
+        routed = tasks("route", cell_tasks.route_block, [(features, *b) for b in scan.blocks])
+        blocks, each = senders(routed, count), range(count)
+    copies = sum(sum(report.meta["members"]) for report in routed) / rows
+    how = "exactly" if exact else "with pynndescent"
+    log.info("searching %d cells %s (%.2f copies a row)", count, how, copies)
+    with run.stage("search"):
+        sources = [dict(enumerate(blocks)) if exact else {cell: blocks[cell]} for cell in each]
+        searched = tasks("search", cell_tasks.search_cell, [(c, count, sources[c]) for c in each])
+    nodes = [report.meta["nodes"] for report in searched]
+    check_distinct(features.path, rows, sum(nodes), settings.clusters)
+    with run.stage("weights"):
+        starts, fed = offsets(nodes), senders(searched, count)
+        merged = tasks("merge", cell_tasks.merge_cell, [(c, starts, fed[c]) for c in each])
+        fed = senders(merged, count)
+        weighed = tasks("weigh", cell_tasks.weigh_cell, [(c, starts, fed[c]) for c in each])
+        pieces, fed = (
+            offsets([report.meta["pieces"] for report in weighed]),
+            senders(weighed, count),
+        )
+        arguments = [(c, starts, pieces, fed[c], folder) for c in each]
+        assembled = tasks("assemble", cell_tasks.assemble_cell, arguments)
+        recall = 1.0 if exact else _recall(searched, merged, k)
+        meta = {
+            "key": key,
+            "rows": rows,
+            "nodes": nodes,
+            "entries": [report.meta["entries"] for report in assembled],
+            "radius": [report.meta["radius"] for report in merged],
+            "neighbors": k,
+            "exact": exact,
+            "recall": recall,
+            "warnings": _warnings(recall, np.sort(joined(merged, "outliers"))),
+        }
+        components = _components(run, build, StoredGraph(folder, meta), assembled, pieces, blocks)
+        graph = StoredGraph.commit(folder, meta, components, build.geometry().arrays)
+        files.remove(build.folder)
+    return graph
+
+
+def _recall(searched: list[Section], merged: list[Section], k: int) -> float:
+    truth = np.sort(np.hstack([report["truth"] for report in searched]), axis=1)[:, :k]
+    return round(search.recall(joined(merged, "found"), truth[joined(merged, "probes")]), 4)
+
+
+def _warnings(recall: float, outliers: Array) -> list[str]:
+    notes = []
+    if recall < LOW_RECALL:
+        notes.append(
+            f"the graph holds only about {recall:.0%} of the true nearest neighbours, as happens "
+            "with data of little structure; try --pca, or more --neighbors"
+        )
+    if len(outliers):
+        notes.append(
+            f"{len(outliers):,} rows are outliers, far from all others (rows "
+            f"{some(outliers.tolist())}); they follow their nearest rows, so check them"
+        )
+    return notes
+
+
+def _components(
+    run: Run,
+    build: Build,
+    graph: StoredGraph,
+    assembled: list[Section],
+    pieces: Array,
+    blocks: list[list[int]],
+) -> dict[str, Array]:
+    """Join the cells' pieces into components, and bridge each to a larger one."""
+    links, sizes = joined(assembled, "links"), joined(assembled, "sizes")
+    of_piece = rank_by_size(connect(len(sizes), links >> 32, links & cell_tasks.ROW_BITS), sizes)
+    size = np.bincount(of_piece, sizes).astype(np.int64)
+    bridge = np.full(len(size), -1, np.int32)
+    if len(size) > 1:
+        where = [
+            (build, graph, cell, blocks[cell], of_piece[pieces[cell] : pieces[cell + 1]])
+            for cell in range(graph.cells)
+        ]
+        sums = np.zeros((len(size), len(build.geometry()["centre"])))
+        for found, total in run.runtime.map(
+            "centre", _sum_points, [w for w in where if w[4].any()]
+        ):
+            sums[found] += total
+        path = files.join(build.folder, "centres.pack")
+        packs.write(path, [packs.section(centres=(sums / size[:, None])[1:])])
+        stride = int(1 + sums.size * graph.nodes / BRIDGE_WORK)
+        offers = run.runtime.map("bridge", _offer_bridges, [(*w, path, stride) for w in where])
+        node, distance = (np.array(column) for column in zip(*offers, strict=True))
+        bridge[1:] = node[distance.argmin(axis=0), np.arange(len(size) - 1)]
+    return {"of_piece": of_piece, "size": size, "bridge": bridge}
+
+
+def _cell_components(graph: StoredGraph, cell: int, of_piece: Array) -> Array:
+    piece = graph.members(cell)["piece"]
+    return of_piece[piece - piece.min()]
+
+
+def _sum_points(
+    build: Build, graph: StoredGraph, cell: int, blocks: list[int], of_piece: Array
+) -> tuple[Array, Array]:
+    component = _cell_components(graph, cell, of_piece)
+    found, place = np.unique(component[component > 0], return_inverse=True)
+    points = cell_tasks.node_points(build, cell, blocks)[component > 0]
+    sums = np.zeros((len(found), points.shape[1]))
+    np.add.at(sums, place, points)
+    return found, sums
+
+
+def _offer_bridges(
+    build: Build,
+    graph: StoredGraph,
+    cell: int,
+    blocks: list[int],
+    of_piece: Array,
+    path: str,
+    stride: int,
+) -> tuple[Array, Array]:
+    component = _cell_components(graph, cell, of_piece)
+    nodes = np.append(np.arange(0, len(component), stride), component.argmin())
+    points = cell_tasks.node_points(build, cell, blocks)[nodes]
+    nearest, distance = nearest_in_larger(packs.read(path)["centres"], points, component[nodes])
+    return graph.starts[cell] + nodes[nearest], distance
+
+
+def import_graph(source: GivenGraph, folder: str) -> StoredGraph:
+    """The task that checks given weights and stores them in cells."""
+    W, notes = given.clean(source.read(), source.path)
+    W.sort_indices()
+    content = hashlib.sha256()
+    for part in (W.indptr.astype("<i8"), W.indices.astype("<i4"), W.data.astype("<f4")):
+        content.update(part.data)
+    n = W.shape[0]
+    component = rank_by_size(connect(n, *W.nonzero()), np.ones(n))
+    groups = given.cut(W)
+    node_of = np.argsort(np.concatenate(groups)).astype(np.int32)
+    entries = []
+    for cell, rows in enumerate(groups):
+        part = W[rows]
+        part.indices = node_of[part.indices]
+        order = np.argsort(rows)
+        graphs.write_cell(folder, cell, part, rows[order], order, component[rows])
+        entries.append(part.nnz)
+    size = np.bincount(component)
+    meta = {
+        "key": key_of(RECIPE, content.hexdigest()),
+        "rows": n,
+        "recall": None,
+        "warnings": notes,
+    }
+    meta |= {"nodes": [len(rows) for rows in groups], "entries": entries}
+    components = {"of_piece": np.arange(len(size)), "size": size, "bridge": np.full(len(size), -1)}
+    return StoredGraph.commit(folder, meta, components, {})

@@ -1,0 +1,124 @@
+"""What the stages of one run share: where tasks run, saved work, timings and warnings."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from l1dist.errors import InputError
+from l1dist.events import StageFinished, StageStarted
+from l1dist.runtime.base import Runtime
+from l1dist.store import files, packs
+from l1dist.store.packs import Section
+
+log = logging.getLogger("l1dist")
+
+
+def key_of(*parts: Any) -> str:
+    """A short name for the content of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def task_path(folder: str, name: str, index: int) -> str:
+    return files.join(folder, name, f"{index}.pack")
+
+
+@dataclass
+class Run:
+    runtime: Runtime
+    scratch: str
+    seconds: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    resumed: bool = False
+    quiet: bool = False  # the caller passes the warnings on, so they are not logged
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.runtime.emit(StageStarted(name))
+        began = time.perf_counter()
+        yield
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - began, 3)
+        self.runtime.emit(StageFinished(name, self.seconds[name]))
+
+    def warn(self, messages: Iterable[str]) -> None:
+        for message in map(files.redact, messages):
+            if message not in self.warnings:
+                self.warnings.append(message)
+                log.log(logging.DEBUG if self.quiet else logging.WARNING, "%s", message)
+
+    def folder(self, kind: str, key: str) -> str:
+        """Where work of this kind on these inputs is saved. Work on other inputs is deleted."""
+        name = f"{kind}-{key}"
+        for other in files.names(self.scratch):
+            if other.startswith(f"{kind}-") and other != name:
+                files.remove(files.join(self.scratch, other))
+        return files.join(self.scratch, name)
+
+    def saved_tasks(
+        self,
+        folder: str,
+        name: str,
+        function: Callable[..., list[Section]],
+        arguments: Sequence[tuple],
+    ) -> list[Section]:
+        """Run each task whose pack is not there yet, and return every task's report.
+
+        A task returns its pack's sections, the last of which is its report to the driver. Packs
+        appear whole or not at all, so each one is its own task's commit.
+        """
+        paths = [task_path(folder, name, index) for index in range(len(arguments))]
+        present = set(files.names(files.join(folder, name)))
+        todo = [i for i, path in enumerate(paths) if path.rsplit("/", 1)[1] not in present]
+        self.resumed |= len(todo) < len(paths)
+        calls = [(paths[i], function, arguments[i]) for i in todo]
+        fresh = dict(zip(todo, self.runtime.map(name, _save, calls), strict=True))
+        return [fresh[i] if i in fresh else packs.read(path, -1) for i, path in enumerate(paths)]
+
+
+def check_reach(run: Run, paths: list[str]) -> None:
+    """Refuse to start unless every worker sees the scratch folder and `paths`."""
+    marker = files.join(run.scratch, f"reach-{uuid.uuid4().hex}")
+    files.write(marker, [b"?"])
+    unseen = run.runtime.everywhere(_missing, [marker, *paths])
+    files.remove(marker)
+    for worker, missing in unseen.items():
+        if missing:
+            path = run.scratch if missing[0] == marker else missing[0]
+            raise InputError(
+                f"worker {worker} cannot see {path}; put the input and the scratch folder on a "
+                "file system or object store that every worker reaches at the same path"
+            )
+
+
+def _missing(paths: list[str]) -> list[str]:
+    return [path for path in paths if not path.startswith("http") and not files.exists(path)]
+
+
+def _save(path: str, function: Callable[..., list[Section]], arguments: tuple) -> Section:
+    sections = function(*arguments)
+    packs.write(path, sections)
+    return sections[-1]
+
+
+def shuffled(sections: list[Section], **report: Any) -> list[Section]:
+    """A pack with a section for each receiver, and a report that says which are not empty."""
+    receivers = [index for index, section in enumerate(sections) if section.arrays]
+    return [*sections, Section(meta={"receivers": receivers, **report})]
+
+
+def senders(reports: list[Section], receivers: int) -> list[list[int]]:
+    """For each receiver of a shuffle, the tasks that have something for it."""
+    found: list[list[int]] = [[] for _ in range(receivers)]
+    for sender, report in enumerate(reports):
+        for receiver in report.meta["receivers"]:
+            found[receiver].append(sender)
+    return found
+
+
+def received(folder: str, name: str, sources: Iterable[int], receiver: int) -> list[Section]:
+    return [packs.read(task_path(folder, name, source), receiver) for source in sources]

@@ -1,0 +1,266 @@
+"""The driver's side of a Dask cluster: submitting named tasks, and never waiting for ever."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import logging
+import time
+import traceback
+import uuid
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, KilledWorker, span
+
+from l1dist.errors import InputError, L1DistError, TemporaryError, WorkerLostError
+from l1dist.events import Event, Listener, StageStarted, TasksDone, ignore
+from l1dist.runtime import monitor, transport
+from l1dist.runtime.base import Program, Worker
+
+T = TypeVar("T")
+
+# A task, or a wait for another shard, may take this many timeouts. A cold compile takes two.
+PATIENCE = 60
+# How long to wait for a nanny to replace a dead worker before going on without it.
+REPLACEMENT = 10.0
+SETTLING = 3.0
+# Dask pauses a worker at this share of its memory limit, and a paused worker starts no task.
+USABLE_MEMORY = 0.8
+CHECK_EVERY = 1.0
+
+log = logging.getLogger("l1dist")
+
+
+def timeout() -> float:
+    """How long a worker or the scheduler may be silent or absent: Dask's `l1dist.timeout`."""
+    return parse_timedelta(dask.config.get("l1dist.timeout", "60s"))
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """An exception as a value. Dask would log a raised one, with the task's arguments."""
+
+    error: Exception
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A task's work. As an object, its arguments are safe from being taken for Dask keys."""
+
+    function: Callable
+    arguments: tuple
+
+
+def _attempt(call: _Call) -> Any:
+    try:
+        return call.function(*call.arguments)
+    except Exception as error:
+        if not isinstance(error, L1DistError):
+            error.add_note(f"On the worker:\n{''.join(traceback.format_tb(error.__traceback__))}")
+        return _Failure(error.with_traceback(None))
+
+
+class OnDask:
+    """A `Runtime` on a client's cluster. `kill` ends a frozen worker, if it is ours to end."""
+
+    def __init__(
+        self,
+        client: Client,
+        job: str,
+        listener: Listener = ignore,
+        kill: Callable[[str], None] = lambda address: None,
+    ) -> None:
+        self._client, self._job, self._listener, self._kill = client, job, listener, kill
+        self._timeout = timeout()
+        self._stage, self._run = "start", uuid.uuid4().hex
+        self._since: dict[Any, tuple[Any, float]] = {}
+        self._checked = 0.0
+        self._ask(lambda: client.register_plugin(monitor.Monitor()))
+
+    def emit(self, event: Event) -> None:
+        self._listener(event)
+        if isinstance(event, StageStarted):
+            self._stage = event.stage
+        if not isinstance(event, TasksDone):
+            message = {"job": self._job, "run": self._run, "client": self._client.id}
+            message |= {"event": type(event).__name__, **asdict(event)}
+            self._tell(lambda: self._client.log_event(monitor.TOPIC, message))
+
+    def workers(self, wanted: int = 1) -> list[Worker]:
+        deadline = time.monotonic() + REPLACEMENT
+        running = self._check()
+        if not running:  # a cluster that is still starting: its workers will arrive one by one
+            log.info("waiting for Dask workers")
+        seen, settled = len(running), 0.0
+        while not running or time.monotonic() < (deadline if len(running) < wanted else settled):
+            time.sleep(0.1)
+            running = self._check()
+            if len(running) > seen and wanted == 1:
+                seen, settled = len(running), time.monotonic() + SETTLING
+        return [
+            Worker(address, info["nthreads"], int((info["memory_limit"] or 0) * USABLE_MEMORY))
+            for address, info in sorted(running.items())
+        ]
+
+    def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
+        if not arguments:
+            return []
+        token = uuid.uuid4().hex[:8]
+        keys = [f"{name}-{index}-{token}" for index in range(len(arguments))]
+        calls = [_Call(function, values) for values in arguments]
+        with span("l1dist", self._stage, name), self._connected():
+            futures = self._client.map(_attempt, calls, key=keys, pure=False)
+        return self._collect(futures, lambda done: self.emit(TasksDone(name, done, len(keys))))
+
+    def everywhere(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
+        places = [worker.name for worker in self.workers()]
+        calls = [_Call(function, arguments)] * len(places)
+        return dict(zip(places, self._pinned("check", calls, places), strict=True))
+
+    def lockstep(
+        self, program: Program[T], places: Sequence[str], heard: Callable[[Any], None]
+    ) -> list[T]:
+        token, owner, team = uuid.uuid4().hex, self._client.id, sorted(set(places))
+        arguments = (token, owner, list(places), PATIENCE * self._timeout)
+        try:
+            opening = self._start(
+                lambda: self._client.run(
+                    transport.open_attempt, *arguments, workers=team, on_error="return"
+                )
+            )
+            for worker, outcome in next(self._finished([opening], team)).result().items():
+                if isinstance(outcome, Exception):
+                    raise WorkerLostError(f"worker {worker} cannot join the solve ({outcome})")
+            name, first = "load", True
+            while True:
+                given = program if first else None
+                calls = [_Call(transport.run_round, (token, r, given)) for r in range(len(places))]
+                outcomes = self._pinned(name, calls, places)
+                finished, pause = outcomes[0]
+                if finished:
+                    return [value for _, value in outcomes]
+                heard(pause)
+                name, first = pause.coming, False
+        finally:
+            message = {"op": transport.ABANDON, "owner": owner, "token": token}
+            self._tell(
+                lambda: self._client.scheduler.broadcast(
+                    msg=message, workers=team, on_error="ignore"
+                )
+            )
+
+    def _pinned(self, name: str, calls: Sequence[_Call], places: Sequence[str]) -> list:
+        token = uuid.uuid4().hex[:8]
+        with span("l1dist", self._stage, name), self._connected():
+            futures = [
+                self._client.submit(
+                    _attempt, call, key=f"{name}-{rank}-{token}", workers=[place], pure=False
+                )
+                for rank, (call, place) in enumerate(zip(calls, places, strict=True))
+            ]
+        return self._collect(futures, lambda done: None, places)
+
+    def _collect(
+        self, futures: list, progress: Callable[[int], None], needed: Sequence[str] = ()
+    ) -> list:
+        """The futures' values. The first failure is raised at once, and the rest are released."""
+        pending = [self._start(future.result) for future in futures]
+        try:
+            for done, finished in enumerate(self._finished(pending, needed), 1):
+                with self._connected():
+                    value = finished.result()
+                if isinstance(value, _Failure):
+                    raise value.error
+                progress(done)
+            return [finished.result() for finished in pending]
+        finally:
+            for waiting, future in zip(pending, futures, strict=True):
+                waiting.cancel()
+                future.release()
+
+    def _finished(
+        self, pending: Sequence[concurrent.futures.Future], needed: Sequence[str]
+    ) -> Iterator[concurrent.futures.Future]:
+        """Yield each as it finishes, checking the cluster's health in between."""
+        waiting, moved = set(pending), time.monotonic()
+        while waiting:
+            done, waiting = concurrent.futures.wait(waiting, CHECK_EVERY, "FIRST_COMPLETED")
+            yield from done
+            now = time.monotonic()
+            moved = now if done else moved
+            if now - moved > PATIENCE * self._timeout:
+                raise TemporaryError(_resume(f"no task has finished for {now - moved:.0f} s"))
+            if waiting and now - self._checked > CHECK_EVERY:
+                self._check(needed)
+
+    def _check(self, needed: Sequence[str] = ()) -> dict[str, Any]:
+        """The running workers. Evicts frozen ones, and raises if the job cannot go on."""
+        workers = self._ask(lambda: self._client.scheduler.identity(n_workers=-1))["workers"]
+        if time.monotonic() - self._checked > self._timeout / 2:
+            self._since.clear()  # nobody was watching, so nothing is known of that time
+        self._checked = time.monotonic()
+        for address, info in list(workers.items()):
+            if self._unchanged(address, info["last_seen"]):
+                log.warning(
+                    "worker %s has been silent for %g s; dropping it", address, self._timeout
+                )
+                self._kill(address)
+                stimulus = {"address": address, "stimulus_id": "l1dist-silent-worker"}
+                self._ask(lambda: self._client.scheduler.unregister(**stimulus))  # noqa: B023
+                del workers[address]
+        running = {a: info for a, info in workers.items() if info["status"] == "running"}
+        for address in needed:
+            if address not in workers:
+                raise WorkerLostError(f"worker {address} is gone")
+            if self._unchanged((address, "runs"), address in running) and address not in running:
+                raise WorkerLostError(f"worker {address} stays paused, short of memory")
+        if self._unchanged("any", bool(running)) and not running:
+            raise TemporaryError(_resume(f"no worker has been available for {self._timeout:g} s"))
+        return running
+
+    def _unchanged(self, key: Any, value: Any) -> bool:
+        """Whether `key` has had this same value for longer than the timeout."""
+        if key not in self._since or self._since[key][0] != value:
+            self._since[key] = (value, time.monotonic())
+        return time.monotonic() - self._since[key][1] > self._timeout
+
+    def _start(self, request: Callable[[], Awaitable | None]) -> concurrent.futures.Future:
+        """Make a request on the client's event loop, where its methods return awaitables."""
+
+        async def run() -> Any:
+            answer = request()
+            return answer and await answer
+
+        return asyncio.run_coroutine_threadsafe(run(), self._client.loop.asyncio_loop)
+
+    def _ask(self, request: Callable[[], Awaitable]) -> Any:
+        with self._connected():
+            return self._start(request).result(self._timeout)
+
+    def _tell(self, request: Callable[[], Any]) -> None:
+        """Send and forget. If the cluster is lost, the next wait will say so."""
+        with contextlib.suppress(RuntimeError):
+            self._start(request)
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
+        """Word the many ways in which Dask reports a lost scheduler or worker."""
+        try:
+            yield
+        except KilledWorker as error:
+            cause = f"task {error.task} lost {error.allowed_failures + 1} workers in a row"
+            raise WorkerLostError(_resume(f"{cause}, which may lack memory")) from None
+        except ModuleNotFoundError as error:
+            raise InputError(f"{error}; install l1dist on the scheduler and workers") from None
+        except Exception as error:
+            lost = isinstance(error, OSError | concurrent.futures.CancelledError)
+            if lost or self._client.status != "running" or self._client.scheduler is None:
+                raise TemporaryError(_resume("lost contact with the Dask scheduler")) from None
+            raise
+
+
+def _resume(cause: str) -> str:
+    return f"{cause}; check the cluster, then run the same command to resume"

@@ -1,0 +1,118 @@
+"""The scheduler's part: a live page, Prometheus gauges, and clearing up after a lost driver."""
+
+import asyncio
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any
+
+from distributed import SchedulerPlugin
+from tornado.web import RequestHandler
+
+from l1dist.runtime.transport import ABANDON
+
+TOPIC = "l1dist"
+KEPT_JOBS = 20
+GAUGES = {
+    "step": "Full-size IRLS steps finished.",
+    "objective": "The smoothed objective after the last IRLS step.",
+    "residual": "The relative residual of the last inner solve.",
+    "changing": "The share of labels that the last IRLS step changed.",
+}
+
+
+class Monitor(SchedulerPlugin):
+    """Keeps the latest state of each job, from the events that its driver logs."""
+
+    name = "l1dist"
+    idempotent = True
+
+    def start(self, scheduler: Any) -> None:
+        self.jobs: dict[str, dict[str, Any]] = {}
+        self._scheduler = scheduler
+        self._clearing: set[asyncio.Task] = set()
+        routes = [(r"/l1dist/?", _Page), (r"/l1dist/jobs\.json", _Jobs, {"jobs": self.jobs})]
+        scheduler.http_application.add_handlers(".*$", routes)
+        with contextlib.suppress(ImportError):  # a scheduler may run without these two
+            from prometheus_client import REGISTRY
+
+            REGISTRY.register(self)  # type: ignore[arg-type]
+        if any("bokeh" in str(app) for app in scheduler.http_application.applications):
+            from distributed.dashboard.scheduler import template_variables
+
+            pages: Any = template_variables(scheduler)["pages"]
+            if "l1dist" not in pages:
+                pages.append("l1dist")
+
+    async def close(self) -> None:
+        with contextlib.suppress(ImportError, KeyError):
+            from prometheus_client import REGISTRY
+
+            REGISTRY.unregister(self)  # type: ignore[arg-type]
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic != TOPIC:
+            return
+        job = self.jobs.pop(msg["job"], None)
+        if job is None or job["run"] != msg["run"]:
+            job = {"run": msg["run"], "client": msg["client"], "stage": "start"}
+            job |= {"ended": False, "seconds": {}, "steps": []}
+        if msg["event"] == "StageStarted":
+            job["stage"] = msg["stage"]
+        elif msg["event"] == "StageFinished":
+            job["seconds"][msg["stage"]] = msg["seconds"]
+        elif msg["event"] == "IrlsStep":
+            earlier = [step for step in job["steps"] if step["step"] < msg["step"]]
+            job["steps"] = [*earlier, {name: msg[name] for name in GAUGES}]
+        elif msg["event"] == "JobEnded":
+            job |= {"stage": msg["status"], "ended": True}
+        self.jobs[msg["job"]] = job | {"updated": time.time()}
+        if len(self.jobs) > KEPT_JOBS:
+            del self.jobs[next(iter(self.jobs))]
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        """A killed driver cannot free its shards, which Dask does not know about."""
+        for job in self.jobs.values():
+            if job["client"] == client and not job["ended"]:
+                job |= {"stage": "interrupted", "ended": True}
+                message = {"op": ABANDON, "owner": client}
+                task = asyncio.create_task(scheduler.broadcast(msg=message, on_error="ignore"))
+                self._clearing.add(task)
+                task.add_done_callback(self._clearing.discard)
+
+    def describe(self) -> list:
+        """No names up front, so that two schedulers in one process do not collide."""
+        return []
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import GaugeMetricFamily
+
+        # Prometheus keeps the label `job` for itself.
+        stage = GaugeMetricFamily(
+            "l1dist_stage", "1 for the job's stage.", labels=["output", "stage"]
+        )
+        for output, job in self.jobs.items():
+            stage.add_metric([output, job["stage"]], 1)
+        yield stage
+        for name, meaning in GAUGES.items():
+            gauge = GaugeMetricFamily(f"l1dist_{name}", meaning, labels=["output"])
+            for output, job in self.jobs.items():
+                if job["steps"]:
+                    gauge.add_metric([output], job["steps"][-1][name])
+            yield gauge
+
+
+class _Page(RequestHandler):
+    def get(self) -> None:
+        self.write(resources.files(__package__).joinpath("monitor.html").read_text("utf-8"))
+
+
+class _Jobs(RequestHandler):
+    def initialize(self, jobs: dict[str, dict[str, Any]]) -> None:
+        self._jobs = jobs
+
+    def get(self) -> None:
+        self.set_header("Content-Type", "application/json")
+        self.write(json.dumps([{"output": name, **job} for name, job in self._jobs.items()][::-1]))

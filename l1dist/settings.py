@@ -1,0 +1,246 @@
+"""The one definition of every option, shared by flags, job files and the Python functions."""
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from l1dist.errors import SettingsError
+
+JOBS = ("cluster", "label", "graph", "predict")
+SOLVING = ("cluster", "label")
+SEARCHING = ("cluster", "label", "graph")
+METHODS = {"cluster": ("multilevel", "paper"), "label": ("spread", "paper")}
+
+# The supported range. Scores are dense, so cost grows with rows × classes; nodes are 32-bit.
+MAX_ROWS = 2**31 - 1
+MAX_FEATURES = 65_536
+MAX_CLASSES = 1_000
+MAX_NEIGHBORS = 200
+
+
+@dataclass(frozen=True)
+class Option:
+    """How a setting is presented: `jobs` take it, and `dask` ones sit in a job file's [dask]."""
+
+    help: str
+    jobs: tuple[str, ...] = JOBS
+    metavar: str | None = None
+    path: bool = False
+    dask: bool = False
+
+
+def _path(help: str, jobs: tuple[str, ...] = JOBS, metavar: str = "PATH") -> Option:
+    return Option(help, jobs, metavar, path=True)
+
+
+def _dask(help: str, metavar: str) -> Option:
+    return Option(help, metavar=metavar, dask=True)
+
+
+_LABEL = ("label",)
+_Share = Field(ge=0, le=1)
+
+
+class Settings(BaseModel):
+    """A whole job. Build it with `make_settings`, which words the errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    job: Literal["cluster", "label", "graph", "predict"]
+    result: Annotated[str | None, _path("A finished result.", ("predict",))] = None
+    input: Annotated[str, _path("The rows.")]
+    output: Annotated[str, _path("Where the result goes.")]
+    clusters: Annotated[
+        int | None, Field(ge=1), Option("How many clusters to find.", ("cluster",), "K")
+    ] = None
+    labels: Annotated[
+        str | None,
+        _path("Given labels: a CSV, TSV or Parquet table, or a 1-D Zarr array.", _LABEL, "LABELS"),
+    ] = None
+    neighbors: Annotated[
+        int, Field(ge=1, le=MAX_NEIGHBORS), Option("Neighbours per row.", SEARCHING, "K")
+    ] = 10
+    metric: Annotated[
+        Literal["euclidean", "cosine"], Option("euclidean or cosine.", SEARCHING, "NAME")
+    ] = "euclidean"
+    scale: Annotated[bool, Option("Standardise each feature first.", SEARCHING)] = False
+    pca: Annotated[
+        int | None, Field(ge=1), Option("Reduce to N dimensions first.", SEARCHING, "N")
+    ] = None
+    method: Annotated[
+        str | None,
+        Option("multilevel (cluster) or spread (label) by default; or paper.", SOLVING, "NAME"),
+    ] = None
+    max_iter: Annotated[
+        int | None, Field(ge=0), Option("Most IRLS steps. Default: by method.", SOLVING, "N")
+    ] = None
+    tol: Annotated[
+        float | None, Field(ge=0), Option("Stopping tolerance. Default: by method.", SOLVING, "F")
+    ] = None
+    fidelity: Annotated[
+        float | None,
+        Field(gt=0),
+        Option("Weight of given labels. Default: by method.", _LABEL, "F"),
+    ] = None
+    ids: Annotated[str | None, _path("1-D Zarr array of row ids, strings or integers.")] = None
+    id_column: Annotated[str | None, Option("The label table's id column.", _LABEL, "NAME")] = None
+    label_column: Annotated[
+        str | None, Option("The label table's label column.", _LABEL, "NAME")
+    ] = None
+    class_shares: Annotated[
+        str | dict[str, float] | None,
+        Option("Class sizes to aim for: equal, labels, or cat=0.7,dog=0.3.", _LABEL, "SHARES"),
+    ] = None
+    scores: Annotated[bool, Option("Also store the n × c matrix Q.", SOLVING)] = False
+    previous: Annotated[
+        str | None,
+        _path("Keep this result's ids and measure change; may be a pattern.", SOLVING, "RESULT"),
+    ] = None
+    max_changed: Annotated[
+        float | None, _Share, Option("Exit 4 if a larger share of rows changed.", SOLVING, "F")
+    ] = None
+    min_agreement: Annotated[
+        float | None, _Share, Option("Exit 4 if held-out labels agree less.", _LABEL, "F")
+    ] = None
+    workers: Annotated[
+        int | None, Field(ge=0), _dask("Workers of the embedded cluster; 0 stays in-process.", "N")
+    ] = None
+    threads: Annotated[int | None, Field(ge=1), _dask("Threads per worker.", "N")] = None
+    memory_limit: Annotated[int | None, Field(gt=0), _dask("Per worker, as in 4GB.", "SIZE")] = None
+    scheduler: Annotated[str | None, _dask("Use this running Dask cluster.", "ADDRESS")] = None
+    dashboard: Annotated[
+        str | None, _dask("Of the embedded cluster. Default: 127.0.0.1:8787.", "HOST:PORT")
+    ] = None
+    scratch: Annotated[
+        str | None, _path("For saved work; every worker must reach it. Default: beside OUTPUT.")
+    ] = None
+    seed: Annotated[int, Field(ge=0, lt=2**32), Option("Seed of every choice.", metavar="N")] = 0
+    overwrite: Annotated[bool, Option("Replace a result of other inputs or settings.")] = False
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _plain(cls, value: Any, info: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+            raise ValueError("true and false are not values of this option")
+        if isinstance(value, str) and not value:
+            raise ValueError("it is empty; give a value or leave the option out")
+        return value
+
+    @field_validator("memory_limit", mode="before")
+    @classmethod
+    def _size(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        match = re.fullmatch(r"(\d+\.?\d*(?:e\d+)?) *(?:([kmgt])(i?))?b?", value.strip().lower())
+        if not match:
+            raise ValueError("write a size such as 4GB or 512MiB")
+        number, prefix, binary = match.groups()
+        return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+
+    @field_validator("dashboard")
+    @classmethod
+    def _address(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        host, _, port = value.rpartition(":")
+        if not port.isdecimal() or int(port) > 65535:
+            raise ValueError("write HOST:PORT, such as 127.0.0.1:8787")
+        return f"{host or '127.0.0.1'}:{port}"
+
+    @field_validator("class_shares", mode="before")
+    @classmethod
+    def _shares(cls, value: Any) -> Any:
+        return None if value is None else parse_shares(value)
+
+    @model_validator(mode="after")
+    def _fits_the_job(self) -> Self:
+        for name, option in OPTIONS.items():
+            field = Settings.model_fields[name]
+            if self.job not in option.jobs and getattr(self, name) != field.default:
+                raise ValueError(f"{name} does not apply to a {self.job} job; remove it")
+        needed = REQUIRED.get(self.job)
+        if needed and getattr(self, needed) is None:
+            raise ValueError(f"a {self.job} job needs {needed}; add it")
+        if self.method is not None and self.method not in METHODS[self.job]:
+            choices = " or ".join(METHODS[self.job])
+            raise ValueError(f"method {self.method!r} is not one for {self.job}; use {choices}")
+        if self.method == "paper" and self.class_shares is not None:
+            raise ValueError("the published method has no class_shares; use the method spread")
+        if self.max_changed is not None and self.previous is None:
+            raise ValueError("max_changed compares with an earlier result; add previous")
+        return self
+
+    @property
+    def chosen_method(self) -> str:
+        return self.method or METHODS[self.job][0]
+
+
+OPTIONS: dict[str, Option] = {
+    name: item
+    for name, field in Settings.model_fields.items()
+    for item in field.metadata
+    if isinstance(item, Option)
+}
+REQUIRED = {"cluster": "clusters", "label": "labels", "predict": "result"}
+
+
+def parse_shares(value: object) -> str | dict[str, float]:
+    """`equal`, `labels`, or positive shares by class name that sum to 1."""
+    if isinstance(value, str) and value in ("equal", "labels"):
+        return value
+    usage = "write equal, labels, or positive shares such as cat=0.7,dog=0.3"
+    pairs: list[tuple[Any, Any]]
+    if isinstance(value, str):
+        # Split after each number, so that class names may hold commas and equals signs.
+        pair = r"(.+?)=\s*([-+.\deE]+)\s*(?:,|$)"
+        pairs = [] if re.sub(pair, "", value) else re.findall(pair, value)
+        pairs = [(name.strip(), share) for name, share in pairs]
+    else:
+        pairs = list(value.items()) if isinstance(value, Mapping) else []
+    try:
+        shares = {str(name): float(share) for name, share in pairs}
+    except (TypeError, ValueError):
+        raise ValueError(usage) from None
+    if not shares or len(shares) < len(pairs) or not all(0 < s < math.inf for s in shares.values()):
+        raise ValueError(usage)
+    total = sum(shares.values())
+    if abs(total - 1) > 0.02:  # room for shares rounded by hand, such as three times 0.33
+        raise ValueError(f"the shares sum to {total:g}; make them sum to 1")
+    return shares
+
+
+def unknown_key(key: str, known: list[str]) -> str:
+    nearest = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
+    remedy = f"did you mean {nearest[0]!r}?" if nearest else f"the keys are {', '.join(known)}"
+    return f"unknown key {key!r}; {remedy}"
+
+
+def make_settings(values: Mapping[str, Any], *, source: str = "") -> Settings:
+    """Validate `values`. An error names each wrong key, after `source` if there is one."""
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problems = "; ".join(dict.fromkeys(_describe(problem) for problem in error.errors()))
+        raise SettingsError(f"{source}: {problems}" if source else problems) from None
+
+
+def _describe(problem: Any) -> str:
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not problem["loc"]:
+        return message
+    key, value = str(problem["loc"][0]), problem["input"]
+    if problem["type"] == "extra_forbidden":
+        return unknown_key(key, list(Settings.model_fields))
+    if problem["type"] == "missing":
+        return f"{key} is missing; add it"
+    if key in OPTIONS and OPTIONS[key].path and not isinstance(value, str):
+        return f"{key} must be a path or URL, not {type(value).__name__}; save the data first"
+    return f"{key} = {value!r}: {message}"

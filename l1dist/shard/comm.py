@@ -1,0 +1,121 @@
+"""Three verbs between ranks (`exchange`, `allgather`, `allreduce`) over any ordered transport.
+
+Every rank calls the same verbs in the same order, so one queue per sender is enough to match
+messages. A transport supplies `send` and puts what arrives into the rank's `Mailbox`.
+"""
+
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from l1dist.errors import WorkerLostError
+
+# Up to this many ranks, sending to everyone is one hop instead of two; beyond, it is n² messages.
+ALL_TO_ALL_RANKS = 4
+
+
+class Mailbox:
+    """Arrays that have arrived for one rank. No wait lasts longer than `deadline` seconds."""
+
+    def __init__(self, deadline: float = 3600.0) -> None:
+        self._deadline = deadline
+        self._queues: defaultdict[int, deque[np.ndarray]] = defaultdict(deque)
+        self._changed = threading.Condition()
+        self._aborted: str | None = None
+
+    def put(self, source: int, array: np.ndarray) -> None:
+        with self._changed:
+            self._queues[source].append(array)
+            self._changed.notify_all()
+
+    def abort(self, reason: str) -> None:
+        with self._changed:
+            self._aborted = self._aborted or reason
+            self._changed.notify_all()
+
+    def take(self, source: int) -> np.ndarray:
+        with self._changed:
+            queue = self._queues[source]
+            self._changed.wait_for(lambda: queue or self._aborted, self._deadline)
+            if self._aborted:
+                raise WorkerLostError(self._aborted)
+            if not queue:
+                raise WorkerLostError(f"shard {source} sent nothing for {self._deadline:g} s")
+            return queue.popleft()
+
+
+@dataclass
+class Traffic:
+    """What one rank has sent, and how long it has waited for the others."""
+
+    bytes_sent: int = 0
+    exchanges: int = 0
+    reductions: int = 0
+    waited: float = 0.0
+
+
+class Comm:
+    """One rank's end. The default is the only rank of an in-process run.
+
+    `send(rank, array)` must copy the array before it returns.
+    """
+
+    def __init__(
+        self,
+        rank: int = 0,
+        size: int = 1,
+        mailbox: Mailbox | None = None,
+        send: Callable[[int, np.ndarray], None] = lambda rank, array: None,
+    ) -> None:
+        self.rank, self.size = rank, size
+        self.traffic = Traffic()
+        self._mailbox = mailbox or Mailbox()
+        self._send = send
+        self._others = [other for other in range(size) if other != rank]
+
+    def _swap(self, out: Mapping[int, np.ndarray], sources: Iterable[int]) -> list[np.ndarray]:
+        for rank, array in out.items():
+            self._send(rank, array)
+            self.traffic.bytes_sent += array.nbytes
+        began = time.perf_counter()
+        received = [self._mailbox.take(source) for source in sources]
+        self.traffic.waited += time.perf_counter() - began
+        return received
+
+    def exchange(self, out: Mapping[int, np.ndarray], sources: Iterable[int]) -> list[np.ndarray]:
+        """Send `out[rank]` to each rank named; return one array from each of `sources`."""
+        self.traffic.exchanges += 1
+        return self._swap(out, sources)
+
+    def allgather(self, array: np.ndarray) -> list[np.ndarray]:
+        """Every rank's array, in rank order. Shapes may differ."""
+        self.traffic.reductions += 1
+        parts = self._swap(dict.fromkeys(self._others, array), self._others)
+        parts.insert(self.rank, array)
+        return parts
+
+    def allreduce(self, value: np.ndarray | float | list, op: np.ufunc = np.add) -> np.ndarray:
+        """Combine `value` over ranks in rank order, so that all get the very same bits."""
+        array = np.asarray(value)
+        if self.size <= ALL_TO_ALL_RANKS:
+            return op.reduce(self.allgather(array))
+        if self.rank:
+            self._swap({0: array}, [])
+        return self.from_root(lambda: op.reduce([array, *self._swap({}, self._others)]))
+
+    def from_root(self, compute: Callable[[], np.ndarray | float]) -> np.ndarray:
+        """Run `compute` on rank 0 alone and share it: LAPACK may differ between machines."""
+        self.traffic.reductions += 1
+        if self.rank:
+            return self._swap({}, [0])[0]
+        array = np.asarray(compute())
+        self._swap(dict.fromkeys(self._others, array), [])
+        return array
+
+    def concatenate(self, array: np.ndarray) -> np.ndarray:
+        """Every rank's array joined along the first axis."""
+        return np.concatenate(self.allgather(array))
