@@ -1,11 +1,38 @@
 import os
+import shutil
+from pathlib import Path
 
+import numpy as np
+import pytest
+import zarr
 from hypothesis import settings
 
 from tests.browser import page  # noqa: F401
+from tests.samples import blobs, few_labels
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("DASK_SCHEDULER_ADDRESS", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+JOBS = Path(__file__).parents[1] / "jobs"
+
+
+@pytest.fixture
+def job_folder(tmp_path):
+    """A copy of jobs/ with small data in place, and no results. Row i has the id `item-i`."""
+    folder = tmp_path / "jobs"
+    (folder / "data").mkdir(parents=True)
+    for job in JOBS.glob("*.toml"):
+        shutil.copy(job, folder)
+    X, y = blobs(1300, centres=10, features=64)
+    ids = np.array([f"item-{row}" for row in range(len(X))], np.dtypes.StringDType())
+    for name, rows in {"embeddings": slice(1200), "new": slice(1200, None)}.items():
+        group = zarr.create_group(folder / "data" / f"{name}.zarr")
+        group.create_array("vectors", data=X[rows].astype(np.float32), chunks=(256, 64))
+        group.create_array("ids", data=ids[rows])
+    labelled = np.flatnonzero(few_labels(y[:1200], each=8) >= 0)
+    lines = [f"{ids[row]},class-{y[row]}\n" for row in labelled]
+    (folder / "data/labels.csv").write_text("".join(["id,label\n", *lines]))
+    return folder
