@@ -1,5 +1,7 @@
 import os
 import shutil
+import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,9 @@ import pytest
 import zarr
 from hypothesis import settings
 
+from l1dist.cli import main
 from tests.browser import page  # noqa: F401
+from tests.doors import Jobs
 from tests.samples import blobs, few_labels
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -36,3 +40,30 @@ def job_folder(tmp_path):
     lines = [f"{ids[row]},class-{y[row]}\n" for row in labelled]
     (folder / "data/labels.csv").write_text("".join(["id,label\n", *lines]))
     return folder
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs `l1dist WORDS` in this process, checks its exit code, and returns `out` and `err`."""
+
+    def run(*words, exits=0):
+        monkeypatch.setattr(sys, "argv", ["l1dist", *map(str, words)])
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        capsys.readouterr()
+        try:
+            with pytest.raises(SystemExit) as end:
+                main()
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        shown = capsys.readouterr()
+        assert end.value.code == exits, shown.err
+        assert "Traceback" not in shown.err
+        return shown
+
+    return run
+
+
+@pytest.fixture
+def jobs(tmp_path):
+    return Jobs(tmp_path)
