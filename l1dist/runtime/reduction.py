@@ -40,5 +40,6 @@ def fit_reduction(
         if dimensions is not None:
             pca = PCA(min(dimensions, *X.shape), svd_solver="full")
             pca.fit(da.from_array(X, chunks=-1, name=False))
-            mean, axes = mean + scale * pca.mean_, np.ascontiguousarray(pca.components_.T)
+            mean = mean + scale * np.asarray(pca.mean_)  # dask-ml leaves this one uncomputed
+            axes = np.ascontiguousarray(pca.components_.T)
     return mean, scale, axes
