@@ -63,7 +63,7 @@ def fit_centres(sample: Array, count: int, copies: int, seed: int) -> Array:
         toward = sample[[random.choice(np.flatnonzero(cells[:, 0] == cell)) for cell in crowded]]
         twins = centres[crowded] + 0.05 * (toward - centres[crowded])
         centres = _lloyd(sample, np.vstack([centres, twins]), 2)
-    return centres
+    return _chained(centres)
 
 
 def _lloyd(sample: Array, centres: Array, iterations: int) -> Array:
@@ -75,6 +75,19 @@ def _lloyd(sample: Array, centres: Array, iterations: int) -> Array:
         centres = means @ sample
     sizes = np.bincount(route(sample, centres, 1)[:, 0], minlength=len(centres))
     return centres[sizes >= min(FEWEST_SAMPLED, sizes.max())]
+
+
+def _chained(centres: Array) -> Array:
+    """The centres in an order whose runs are compact, since a shard is a run of cells."""
+    if len(centres) <= 2:
+        return centres
+    X = centres - centres.mean(axis=0, dtype=np.float64)
+    direction = X[np.square(X).sum(axis=1).argmax()]
+    for _ in range(20):  # power iteration toward the widest direction
+        direction = X.T @ (X @ direction)
+        direction /= np.abs(direction).max() or 1
+    halves = np.array_split(np.argsort(X @ direction, kind="stable"), 2)
+    return np.vstack([_chained(centres[half]) for half in halves])
 
 
 def locality_order(X: Array) -> Array:

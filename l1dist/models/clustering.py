@@ -12,6 +12,9 @@ from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stop
 
 Array = np.ndarray
 
+# A clump of so few nodes is apart only because it fills its own neighbour lists. It is a crumb
+# too, unless clusters are small anyway and it has this share of an average one.
+CLUMP_NODES, CLUMP_SHARE = 25, 0.1
 # No edge supports a crumb's cluster, only nearness.
 CRUMB_CONFIDENCE = 0.25
 
@@ -26,7 +29,8 @@ def solved_components(size: Array, k: int, method: str) -> int:
         )
     if method == "paper":
         return connected
-    real = int((size >= CRUMB_SHARE * size.sum() / k).sum())
+    average = size.sum() / k
+    real = int((size >= max(CRUMB_SHARE * average, min(CLUMP_NODES, CLUMP_SHARE * average))).sum())
     # A graph that is mostly crumbs has no other structure to go by.
     return min(real, connected) if size[:real].sum() >= max(k, size.sum() / 2) else connected
 
@@ -68,7 +72,7 @@ def cluster(
     if count < len(size):
         bridged = bool(bridge[-1] >= 0)
         fate = "joined the cluster of their nearest rows" if bridged else "were left unknown (-1)"
-        rows = nodes.total_rows - inner.total_rows
+        rows = nodes.total_rows() - inner.total_rows()
         warnings.append(
             f"{rows:,} rows in {len(size) - count:,} components too small to be clusters {fate}"
         )

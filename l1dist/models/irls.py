@@ -47,7 +47,7 @@ def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterat
     graph, history, Q = nodes.graph, state.history, state.arrays["Q"]
     if history.converged or history.rounds[-1] >= stopping.max_iter:
         return
-    weights = np.empty_like(graph.weights)
+    weights, rows = np.empty_like(graph.weights), nodes.total_rows()
     graph.reweight(Q, model.epsilon(history.rounds[-1]), weights)
     while not history.converged and history.rounds[-1] < stopping.max_iter:
         inner = model.improve(graph.with_weights(weights))
@@ -65,7 +65,7 @@ def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterat
         if -ROUNDING < gain < 0:
             history.converged = True
             return
-        changing = moved / nodes.total_rows
+        changing = moved / rows
         settled = (abs(gain) if model.watch_objective else changing) < stopping.tol
         history.converged = bool(settled and step >= min(model.least_steps, stopping.max_iter))
         history.objective.append(objective)

@@ -63,7 +63,7 @@ def label(
     solution = solution.expand(kept)
     _keep_given(solution, given.where(~kept[given.nodes]))
 
-    unknown = nodes.total_rows - int(nodes.sizes(solution.labels, c).sum())
+    unknown = nodes.total_rows() - int(nodes.sizes(solution.labels, c).sum())
     if unknown:
         history.warnings.append(
             f"{unknown:,} rows in {(~labelled).sum():,} components have no path to a label and "

@@ -1,7 +1,6 @@
 """What a model is given and what it returns. Arrays hold one shard's nodes unless they say not."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,8 @@ class Nodes:
             self.graph.restrict(keep), self.rows[keep], self.first[keep], self.component[keep]
         )
 
-    @cached_property
     def total_rows(self) -> int:
-        """Over all shards. The first use communicates."""
+        """Over all shards. Communicates."""
         return int(self.graph.comm.allreduce(self.rows.sum()))
 
     def sizes(self, labels: Array, count: int) -> Array:

@@ -15,14 +15,14 @@ def fitted_offsets(nodes: Nodes, Z: Array, shares: Array) -> Array:
 
     Each class has its own step length, halved when it overshoots and otherwise grown.
     """
-    c, target = len(shares), shares * nodes.total_rows
+    c, target = len(shares), shares * nodes.total_rows()
     b, step, last = np.zeros(c, Z.dtype), np.full(c, 0.5), np.zeros(c)
     best, least = b, np.inf
     for _ in range(MOST_STEPS):
         gap = target - nodes.sizes((Z + b).argmax(axis=1), c)
         if np.abs(gap).sum() < least:
             best, least = b, np.abs(gap).sum()
-        if least <= CLOSE_ENOUGH * nodes.total_rows + c:
+        if least <= CLOSE_ENOUGH * target.sum() + c:
             break
         step *= np.where(gap * last < 0, 0.5, 1.2)
         b = b + np.clip(step * gap / np.maximum(target, 1), -0.5, 0.5).astype(Z.dtype)

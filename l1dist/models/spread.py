@@ -93,6 +93,11 @@ def label(
         yield from irls(nodes, state, model, stopping)
     del arrays["Y"]
     labels = arrays["labels"] if shares is None else odds().argmax(axis=1).astype(np.int32)
+    # ℓ1 can wear a very small class away altogether; such a class keeps what spreading gave it.
+    if len(lost := np.flatnonzero(nodes.sizes(labels, c) == 0)):
+        first = arrays["P"].argmax(axis=1)
+        first[given.nodes] = given.codes
+        labels = np.where(np.isin(first, lost), first, labels).astype(np.int32)
     P = _probabilities(graph, arrays["Q"], arrays["P"], arrays["far"], labels)
     return Solution(labels, P[np.arange(graph.n), labels], arrays["Q"], P)
 
