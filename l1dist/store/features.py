@@ -180,7 +180,9 @@ def _open_graph(path: str, file: Any) -> GivenGraph:
                 raise _not_a_graph(path, f"it holds the arrays {', '.join(found)}")
             rows = np.lib.format.read_array(archive.open("shape.npy"), allow_pickle=False)[0]
             shape = _npy_header(path, archive.open("data.npy"))[0]
-    except zipfile.BadZipFile as error:
+    except InputError:
+        raise
+    except (ValueError, IndexError, zipfile.BadZipFile, zlib.error) as error:
         raise _not_a_graph(path, str(error)) from None
     if rows > MAX_ROWS:
         raise InputError(f"{path} has {rows:,} rows, past the limit of {MAX_ROWS:,}; split it")

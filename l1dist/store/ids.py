@@ -29,6 +29,8 @@ def read_ids(path: str, rows: int) -> np.ndarray:
         ids = as_text(ids, path)
     elif ids.dtype.kind not in "iu":
         raise InputError(f"{path} holds {ids.dtype}; store ids as integers or strings")
+    if len(missing := np.flatnonzero(arrays.missing_entries(path, rows, "ids"))):
+        raise InputError(f"{path} has no id in rows {some(missing.tolist())}; give every row one")
     first = find(ids, ids)
     repeats = np.flatnonzero(first != np.arange(rows))
     if len(repeats):

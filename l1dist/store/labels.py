@@ -53,9 +53,10 @@ def read_labels(
         values = arrays.read_vector(path, rows, "labels")
         values = as_text(values, path) if values.dtype.kind in "SUOT" else values
         distinct, codes = np.unique(values, return_inverse=True)
+        codes[arrays.missing_entries(path, rows, "labels")] = -1
         names = _names(distinct, path)
-        if arrays.is_node(path) and (array := arrays.open_array(path, 1, "labels")).fill_value == 0:
-            notes = arrays.absent_chunks(array, path)  # they would read as class 0
+        if arrays.is_node(path) and getattr(node := arrays.open_node(path), "fill_value", -1) == 0:
+            notes = arrays.absent_chunks(node, path)  # they would read as class 0
     blank = [code for code, name in enumerate(names) if name in ("", "-1")]
     labelled = np.flatnonzero((codes >= 0) & ~np.isin(codes, blank))
     return _checked(path, labelled, codes[labelled], names, notes)
