@@ -15,6 +15,7 @@ from l1dist.job.console import describe, printable, showing_progress
 from l1dist.settings import OPTIONS, REQUIRED, Settings, make_settings
 
 _ARGUMENTS = ("result", "input", "output")
+_FLAGS = {name: f"--{name.replace('_', '-')}" for name in OPTIONS if name not in _ARGUMENTS}
 _JOBS = {
     "cluster": "Split the rows of INPUT into K clusters.",
     "label": "Label every row of INPUT from a few given labels.",
@@ -37,7 +38,7 @@ class _Stopped(BaseException):
 
 def _flag(name: str, job: str = "") -> click.Option:
     option, field = OPTIONS[name], Settings.model_fields[name]
-    declaration = [f"--{name.replace('_', '-')}"]
+    declaration = [_FLAGS[name]]
     if field.annotation is bool:
         return click.Option(declaration, is_flag=True, help=option.help)
     default = "" if field.default is None else f" Default: {field.default}."
@@ -64,7 +65,7 @@ def _execute(settings: Settings, as_json: bool) -> None:
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: value for name, value in values.items() if value not in (None, False)}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -75,7 +76,7 @@ def cli() -> None:
 
 def _job_command(job: str) -> Callable:
     def execute(as_json: bool, **values: Any) -> None:
-        _execute(make_settings({"job": job, **_given(values)}), as_json)
+        _execute(make_settings({"job": job, **_given(values)}, names=_FLAGS), as_json)
 
     names = [name for name, option in OPTIONS.items() if job in option.jobs]
     params = [click.Argument([name]) if name in _ARGUMENTS else _flag(name, job) for name in names]

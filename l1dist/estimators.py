@@ -26,15 +26,37 @@ Array = np.ndarray
 _AS_SETTINGS = {"n_clusters": "clusters", "n_neighbors": "neighbors"}
 
 
+class _WrongTypeError(InputError, TypeError):
+    """scikit-learn's callers expect a TypeError for input of the wrong type."""
+
+
+class _NotFittedError(L1DistError, NotFittedError):
+    pass
+
+
 @contextlib.contextmanager
 def _as_input_errors() -> Iterator[None]:
     """scikit-learn's complaints about input, as errors that are also l1dist's."""
     try:
         yield
-    except (L1DistError, NotFittedError):
+    except L1DistError:
         raise
+    except NotFittedError as error:
+        raise _NotFittedError(str(error)) from None
+    except TypeError as error:
+        raise _WrongTypeError(str(error)) from None
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def _labelled_rows(y: Array) -> Array:
+    """Among text, the empty string and pandas' missing values mean unlabelled, as −1 does."""
+    if y.dtype.kind not in "OU":
+        return np.flatnonzero(y != -1)
+    import pandas as pd
+
+    cells = pd.Series(y.astype(object), dtype=object)
+    return np.flatnonzero(~(cells.isna() | cells.isin([-1, "-1", ""])))
 
 
 class _GraphEstimator(BaseEstimator):
@@ -71,7 +93,8 @@ class _GraphEstimator(BaseEstimator):
                 state = check_random_state(state).randint(2**31)
         del values["affinity"]
         values |= {"job": job, "input": "X", "output": "-", "seed": state, **options}
-        settings = make_settings(values, source=type(self).__name__)
+        names = {setting: name for name, setting in _AS_SETTINGS.items()} | {"seed": "random_state"}
+        settings = make_settings(values, source=type(self).__name__, names=names)
         check_clusters(settings.clusters, X.shape[0], "X")
         self._fitted = in_memory.fit(X, settings, given)
         self._X = None if sparse.issparse(X) else X.copy()
@@ -83,7 +106,8 @@ class _GraphEstimator(BaseEstimator):
         return self._fitted.rows
 
     def _vote(self, X: Any) -> dict[str, Array]:
-        check_is_fitted(self, "n_iter_")
+        with _as_input_errors():
+            check_is_fitted(self, "n_iter_")
         X, known = self._checked(X, reset=False), self._fitted.rows
         if self._X is not None:
             return in_memory.predict(self._fitted, self._X, X, cosine=self.metric == "cosine")
@@ -213,16 +237,16 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
             raise InputError("labelling requires y to be passed, but the target y is None")
         X = self._checked(X, reset=True)
         with _as_input_errors():
-            y = column_or_1d(np.asarray(y), warn=True)
+            y = np.asarray(y)
+            y = column_or_1d(y.astype(object) if y.dtype.kind == "T" else y, warn=True)
             if len(y) != X.shape[0]:
                 raise InputError(
                     f"y has {len(y):,} entries and X {X.shape[0]:,} rows; give one a row"
                 )
-            marks = (-1, "-1", "") if y.dtype.kind in "OUT" else (-1,)
-            rows = np.flatnonzero(np.logical_and.reduce([y != mark for mark in marks]))
+            rows = _labelled_rows(y)
             with warnings.catch_warnings(action="ignore"):  # few labels look like a regression
                 check_classification_targets(y[rows])
-        self.classes_, codes = np.unique(y[rows], return_inverse=True)
+            self.classes_, codes = np.unique(y[rows], return_inverse=True)
         names = [str(value) for value in self.classes_.tolist()]
         check_class_count(names, "y")
         shares = self.class_shares

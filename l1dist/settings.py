@@ -132,6 +132,8 @@ class Settings(BaseModel):
             raise ValueError("true and false are not values of this option")
         if isinstance(value, str) and not value:
             raise ValueError("it is empty; give a value or leave the option out")
+        if isinstance(value, str) and "\0" in value:
+            raise ValueError("it holds a NUL character; remove that")
         return value
 
     @field_validator("memory_limit", mode="before")
@@ -139,7 +141,8 @@ class Settings(BaseModel):
     def _size(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        match = re.fullmatch(r"(\d+\.?\d*(?:e\d+)?) *(?:([kmgt])(i?))?b?", value.strip().lower())
+        size = r"(\d{1,20}(?:\.\d*)?(?:e\d\d?)?) *(?:([kmgt])(i?))?b?"
+        match = re.fullmatch(size, value.strip().lower())
         if not match:
             raise ValueError("write a size such as 4GB or 512MiB")
         number, prefix, binary = match.groups()
@@ -223,16 +226,21 @@ def unknown_key(key: str, known: list[str]) -> str:
     return f"unknown key {key!r}; {remedy}"
 
 
-def make_settings(values: Mapping[str, Any], *, source: str = "") -> Settings:
-    """Validate `values`. An error names each wrong key, after `source` if there is one."""
+def make_settings(
+    values: Mapping[str, Any], *, source: str = "", names: Mapping[str, str] | None = None
+) -> Settings:
+    """Validate `values`. An error names each wrong key, after `source` if there is one.
+
+    `names` has the caller's own words for keys, such as a flag or an estimator's parameter.
+    """
     try:
         return Settings(**values)
     except ValidationError as error:
-        problems = "; ".join(dict.fromkeys(_describe(problem) for problem in error.errors()))
+        problems = "; ".join(dict.fromkeys(_describe(p, names or {}) for p in error.errors()))
         raise SettingsError(f"{source}: {problems}" if source else problems) from None
 
 
-def _describe(problem: Any) -> str:
+def _describe(problem: Any, names: Mapping[str, str]) -> str:
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if not problem["loc"]:
         return message
@@ -243,4 +251,4 @@ def _describe(problem: Any) -> str:
         return f"{key} is missing; add it"
     if key in OPTIONS and OPTIONS[key].path and not isinstance(value, str):
         return f"{key} must be a path or URL, not {type(value).__name__}; save the data first"
-    return f"{key} = {value!r}: {message}"
+    return f"{names.get(key, key)} = {value!r}: {message}"

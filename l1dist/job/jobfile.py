@@ -1,7 +1,6 @@
 """Reading a TOML job file and its `--set` overrides into settings."""
 
 import datetime
-import glob
 import os
 import tomllib
 from collections.abc import Sequence
@@ -22,7 +21,7 @@ def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
         if not equals:
             raise SettingsError(f"--set {override}: write KEY=VALUE, such as dask.workers=8")
         values[key] = _value(key, text)
-        if not text:
+        if not text and key in _KEYS:
             del values[key]
     for key in values:
         if f"dask.{key}" in _KEYS:
@@ -39,11 +38,10 @@ def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
     for key, value in values.items():
         if key in OPTIONS and OPTIONS[key].path and isinstance(value, str) and value:
             value = os.path.expanduser(value.replace("{date}", today))
-            pattern = key == "previous" and glob.has_magic(value)
-            base = glob.escape(folder) if pattern else folder
-            values[key] = value if "://" in value else os.path.join(base, value)
+            values[key] = value if "://" in value else os.path.join(folder, value)
     flat = {key.removeprefix("dask."): value for key, value in values.items()}
-    return make_settings(flat, source=path), as_json
+    names = {key.removeprefix("dask."): key for key in values}
+    return make_settings(flat, source=path, names=names), as_json
 
 
 def _parse(path: str) -> dict[str, Any]:

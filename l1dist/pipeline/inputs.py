@@ -95,6 +95,8 @@ def open_inputs(settings: Settings) -> Inputs:
     work = Work(settings.output, settings.scratch)
     sources = {"input": settings.input, "labels": settings.labels, "ids": settings.ids}
     work.check_output(sources | {"result": settings.result, "scratch folder": settings.scratch})
+    if settings.scratch and files.is_file(settings.scratch):
+        raise InputError(f"--scratch {settings.scratch} is a file; name a folder")
     store = Result.find(settings.input)
     source = store if store and store.job == "graph" else open_features(settings.input)
     inputs = Inputs(settings, work, source)
@@ -135,11 +137,8 @@ def _check_source(inputs: Inputs) -> None:
         raise InputError(f"{source.path} is a graph; a {settings.job} job needs rows of features")
     built = source.record["settings"] if isinstance(source, Result) else {}
     for name in GRAPH_OPTIONS:
-        value = getattr(settings, name)
-        if (
-            value not in (Settings.model_fields[name].default, built.get(name))
-            and value is not None
-        ):
+        value, used = getattr(settings, name), built.get(name, Settings.model_fields[name].default)
+        if name in settings.model_fields_set and value not in (used, None):
             raise SettingsError(
                 f"{name} = {value!r} cannot apply to {source.path}, which is a graph already; "
                 "remove it, or build the graph again with it"
@@ -169,8 +168,10 @@ def _check_agreement(settings: Settings, given: GivenLabels) -> None:
 
 def _open_previous(inputs: Inputs, path: str) -> None:
     settings = inputs.settings
-    if any(character in path for character in "*?[") and not Result.find(path):
-        previous = results.newest(path, settings.job, other_than=settings.output)
+    if pattern := results.as_pattern(path):
+        previous = results.newest(pattern, settings.job, other_than=settings.output)
+    elif path == settings.output and not Result.find(path):
+        previous = None  # a job that follows its own output has to start somewhere
     else:
         previous = Result.open(path, (settings.job,))
     inputs.previous = previous

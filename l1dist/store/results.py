@@ -1,6 +1,7 @@
 """The result store: a Zarr format 3 group with the attribute `l1dist`, and a private `model/`."""
 
 import datetime
+import glob
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -185,6 +186,15 @@ class Draft:
 def now() -> str:
     """The time as stored, in a form that sorts as text."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds")
+
+
+def as_pattern(path: str) -> str | None:
+    """`path` for `newest`, or None if it has no wildcards. A folder that exists has none."""
+    folder = path
+    while glob.has_magic(folder) and not files.exists(folder):
+        folder = folder.rpartition("/")[0]
+    rest = path[len(folder) :]
+    return glob.escape(folder) + rest if glob.has_magic(rest) else None
 
 
 def newest(pattern: str, job: str, *, other_than: str) -> Result | None:
