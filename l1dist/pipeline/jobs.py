@@ -1,7 +1,6 @@
 """A job from start to end: claim, scan, build, solve, judge, write, publish."""
 
 import contextlib
-import logging
 import time
 import uuid
 from dataclasses import dataclass
@@ -12,23 +11,32 @@ import numpy as np
 
 from l1dist.errors import DamagedError, InputError, RejectedError
 from l1dist.events import Event, JobEnded, Listener, StageStarted
-from l1dist.pipeline import graphing, memory, predicting, scanning, solving, summaries, writing
+from l1dist.pipeline import (
+    graphing,
+    memory,
+    predicting,
+    reruns,
+    scanning,
+    solving,
+    summaries,
+    writing,
+)
 from l1dist.pipeline.inputs import Inputs, open_inputs, reference_rows, rows_changed
 from l1dist.pipeline.run import Run, check_reach, key_of
 from l1dist.pipeline.summaries import Summary
 from l1dist.runtime.clusters import Site
 from l1dist.settings import Settings
-from l1dist.store import files, packs
+from l1dist.store import files
 from l1dist.store.features import Features, GivenGraph
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Draft, Result
-
-log = logging.getLogger("l1dist")
+from l1dist.store.work import Work
 
 
 def run_job(settings: Settings, site: Site, listener: Listener) -> Summary:
     began = time.perf_counter()
     with files.explained():
+        Work(files.absolute(settings.output)).recover()  # `previous` may name OUTPUT
         inputs = open_inputs(settings)
         with inputs.work.claimed(), contextlib.ExitStack() as stack:
             return _Job(inputs, site, listener, stack, began).run_to_the_end()
@@ -60,8 +68,7 @@ class _Job:
 
     def heard(self, event: Event) -> None:
         if isinstance(event, StageStarted):
-            self.work.claim.stage = event.stage
-            self.work.record("interrupted")  # what a reader should find if this run dies
+            self.work.enter_stage(event.stage)
         self.listener(event)
 
     def run_to_the_end(self) -> Summary:
@@ -81,6 +88,7 @@ class _Job:
             return summary
         except RejectedError as error:
             status = "rejected"
+            self.work.keep()
             self.work.record(status, summary=error.summary, reason=str(error))
             raise
         finally:
@@ -93,9 +101,10 @@ class _Job:
         with self.run.stage("scan"):
             source = self.scan()
             fingerprints = {"input": source.fingerprint, **self.inputs.fingerprints()}
-            key = self.key(fingerprints)
-            if self.is_up_to_date(key):
-                return self.up_to_date()
+            key = reruns.result_key(self.inputs, fingerprints)
+            current = reruns.is_up_to_date(self.inputs, self.existing, key)
+        if current:
+            return self.up_to_date()
         self.start_cluster(fits=True)
         summary = summaries.start(self.settings, self.inputs.rows)
         if self.inputs.model and source.scan:
@@ -106,7 +115,7 @@ class _Job:
             record: dict[str, Any] = {
                 "fingerprint": fingerprints,
                 "key": key,
-                "previous": self.previous_record(),
+                "previous": reruns.previous_record(self.inputs),
             }
             record |= {"features": self.features_record(source), "summary": self.finished(summary)}
             writing.seal(draft, self.inputs, record)
@@ -144,20 +153,6 @@ class _Job:
             scan = scanning.scan_for_graph(self.run, source, settings)
         return _Source(scan.fingerprint, scan)
 
-    def key(self, fingerprints: dict[str, Any]) -> str:
-        """Names the result: everything that shapes it, apart from `previous`."""
-        shaping = {"job", "clusters", "neighbors", "metric", "scale", "pca", "max_iter", "tol"}
-        options = self.settings.model_dump(include=shaping | {"fidelity", "scores", "seed"})
-        problem, model = self.inputs.problem, self.inputs.model
-        posed = problem and [problem.method, problem.shares]
-        return key_of(fingerprints, options, posed, model and _identity(model))
-
-    def previous_record(self) -> dict[str, Any] | None:
-        previous = self.inputs.previous
-        if previous is None:
-            return None
-        return {"identity": _identity(previous), "sizes": previous.summary["sizes"]}
-
     def features_record(self, source: _Source) -> dict[str, Any] | None:
         """Where `predict` will find the rows that the result was made from."""
         rows = self.inputs.source
@@ -165,31 +160,6 @@ class _Job:
             return rows.record["features"] if isinstance(rows, Result) else None
         path = files.redact(rows.path)
         return {"path": path, "shape": rows.shape, "fingerprint": source.fingerprint}
-
-    def is_up_to_date(self, key: str) -> bool:
-        """Raises if a result is in the way."""
-        existing, settings = self.existing, self.settings
-        if existing is None:
-            return False
-        follows = (
-            settings.previous == settings.output
-            or existing.record["previous"] == self.previous_record()
-        )
-        problem = "a result of other inputs or settings"
-        if existing.record["key"] == key and follows:
-            try:
-                existing.verify()
-            except InputError as error:
-                problem = f"a damaged result ({error})"
-            else:
-                return True
-        if not settings.overwrite:
-            raise InputError(
-                f"OUTPUT {settings.output} holds {problem}; add --overwrite to replace it, or "
-                "choose another OUTPUT"
-            )
-        self.work.check_replaceable()
-        return False
 
     def up_to_date(self) -> Summary:
         assert self.existing is not None
@@ -208,7 +178,8 @@ class _Job:
         labels = solving.labels_for(inputs.given, settings.seed)
         if inputs.previous:
             labels["previous"] = inputs.previous_labels()
-        graph = source.graph or self.earlier_graph(source.fingerprint)
+        wanted = graphing.graph_key(source.fingerprint, settings)
+        graph = source.graph or reruns.earlier_graph(run, wanted, [inputs.previous, self.existing])
         reused = graph is not None and not isinstance(inputs.source, GivenGraph)
         if graph is None:
             assert source.scan is not None
@@ -218,7 +189,7 @@ class _Job:
         summary |= summaries.of_graph(graph, reused=reused)
         answer = None
         if inputs.problem:
-            name = key_of(key, graph.meta["key"], self.previous_record(), writing.version())
+            name = key_of(key, graph.meta["key"], reruns.previous_record(inputs), writing.version())
             answer = solving.solve(run, name, graph, inputs.problem, labels)
             summary |= summaries.of_solve(answer.outcome, inputs.rows)
             summaries.check_gates(settings, self.finished(summary))
@@ -230,23 +201,6 @@ class _Job:
             if answer:
                 writing.write_answer(run, draft, answer)
         return draft
-
-    def earlier_graph(self, fingerprint: str) -> StoredGraph | None:
-        """The same graph in the result that this one follows or replaces, if it is whole."""
-        key = graphing.graph_key(fingerprint, self.settings)
-        for result in (self.inputs.previous, self.existing):
-            try:
-                if (
-                    result
-                    and result.job != "predict"
-                    and (graph := result.graph).meta["key"] == key
-                ):
-                    self.run.runtime.map("verify", _verify, [(path,) for path in graph.paths])
-                    log.info("the rows have not changed: reusing the graph of %s", result.path)
-                    return graph
-            except DamagedError as error:
-                self.run.warn([f"{error.path} could not be read, so the graph was built again"])
-        return None
 
     def predict(self, model: Result, new: scanning.Scan, key: str, summary: Summary) -> Draft:
         run, queries, reference = self.run, new.features, reference_rows(model)
@@ -269,14 +223,6 @@ class _Job:
                     sizes[: len(counts)] += counts
         summary |= summaries.of_sizes(sizes[1:].tolist(), self.inputs.rows)
         return draft
-
-
-def _identity(result: Result) -> str:
-    return key_of(result.record["key"], result.record["previous"])
-
-
-def _verify(path: str) -> None:
-    packs.verified(path)
 
 
 def _known(model: Result, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:

@@ -135,12 +135,21 @@ def _connect(cluster: Any) -> Iterator[Client]:
             f"cannot use the scheduler {cluster} ({error}); write an address such as "
             "tcp://host:8786, and check Dask's TLS settings"
         ) from None
+    # The driver words a lost scheduler in one line; Dask would add tracebacks of its reconnecting.
+    dask_log, without_traceback = logging.getLogger("distributed.client"), _WithoutTraceback()
+    dask_log.addFilter(without_traceback)
     try:
         log.info("Dask dashboard: %s (this job: /l1dist)", client.dashboard_link)
         yield client
     finally:
         with contextlib.suppress(Exception):
             client.close(timeout=5)
+        dask_log.removeFilter(without_traceback)
+
+
+class _WithoutTraceback(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        return not record.exc_info
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import logging
+import queue
 import time
 import traceback
 import uuid
@@ -16,7 +17,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, span
 
 from l1dist.errors import InputError, L1DistError, TemporaryError, WorkerLostError
-from l1dist.events import Event, Listener, StageStarted, TasksDone, ignore
+from l1dist.events import Event, JobEnded, Listener, StageStarted, TasksDone, ignore
 from l1dist.runtime import monitor, transport
 from l1dist.runtime.base import Program, Worker
 
@@ -30,6 +31,8 @@ SETTLING = 3.0
 # Dask pauses a worker at this share of its memory limit, and a paused worker starts no task.
 USABLE_MEMORY = 0.8
 CHECK_EVERY = 1.0
+# How long a job that has ended waits for the dashboard to hear of it.
+FAREWELL = 3.0
 
 log = logging.getLogger("l1dist")
 
@@ -78,6 +81,7 @@ class OnDask:
         self._stage, self._run = "start", uuid.uuid4().hex
         self._since: dict[Any, tuple[Any, float]] = {}
         self._checked = 0.0
+        self._in_order = asyncio.Lock()
         self._ask(lambda: client.register_plugin(monitor.Monitor()))
 
     def emit(self, event: Event) -> None:
@@ -87,7 +91,13 @@ class OnDask:
         if not isinstance(event, TasksDone):
             message = {"job": self._job, "run": self._run, "client": self._client.id}
             message |= {"event": type(event).__name__, **asdict(event)}
-            self._tell(lambda: self._client.log_event(monitor.TOPIC, message))
+            told = self._tell(lambda: self._log(message))
+            if isinstance(event, JobEnded):  # the client may be closed next
+                concurrent.futures.wait(told, FAREWELL)
+
+    async def _log(self, message: dict[str, Any]) -> None:
+        async with self._in_order:  # requests use several connections, and could overtake
+            await self._client.log_event(monitor.TOPIC, message)
 
     def workers(self, wanted: int = 1) -> list[Worker]:
         deadline = time.monotonic() + REPLACEMENT
@@ -131,7 +141,10 @@ class OnDask:
                     transport.open_attempt, *arguments, workers=team, on_error="return"
                 )
             )
-            for worker, outcome in next(self._finished([opening], team)).result().items():
+            next(self._finished([opening], team))
+            with self._connected():
+                joined = opening.result()
+            for worker, outcome in joined.items():
                 if isinstance(outcome, Exception):
                     raise WorkerLostError(f"worker {worker} cannot join the solve ({outcome})")
             name, first = "load", True
@@ -167,17 +180,19 @@ class OnDask:
         self, futures: list, progress: Callable[[int], None], needed: Sequence[str] = ()
     ) -> list:
         """The futures' values. The first failure is raised at once, and the rest are released."""
-        pending = [self._start(future.result) for future in futures]
+        pending = {self._start(future.result): future for future in futures}
         try:
-            for done, finished in enumerate(self._finished(pending, needed), 1):
+            for done, finished in enumerate(self._finished(list(pending), needed), 1):
                 with self._connected():
                     value = finished.result()
+                # While it is held, Dask would run a finished task again if its worker died.
+                pending[finished].release()
                 if isinstance(value, _Failure):
                     raise value.error
                 progress(done)
             return [finished.result() for finished in pending]
         finally:
-            for waiting, future in zip(pending, futures, strict=True):
+            for waiting, future in pending.items():
                 waiting.cancel()
                 future.release()
 
@@ -185,21 +200,27 @@ class OnDask:
         self, pending: Sequence[concurrent.futures.Future], needed: Sequence[str]
     ) -> Iterator[concurrent.futures.Future]:
         """Yield each as it finishes, checking the cluster's health in between."""
-        waiting, moved = set(pending), time.monotonic()
-        while waiting:
-            done, waiting = concurrent.futures.wait(waiting, CHECK_EVERY, "FIRST_COMPLETED")
-            yield from done
-            now = time.monotonic()
-            moved = now if done else moved
-            if now - moved > PATIENCE * self._timeout:
-                raise TemporaryError(_resume(f"no task has finished for {now - moved:.0f} s"))
-            if waiting and now - self._checked > CHECK_EVERY:
+        done: queue.SimpleQueue[concurrent.futures.Future] = queue.SimpleQueue()
+        for future in pending:
+            future.add_done_callback(done.put)
+        left, moved = len(pending), time.monotonic()
+        while left:
+            try:
+                finished = done.get(timeout=CHECK_EVERY)
+            except queue.Empty:
+                if (idle := time.monotonic() - moved) > PATIENCE * self._timeout:
+                    cause = f"no task has finished for {idle:.0f} s"
+                    raise TemporaryError(_resume(cause)) from None
+            else:
+                yield finished
+                left, moved = left - 1, time.monotonic()
+            if left and time.monotonic() - self._checked > CHECK_EVERY:
                 self._check(needed)
 
     def _check(self, needed: Sequence[str] = ()) -> dict[str, Any]:
         """The running workers. Evicts frozen ones, and raises if the job cannot go on."""
         workers = self._ask(lambda: self._client.scheduler.identity(n_workers=-1))["workers"]
-        if time.monotonic() - self._checked > self._timeout / 2:
+        if time.monotonic() - self._checked > max(self._timeout / 2, 4 * CHECK_EVERY):
             self._since.clear()  # nobody was watching, so nothing is known of that time
         self._checked = time.monotonic()
         for address, info in list(workers.items()):
@@ -240,10 +261,11 @@ class OnDask:
         with self._connected():
             return self._start(request).result(self._timeout)
 
-    def _tell(self, request: Callable[[], Any]) -> None:
-        """Send and forget. If the cluster is lost, the next wait will say so."""
+    def _tell(self, request: Callable[[], Any]) -> list[concurrent.futures.Future]:
+        """Send without waiting. If the cluster is lost, the next wait will say so."""
         with contextlib.suppress(RuntimeError):
-            self._start(request)
+            return [self._start(request)]
+        return []
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[None]:

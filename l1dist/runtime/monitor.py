@@ -32,6 +32,7 @@ class Monitor(SchedulerPlugin):
     def start(self, scheduler: Any) -> None:
         self.jobs: dict[str, dict[str, Any]] = {}
         self._scheduler = scheduler
+        self._drivers: set[str] = set()
         self._clearing: set[asyncio.Task] = set()
         routes = [(r"/l1dist/?", _Page), (r"/l1dist/jobs\.json", _Jobs, {"jobs": self.jobs})]
         scheduler.http_application.add_handlers(".*$", routes)
@@ -55,6 +56,7 @@ class Monitor(SchedulerPlugin):
     def log_event(self, topic: str, msg: Any) -> None:
         if topic != TOPIC:
             return
+        self._drivers.add(msg["client"])
         job = self.jobs.pop(msg["job"], None)
         if job is None or job["run"] != msg["run"]:
             job = {"run": msg["run"], "client": msg["client"], "stage": "start"}
@@ -77,10 +79,13 @@ class Monitor(SchedulerPlugin):
         for job in self.jobs.values():
             if job["client"] == client and not job["ended"]:
                 job |= {"stage": "interrupted", "ended": True}
-                message = {"op": ABANDON, "owner": client}
-                task = asyncio.create_task(scheduler.broadcast(msg=message, on_error="ignore"))
-                self._clearing.add(task)
-                task.add_done_callback(self._clearing.discard)
+        # Whatever the page shows: it keeps few jobs, and one for each name.
+        if client in self._drivers:
+            self._drivers.remove(client)
+            message = {"op": ABANDON, "owner": client}
+            task = asyncio.create_task(scheduler.broadcast(msg=message, on_error="ignore"))
+            self._clearing.add(task)
+            task.add_done_callback(self._clearing.discard)
 
     def describe(self) -> list:
         """No names up front, so that two schedulers in one process do not collide."""

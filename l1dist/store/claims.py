@@ -29,6 +29,8 @@ LONG_DEAD = 600.0
 PREFIX = "claim-"
 
 log = logging.getLogger("l1dist")
+# This process's claims. Any other with its id was left when a store was down, and is dead.
+_held: set[str] = set()
 
 
 def _machine() -> list[str]:
@@ -44,19 +46,26 @@ def _read(path: str) -> dict[str, Any] | None:
         claim = json.loads(files.read(path))
     except (FileNotFoundError, ValueError):
         return None
-    return claim if isinstance(claim, dict) and "beat" in claim else None
+    fields = {"machine", "pid", "born", "stage", "beat"}
+    return claim if isinstance(claim, dict) and fields <= claim.keys() else None
 
 
 def _is_live(path: str, claim: dict[str, Any], *, watch: bool) -> bool:
     if claim["machine"] == _machine():
+        if claim["pid"] == os.getpid():
+            return os.path.basename(path) in _held
         try:
             process = psutil.Process(claim["pid"])
             same = abs(process.create_time() - claim["born"]) < 2
             return same and process.status() != psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return False
+        except psutil.AccessDenied:
+            pass  # another user's process, so only its heartbeat can tell
     age = time.time() - claim["beat"]
-    if not watch or age > LONG_DEAD:
+    if age > LONG_DEAD:
+        return False
+    if not watch:
         return age < LEASE
     log.info("checking whether the run on %s is still alive", claim["machine"][0])
     deadline = time.monotonic() + LEASE
@@ -87,6 +96,16 @@ class Claim:
         self._folder, self._output = folder, output
         self._path = files.join(folder, f"{PREFIX}{uuid.uuid4().hex}.json")
         self._released = threading.Event()
+        _held.add(os.path.basename(self._path))
+        try:
+            self._take()
+        except BaseException:
+            _held.discard(os.path.basename(self._path))
+            raise
+        self._heart = threading.Thread(target=self._beat, name="l1dist-claim", daemon=True)
+        self._heart.start()
+
+    def _take(self) -> None:
         for tries_left in (2, 1, 0):
             self._write()
             if not (rival := self._rival()):
@@ -94,12 +113,10 @@ class Claim:
             files.remove(self._path)
             if not tries_left:
                 raise InputError(
-                    f"another run is writing {output} (process {rival['pid']} on "
+                    f"another run is writing {self._output} (process {rival['pid']} on "
                     f"{rival['machine'][0]}); wait for it to end, or choose another OUTPUT"
                 )
             time.sleep(random.uniform(0, 0.3))  # two runs that started together have both withdrawn
-        self._heart = threading.Thread(target=self._beat, name="l1dist-claim", daemon=True)
-        self._heart.start()
 
     def _write(self) -> None:
         me = psutil.Process()
@@ -128,5 +145,6 @@ class Claim:
 
     def release(self) -> None:
         self._released.set()
+        _held.discard(os.path.basename(self._path))
         self._heart.join(LEASE)
         files.remove(self._path)

@@ -13,7 +13,14 @@ import fsspec
 
 from l1dist.errors import InputError, L1DistError, TemporaryError
 
-_USER_ERRORS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENAMETOOLONG)
+_USER_ERRORS = (
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ENAMETOOLONG,
+)
 _NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
@@ -50,6 +57,12 @@ def storage_options(path: str) -> dict[str, Any]:
 def filesystem(path: str) -> tuple[Any, str]:
     if is_local(path):
         return fsspec.filesystem("file"), path
+    if re.match(r"s3a?://([^/]*[:@]|.*\?.*=)", path):
+        # s3fs would take them for part of a name, and repeat them where `redact` sees no URL.
+        raise InputError(
+            f"{redact(path)} holds credentials or a query; write s3://BUCKET/PATH, and put the "
+            "keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
     try:
         return fsspec.core.url_to_fs(path, **storage_options(path))
     except (ImportError, ValueError) as error:

@@ -54,7 +54,10 @@ def read(path: str, index: int = 0) -> Section:
     """One section. A negative index counts from the last."""
     try:
         if index < 0:
-            index += struct.unpack("<Q", files.read(path, len(MAGIC), _TABLE))[0]
+            count, first = struct.unpack("<QQ", files.read(path, len(MAGIC), _TABLE + 8))
+            if first != _TABLE + 8 * (count + 1):  # a wrong count would lead to a sound section
+                raise _damaged(path)
+            index += count
         entry = files.read(path, _TABLE + 8 * index, _TABLE + 8 * index + 16)
         start, stop = struct.unpack("<QQ", entry)
         data = files.read(path, start, stop) if start < stop < start + 2**34 else b""
@@ -63,9 +66,8 @@ def read(path: str, index: int = 0) -> Section:
     except (struct.error, OverflowError, MemoryError, ValueError):
         raise _damaged(path) from None
     except OSError as error:
-        if (
-            error.errno != errno.EINVAL
-        ):  # an offset that no file can have, or a range past an object's end
+        # EINVAL is an offset that no file can have, or a range past an object's end.
+        if error.errno != errno.EINVAL:
             raise
         raise _damaged(path) from None
     return _decode(path, index, data)

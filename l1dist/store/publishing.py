@@ -30,6 +30,7 @@ def publish(staged: str, work: str, output: str) -> None:
         if os.path.exists(output):
             os.rename(output, files.join(work, REPLACED))
         os.rename(ready, output)
+        files.remove(files.join(work, REPLACED))
     _flush(os.path.dirname(output))
 
 
@@ -41,14 +42,16 @@ def recover(work: str, output: str) -> None:
             os.rename(replaced, output)
         files.remove(replaced)
     elif is_unfinished(work):
-        for name in sorted(files.walk(output), key=_visibility, reverse=True):
-            files.remove(files.join(output, name))
-        _copy(ready, output)
+        if files.exists(files.join(ready, "zarr.json")):  # unless somebody has deleted it
+            for name in sorted(files.walk(output), key=_visibility, reverse=True):
+                files.remove(files.join(output, name))
+            _copy(ready, output)
         files.remove(files.join(work, MARKER))
 
 
 def is_unfinished(work: str) -> bool:
-    return files.exists(files.join(work, MARKER))
+    """Whether OUTPUT may be missing or incomplete until `recover` has run."""
+    return files.exists(files.join(work, REPLACED if files.is_local(work) else MARKER))
 
 
 def _visibility(name: str) -> int:

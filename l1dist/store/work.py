@@ -38,6 +38,21 @@ class Work:
         state = {"status": status, "stage": self.claim.stage, "time": now(), **details}
         files.write(files.join(self.folder, STATE), [json.dumps(state).encode()])
 
+    def enter_stage(self, stage: str) -> None:
+        """Record what a reader should find if this run dies. A run that was taken over stops."""
+        self.claim.confirm()
+        self.claim.stage = stage
+        self.record("interrupted")
+
+    def recover(self) -> None:
+        """Mend a publication that was cut off, before anything reads OUTPUT."""
+        if publishing.is_unfinished(self.folder):
+            claim = claims.Claim(self.folder, self.output)
+            try:
+                publishing.recover(self.folder, self.output)
+            finally:
+                claim.release()
+
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the claim. If the run ends with no work worth keeping, nothing is left behind."""
