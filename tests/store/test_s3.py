@@ -1,0 +1,182 @@
+"""Jobs on an S3 server on loopback, with dummy keys."""
+
+import contextlib
+import csv
+import functools
+import http.server
+import io
+import json
+import os
+import socket
+import threading
+import uuid
+
+import numpy as np
+import pytest
+import s3fs
+import zarr
+
+import l1dist
+from l1dist.errors import InputError
+from l1dist.job.inspection import status
+from l1dist.job.tables import export
+from l1dist.store import files
+from tests.processes import Process, command, free_port, until
+from tests.samples import blobs, few_labels
+
+X, Y = blobs(900)
+SECRET = "dummy-s3cr3t"
+
+
+def listening(port):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+@pytest.fixture(scope="module")
+def s3():
+    port = free_port()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+            patch.delenv(name)
+        for name, value in {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "no_proxy": "127.0.0.1",
+        }.items():
+            patch.setenv(name, value)
+        s3fs.S3FileSystem.clear_instance_cache()
+        with Process("-m", "moto.server", "-H", "127.0.0.1", "-p", port):
+            until(lambda: listening(port), "the S3 server")
+            yield s3fs.S3FileSystem(use_listings_cache=False)
+        s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.fixture
+def bucket(s3):
+    """Holds rows.zarr and given.csv."""
+    url = f"s3://{uuid.uuid4().hex}"
+    s3.mkdir(url)
+    zarr.create_array(f"{url}/rows.zarr", data=X, chunks=(450, 5))
+    lines = [f"{row},{y}\n" for row, y in enumerate(few_labels(Y)) if y >= 0]
+    s3.pipe(f"{url}/given.csv", "".join(["id,label\n", *lines]).encode())
+    return url
+
+
+def label(bucket, **options):
+    paths = [f"{bucket}/{name}" for name in ("rows.zarr", "out.zarr", "given.csv")]
+    return l1dist.label(*paths, workers=0, **options)
+
+
+def labels(url):
+    return zarr.open_group(url, mode="r")["labels"][:]
+
+
+def test_a_result_is_made_checked_used_and_replaced_on_s3(s3, bucket, tmp_path):
+    output = f"{bucket}/out.zarr"
+    assert label(bucket, scores=True, scratch=tmp_path / "scratch")["status"] == "done"
+    assert (labels(output) == Y).all()
+    assert label(bucket, scores=True)["status"] == "up-to-date"
+    assert status(output)[0]["state"] == "finished"
+
+    zarr.create_array(f"{bucket}/new.zarr", data=X[:50] + 0.01)
+    l1dist.predict(output, f"{bucket}/new.zarr", tmp_path / "new.zarr", workers=0)
+    assert (labels(str(tmp_path / "new.zarr")) == Y[:50]).all()
+    export(output, f"{bucket}/labels.csv", "labels")
+    table = csv.DictReader(io.StringIO(s3.cat(f"{bucket}/labels.csv").decode("utf-8-sig")))
+    assert [int(row["label"]) for row in table] == Y.tolist()
+
+    with pytest.raises(InputError, match="--overwrite"):
+        label(bucket)
+    assert label(bucket, overwrite=True)["status"] == "done"
+    assert (labels(output) == Y).all()
+    assert "scores" not in files.names(output)
+    assert files.names(bucket) == ["given.csv", "labels.csv", "new.zarr", "out.zarr", "rows.zarr"]
+
+
+def test_the_same_job_finishes_a_publication_that_was_cut_off(bucket, tmp_path, monkeypatch):
+    output, write = f"{bucket}/out.zarr", files.write
+
+    def cut(path, pieces):
+        if path == f"{output}/labels/zarr.json":
+            raise KeyboardInterrupt
+        write(path, pieces)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "write", cut)
+        with pytest.raises(KeyboardInterrupt):
+            label(bucket, scratch=tmp_path)
+    assert status(output)[0]["state"] == "interrupted"
+    label(bucket, scratch=tmp_path)
+    assert (labels(output) == Y).all()
+    assert files.names(bucket) == ["given.csv", "out.zarr", "rows.zarr"]
+    assert not os.listdir(tmp_path)
+
+
+def test_workers_share_their_work_through_s3_and_no_key_is_shown(s3, bucket):
+    words = ["label", f"{bucket}/rows.zarr", f"{bucket}/out.zarr", "--json", "--workers=2"]
+    options = [f"--labels={bucket}/given.csv", f"--scratch={bucket}/scratch"]
+    with command(*words, *options, "--dashboard=127.0.0.1:0") as run:
+        assert run.summary()["status"] == "done"
+        assert SECRET not in run.stdout + run.stderr
+        assert "Traceback" not in run.stderr
+    assert (labels(f"{bucket}/out.zarr") == Y).all()
+    assert files.names(bucket) == ["given.csv", "out.zarr", "rows.zarr"]
+    assert not any(SECRET.encode() in s3.cat(path) for path in s3.find(bucket))
+
+
+def test_an_unreachable_store_exits_75(s3, tmp_path):
+    env = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "2"}
+    with command("graph", "s3://data/rows.zarr", tmp_path / "out", "--workers=0", env=env) as run:
+        assert run.wait() == 75
+        assert "Traceback" not in run.stderr
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("role", ["input", "output", "scratch"])
+def test_a_missing_bucket_is_bad_input(bucket, tmp_path, role):
+    paths = {"input": f"{bucket}/rows.zarr", "output": tmp_path / "out"}
+    with pytest.raises(InputError, match="does not exist"):
+        l1dist.build_graph(**paths | {role: "s3://no-such-bucket/x"}, workers=0)
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("role", ["input", "output", "scratch", "labels", "previous"])
+@pytest.mark.parametrize(
+    "url",
+    [f"s3://user:{SECRET}@data/x", f"s3://user:a/{SECRET}@data/x", f"s3://data/x?Sig={SECRET}"],
+)
+def test_a_secret_in_an_s3_url_is_refused_and_not_repeated(bucket, tmp_path, role, url):
+    paths = {"input": f"{bucket}/rows.zarr", "labels": f"{bucket}/given.csv"}
+    with pytest.raises(InputError) as caught:
+        l1dist.label(**paths | {"output": tmp_path / "out", role: url}, workers=0)
+    assert SECRET not in str(caught.value)
+    assert "AWS_SECRET_ACCESS_KEY" in str(caught.value)
+
+
+@pytest.fixture
+def web(tmp_path):
+    """The host and port of a web server for `tmp_path`."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_secrets_in_web_urls_reach_neither_logs_nor_settings(web, tmp_path, caplog):
+    caplog.set_level("DEBUG", "l1dist")
+    zarr.create_array(tmp_path / "rows.zarr", data=X)
+    lines = [f"{row},{Y[row]}\n" for row in np.flatnonzero(few_labels(Y) >= 0)]
+    (tmp_path / "given.csv").write_text("".join(["id,label\n", *lines]))
+    rows, output = f"http://user:{SECRET}@{web}/rows.zarr", tmp_path / "out"
+    summary = l1dist.label(rows, output, f"http://{web}/given.csv?Signature={SECRET}", workers=0)
+    with pytest.raises(InputError) as caught:
+        l1dist.label(rows, output, f"http://{web}/gone.csv?Signature={SECRET}", workers=0)
+    assert SECRET not in json.dumps(summary) + caplog.text + str(caught.value)
+    assert not any(SECRET.encode() in p.read_bytes() for p in output.rglob("*") if p.is_file())
