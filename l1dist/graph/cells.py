@@ -52,27 +52,36 @@ def fit_centres(sample: Array, count: int, copies: int, seed: int) -> Array:
     """About `count` k-means centres of distinct sample points, with crowded cells split."""
     random = np.random.default_rng(seed)
     count = min(count, len(sample))
-    centres = _lloyd(sample, sample[random.choice(len(sample), count, replace=False)], 8)
-    for _ in range(8):
+    centres, size = _k_means(sample, count, random), len(sample) / count
+    for _ in range(4):
         cells = route(sample, centres, copies)
         load = np.bincount(cells[cells >= 0], minlength=len(centres))
-        crowded = np.flatnonzero(load > CROWDED * len(sample) / count)
+        crowded = np.flatnonzero(load > CROWDED * size)
         if not len(crowded) or len(centres) >= 2 * count:
             break
-        # The new centre starts a short step toward a member, so the pair halves the cell.
-        toward = sample[[random.choice(np.flatnonzero(cells[:, 0] == cell)) for cell in crowded]]
-        twins = centres[crowded] + 0.05 * (toward - centres[crowded])
-        centres = _lloyd(sample, np.vstack([centres, twins]), 2)
+        parts = [_split(sample[cells[:, 0] == cell], size, random) for cell in crowded]
+        centres = _populated(sample, np.vstack([np.delete(centres, crowded, axis=0), *parts]))
     return _chained(centres)
 
 
-def _lloyd(sample: Array, centres: Array, iterations: int) -> Array:
-    """Centres after some k-means iterations, without those that have very few members."""
+def _split(members: Array, size: float, random: np.random.Generator) -> Array:
+    """Centres for a crowded cell, fitted to its core: its fringe would pull them out of it."""
+    reach = np.square(members - np.median(members, axis=0), dtype=np.float64).sum(axis=1)
+    core = members[reach <= np.quantile(reach, 0.9)]
+    return _k_means(core, min(max(2, round(len(members) / size)), len(core)), random)
+
+
+def _k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
     n = len(sample)
-    for _ in range(iterations):
+    centres = sample[random.choice(n, count, replace=False)]
+    for _ in range(8):
         _, home, sizes = np.unique(route(sample, centres, 1)[:, 0], False, True, True)
         means = sparse.csr_array(((1 / sizes[home]).astype(np.float32), (home, np.arange(n))))
         centres = means @ sample
+    return _populated(sample, centres)
+
+
+def _populated(sample: Array, centres: Array) -> Array:
     sizes = np.bincount(route(sample, centres, 1)[:, 0], minlength=len(centres))
     return centres[sizes >= min(FEWEST_SAMPLED, sizes.max())]
 

@@ -13,6 +13,9 @@ Array = np.ndarray
 # Dense products go through slices of about this many values, which stay in cache. Slices never
 # cross a cell, so their sums do not depend on how cells are dealt to ranks.
 SLICE_VALUES = 1 << 15
+# LX and LP are updated along with X and P. Near convergence the rounding in that is amplified,
+# so they are multiplied out again this often.
+REFRESH_EVERY = 4
 
 
 def slices(graph: ShardGraph, columns: int) -> Iterator[slice]:
@@ -83,6 +86,9 @@ def lobpcg(
     W, AW = np.empty_like(X), np.empty_like(X)
     iterations, residual = 0, np.inf
     while iterations < max_iter:
+        if iterations and iterations % REFRESH_EVERY == 0:
+            for block, image in zip(basis[::2], images[::2], strict=True):
+                graph.product(block, zero, out=image)
         R = AW
         scale_rows(D, X, R)
         R *= -values.astype(X.dtype)

@@ -59,7 +59,7 @@ def cluster(
     Q = state.arrays["Q"]
     model = Model(
         epsilon=lambda step: unit * _epsilon(step),
-        improve=lambda weighted: eigenvectors(weighted, Q, 30),
+        improve=lambda weighted: eigenvectors(weighted, Q, 15),
         decide=lambda: rounding.k_means(nodes, Q, state.arrays["labels"], 1),
         watch_objective=True,
     )
@@ -87,17 +87,19 @@ def label(
     weight = fidelity or FIDELITY
     U = np.where(labelled, weight, 0.0)
 
-    def solve(weighted: ShardGraph, tol: float = 1e-3) -> Convergence:
+    def solve(weighted: ShardGraph, tol: float = 1e-2, iterations: int = 30) -> Convergence:
         B = np.zeros_like(Q)
         B[labelled] = weight * Y
-        return cg(weighted, U, B, Q, tol=tol, max_iter=100, precondition=multigrid(weighted, U))
+        return cg(
+            weighted, U, B, Q, tol=tol, max_iter=iterations, precondition=multigrid(weighted, U)
+        )
 
     def decide() -> Array:
         return Q.argmax(axis=1).astype(np.int32)
 
     if not state.arrays:
         Q = np.zeros((graph.n, c))
-        solve(graph, 1e-8)
+        solve(graph, 1e-8, 300)
         state.arrays, state.history.rounds = {"Q": Q, "labels": decide()}, [0]
         yield Pause(next_step(state))
     Q = state.arrays["Q"]

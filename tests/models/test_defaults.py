@@ -1,0 +1,128 @@
+"""The default methods on scikit-learn's digits, and on made-up data cut into shards."""
+
+import copy
+
+import numpy as np
+import pytest
+from sklearn.cluster import SpectralClustering
+from sklearn.datasets import load_digits
+from sklearn.metrics import normalized_mutual_info_score as nmi
+from sklearn.semi_supervised import LabelSpreading
+
+from l1dist import L1LabelPropagation, L1SpectralClustering
+from l1dist.models import clustering, labelling, multilevel, spread
+from l1dist.models.problem import State
+from tests.samples import blobs, few_labels, knn_weights
+from tests.shards import finish, labels_of, nodes_of, on_shards, sharded
+
+DIGITS, TRUTH = load_digits(return_X_y=True)
+X, Y = blobs(900, spread=3)
+W = knn_weights(X, 8)
+
+
+def clustered(graph, rows, state):
+    return clustering.cluster(
+        nodes_of(W, graph, rows),
+        np.array([900]),
+        np.array([-1]),
+        k=3,
+        method="multilevel",
+        stopping=multilevel.STOPPING,
+        seed=0,
+        previous=None,
+        resumable=False,
+        state=state,
+    )
+
+
+def labelled(graph, rows, state, given=None, W=W, shares=None):
+    given = labels_of(few_labels(Y, 8) if given is None else given, rows)
+    solution, review = yield from labelling.label(
+        nodes_of(W, graph, rows),
+        given,
+        given.where(given.rows % 4 == 0),
+        components=2,
+        knn=False,
+        c=3,
+        method="spread",
+        stopping=spread.STOPPING,
+        fidelity=None,
+        shares=shares,
+        state=state,
+    )
+    state.arrays["review"] = review
+    return solution
+
+
+def with_shares(graph, rows, state):
+    return labelled(graph, rows, state, shares=np.array([0.5, 0.3, 0.2]))
+
+
+def labels_on(shards, model):
+    parts = sharded(W, shards, lambda graph, rows: finish(model(graph, rows, State())), np.float32)
+    return np.concatenate([part.labels for part in parts])
+
+
+@on_shards
+@pytest.mark.parametrize("model", [clustered, labelled])
+def test_shards_find_the_blobs_and_agree_with_one_shard(shards, model, monkeypatch):
+    monkeypatch.setattr(multilevel, "GATHERED_NODES", 700)
+    labels = labels_on(shards, model)
+    assert nmi(Y, labels) > 0.75
+    assert (labels == labels_on(1, model)).mean() >= 0.995
+
+
+@on_shards
+def test_class_shares_are_met(shards):
+    assert np.allclose(
+        np.bincount(labels_on(shards, with_shares)) / 900, [0.5, 0.3, 0.2], atol=0.01
+    )
+
+
+@pytest.mark.parametrize("model", [clustered, labelled, with_shares])
+def test_a_solve_goes_on_from_any_pause_to_the_same_end(model):
+    def program(graph, rows):
+        state = State()
+        saved = [copy.deepcopy(state) for _ in model(graph, rows, state)]
+        expected = finish(model(graph, rows, State())).Q
+        assert sum(bool(s.arrays) for s in saved) >= 5
+        for resumed in (s for s in saved if s.arrays):
+            assert np.array_equal(finish(model(graph, rows, resumed)).Q, expected)
+            assert resumed.history == state.history
+
+    sharded(W, 1, program, np.float32)
+
+
+@on_shards
+def test_wrong_labels_lead_the_suspects_and_an_unreached_component_leads_next(shards):
+    points, y = blobs(900, spread=2.2)
+    apart = knn_weights(np.vstack([points, points[:30] + 500]), 8)
+    given = np.append(few_labels(y, 40), [-1] * 30)
+    wrong = np.flatnonzero(given >= 0)[::10]
+    given[wrong] = (given[wrong] + 1) % 3
+
+    def program(graph, rows):
+        state = State()
+        finish(labelled(graph, rows, state, given, apart))
+        return state.arrays["review"]
+
+    review = sharded(apart, shards, program, np.float32)[0]
+    assert len(set(review.suspects["rows"][:12]) & set(wrong)) >= 11
+    first, *others = review.next_rows["rows"]
+    assert first >= 900 > max(others)
+    assert (given[others] == -1).all()
+    assert set(y[others[:15]]) == {0, 1, 2}
+
+
+def test_digits_cluster_better_than_with_scikit_learn():
+    peer = SpectralClustering(10, affinity="nearest_neighbors", random_state=0).fit_predict(DIGITS)
+    assert nmi(TRUTH, L1SpectralClustering(10).fit_predict(DIGITS)) > nmi(TRUTH, peer) + 0.02
+
+
+def test_digits_label_better_than_with_scikit_learn_and_errors_have_low_confidence():
+    given = few_labels(TRUTH, 3)
+    peer = LabelSpreading("knn", n_neighbors=10, alpha=0.99, max_iter=1000).fit(DIGITS, given)
+    model = L1LabelPropagation().fit(DIGITS, given)
+    wrong, confidence = model.transduction_ != TRUTH, model.label_distributions_.max(axis=1)
+    assert wrong.mean() < (peer.transduction_ != TRUTH).mean()
+    assert wrong[confidence > np.median(confidence)].mean() < wrong.mean() / 3
