@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from l1dist.errors import SettingsError
 from l1dist.job import tables
@@ -42,7 +43,7 @@ def _gather(result: Result) -> ReportData:
         name=files.redact(result.path).rsplit("/", 1)[-1],
         job=job,
         summary=result.summary,
-        settings=result.record["settings"],
+        settings={n: value for n, value in result.record["settings"].items() if value is not None},
         names=result.classes or [str(index) for index in range(len(result.summary["sizes"]))],
         confidence_histogram=histogram,
         points=_flatten(sample["sample_points"]) if sample else None,
@@ -60,4 +61,5 @@ def _flatten(points: np.ndarray) -> np.ndarray:
     from sklearn.manifold import TSNE
 
     perplexity = min(30, len(points) // 4)
-    return TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)
+    with threadpool_limits(1):  # its threads spin, which on a busy machine takes far longer
+        return TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)
