@@ -50,7 +50,7 @@ _Share = Field(ge=0, le=1)
 class Settings(BaseModel):
     """A whole job. Build it with `make_settings`, which words the errors."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     job: Literal["cluster", "label", "graph", "predict"]
     result: Annotated[str | None, _path("A finished result.", ("predict",))] = None

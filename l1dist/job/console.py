@@ -105,8 +105,8 @@ def describe(summary: dict[str, Any]) -> str:
     checks = [
         f"{name} {summary[key]:.1%}" for key, name in names.items() if summary[key] is not None
     ]
-    if summary.get("suspects"):
-        checks.append(f"{summary['suspects']:,} suspect labels")
+    if suspects := summary.get("suspects"):
+        checks.append(f"{suspects:,} suspect label{'s' * (suspects > 1)}")
     if summary["converged"] is False:
         checks.append("not converged")
     if summary["warnings"]:

@@ -1,6 +1,7 @@
 """The given labels, from a table, a 1-D array or an AnnData categorical."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -90,10 +91,10 @@ def _checked(
     codes = np.array([place.get(name, -1) for name in names], np.int32)[codes]
     spellings = defaultdict(list)
     for name in classes:
-        spellings[name.strip().casefold()].append(name)
+        spellings[unicodedata.normalize("NFKC", name).strip().casefold()].append(name)
     alike = [
-        f"the classes {' and '.join(map(repr, group))} differ only in case or spaces and were "
-        f"kept apart; correct {path} if they are one class"
+        f"the classes {' and '.join(map(repr, group))} differ only in case, spaces or Unicode "
+        f"form and were kept apart; correct {path} if they are one class"
         for group in spellings.values()
         if len(group) > 1
     ]

@@ -158,6 +158,12 @@ def test_classes_that_differ_in_case_stay_apart_with_a_warning(jobs):
     assert "'Cat' and 'cat'" in jobs.warnings
 
 
+def test_classes_that_only_look_the_same_stay_apart_with_a_warning(jobs):
+    jobs.label(X, CLEAN.replace(b"ant", "é".encode()).replace(b"bee", "e\u0301".encode()))
+    assert len(jobs.classes) == 3
+    assert "Unicode form" in jobs.warnings
+
+
 def test_names_that_could_run_are_exact_in_data_and_inert_elsewhere(jobs, command):
     names = np.array(["=1+1", "<script>", "@cmd", ""], TEXT)
     jobs.label(X[:60], names[GIVEN[:60]])
