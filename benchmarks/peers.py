@@ -20,12 +20,16 @@ def reference_graph(X: np.ndarray) -> sparse.csr_array:
     σ is the distance to the tenth neighbour.
     """
     distances, neighbors = NearestNeighbors(n_neighbors=NEIGHBORS).fit(X).kneighbors()
+    return weights_of(neighbors, distances)
+
+
+def weights_of(neighbors: np.ndarray, distances: np.ndarray) -> sparse.csr_array:
     sigma = np.maximum(distances[:, -1].astype(np.float64), 1e-12)
     weights = np.exp(-(distances**2) / (sigma[:, None] * sigma[neighbors]))
     starts = np.arange(0, neighbors.size + 1, NEIGHBORS, dtype=np.int32)
     W = sparse.csr_array(
         (np.maximum(weights, WEIGHT_FLOOR).ravel(), neighbors.ravel().astype(np.int32), starts),
-        shape=(len(X), len(X)),
+        shape=(len(neighbors),) * 2,
     )
     return (W + W.T) / 2
 

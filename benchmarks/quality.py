@@ -10,7 +10,6 @@ The tables go to stdout as Markdown.
 import fcntl
 import json
 import multiprocessing
-import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -108,17 +107,6 @@ def prepare(name: str, folders: Folders) -> tuple[datasets.Dataset, sparse.csr_a
     return data, sparse.csr_array(sparse.load_npz(path))
 
 
-@lru_cache(maxsize=1)
-def own_graph(name: str, folders: Folders) -> sparse.csr_array:
-    """The graph that l1dist builds with its defaults."""
-    import l1dist
-
-    with tempfile.TemporaryDirectory(dir=folders.work) as folder:
-        np.save(f"{folder}/rows.npy", prepare(name, folders)[0].X)
-        l1dist.build_graph(f"{folder}/rows.npy", f"{folder}/graph.zarr", workers=0)
-        return l1dist.read_graph(f"{folder}/graph.zarr")
-
-
 def score_clustering(run: Run, folders: Folders) -> dict:
     data, W = prepare(run.dataset, folders)
     if run.method in peers.CLUSTERING:
@@ -136,7 +124,7 @@ def score_clustering(run: Run, folders: Folders) -> dict:
     }
 
 
-def score_labelling(run: Run, folders: Folders, reuse_graph: bool) -> dict:
+def score_labelling(run: Run, folders: Folders) -> dict:
     """Accuracy on the unlabelled rows; in a given graph, on those that a label can reach."""
     data, W = prepare(run.dataset, folders)
     per_class, _, wrong = run.cell.partition("-")
@@ -151,9 +139,8 @@ def score_labelling(run: Run, folders: Folders, reuse_graph: bool) -> dict:
             options = {"class_shares": dict(enumerate(shares.tolist()))}
         else:
             options = VARIANTS[run.method]
-        if data.X is None or reuse_graph:
-            graph = W if data.X is None else own_graph(run.dataset, folders)
-            model = L1LabelPropagation(affinity="precomputed", **options).fit(graph, given)
+        if data.X is None:
+            model = L1LabelPropagation(affinity="precomputed", **options).fit(W, given)
         else:
             model = L1LabelPropagation(**options).fit(data.X, given)
         labels = model.transduction_
@@ -164,12 +151,12 @@ def score_labelling(run: Run, folders: Folders, reuse_graph: bool) -> dict:
     return {"accuracy": float(np.mean(labels[scored] == data.y[scored]))}
 
 
-def score(run: Run, folders: Folders, reuse_graph: bool = False) -> dict:
+def score(run: Run, folders: Folders) -> dict:
     started = time.perf_counter()
     if run.task == "cluster":
         result = score_clustering(run, folders)
     else:
-        result = score_labelling(run, folders, reuse_graph)
+        result = score_labelling(run, folders)
     return result | {"seconds": round(time.perf_counter() - started, 2)}
 
 
@@ -295,8 +282,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--only", "methods", multiple=True, type=choice(METHODS), help="Methods to run.")
 @click.option("--fresh", is_flag=True, help="Run again what already has a score.")
 @click.option("--tables", is_flag=True, help="Run nothing; print the scores so far.")
-@click.option("--reuse-graph", is_flag=True, help="Label on one l1dist graph a set, built once.")
-@click.option("--time-limit", default=90.0, show_default=True, help="Seconds for a peer's run.")
+@click.option("--time-limit", default=240.0, show_default=True, help="Seconds for a peer's run.")
 @click.option("--fashion-folder", type=FOLDER, default=datasets.FASHION_FOLDER)
 @click.option("--work-folder", type=FOLDER, default=datasets.WORK_FOLDER)
 def main(
@@ -307,7 +293,6 @@ def main(
     methods: tuple[str, ...],
     fresh: bool,
     tables: bool,
-    reuse_graph: bool,
     time_limit: float,
     fashion_folder: Path,
     work_folder: Path,
@@ -323,7 +308,7 @@ def main(
             result = None if fresh else scores.results.get(run.key)
             if result is None:
                 if run.method.startswith("l1dist"):
-                    result = score(run, folders, reuse_graph)
+                    result = score(run, folders)
                 else:
                     result = overrun.get((run.dataset, run.method)) or process.score(run, folders)
                 scores.save(run, result)

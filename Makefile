@@ -1,0 +1,36 @@
+# Each target sets up what it needs in $(VENV). Choose an interpreter with `make test PYTHON=...`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint soak check-deploy benchmark-tools
+
+demo: $(VENV)/.has-core
+	$(BIN)/l1dist demo
+
+test: $(VENV)/.has-test
+	$(BIN)/l1dist warmup
+	$(BIN)/python -m pytest
+
+soak: $(VENV)/.has-test
+	$(BIN)/python -m pytest -m soak
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+check-deploy:
+	bash deploy/validate.sh
+
+benchmark-tools: $(VENV)/.has-benchmarks
+	$(BIN)/l1dist warmup
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "l1dist needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.$(if $(filter-out core,$*),[$*])'
+	touch $@
