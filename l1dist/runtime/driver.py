@@ -119,7 +119,8 @@ class OnDask:
         if not arguments:
             return []
         token = uuid.uuid4().hex[:8]
-        keys = [f"{name}-{index}-{token}" for index in range(len(arguments))]
+        # Dask groups tuple keys by their first part, and gives a whole group one span.
+        keys = [(f"{name}-{token}", index) for index in range(len(arguments))]
         calls = [_Call(function, values) for values in arguments]
         with span("l1dist", self._stage, name), self._connected():
             futures = self._client.map(_attempt, calls, key=keys, pure=False)
@@ -170,7 +171,7 @@ class OnDask:
         with span("l1dist", self._stage, name), self._connected():
             futures = [
                 self._client.submit(
-                    _attempt, call, key=f"{name}-{rank}-{token}", workers=[place], pure=False
+                    _attempt, call, key=(f"{name}-{token}", rank), workers=[place], pure=False
                 )
                 for rank, (call, place) in enumerate(zip(calls, places, strict=True))
             ]

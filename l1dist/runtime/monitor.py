@@ -40,7 +40,7 @@ class Monitor(SchedulerPlugin):
             from prometheus_client import REGISTRY
 
             REGISTRY.register(self)  # type: ignore[arg-type]
-        if any("bokeh" in str(app) for app in scheduler.http_application.applications):
+        if any("Bokeh" in type(app).__name__ for app in scheduler.http_application.applications):
             from distributed.dashboard.scheduler import template_variables
 
             pages: Any = template_variables(scheduler)["pages"]
