@@ -7,6 +7,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 from tests.doors import table
 from tests.samples import blobs, few_labels, read, save
@@ -193,9 +194,12 @@ def cells(request, tmp_path):
         },
         index=IDS.tolist(),
     )
-    options = {"zarr_write_format": request.param, "allow_write_nullable_strings": True}
-    with anndata.settings.override(**options):
-        anndata.AnnData(obs=obs, obsm={"X_pca": X}).write_zarr(tmp_path / "cells.zarr")
+    # Not write_zarr, which in recent releases cannot write format 2.
+    root = zarr.create_group(tmp_path / "cells.zarr", zarr_format=request.param)
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        for name, element in {"obs": obs, "var": pd.DataFrame(), "obsm": {"X_pca": X}}.items():
+            anndata.io.write_elem(root, name, element)
+    root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
     return tmp_path / "cells.zarr"
 
 
