@@ -20,7 +20,7 @@ SMALLEST_CELL = 8_000
 EXACT_ROWS = 10_000
 EXACT_WORK = 1e11
 # A row also joins the next nearest cells whose squared distance is within this factor of its own.
-SPILL = 1.3
+SPILL = 1.25
 COPIES = 3
 # A cell whose members, copies included, exceed this many times the intended size is split.
 CROWDED = 2.2

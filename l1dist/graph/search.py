@@ -15,7 +15,7 @@ Array = np.ndarray
 # Each cell checks pynndescent against exact search on a few rows, and searches again with longer
 # lists while it finds less than this share: data of high intrinsic dimension needs them.
 WANTED_RECALL = 0.95
-CHECKED_ROWS = 32
+CHECKED_ROWS = 96
 LIST_FACTORS = (1, 2, 4)
 # Below this many points brute force is faster.
 SMALLEST_APPROXIMATE = 2_000
@@ -72,12 +72,12 @@ def _nn_descent(points: Array, k: int, seed: int) -> tuple[Array, Array]:
 
         warnings.filterwarnings("ignore", "Failed to correctly find n_neighbors")
         # One thread, because the answer depends on the thread count. One array type, because
-        # each other one compiles for a minute. More candidates with an earlier stop than the
-        # defaults find more neighbours in the same time.
+        # each other one compiles for a minute. Fewer trees, more candidates and an earlier stop
+        # than the defaults find as many neighbours in less time.
         return pynndescent.NNDescent(
             np.require(points, np.float32, ["C", "W"]),
             n_neighbors=k,
-            n_trees=8,
+            n_trees=4,
             max_candidates=min(60, k + 9),
             delta=0.05,
             n_jobs=1,

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 # Groups this small seldom straddle two clusters, and still shrink a level about fivefold.
 GROUP_SIZE = 8
 # Label propagation has all but settled after this many passes.
-SWEEPS = 3
+SWEEPS = 2
+# Nodes are visited at random within runs of this many, whose edges stay in cache.
+WINDOW = 2048
 # A node joins a group only over this share of its own volume. Below it the node is a cluster
 # in its own right, or its real neighbours lie outside the block.
 WEAKEST_TIE = 0.01
@@ -34,7 +36,9 @@ def aggregate(
     depends on the block and the seed alone. Groups are numbered from 0 in order of their first
     node. A level may barely shrink (a star, or many components), so callers must check.
     """
-    order = np.random.default_rng(seed).permutation(stop - start).astype(np.int32)
+    random = np.random.default_rng(seed)
+    windows = np.split(np.arange(stop - start, dtype=np.int32), range(WINDOW, stop - start, WINDOW))
+    order = np.concatenate([random.permutation(window) for window in windows])
     group = np.arange(stop - start, dtype=np.int32)
     _propagate(
         *kernel_arrays(indptr[start : stop + 1], indices, weights),

@@ -1,6 +1,6 @@
 """The default clustering: search a contracted graph, then run IRLS on the full one."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 import numpy as np
 from scipy import sparse
@@ -89,13 +89,23 @@ def _search(nodes: Nodes, k: int, seed: int, *, l1: bool) -> Generator[Pause, No
     top = levels[-1].graph if levels else graph
     W, volume = top.gather(), comm.concatenate(volume)
     yield Pause("coarse-search")
-    starts = np.array_split(np.arange(coarse.STARTS), comm.size)[comm.rank].tolist()
-    mine = [coarse.search(W, volume, k, seed=seed * coarse.STARTS + i, l1=l1) for i in starts]
-    labels = comm.concatenate(np.array([p.labels for p in mine], np.int32).reshape(-1, len(volume)))
-    scores = comm.concatenate(np.array([p.score for p in mine]))
-    found = [coarse.Partition(*pair) for pair in zip(labels, scores, strict=True)]
-    best = comm.from_root(lambda: coarse.combine(W, volume, k, found, seed=seed).labels)
-    return lift(levels, best[top.start : top.start + top.n])
+
+    def shared_out(count: int, work: Callable[[int], coarse.Partition]) -> list[coarse.Partition]:
+        mine = [work(i) for i in np.array_split(np.arange(count), comm.size)[comm.rank].tolist()]
+        labels = np.array([found.labels for found in mine], np.int32).reshape(-1, len(volume))
+        scores = comm.concatenate(np.array([found.score for found in mine]))
+        return list(map(coarse.Partition, comm.concatenate(labels), scores))
+
+    def start(i: int) -> coarse.Partition:
+        return coarse.search(W, volume, k, seed=seed * coarse.STARTS + i, l1=l1)
+
+    def match(i: int) -> coarse.Partition:
+        return coarse.combine(W, volume, k, found[2 * i : 2 * i + 2], seed=seed + len(found) + i)
+
+    found = shared_out(coarse.STARTS, start)
+    while len(found) > 1:  # a knock-out, so that combining is shared out too
+        found = shared_out((len(found) + 1) // 2, match)
+    return lift(levels, found[0].labels[top.start : top.start + top.n])
 
 
 def _votes(nodes: Nodes, k: int, labels: Array) -> Array:

@@ -185,6 +185,8 @@ class _Job:
             assert source.scan is not None
             graph = graphing.build_knn(run, source.scan, settings)
         graphing.check_distinct(settings.input, graph.rows, graph.nodes, settings.clusters)
+        if source.graph is None:
+            self.work.keep()
         run.warn(graph.meta["warnings"])
         summary |= summaries.of_graph(graph, reused=reused)
         answer = None
