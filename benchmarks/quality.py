@@ -10,6 +10,8 @@ The tables go to stdout as Markdown.
 import fcntl
 import json
 import multiprocessing
+import shutil
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -19,6 +21,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import zarr
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
@@ -35,7 +38,7 @@ SETS = {
 }
 CELLS = {"cluster": ("all",), "label": ("1", "5", "50", "50-wrong"), "graph": ("20",)}
 WRONG_SHARE = 0.3
-# Estimator options. "l1dist-shares" is also told the true class shares, as PoissonMBO is.
+# Options. "l1dist-shares" is also told the true class shares, as PoissonMBO is.
 VARIANTS = {"l1dist": {}, "l1dist-no-l1": {"max_iter": 0}, "l1dist-paper": {"method": "paper"}}
 METHODS = {
     "cluster": (*VARIANTS, *peers.CLUSTERING),
@@ -107,6 +110,28 @@ def prepare(name: str, folders: Folders) -> tuple[datasets.Dataset, sparse.csr_a
     return data, sparse.csr_array(sparse.load_npz(path))
 
 
+@lru_cache
+def own_graph(name: str, folders: Folders) -> Path:
+    """l1dist's graph store of a set, built once in each run of this benchmark."""
+    import l1dist
+
+    data, W = prepare(name, folders)
+    source = folders.work / f"{name}-input.{'npz' if data.X is None else 'npy'}"
+    sparse.save_npz(source, W) if data.X is None else np.save(source, data.X)
+    shutil.rmtree(path := folders.work / f"{name}-own.zarr", ignore_errors=True)
+    l1dist.build_graph(source, path, workers=0)
+    return path
+
+
+def own_labels(name: str, folders: Folders, given: np.ndarray, options: dict) -> np.ndarray:
+    import l1dist
+
+    with tempfile.TemporaryDirectory(dir=folders.work) as folder:
+        np.save(labels := f"{folder}/given.npy", given)
+        l1dist.label(own_graph(name, folders), f"{folder}/out.zarr", labels, workers=0, **options)
+        return zarr.open_array(f"{folder}/out.zarr/labels", mode="r")[:]
+
+
 def score_clustering(run: Run, folders: Folders) -> dict:
     data, W = prepare(run.dataset, folders)
     if run.method in peers.CLUSTERING:
@@ -133,17 +158,8 @@ def score_labelling(run: Run, folders: Folders) -> dict:
     if run.method in peers.LABELLING:
         labels = peers.LABELLING[run.method](data.X, W, given, shares)
     else:
-        from l1dist import L1LabelPropagation
-
-        if run.method == "l1dist-shares":
-            options = {"class_shares": dict(enumerate(shares.tolist()))}
-        else:
-            options = VARIANTS[run.method]
-        if data.X is None:
-            model = L1LabelPropagation(affinity="precomputed", **options).fit(W, given)
-        else:
-            model = L1LabelPropagation(**options).fit(data.X, given)
-        labels = model.transduction_
+        options = VARIANTS.get(run.method, {"class_shares": dict(enumerate(shares.tolist()))})
+        labels = own_labels(run.dataset, folders, given, options)
     scored = given < 0
     if data.X is None:
         component = connected_components(W)[1]

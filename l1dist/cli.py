@@ -1,5 +1,7 @@
 """Flags in, exit codes out. Heavy modules load inside the commands, so that `--help` is quick."""
 
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -178,6 +180,9 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    # Loading the libraries, and unloading them at exit, otherwise spends seconds in the collector.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:

@@ -39,6 +39,8 @@ EMBEDDED_CONFIG = {
     # Dask's default makes malloc return every array to the system, and fault it in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
+# A quarter of the time that imports and numba's start take goes to collecting no garbage.
+WORKER_PRELOAD = "import gc\ngc.set_threshold(50_000)\n"
 
 log = logging.getLogger("l1dist")
 
@@ -167,6 +169,7 @@ def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterat
                     host="127.0.0.1",
                     dashboard_address=dashboard,
                     silence_logs=logging.CRITICAL,
+                    preload=[WORKER_PRELOAD],
                 )
             except (RuntimeError, OSError) as error:
                 raise TemporaryError(

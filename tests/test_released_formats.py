@@ -1,0 +1,79 @@
+"""Stores written by released versions must keep opening. Never regenerate the fixtures.
+
+`format-1-graph.zarr` and `format-1-result.zarr` were made from ROWS, stored at SOURCE, with the ids
+`row-0`, `row-1`, … The result is a label job with `--scores` and the labels GIVEN.
+"""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+
+import l1dist
+from l1dist.job.reporting import write_report
+from l1dist.job.tables import export
+from l1dist.store import files
+from l1dist.store.results import Result
+from tests.samples import read, save
+
+GRAPH = Path(__file__).parent / "fixtures" / "format-1-graph.zarr"
+RESULT = GRAPH.with_name("format-1-result.zarr")
+SOURCE = "memory://format-1/rows.zarr"
+# Two 6 × 5 grids far apart, then a copy of row 0.
+ROWS = np.array([(i % 6 + 50 * (i // 30), i // 6 % 5) for i in [*range(60), 0]], np.float32)
+SIDE = (ROWS[:, 0] > 25).astype(int)
+GIVEN = {0: "cat", 8: "cat", 21: "cat", 29: "cat", 14: "猫", 30: "猫", 44: "猫", 59: "猫"}
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    lines = "".join(f"row-{row},{name}\n" for row, name in GIVEN.items())
+    (tmp_path / "labels.csv").write_text(f"id,label\n{lines}", "utf-8")
+    ids = np.array([f"row-{row}" for row in range(61)], np.dtypes.StringDType())
+    yield save(SOURCE, ROWS), save(tmp_path / "ids.zarr", ids), tmp_path / "labels.csv"
+    files.remove(SOURCE)
+
+
+@pytest.mark.parametrize("store", [GRAPH, RESULT], ids=["graph", "result"])
+def test_the_graph_is_whole(store):
+    Result.open(str(store)).verify()
+    W = l1dist.read_graph(store)
+    assert (W.shape, W.nnz, (W != W.T).nnz) == ((61, 61), 718, 0)
+    assert W.sum() == pytest.approx(227.9445, rel=1e-5)
+    assert W[[60]].indices.tolist() == [0]
+
+
+def test_the_graph_serves_new_jobs(tmp_path):
+    l1dist.cluster(GRAPH, tmp_path / "out.zarr", 2, workers=0)
+    assert read(tmp_path / "out.zarr").tolist() == SIDE.tolist()
+    assert read(tmp_path / "out.zarr", "ids")[60] == "row-60"
+
+
+def test_the_result_opens_exports_and_reports(tmp_path):
+    result = xarray.open_zarr(RESULT)
+    assert result["classes"].values.tolist() == ["cat", "猫"]
+    assert result["labels"].values.tolist() == SIDE.tolist()
+    assert result["scores"].values.argmax(axis=1).tolist() == SIDE.tolist()
+    tables = {}
+    for name in ("labels", "suspects", "next"):
+        export(str(RESULT), str(tmp_path / "table.csv"), name)
+        tables[name] = list(
+            csv.DictReader((tmp_path / "table.csv").read_text("utf-8").splitlines())
+        )
+    assert [row["label"] for row in tables["labels"]] == [["cat", "猫"][side] for side in SIDE]
+    assert [(row["id"], row["given"]) for row in tables["suspects"]] == [("row-14", "猫")]
+    assert tables["next"]
+    write_report(str(RESULT), str(tmp_path / "report.html"))
+    assert "row-14" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_result_predicts_and_can_be_followed(tmp_path, inputs):
+    source, ids, labels = inputs
+    l1dist.predict(RESULT, save(tmp_path / "new.zarr", ROWS + 0.3), tmp_path / "p.zarr", workers=0)
+    assert read(tmp_path / "p.zarr").tolist() == SIDE.tolist()
+    summary = l1dist.label(
+        source, tmp_path / "next.zarr", labels, ids=ids, previous=RESULT, workers=0
+    )
+    assert summary["changed"] == 0
