@@ -14,8 +14,9 @@ from l1dist.shard.partition import split_cells
 from l1dist.store.features import Features, GivenGraph
 from l1dist.store.graphs import StoredGraph
 
-# A worker with its libraries and compiled kernels loaded, and what dask-ml adds to that.
-IDLE = 400_000_000
+# A worker with its libraries and compiled kernels loaded, and what two more libraries add to that.
+IDLE = 300_000_000
+PYNNDESCENT = 200_000_000
 DASK_ML = 100_000_000
 # Symmetrising leaves about this many entries for each listed neighbour.
 ENTRIES_PER_NEIGHBOUR = 1.55
@@ -96,8 +97,12 @@ def project(
 ) -> dict[str, int]:
     """Each worker's peak bytes. `source` is None if there is no graph to build."""
     shards = solve.memory(workers) if solve else {}
+    idle = IDLE
+    if isinstance(source, Features):
+        rows, columns = source.shape
+        idle += 0 if cells.is_small(rows, settings.pca or columns) else PYNNDESCENT
     return {
-        w.name: IDLE
+        w.name: idle
         + max(shards.get(w.name, 0), graph_memory(source, settings, w.threads) if source else 0)
         for w in workers
     }
