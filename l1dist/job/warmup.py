@@ -27,7 +27,7 @@ def warm_up() -> None:
                 L1LabelPropagation(method=method, max_iter=2).fit(X, y)
     finally:
         logging.disable(logging.NOTSET)
-    log.info("compiling pynndescent, which takes about two minutes the first time")
+    log.info("compiling pynndescent, which takes a few minutes the first time")
     # It has other kernels for large inputs, and for those of many dimensions.
     for dimensions in (16, 256, 1024):
         points = random.random((20_000, 4)) @ random.random((4, dimensions))
