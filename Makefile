@@ -10,10 +10,10 @@ demo: $(VENV)/.has-core
 
 test: $(VENV)/.has-test
 	$(BIN)/l1dist warmup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 soak: $(VENV)/.has-test
-	$(BIN)/python -m pytest -m soak
+	$(BIN)/python -m pytest -m soak -n 2
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
