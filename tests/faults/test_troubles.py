@@ -11,7 +11,8 @@ import pytest
 from l1dist.pipeline import writing
 from tests.processes import Cluster, Gates, until, work_folder
 
-IMPATIENT = {"DASK_L1DIST__TIMEOUT": "8s"}
+# A healthy worker is silent too while it imports l1dist, which takes seconds on a busy machine.
+IMPATIENT = {"DASK_L1DIST__TIMEOUT": "25s"}
 soak = pytest.mark.soak
 
 
