@@ -138,20 +138,25 @@ def _connect(cluster: Any) -> Iterator[Client]:
             "tcp://host:8786, and check Dask's TLS settings"
         ) from None
     # The driver words a lost scheduler in one line; Dask would add tracebacks of its reconnecting.
-    dask_log, without_traceback = logging.getLogger("distributed.client"), _WithoutTraceback()
-    dask_log.addFilter(without_traceback)
-    try:
-        log.info("Dask dashboard: %s (this job: /l1dist)", client.dashboard_link)
-        yield client
-    finally:
-        with contextlib.suppress(Exception):
-            client.close(timeout=5)
-        dask_log.removeFilter(without_traceback)
+    with _no_tracebacks("distributed.client"):
+        try:
+            log.info("Dask dashboard: %s (this job: /l1dist)", client.dashboard_link)
+            yield client
+        finally:
+            with contextlib.suppress(Exception):
+                client.close(timeout=5)
 
 
-class _WithoutTraceback(logging.Filter):
-    def filter(self, record: logging.LogRecord) -> bool:
+@contextlib.contextmanager
+def _no_tracebacks(logger: str) -> Iterator[None]:
+    def plain(record: logging.LogRecord) -> bool:
         return not record.exc_info
+
+    logging.getLogger(logger).addFilter(plain)
+    try:
+        yield
+    finally:
+        logging.getLogger(logger).removeFilter(plain)
 
 
 @contextlib.contextmanager
@@ -192,9 +197,11 @@ def _stop(cluster: LocalCluster) -> None:
     """Workers hold nothing worth saving, and may be frozen or deep in a kernel: end them now."""
     for nanny in cluster.workers.values():
         nanny.close_gracefully()  # or it would start a new worker
-    _kill(cluster, None)
-    with contextlib.suppress(Exception):
-        cluster.close(timeout=10)
+    # The scheduler may still have a message on its way to a worker.
+    with _no_tracebacks("distributed.batched"):
+        _kill(cluster, None)
+        with contextlib.suppress(Exception):
+            cluster.close(timeout=10)
 
 
 def _restore_environment(before: dict[str, str]) -> None:
