@@ -132,6 +132,11 @@ def route_block(
     )
 
 
+def candidates(blocks: list[list[int]], cell: int, *, exact: bool) -> dict[int, list[int]]:
+    """The cells whose members `cell` searches, each with the blocks that were routed to it."""
+    return dict(enumerate(blocks)) if exact else {cell: blocks[cell]}
+
+
 def search_cell(
     build: Build, cell: int, count: int, sources: dict[int, list[int]]
 ) -> list[Section]:

@@ -71,7 +71,7 @@ def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
     how = "exactly" if exact else "with pynndescent"
     log.info("searching %d cells %s (%.2f copies a row)", count, how, copies)
     with run.stage("search"):
-        sources = [dict(enumerate(blocks)) if exact else {cell: blocks[cell]} for cell in each]
+        sources = [cell_tasks.candidates(blocks, cell, exact=exact) for cell in each]
         searched = tasks("search", cell_tasks.search_cell, [(c, count, sources[c]) for c in each])
     nodes = [report.meta["nodes"] for report in searched]
     check_distinct(features.path, rows, sum(nodes), settings.clusters)

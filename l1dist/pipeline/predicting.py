@@ -14,7 +14,7 @@ from l1dist.graph import cells, search
 from l1dist.graph.rows import first_copies
 from l1dist.graph.space import Space
 from l1dist.models.voting import vote
-from l1dist.pipeline.cell_tasks import route_rows
+from l1dist.pipeline.cell_tasks import candidates, route_rows
 from l1dist.pipeline.run import Run, received, senders, shuffled
 from l1dist.pipeline.scanning import Scan, read_again
 from l1dist.store.features import Features
@@ -63,7 +63,7 @@ def predict(
             (
                 predictor,
                 cell,
-                dict(enumerate(members)) if graph.meta["exact"] else {cell: members[cell]},
+                candidates(members, cell, exact=graph.meta["exact"]),
                 asked,
                 sources,
                 len(runs),
@@ -114,11 +114,10 @@ def _vote(
         return shuffled(answers)
     folder, meta = predictor.folder, predictor.graph.meta
     parts = [part for c, found in members.items() for part in received(folder, "members", found, c)]
-    distinct = np.unique(first_copies(joined(parts, "X")))
-    X, labels, confidence = (
-        joined(parts, name)[distinct] for name in ("X", "labels", "confidence")
-    )
+    X, labels, confidence = (joined(parts, name) for name in ("X", "labels", "confidence"))
     del parts
+    distinct = np.unique(first_copies(X))
+    X, labels, confidence = X[distinct], labels[distinct], confidence[distinct]
     for block in sources:
         (new,) = received(folder, asked, [block], cell)
         index, distance = search.exact_search(new["X"], X, min(meta["neighbors"], len(X)))
