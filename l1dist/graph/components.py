@@ -1,16 +1,30 @@
 """Connected components from each cell's pieces, and the bridges out of the smaller ones."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from numba import njit
 
 Array = np.ndarray
 
 
 def connect(n: int, first: Array, second: Array) -> Array:
-    """The component of each of n nodes under the given edges."""
-    edges = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(n, n))
-    return connected_components(edges, directed=False)[1].astype(np.int32)
+    """The component of each of n nodes under the given edges, numbered by their first nodes."""
+    root = np.arange(n, dtype=np.int32)
+    _unite(root, *(np.require(ends, np.int32, ["C", "W"]) for ends in (first, second)))
+    return (np.cumsum(root == np.arange(n), dtype=np.int32) - np.int32(1))[root]
+
+
+@njit(cache=True, nogil=True)
+def _unite(root: Array, first: Array, second: Array) -> None:
+    """Point each node at the first of its component. SciPy would sort the edges twice for this."""
+    for e in range(len(first)):
+        a, b = first[e], second[e]
+        while root[a] != root[b]:  # Rem's algorithm: climb from the higher end, splicing it over
+            if root[a] < root[b]:
+                a, b = b, a
+            above, root[a] = root[a], root[b]
+            a = above
+    for i in range(len(root)):
+        root[i] = root[root[i]]
 
 
 def rank_by_size(component: Array, sizes: Array) -> Array:

@@ -1,28 +1,21 @@
-"""Nearest neighbours among the points of one cell, and merging what several cells found.
+"""Neighbour lists: filling them by exact search, and merging what several searches found.
 
 A neighbour list is a row of `index` with its row of squared `distance`, nearest first, padded with
 index −1 at distance infinity.
 """
 
-import threading
-import warnings
+from collections.abc import Iterable
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from l1dist.linalg.lanes import WIDTH, below, count_below, lane, lesser, load, total
 
 Array = np.ndarray
 
-# Each cell checks pynndescent against exact search on a few rows, and searches again with longer
-# lists while it finds less than this share: data of high intrinsic dimension needs them.
-WANTED_RECALL = 0.95
-CHECKED_ROWS = 96
-LIST_FACTORS = (1, 2, 4)
-# Below this many points brute force is faster.
-SMALLEST_APPROXIMATE = 2_000
-_TILE_VALUES = 1 << 17
-
-# pynndescent runs under numba's workqueue layer, which aborts the process if two threads enter.
-_one_search_at_a_time = threading.Lock()
+# Products are made in tiles that stay in cache.
+_TILE_POINTS, _TILE_VALUES = 512, 1 << 17
 
 
 def empty_lists(rows: int, k: int) -> tuple[Array, Array]:
@@ -35,54 +28,49 @@ def exact_search(
     """The k nearest `points` to each query, leaving out the point `skip[query]`."""
     index, distance = empty_lists(len(queries), k)
     skip = np.full(len(queries), -1) if skip is None else skip
-    # ‖x‖² − 2xy + ‖y‖² cancels badly for tight groups far from the origin, hence float64.
-    width = max(1, min(len(points), 2048))
-    height = max(128, _TILE_VALUES // max(width, points.shape[1]))
-    for left in range(0, len(points), width):
-        Y = points[left : left + width].astype(np.float64)
-        y2 = np.einsum("ij,ij->i", Y, Y)
-        for top in range(0, len(queries), height):
-            rows = slice(top, top + height)
-            X = queries[rows].astype(np.float64)
-            x2 = np.einsum("ij,ij->i", X, X)
-            _select(X @ Y.T, x2, y2, left, skip[rows], index[rows], distance[rows])
+    compare(
+        queries, points, [(np.arange(len(queries)), np.arange(len(points)))], skip, index, distance
+    )
     return index, distance
 
 
-def approximate_search(points: Array, k: int, seed: int) -> tuple[Array, Array]:
-    """The k nearest other points to each point, by pynndescent. Points must be distinct."""
-    n = len(points)
-    if n < max(SMALLEST_APPROXIMATE, 16 * k):
-        return exact_search(points, points, k, np.arange(n))
-    checked = np.arange(0, n, n // CHECKED_ROWS)
-    truth = exact_search(points[checked], points, k, checked)[1]
-    for factor in LIST_FACTORS:
-        found, lengths = _nn_descent(points, max(k, 10) * factor + 1, seed)
-        found[found == np.arange(n)[:, None]] = -1
-        index, distance = empty_lists(n, k)
-        merge_lists(index, distance, np.arange(n), found, np.square(lengths))
-        if recall(distance[checked], truth) >= WANTED_RECALL:
-            break
-    return index, distance
+def compare(
+    queries: Array,
+    points: Array,
+    pairs: Iterable[tuple[Array, Array]],
+    skip: Array,
+    index: Array,
+    distance: Array,
+) -> None:
+    """For each pair of positions, offer the lists of those `queries` all of those `points`.
+
+    A query must not meet a point twice. Matrix products only rule points out, with room for their
+    rounding: ‖x‖² − 2xy + ‖y‖² cancels badly in float32. Listed distances are summed directly.
+    """
+    queries, points = (np.require(X, np.float32, ["C", "W"]) for X in (queries, points))
+    skip, shrink = np.require(skip, np.int64, ["C", "W"]), 1 - (points.shape[1] + 8) * 2.0**-22
+    for asking, offered in pairs:
+        for left in range(0, len(offered), _TILE_POINTS):
+            names = offered[left : left + _TILE_POINTS]
+            origin = points[names[len(names) // 2]]
+            Y, y2 = _centred(points, names, origin, shrink)
+            Y *= -2
+            Y[:, -1] = y2
+            height = max(128, _TILE_VALUES // max(Y.shape))
+            for top in range(0, len(asking), height):
+                rows = asking[top : top + height]
+                X, x2 = _centred(queries, rows, origin, shrink)
+                _select(X @ Y.T, x2, queries, rows, points, names, skip, index, distance)
 
 
-def _nn_descent(points: Array, k: int, seed: int) -> tuple[Array, Array]:
-    with _one_search_at_a_time, warnings.catch_warnings():
-        import pynndescent
-
-        warnings.filterwarnings("ignore", "Failed to correctly find n_neighbors")
-        # One thread, because the answer depends on the thread count. One array type, because
-        # each other one compiles for a minute. Fewer trees, more candidates and an earlier stop
-        # than the defaults find as many neighbours in less time.
-        return pynndescent.NNDescent(
-            np.require(points, np.float32, ["C", "W"]),
-            n_neighbors=k,
-            n_trees=4,
-            max_candidates=min(60, k + 9),
-            delta=0.05,
-            n_jobs=1,
-            random_state=seed,
-        ).neighbor_graph
+def _centred(X: Array, rows: Array, origin: Array, shrink: float) -> tuple[Array, Array]:
+    """X[rows] − origin with a column of ones, and `shrink` times its squared lengths."""
+    out, squares = (
+        np.empty((len(rows), X.shape[1] + 1), np.float32),
+        np.empty(len(rows), np.float32),
+    )
+    _centre(X, rows, origin, np.float32(shrink), out, squares)
+    return out, squares
 
 
 def recall(found: Array, truth: Array) -> float:
@@ -103,29 +91,88 @@ def merge_lists(index: Array, distance: Array, rows: Array, more: Array, lengths
     )
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, inline="always")
 def _insert(index: Array, distance: Array, i: int, neighbour: int, length: float) -> None:
-    slot = index.shape[1] - 1
-    while slot > 0 and distance[i, slot - 1] > length:
-        index[i, slot], distance[i, slot] = index[i, slot - 1], distance[i, slot - 1]
-        slot -= 1
-    index[i, slot], distance[i, slot] = neighbour, length
+    """Ties go to the lower number, so that a list does not depend on the order of the offers."""
+    last = index.shape[1] - 1
+    for slot in range(last, -2, -1):
+        if slot < 0 or (distance[i, slot], index[i, slot]) < (length, neighbour):
+            if slot < last:
+                index[i, slot + 1], distance[i, slot + 1] = neighbour, length
+            break
+        if slot < last:
+            index[i, slot + 1], distance[i, slot + 1] = index[i, slot], distance[i, slot]
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _centre(
+    X: Array, rows: Array, origin: Array, shrink: float, out: Array, squares: Array
+) -> None:
+    for r in range(len(rows)):
+        i, square = np.uint64(rows[r]), np.float32(0)
+        for k in range(len(origin)):
+            out[r, k] = value = X[i, k] - origin[k]
+            square += value * value
+        out[r, len(origin)], squares[r] = 1, shrink * square
 
 
 @njit(cache=True, nogil=True)
 def _select(
-    products: Array, x2: Array, y2: Array, left: int, skip: Array, index: Array, distance: Array
+    partial: Array,
+    x2: Array,
+    queries: Array,
+    rows: Array,
+    points: Array,
+    names: Array,
+    skip: Array,
+    index: Array,
+    distance: Array,
 ) -> None:
+    """`partial[r, j] + x2[r]` is at most the squared distance of `rows[r]` from `names[j]`."""
     last = index.shape[1] - 1
-    for i in range(products.shape[0]):
-        bound = distance[i, last] - x2[i]
-        for j in range(products.shape[1]):
-            partial = y2[j] - 2 * products[i, j]
-            if partial < bound and left + j != skip[i]:
-                length = np.float32(max(partial + x2[i], 0.0))
-                if length < distance[i, last]:
-                    _insert(index, distance, i, left + j, length)
-                    bound = distance[i, last] - x2[i]
+    for r in range(len(rows)):
+        i = rows[r]
+        # A list that is not full would take most of the first points, only to drop them again. So
+        # those under a guess at its last distance come first, and the others in a second pass.
+        guess = _guess(partial, r, last + 2) if index[i, last] < 0 else np.float32(np.inf)
+        for second in range(1 + (guess < np.inf)):
+            bound = distance[i, last] - x2[r] if second else min(distance[i, last] - x2[r], guess)
+            if second and bound <= guess:
+                break
+            for first in range(0, len(names), WIDTH):
+                lanes = load(partial, partial, r, first)
+                hits = below(lanes, bound) & ~(below(lanes, guess) * second)
+                while hits:
+                    j = first + trailing_zeros(hits)
+                    hits &= hits - 1
+                    if j < len(names) and names[j] != skip[i]:
+                        length = _squared_distance(queries, i, points, names[j])
+                        _insert(index, distance, i, names[j], length)
+                        bound = min(bound, distance[i, last] - x2[r])
+
+
+@njit(cache=True, nogil=True)
+def _guess(X: Array, row: int, count: int) -> np.float32:
+    """A value with `count` of the row's values below it, and few more; or infinity."""
+    guess = np.float32(np.inf)
+    if count < WIDTH <= X.shape[1]:
+        least = load(X, X, row, 0)
+        for first in range(WIDTH, X.shape[1] - WIDTH + 1, WIDTH):
+            least = lesser(least, load(X, X, row, first))
+        for k in range(WIDTH):
+            value = lane(least, k)
+            guess = min(guess, value if count_below(least, value) >= count else guess)
+    return guess
+
+
+@njit(cache=True, nogil=True)
+def _squared_distance(X: Array, i: int, Y: Array, j: int) -> float:
+    gap = load(X, X, i, 0) - load(Y, Y, j, 0)
+    squares = gap * gap
+    for k in range(WIDTH, X.shape[1], WIDTH):
+        gap = load(X, X, i, k) - load(Y, Y, j, k)
+        squares = squares + gap * gap
+    return total(squares)
 
 
 @njit(cache=True, nogil=True)
@@ -134,7 +181,7 @@ def _merge(index: Array, distance: Array, rows: Array, more: Array, lengths: Arr
     for r in range(len(rows)):
         i = rows[r]
         for s in range(more.shape[1]):
-            if more[r, s] >= 0 and lengths[r, s] < distance[i, last]:
+            if more[r, s] >= 0 and lengths[r, s] <= distance[i, last]:
                 known = False
                 for slot in range(last + 1):
                     known |= index[i, slot] == more[r, s]

@@ -15,7 +15,10 @@ OUTLYING = 10.0
 
 def radius(distance: Array) -> Array:
     """σ²: the squared distance to each list's farthest neighbour."""
-    return np.where(np.isfinite(distance), distance, 0).max(axis=1)
+    radii = distance[:, -1].copy()
+    short = distance[np.isinf(radii)]
+    radii[np.isinf(radii)] = np.where(np.isfinite(short), short, 0).max(axis=1)
+    return radii
 
 
 def outliers(radii: Array) -> Array:

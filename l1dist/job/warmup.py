@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
-from l1dist.graph.search import approximate_search
+from l1dist.graph.descent import approximate_search
 
 log = logging.getLogger("l1dist")
 
@@ -28,7 +28,4 @@ def warm_up() -> None:
     finally:
         logging.disable(logging.NOTSET)
     log.info("compiling pynndescent, which takes a few minutes the first time")
-    # It has other kernels for large inputs, and for those of many dimensions.
-    for dimensions in (16, 256, 1024):
-        points = random.random((20_000, 4)) @ random.random((4, dimensions))
-        approximate_search(points.astype(np.float32), 10, 0)
+    approximate_search(random.random((20_000, 4), np.float32), 10, 0)

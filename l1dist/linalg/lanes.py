@@ -45,9 +45,22 @@ def _place(context: Any, builder: Any, kind: Any, value: Any, row: Any, column: 
     return address, builder.icmp_signed("<", lanes, left), height
 
 
+def _stacked_place(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """The address and mask for `load`'s arguments."""
+    (owned, halo, row, column), kinds = values, signature.args
+    near, mask, height = _place(context, builder, kinds[0], owned, row, column)
+    far, _, _ = _place(context, builder, kinds[1], halo, builder.sub(row, height), column)
+    return builder.select(builder.icmp_signed("<", row, height), near, far), mask
+
+
 def _call(builder: Any, name: str, returns: Any, arguments: list[Any]) -> Any:
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _less(builder: Any, vector: Any, bound: Any) -> Any:
+    less = builder.fcmp_ordered("<", vector, _splat(builder, bound))
+    return builder.zext(builder.bitcast(less, ir.IntType(WIDTH)), ir.IntType(64))
 
 
 def _is_block(kind: Any) -> bool:
@@ -61,16 +74,27 @@ def load(typing: Any, owned: Any, halo: Any, row: Any, column: Any) -> Any:
         return None
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        near, mask, height = _place(context, builder, owned, values[0], values[2], values[3])
-        beyond = builder.sub(values[2], height)
-        far, _, _ = _place(context, builder, halo, values[1], beyond, values[3])
-        address = builder.select(builder.icmp_signed("<", values[2], height), near, far)
+        address, mask = _stacked_place(context, builder, signature, values)
         vector, bits = context.get_value_type(signature.return_type), owned.dtype.bitwidth
         pointer = builder.bitcast(address, vector.as_pointer())
         arguments = [pointer, _INT(bits // 8), mask, ir.Constant(vector, None)]
         return _call(builder, f"llvm.masked.load.v{WIDTH}f{bits}.p0", vector, arguments)
 
     return Lanes(owned.dtype)(owned, halo, types.intp, types.intp), build
+
+
+@intrinsic
+def prefetch(typing: Any, owned: Any, halo: Any, row: Any, column: Any) -> Any:
+    """Start to fetch what `load` will read, which can straddle two cache lines."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _stacked_place(context, builder, signature, values)[0]
+        for offset in (0, WIDTH - 1):
+            pointer = builder.bitcast(builder.gep(address, [_INT(offset)]), cgutils.voidptr_t)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _INT(0), _INT(3), _INT(1)])
+        return context.get_dummy_value()
+
+    return types.void(owned, halo, types.intp, types.intp), build
 
 
 @intrinsic
@@ -103,6 +127,40 @@ def total(typing: Any, value: Any) -> Any:
         return builder.extract_element(vector, _INT(0))
 
     return value.dtype(value), build
+
+
+@intrinsic
+def below(typing: Any, value: Any, bound: Any) -> Any:
+    """An integer whose bit k is set if lane k is less than `bound`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _less(builder, *values)
+
+    return types.int64(value, value.dtype), build
+
+
+@intrinsic
+def count_below(typing: Any, value: Any, bound: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(_less(builder, *values))
+
+    return types.int64(value, value.dtype), build
+
+
+@intrinsic
+def lesser(typing: Any, left: Any, right: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values), *values)
+
+    return left(left, left), build
+
+
+@intrinsic
+def lane(typing: Any, value: Any, k: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return value.dtype(value, types.intp), build
 
 
 def _define(function: Any, instruction: str) -> None:

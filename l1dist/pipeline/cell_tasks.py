@@ -14,6 +14,7 @@ from scipy import sparse
 
 from l1dist.graph import cells, search, weights
 from l1dist.graph.components import connect
+from l1dist.graph.descent import approximate_search
 from l1dist.graph.rows import first_copies
 from l1dist.graph.space import Space
 from l1dist.pipeline.run import received, shuffled, task_path
@@ -171,7 +172,7 @@ def search_cell(
         truth = np.zeros((0, k), np.float32)
     else:
         asking = members
-        index, distance = search.approximate_search(X, k, build.seed)
+        index, distance = approximate_search(X, k, build.seed)
         probes = build.probes()
         found, places = locate(own_rows, probes["rows"])
         itself = np.full(len(found), -1)
@@ -195,7 +196,9 @@ def row_table(build: Build, cell: int) -> Section:
 
 
 def _nodes_of(table: Section, rows: Array) -> Array:
-    return table["nodes"][np.searchsorted(table["rows"], rows.astype(np.int32))]
+    from pandas import Index  # its hash table is several times as fast as bisection
+
+    return table["nodes"][Index(table["rows"]).get_indexer(rows.astype(np.int32))]
 
 
 def merge_cell(build: Build, cell: int, starts: Array, sources: list[int]) -> list[Section]:
@@ -203,9 +206,9 @@ def merge_cell(build: Build, cell: int, starts: Array, sources: list[int]) -> li
     table, count = row_table(build, cell), len(starts) - 1
     keys, distance = search.empty_lists(len(table["first"]), build.neighbors)
     keys = keys.astype(np.int64)
-    for part in received(build.folder, "search", sources, cell):
-        nodes = _nodes_of(table, part["rows"])
-        search.merge_lists(keys, distance, nodes, part["keys"], part["distance"])
+    parts = received(build.folder, "search", sources, cell)
+    nodes = _nodes_of(table, joined(parts, "rows"))
+    search.merge_lists(keys, distance, nodes, joined(parts, "keys"), joined(parts, "distance"))
     homes = keys >> 32
     node, slot = np.nonzero((homes != cell) & (homes >= 0))
     pointing = [np.unique(node[group]) for group in group_by(homes[node, slot], count)]

@@ -23,7 +23,7 @@ from l1dist.store.packs import Section, joined
 Array = np.ndarray
 
 # Raise this when the graph of the same input changes, so that older graphs are not reused.
-RECIPE = 1
+RECIPE = 2
 LOW_RECALL = 0.9
 # Bridges compare every small component with every node, or with a share of them past this work.
 BRIDGE_WORK = 2e10

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from l1dist.graph import cells, search
+from l1dist.graph import cells, descent, search
+from l1dist.graph.components import connect
 from l1dist.graph.rows import fingerprint, first_copies
 
 RANDOM = np.random.default_rng(0)
@@ -50,11 +53,11 @@ def test_recall_counts_ties_as_found_and_farther_rows_as_missed():
 def test_approximate_search_tries_harder_on_hard_data(monkeypatch):
     X = RANDOM.standard_normal((4000, 40)).astype(np.float32)
     truth = search.exact_search(X, X, 10, np.arange(4000))[1]
-    index, distance = search.approximate_search(X, 10, 0)
+    index, distance = descent.approximate_search(X, 10, 0)
     assert (index != np.arange(4000)[:, None]).all()
-    monkeypatch.setattr(search, "LIST_FACTORS", (1,))
+    monkeypatch.setattr(descent, "EFFORTS", descent.EFFORTS[:1])
     assert (
-        search.recall(search.approximate_search(X, 10, 0)[1], truth)
+        search.recall(descent.approximate_search(X, 10, 0)[1], truth)
         < 0.9
         < search.recall(distance, truth)
     )
@@ -88,3 +91,36 @@ def test_the_locality_order_puts_near_rows_together():
     order = cells.locality_order(X)
     assert sorted(order) == list(range(5000))
     assert np.linalg.norm(np.diff(X[order], axis=0), axis=1).mean() < 0.1
+
+
+def test_exact_search_sees_inside_tight_groups_that_lie_far_apart():
+    X = (RANDOM.normal(0, 1e-3, (1200, 40)) + RANDOM.choice([-50, 50], (1200, 1))).astype("f4")
+    squared = cdist(X, X, "sqeuclidean")
+    np.fill_diagonal(squared, np.inf)
+    distance = search.exact_search(X, X, 20, np.arange(1200))[1]
+    assert np.allclose(distance, np.sort(squared)[:, :20], rtol=1e-5, atol=0)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 18), st.integers(18, 700))
+def test_exact_search_gives_ties_to_the_first_point(seed, k, count):
+    random = np.random.default_rng(seed)
+    queries, points = (random.integers(0, 4, (n, 3)).astype(np.float32) for n in (9, count))
+    expected = np.argsort(cdist(queries, points, "sqeuclidean"), kind="stable")[:, :k]
+    assert (search.exact_search(queries, points, k)[0] == expected).all()
+
+
+def test_descent_starts_from_most_of_the_true_neighbours(monkeypatch):
+    X = RANDOM.random((6000, 6), np.float32)
+    X = X[cells.locality_order(X)]
+    X[77] = 1e15  # as far as an outlier gets
+    monkeypatch.setattr(descent, "EFFORTS", ())
+    index, distance = descent.approximate_search(X, 10, 0)
+    assert search.recall(distance, search.exact_search(X, X, 10, np.arange(6000))[1]) > 0.9
+    assert all(len(set(row) - {i, -1}) == 10 for i, row in enumerate(index) if i != 77)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 40), st.integers(0, 50))
+def test_components_agree_with_scipy(seed, n, edges):
+    ends = np.random.default_rng(seed).integers(0, n, (2, edges))
+    W = sparse.coo_array((np.ones(edges), tuple(ends)), shape=(n, n))
+    assert (connect(n, *ends) == connected_components(W, directed=False)[1]).all()
