@@ -77,9 +77,11 @@ def contract(
 
 
 def renumber(group: NDArray[np.integer]) -> NDArray[np.int32]:
-    """Number the distinct values of `group` from 0, in order of first appearance."""
-    _, first, inverse = np.unique(group, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first)).astype(np.int32)[inverse]
+    """Number the distinct values of `group`, which are small, from 0 as they first appear."""
+    first = np.full(int(group.max(initial=0)) + 1, len(group))
+    first[group[::-1]] = np.arange(len(group))[::-1]  # the last write stays
+    opens = first[group]
+    return (np.cumsum(opens == np.arange(len(group)), dtype=np.int32) - np.int32(1))[opens]
 
 
 def kernel_arrays(
@@ -93,7 +95,7 @@ def kernel_arrays(
     )
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _propagate(
     indptr: NDArray[np.int64],
     indices: NDArray[np.int32],
@@ -109,38 +111,40 @@ def _propagate(
     The pull is the summed weight over the root of the joint volume, so that heavy groups do
     not win by bulk alone.
     """
-    n = len(group)
-    members = np.empty(n, np.int32)
-    mass = np.empty(n, np.float64)
-    tie = np.empty(n, np.float64)
-    for i in range(n):
-        members[i] = 1
-        mass[i] = volume[i]
-        tie[i] = 0.0
+    n = np.uint64(len(group))
+    # The last place stands for every column outside the block, and has no room.
+    members = np.full(len(group) + 1, size, np.int32)
+    mass, tie = np.ones(len(group) + 1), np.zeros(len(group) + 1)
+    longest = 0
+    for i in range(len(group)):
+        members[i], mass[i] = 1, volume[i]
+        longest = max(longest, indptr[i + 1] - indptr[i])
+    met = np.empty(longest, np.uint32)
+    # Choices are written as selects, not branches, which would be mispredicted half the time.
     for _ in range(SWEEPS):
         for i in order:
-            best = group[i]
+            best, own = np.uint32(group[i]), volume[i]
             members[best] -= 1
-            mass[best] -= volume[i]
-            for e in range(indptr[i], indptr[i + 1]):
-                j = indices[e] - start
-                if 0 <= j < n and j != i:
-                    tie[group[j]] += weights[e]
+            mass[best] -= own
+            first, count = np.uint64(indptr[i]), np.uint64(indptr[i + 1] - indptr[i])
+            for e in range(count):
+                j = np.uint64(indices[first + e] - start)
+                g = np.uint32(group[min(j, n - np.uint64(1))])
+                met[e] = g = g if (j < n) & (j != np.uint64(i)) else np.uint32(n)
+                tie[g] += weights[first + e]
             strongest = 0.0
-            for e in range(indptr[i], indptr[i + 1]):
-                j = indices[e] - start
-                if 0 <= j < n:
-                    g = group[j]
-                    joint = mass[g] + volume[i]
-                    if members[g] < size and tie[g] > WEAKEST_TIE * volume[i] and joint > 0.0:
-                        squared_pull = tie[g] * tie[g] / joint
-                        if squared_pull > strongest:
-                            strongest = squared_pull
-                            best = g
-                    tie[g] = 0.0
+            for e in range(count):
+                g = met[e]
+                joint = mass[g] + own
+                squared_pull = tie[g] * tie[g] / joint
+                allowed = (members[g] < size) & (tie[g] > WEAKEST_TIE * own) & (joint > 0.0)
+                squared_pull = squared_pull if allowed else 0.0
+                best = g if squared_pull > strongest else best
+                strongest = max(strongest, squared_pull)
+                tie[g] = 0.0
             group[i] = best
             members[best] += 1
-            mass[best] += volume[i]
+            mass[best] += own
 
 
 @njit(cache=True, nogil=True)
@@ -164,14 +168,13 @@ def _sum_edges(
     for position in range(len(rows)):
         i = rows[position]
         g = group[i]
-        for e in range(indptr[i], indptr[i + 1]):
-            h = group[indices[e]]
-            if h != g:
-                if total[h] < 0.0:
-                    total[h] = 0.0
-                    new_indices[end] = h
-                    end += 1
-                total[h] += weights[e]
+        total[g] = 0.0  # as if met, so that it is not listed
+        for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            h = np.uint32(group[np.uint32(indices[e])])
+            new_indices[np.uint64(end)] = h
+            end += total[h] < 0.0
+            total[h] = max(total[h], 0.0) + weights[e]
+        total[g] = -1.0
         if position + 1 == len(rows) or group[rows[position + 1]] != g:
             for e in range(begin, end):
                 new_weights[e] = total[new_indices[e]]

@@ -3,7 +3,12 @@
 import numpy as np
 from numba import njit
 
+from l1dist.linalg.lanes import WIDTH, lane, load
+
 Array = np.ndarray
+
+# Sums run over this many rows in the block's own type, and from there on in float64.
+_RUN = 256
 
 
 @njit(cache=True, nogil=True)
@@ -11,6 +16,24 @@ def scale_rows(factor: Array, X: Array, out: Array) -> None:
     for i in range(X.shape[0]):
         for k in range(X.shape[1]):
             out[i, k] = factor[i] * X[i, k]
+
+
+@njit(cache=True, nogil=True)
+def add_gram(X: Array, D: Array, Y: Array, out: Array) -> None:
+    """out += Xᵀ diag(D) Y. BLAS takes several times as long on blocks this narrow."""
+    last = X.shape[1] - 1
+    for first in range(0, len(X), _RUN):
+        for a in range(0, X.shape[1], 4):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            for k in range(0, Y.shape[1], WIDTH):
+                p = q = r = s = load(Y, Y, first, Y.shape[1])  # zeros
+                for i in range(first, min(first + _RUN, len(X))):
+                    x, y = X[np.uint64(i)], load(Y, Y, i, k) * D[np.uint64(i)]
+                    p, q, r, s = p + y * x[a], q + y * x[b], r + y * x[c], s + y * x[d]
+                for step, sums in enumerate((p, q, r, s)):
+                    if a + step <= last:
+                        for j in range(min(WIDTH, Y.shape[1] - k)):
+                            out[a + step, k + j] += lane(sums, j)
 
 
 def row_max(X: Array) -> Array:

@@ -23,9 +23,9 @@ class Convergence:
     residual: float  # relative, of the worst column
 
 
-def jacobi(graph: ShardGraph, shift: Array) -> Preconditioner:
+def jacobi(graph: ShardGraph, shift: Array, damping: float = 1.0) -> Preconditioner:
     diagonal = graph.degree + shift
-    inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+    inverse = np.divide(damping, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
     return lambda R, Z: scale_rows(inverse, R, Z)
 
 

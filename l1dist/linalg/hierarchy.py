@@ -20,9 +20,10 @@ Array = np.ndarray
 # If groups shrink a level by less than this (a star's leaves have no neighbour in their cell),
 # consecutive nodes are grouped instead.
 LEAST_SHRINKAGE = 0.8
-# Multigrid factorises a level of at most this many nodes.
-DIRECT_NODES = 1_000
-DAMPING = 0.7
+# Multigrid factorises the first level of at most this many nodes. A level has a node for each
+# cell at least, so the last one of a huge graph is larger, and is only smoothed.
+DIRECT_NODES, MOST_DIRECT_NODES = 1_000, 3_000
+DAMPING = 0.85
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ def coarsen(graph: ShardGraph, volume: Array, limit: int, seed: int) -> list[Lev
         levels.append(level)
         graph, volume = level.graph, level.total(volume)
     return levels
+
+
+def down_to(graph: ShardGraph, levels: list[Level], limit: int) -> list[Level]:
+    """The first of `levels`, as `coarsen` would have given them for a higher limit."""
+    above = [graph, *(level.graph for level in levels)]
+    return [level for level, finer in zip(levels, above, strict=False) if finer.n_global > limit]
 
 
 def lift(levels: list[Level], values: Array) -> Array:
@@ -81,35 +88,35 @@ def _count(group: Array) -> int:
     return int(group.max(initial=-1)) + 1
 
 
-def multigrid(graph: ShardGraph, shift: Array) -> Preconditioner:
+def multigrid(graph: ShardGraph, shift: Array, levels: list[Level] | None = None) -> Preconditioner:
     """One V-cycle for L + diag(shift), which must be positive definite. Communicates.
 
     Groups follow the heavy edges, so it copes with the weights of late IRLS steps, which span many
     orders of magnitude and defeat the diagonal.
     """
-    return _cycle(graph, shift, coarsen(graph, graph.degree.astype(np.float64), DIRECT_NODES, 0))
+    if levels is None:
+        levels = coarsen(graph, graph.degree.astype(np.float64), DIRECT_NODES, 0)
+    return _cycle(graph, shift, down_to(graph, levels, DIRECT_NODES))
 
 
 def _cycle(graph: ShardGraph, shift: Array, levels: list[Level]) -> Preconditioner:
     if not levels:
-        return _direct(graph, shift)
+        return (_direct if graph.n_global <= MOST_DIRECT_NODES else jacobi)(graph, shift)
     level, n = levels[0], graph.n
     below = _cycle(level.graph, level.total(shift).astype(shift.dtype), levels[1:])
     summing = sparse.csr_array(
         (np.ones(n, shift.dtype), (level.group, np.arange(n))), shape=(level.graph.n, n)
     )
-    smooth = jacobi(graph, shift)
+    smooth = jacobi(graph, shift, DAMPING)
 
     def cycle(R: Array, Z: Array) -> None:
         smooth(R, Z)
-        Z *= DAMPING
         left = graph.product(Z, shift)
         coarse = summing @ np.subtract(R, left, out=left)
         correction = np.empty_like(coarse)
         below(coarse, correction)
         Z += correction.take(level.group, axis=0, out=left, mode="clip")
         smooth(np.subtract(R, graph.product(Z, shift, out=left), out=left), left)
-        left *= DAMPING
         Z += left
 
     return cycle

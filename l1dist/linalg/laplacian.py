@@ -8,12 +8,15 @@ from numba import njit
 from scipy import sparse
 
 from l1dist.linalg.blocks import scale_rows
-from l1dist.linalg.lanes import WIDTH, load, store, total
+from l1dist.linalg.lanes import WIDTH, load, prefetch, store, total
 from l1dist.shard.comm import Comm
 from l1dist.shard.halo import Halo
 from l1dist.shard.partition import offsets
 
 Array = np.ndarray
+
+# Kernels ask for the row of the entry this far ahead: waiting for memory is half of a product.
+_AHEAD = np.uint64(64)
 
 
 @dataclass(frozen=True)
@@ -150,25 +153,30 @@ def _product(
 ) -> None:
     # Summing w (xᵢ − xⱼ), not d xᵢ − Σ w xⱼ, keeps its digits when IRLS makes w huge and the
     # differences tiny. Unsigned offsets spare numba's check for negative indices.
+    last = np.uint64(len(indices) - 1)
     for i in range(X.shape[0]):
         for k in range(0, X.shape[1], WIDTH):
             x = load(X, H, i, k)
             y = x * shift[i]
             for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                prefetch(X, H, indices[min(e + _AHEAD, last)], k)
                 y = y + (x - load(X, H, indices[e], k)) * weights[e]
             store(out, i, k, y)
 
 
 @njit(cache=True, nogil=True)
 def _squared_gaps(indptr: Array, indices: Array, Q: Array, H: Array, out: Array) -> None:
+    last = np.uint64(len(indices) - 1)
     for i in range(Q.shape[0]):
         q = load(Q, H, i, 0)
         for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            prefetch(Q, H, indices[min(e + _AHEAD, last)], 0)
             gap = q - load(Q, H, indices[e], 0)
             out[e] = total(gap * gap)
         for k in range(WIDTH, Q.shape[1], WIDTH):
             q = load(Q, H, i, k)
             for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                prefetch(Q, H, indices[min(e + _AHEAD, last)], k)
                 gap = q - load(Q, H, indices[e], k)
                 out[e] += total(gap * gap)
 

@@ -1,10 +1,11 @@
 """Block LOBPCG for the lowest eigenvectors of L x = λ D x, on a sharded block."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from l1dist.linalg.blocks import scale_rows
+from l1dist.linalg.blocks import add_gram, scale_rows
 from l1dist.linalg.cg import Convergence, Preconditioner, column_dots, jacobi
 from l1dist.linalg.laplacian import ShardGraph
 
@@ -29,7 +30,7 @@ def gram(graph: ShardGraph, X: Array, D: Array, Y: Array) -> Array:
     """Xᵀ diag(D) Y over all shards, summed in float64. Communicates."""
     out = np.zeros((X.shape[1], Y.shape[1]))
     for rows in slices(graph, X.shape[1]):
-        out += X[rows].T @ (D[rows, None] * Y[rows])
+        add_gram(X[rows], D[rows], Y[rows], out)
     return graph.comm.allreduce(out)
 
 
@@ -115,13 +116,15 @@ def lobpcg(
 def _rayleigh_ritz(graph: ShardGraph, D: Array, basis: list[Array], images: list[Array]) -> Array:
     """Replace X = basis[0] by the best block in the span, and the last block by the step taken."""
     c, dtype = basis[0].shape[1], basis[0].dtype
-    size = c * len(basis)
-    grams = np.zeros((2, size, size))
-    for rows in slices(graph, size):
-        S = np.hstack([block[rows] for block in basis])
-        grams[0] += S.T @ np.hstack([block[rows] for block in images])
-        grams[1] += S.T @ (D[rows, None] * S)
-    A, B = graph.comm.allreduce(grams)
+    count, ones = len(basis), np.ones_like(D)
+    grams = np.zeros((2, count, count, c, c))
+    for rows in slices(graph, c):
+        for i, j in itertools.combinations_with_replacement(range(count), 2):
+            add_gram(basis[i][rows], ones[rows], images[j][rows], grams[0, i, j])
+            add_gram(basis[i][rows], D[rows], basis[j][rows], grams[1, i, j])
+    for i, j in itertools.combinations(range(count), 2):
+        grams[:, j, i] = grams[:, i, j].swapaxes(1, 2)
+    A, B = graph.comm.allreduce(grams).swapaxes(2, 3).reshape(2, count * c, count * c)
     solved = graph.comm.from_root(lambda: _lowest(A, B, c, dtype))
     C = np.split(solved[1:].astype(dtype), len(basis))
     for blocks in (basis, images):

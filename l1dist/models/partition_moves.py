@@ -107,11 +107,11 @@ def _tally(graph: Graph, labels: Labels, k: int) -> tuple[Floats, Floats]:
 def _add_up(graph: Graph, labels: Labels, cut: Floats, volume: Floats) -> None:
     indptr, indices, weights, mass = graph
     for i in range(len(labels)):
-        a = labels[i]
+        a, leaving = labels[i], 0.0
+        for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            leaving += weights[e] * np.float32(labels[np.uint32(indices[e])] != a)
         volume[a] += mass[i]
-        for e in range(indptr[i], indptr[i + 1]):
-            if labels[indices[e]] != a:
-                cut[a] += weights[e]
+        cut[a] += leaving
 
 
 @njit(cache=True, nogil=True)
@@ -151,6 +151,11 @@ def _move(
             if not waiting[i] or members[a] == 1:
                 continue
             waiting[i] = False
+            outside = False
+            for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                outside |= labels[np.uint32(indices[e])] != a
+            if not outside:
+                continue
             degree = 0.0
             for e in range(indptr[i], indptr[i + 1]):
                 tie[labels[indices[e]]] += weights[e]
