@@ -6,14 +6,14 @@ import numpy as np
 
 from l1dist.linalg.blocks import normalise, row_max
 from l1dist.linalg.cg import cg
-from l1dist.linalg.hierarchy import multigrid
+from l1dist.linalg.hierarchy import Level, multigrid
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.problem import RowLabels
 
 Array = np.ndarray
 
 # τ is twice the labelled share within these bounds, so that a label's mass fades at about the
-# distance to the next label. The lower bound also caps CG's iterations, which grow as 1/√τ.
+# distance to the next label.
 TAU = (0.003, 0.05)
 # A node with less than this share of the mean mass is below the solver's accuracy.
 FAR = 0.01
@@ -37,7 +37,9 @@ def sharpened(graph: ShardGraph) -> ShardGraph:
     return graph.with_weights(W)
 
 
-def spread(graph: ShardGraph, given: RowLabels, c: int, tol: float) -> tuple[Array, Array]:
+def spread(
+    graph: ShardGraph, levels: list[Level], given: RowLabels, c: int, tol: float
+) -> tuple[Array, Array]:
     """Each node's shares P of the classes' mass, and the mask of nodes too far to get any.
 
     Solves (L + τD) S = B, where each class has mass 1 however many labels it has. Far nodes take
@@ -52,8 +54,9 @@ def spread(graph: ShardGraph, given: RowLabels, c: int, tol: float) -> tuple[Arr
     # Scaled so that every column's degree-weighted mean is 1.
     B *= (tau * mean_degree * graph.n_global / counts).astype(D.dtype)
     P = np.zeros_like(B)
-    cg(graph, tau * D, B, P, tol=tol, max_iter=MOST_ITERATIONS)
-    del B
+    precondition = multigrid(graph, tau * D, levels)
+    cg(graph, tau * D, B, P, tol=tol, max_iter=MOST_ITERATIONS, precondition=precondition)
+    del B, precondition
     far = row_max(np.maximum(P, 0, out=P)) < FAR
     far[given.nodes] = False
     P[far] = 0

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from l1dist.linalg.hierarchy import DIRECT_NODES, Level, coarsen
 from l1dist.models import diffusion, paper, review, spread
 from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
 
 Array = np.ndarray
 
 # The held-out solve only has to get each row's argmax right.
-AGREEMENT_TOL = 1e-3
+SPREAD_TOL, AGREEMENT_TOL = 1e-4, 1e-3
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,20 @@ def label(
     kept = labelled[nodes.component] & (nodes.graph.degree > 0)
     inner, seeds = nodes.restrict(kept), given.restrict(kept)
     state.cells = inner.graph.cells
+    # One hierarchy preconditions both spreading solves, and gives the review its regions.
+    graph, most_regions = inner.graph, review.most_regions(inner.graph)
+    levels = coarsen(graph, graph.degree.astype(float), min(most_regions, DIRECT_NODES), 0)
+    region = review.regions(graph, levels, most_regions)
     if not state.arrays:
         yield Pause("agreement")
         training = given.where(~np.isin(given.rows, held.rows)).restrict(kept)
-        history.figures["agreement"] = _agreement(inner, training, held.restrict(kept), c)
+        history.figures["agreement"] = _agreement(inner, levels, training, held.restrict(kept), c)
         yield Pause("spread")
-    if not inner.graph.n_global:
+        if method == "spread" and graph.n_global:
+            arrays = state.arrays
+            arrays["P"], arrays["far"] = diffusion.spread(graph, levels, seeds, c, SPREAD_TOL)
+    del levels
+    if not graph.n_global:
         empty = np.zeros((0, c), np.float32)
         solution = Solution(np.zeros(0, np.int32), empty[:, 0], empty, empty)
     elif method == "paper":
@@ -71,16 +80,18 @@ def label(
         )
     state.arrays.clear()
     yield Pause("review")
-    lists = review.suspects(nodes, given, solution), review.next_rows(nodes, given, solution)
-    return solution, Review(*lists)
+    suspects = review.suspects(nodes, given, solution)
+    return solution, Review(suspects, review.next_rows(nodes, given, solution, kept, region))
 
 
-def _agreement(nodes: Nodes, training: RowLabels, held: RowLabels, c: int) -> float | None:
+def _agreement(
+    nodes: Nodes, levels: list[Level], training: RowLabels, held: RowLabels, c: int
+) -> float | None:
     """The share of held-out labels that spreading the others gets right."""
     comm = nodes.graph.comm
     if not comm.allreduce(len(held.rows)):
         return None
-    P = diffusion.spread(nodes.graph, training, c, AGREEMENT_TOL)[0][held.nodes]
+    P = diffusion.spread(nodes.graph, levels, training, c, AGREEMENT_TOL)[0][held.nodes]
     reached = P.any(axis=1)
     right, total = comm.allreduce([(P.argmax(axis=1) == held.codes)[reached].sum(), reached.sum()])
     return float(right / total) if total else None

@@ -1,11 +1,12 @@
 """What a person should look at: given labels that seem wrong, and rows to label next.
 
-Both functions communicate, and return the same ranked columns on every rank.
+`suspects` and `next_rows` communicate, and return the same ranked columns on every rank.
 """
 
 import numpy as np
 
-from l1dist.linalg.hierarchy import coarsen, lift
+from l1dist.linalg.hierarchy import Level, down_to, lift
+from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.problem import Nodes, RowLabels, Solution
 from l1dist.shard.comm import Comm
 
@@ -34,28 +35,35 @@ def suspects(nodes: Nodes, given: RowLabels, solution: Solution) -> dict[str, Ar
     )
 
 
-def next_rows(nodes: Nodes, given: RowLabels, solution: Solution) -> dict[str, Array]:
+def most_regions(graph: ShardGraph) -> int:
+    cells = int(graph.comm.allreduce(len(graph.cells) - 1))
+    return min(max(REGIONS, REGIONS_PER_CELL * cells), max(graph.n_global // 8, 1))
+
+
+def regions(graph: ShardGraph, levels: list[Level], most: int) -> Array:
+    """Each node's region, numbered within this shard."""
+    levels = down_to(graph, levels, most)
+    return lift(levels, np.arange((levels[-1].graph if levels else graph).n, dtype=np.int32))
+
+
+def next_rows(
+    nodes: Nodes, given: RowLabels, solution: Solution, solved: Array, region: Array
+) -> dict[str, Array]:
     """Rows to label next, with a `score`: about how many doubtful rows each would speak for.
 
-    Each is the best connected unlabelled row of its region. The most doubtful row would be a
-    worse choice: it sits on a boundary, and says little about the rest.
+    Each is the best connected unlabelled row of its `region`, which the nodes of the mask `solved`
+    have. The most doubtful row would be a worse choice: it sits on a boundary, and says little
+    about the rest.
     """
-    comm, known = nodes.graph.comm, solution.labels >= 0
-    labels = np.bincount(given.nodes, minlength=nodes.graph.n)
-    inner = nodes.restrict(known)
-    graph, cells = inner.graph, int(comm.allreduce(len(inner.graph.cells) - 1))
-    limit = min(max(REGIONS, REGIONS_PER_CELL * cells), max(graph.n_global // 8, 1))
-    levels = coarsen(graph, graph.degree.astype(float), limit, 0)
-    region = lift(levels, np.arange((levels[-1].graph if levels else graph).n))
-    free = labels[known] == 0
-    doubt = np.bincount(region, free * inner.rows * (1 - solution.confidence[known]))
-    score = doubt / (1 + np.bincount(region, labels[known]))
-    picked = np.flatnonzero(free)[
-        _best_of_each(region[free], graph.degree[free], inner.first[free])
-    ]
+    labels = np.bincount(given.nodes, minlength=nodes.graph.n)[solved]
+    free, first = labels == 0, nodes.first[solved]
+    doubt = np.bincount(region, free * (nodes.rows * (1 - solution.confidence))[solved])
+    score = doubt / (1 + np.bincount(region, labels))
+    degree = nodes.graph.degree[solved]
+    picked = np.flatnonzero(free)[_best_of_each(region[free], degree[free], first[free])]
 
-    lost = _unreached(nodes, ~known)
-    offered = _ranked(comm, rows=inner.first[picked], score=score[region[picked]])
+    lost = _unreached(nodes, solution.labels < 0)
+    offered = _ranked(nodes.graph.comm, rows=first[picked], score=score[region[picked]])
     lost["score"][:URGENT_COMPONENTS] += offered["score"].max(initial=0)
     both = _ranked(Comm(), **{name: np.append(lost[name], offered[name]) for name in lost})
     return {name: values[:MOST_NEXT_ROWS] for name, values in both.items()}

@@ -12,7 +12,6 @@ from l1dist.linalg.blocks import normalise, row_max, scale_rows
 from l1dist.linalg.cg import Convergence, cg
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import slices
-from l1dist.models import diffusion
 from l1dist.models.irls import Model, irls, next_step, schedule
 from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
 from l1dist.models.shares import fitted_offsets
@@ -20,7 +19,6 @@ from l1dist.models.shares import fitted_offsets
 Array = np.ndarray
 
 STOPPING = Stopping(max_iter=12, tol=2e-3)
-SPREAD_TOL = 1e-4
 # U over the degree. Much less, and ℓ1 erases small true regions along with the noise.
 FIDELITY = 0.1
 EPSILONS = (0.3, 0.1, 0.05, 0.03, 0.02)
@@ -46,10 +44,11 @@ def label(
     stopping: Stopping,
     state: State,
 ) -> Generator[Pause, None, Solution]:
-    """Minimise TV(Q) + Tr (Q − Y)ᵀ U (Q − Y). Every component must have a label."""
+    """Minimise TV(Q) + Tr (Q − Y)ᵀ U (Q − Y). Every component must have a label.
+
+    The state must hold `P` and `far`, as `diffusion.spread` gives them.
+    """
     graph, history, arrays = nodes.graph, state.history, state.arrays
-    if not arrays:
-        arrays["P"], arrays["far"] = diffusion.spread(graph, given, c, SPREAD_TOL)
     U = FIDELITY * graph.degree
     U[given.nodes] = (fidelity or FIDELITY) * graph.degree[given.nodes]
 
