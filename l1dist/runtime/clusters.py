@@ -36,6 +36,10 @@ EMBEDDED_CONFIG = {
     # Dask's sampling profiler takes the GIL a hundred times a second.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
+    # At their usual rates, these checks cost a seventh of a core.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "1s",
+    "distributed.worker.memory.monitor-interval": "250ms",
     # Dask's default makes malloc return every array to the system, and fault it in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
