@@ -1,8 +1,10 @@
 """Flags in, exit codes out. Heavy modules load inside the commands, so that `--help` is quick."""
 
 import atexit
+import contextlib
 import gc
 import json
+import os
 import signal
 import sys
 import traceback
@@ -54,9 +56,17 @@ def _show(data: dict[str, Any], text: str, as_json: bool) -> None:
     click.echo(json.dumps(data) if as_json else printable(text))
 
 
+def _head_start(workers: Any, scheduler: Any) -> contextlib.AbstractContextManager:
+    """Get embedded workers under way, unless the job is to run elsewhere."""
+    from l1dist.runtime.forking import head_start
+
+    elsewhere = scheduler or str(workers) == "0" or "DASK_SCHEDULER_ADDRESS" in os.environ
+    return contextlib.nullcontext() if elsewhere else head_start("l1dist.job.preload")
+
+
 def _execute(settings: Settings, as_json: bool) -> None:
     try:
-        with showing_progress() as listener:
+        with _head_start(settings.workers, settings.scheduler), showing_progress() as listener:
             from l1dist.job.functions import run
 
             summary = run(settings, listener)
@@ -97,7 +107,7 @@ def demo(folder: str, as_json: bool, **dask: Any) -> None:
 
     The data and both results go into FOLDER (default: l1dist-demo).
     """
-    with showing_progress() as listener:
+    with _head_start(dask["workers"], dask["scheduler"]), showing_progress() as listener:
         from l1dist.job.demo import demo
 
         figures, text = demo(folder, _given(dask), listener)

@@ -103,11 +103,13 @@ class Process:
         return found
 
     def workers(self):
-        """The ids of the worker processes that this one's nannies have started."""
+        """The ids of the worker processes that this one's nannies have spawned or forked."""
         found = []
         for process in self.group():
             with contextlib.suppress(psutil.Error):
-                found += [process.pid] * ("spawn_main" in " ".join(process.cmdline()))
+                words = " ".join(process.cmdline())
+                forked = "forkserver" in words and process.ppid() != self.pid
+                found += [process.pid] * (forked or "spawn_main" in words)
         return found
 
     def send(self, number):

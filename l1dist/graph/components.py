@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from scipy import sparse
 
 Array = np.ndarray
 
@@ -25,6 +26,14 @@ def _unite(root: Array, first: Array, second: Array) -> None:
             a = above
     for i in range(len(root)):
         root[i] = root[root[i]]
+
+
+def join_pieces(links: Array, sizes: Array) -> Array:
+    """Each piece's component, by size. A link has one piece in each half of its 64 bits."""
+    # By SciPy, because this runs on the driver, which otherwise never starts numba.
+    ends, shape = (links >> 32, links & 0xFFFFFFFF), (len(sizes), len(sizes))
+    edges = sparse.coo_array((np.ones(len(links), bool), ends), shape=shape)
+    return rank_by_size(sparse.csgraph.connected_components(edges, directed=False)[1], sizes)
 
 
 def rank_by_size(component: Array, sizes: Array) -> Array:

@@ -20,7 +20,7 @@ from l1dist.graph.space import Space
 from l1dist.pipeline.run import received, shuffled, task_path
 from l1dist.pipeline.scanning import read_again
 from l1dist.runtime.reduction import fit_reduction
-from l1dist.shard.partition import group_by, locate
+from l1dist.shard.partition import group_by, locate, offsets
 from l1dist.store import graphs, packs
 from l1dist.store.features import Features
 from l1dist.store.packs import Section, joined, section
@@ -31,7 +31,6 @@ Array = np.ndarray
 PROBES = 200
 # The report draws this many rows, from at most this many coordinates each.
 DRAWN_ROWS, DRAWN_DIMENSIONS = 2_500, 32
-ROW_BITS = 0xFFFFFFFF
 
 
 @dataclass(frozen=True)
@@ -198,94 +197,99 @@ def row_table(build: Build, cell: int) -> Section:
 def _nodes_of(table: Section, rows: Array) -> Array:
     from pandas import Index  # its hash table is several times as fast as bisection
 
-    return table["nodes"][Index(table["rows"]).get_indexer(rows.astype(np.int32))]
+    return table["nodes"][Index(table["rows"]).get_indexer(rows)]
 
 
 def merge_cell(build: Build, cell: int, starts: Array, sources: list[int]) -> list[Section]:
-    """Keep each node's nearest neighbours, and send its list to every cell that it points into."""
+    """Keep each node's nearest neighbours, and send the edges that leave the cell to their targets.
+
+    An edge's weight needs the radii of both ends. After the shuffle's sections come the weighed
+    edges that stay inside, and then the nodes.
+    """
     table, count = row_table(build, cell), len(starts) - 1
     keys, distance = search.empty_lists(len(table["first"]), build.neighbors)
     keys = keys.astype(np.int64)
     parts = received(build.folder, "search", sources, cell)
     nodes = _nodes_of(table, joined(parts, "rows"))
     search.merge_lists(keys, distance, nodes, joined(parts, "keys"), joined(parts, "distance"))
-    homes = keys >> 32
-    node, slot = np.nonzero((homes != cell) & (homes >= 0))
-    pointing = [np.unique(node[group]) for group in group_by(homes[node, slot], count)]
-    pointing[cell] = np.arange(len(keys))
-    lists = [
-        section(
-            nodes=(starts[cell] + group).astype(np.int32),
-            rows=table["first"][group],
-            keys=keys[group],
-            distance=distance[group],
-        )
-        if len(group)
-        else Section()
-        for group in pointing
-    ]
     radii = weights.radius(distance)
-    *lists, report = shuffled(lists, radius=float(np.quantile(radii, 0.99, method="lower")))
     probes, places = locate(table["rows"], build.probes()["rows"])
     found = {"probes": np.flatnonzero(probes), "found": distance[table["nodes"][places]]}
     found["outliers"] = table["first"][weights.outliers(radii)]
-    return [*lists, Section(found, report.meta)]
 
-
-def weigh_cell(build: Build, cell: int, starts: Array, sources: list[int]) -> list[Section]:
-    """Weigh every edge that points into this cell, and tell its source's cell.
-
-    Only here are the lists of both ends at hand. The cell's own section holds the edges as seen
-    from their targets too, which is what makes W symmetric.
-    """
-    parts = received(build.folder, "merge", sources, cell)
-    own = parts[sources.index(cell)]
-    nodes, keys, distance = (joined(parts, name) for name in ("nodes", "keys", "distance"))
-    source, slot = np.nonzero(keys >> 32 == cell)
-    target = _nodes_of(row_table(build, cell), keys[source, slot] & ROW_BITS)
-    radii = weights.radius(distance)[source], weights.radius(own["distance"])[target]
-    weight = weights.edge_weights(distance[source, slot], *radii)
-    tail, head = nodes[source], (starts[cell] + target).astype(np.int32)
-    cuts = np.searchsorted(tail, starts)  # senders come in order, and so do their nodes
-    runs = [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
-    inner = runs[cell]
-    piece = connect(len(own["nodes"]), tail[inner] - starts[cell], target[inner])
-    replies = [
-        section(nodes=tail[run], columns=head[run], weights=weight[run], pieces=piece[target[run]])
-        if run.stop > run.start
+    tails = np.arange(len(keys), dtype=np.int32).repeat(build.neighbors)
+    homes, rows, distance = keys.ravel() >> 32, keys.ravel().astype(np.int32), distance.ravel()
+    stays, leaves = np.flatnonzero(homes == cell), np.flatnonzero((homes != cell) & (homes >= 0))
+    tail, head = tails[stays], _nodes_of(table, rows[stays])
+    weight = weights.edge_weights(distance[stays], radii[tail], radii[head])
+    piece = connect(len(keys), tail, head)
+    leaving = [
+        section(
+            nodes=tails[edges],
+            radii=radii[tails[edges]],
+            pieces=piece[tails[edges]],
+            rows=rows[edges],
+            distance=distance[edges],
+        )
+        if len(edges)
         else Section()
-        for run in runs
+        for edges in (leaves[group] for group in group_by(homes[leaves], count))
     ]
-    replies[cell] = section(
-        nodes=np.append(tail[inner], head),
-        columns=np.append(head[inner], tail),
-        weights=np.append(weight[inner], weight),
-        piece=piece,
-    )
-    return shuffled(replies, pieces=int(piece.max()) + 1)
+    radius = float(np.quantile(radii, 0.99, method="lower"))
+    *leaving, report = shuffled(leaving, radius=radius, pieces=int(piece.max()) + 1)
+    inner, own = section(tail=tail, head=head, weight=weight), section(radii=radii, piece=piece)
+    return [*leaving, inner, own, Section(found, report.meta)]
+
+
+def weigh_cell(
+    build: Build, cell: int, starts: Array, first_piece: Array, sources: list[int]
+) -> list[Section]:
+    """Weigh the edges that come in from other cells, and tell both ends' cells.
+
+    The report's `links` are the pairs of pieces that those edges join.
+    """
+    replies, links = [Section()] * (len(starts) - 1), np.zeros(0, np.int64)
+    if sources:
+        own = packs.read(task_path(build.folder, "merge", cell), -2)
+        parts = received(build.folder, "merge", sources, cell)
+        sizes = [len(part["nodes"]) for part in parts]
+        origin, tail = np.repeat(sources, sizes), joined(parts, "nodes")
+        head = _nodes_of(row_table(build, cell), joined(parts, "rows"))
+        radii = joined(parts, "radii"), own["radii"][head]
+        weight = weights.edge_weights(joined(parts, "distance"), *radii)
+        columns = (starts[cell] + head).astype(np.int32)
+        for source, run in zip(sources, itertools.pairwise(offsets(sizes)), strict=True):
+            edges = slice(*run)
+            replies[source] = section(
+                nodes=tail[edges], columns=columns[edges], weights=weight[edges]
+            )
+        columns = (starts[origin] + tail).astype(np.int32)
+        replies[cell] = section(nodes=head, columns=columns, weights=weight)
+        near, far = (
+            first_piece[cell] + own["piece"][head],
+            first_piece[origin] + joined(parts, "pieces"),
+        )
+        links = np.unique(near << 32 | far)
+    *replies, report = shuffled(replies)
+    return [*replies, Section({"links": links}, report.meta)]
 
 
 def assemble_cell(
-    build: Build, cell: int, starts: Array, first_piece: Array, sources: list[int], folder: str
+    build: Build, cell: int, starts: Array, first_piece: int, sources: list[int], folder: str
 ) -> list[Section]:
-    """Write the cell's rows of W, and report which pieces of other cells its own touch."""
-    parts = received(build.folder, "weigh", sources, cell)
-    start, n = int(starts[cell]), int(starts[cell + 1] - starts[cell])
-    places = (joined(parts, "nodes") - start, joined(parts, "columns"))
-    W = sparse.coo_array((joined(parts, "weights"), places), shape=(n, int(starts[-1]))).tocsr()
-    piece = parts[sources.index(cell)]["piece"] + first_piece[cell]
-    links = [
-        np.unique(piece[part["nodes"] - start] << 32 | part["pieces"] + first_piece[other])
-        for other, part in zip(sources, parts, strict=True)
-        if other != cell
+    """Write the cell's rows of W. Every edge is entered from both ends, so W is symmetric."""
+    inner, own = (packs.read(task_path(build.folder, "merge", cell), place) for place in (-3, -2))
+    start, piece = np.int32(starts[cell]), own["piece"]
+    parts = [
+        section(nodes=inner[one], columns=start + inner[other], weights=inner["weight"])
+        for one, other in itertools.permutations(("tail", "head"))
     ]
+    parts += received(build.folder, "weigh", sources, cell)
+    places, shape = (joined(parts, "nodes"), joined(parts, "columns")), (len(piece), starts[-1])
+    W = sparse.coo_array((joined(parts, "weights"), places), shape=shape).tocsr()
     table = row_table(build, cell)
-    graphs.write_cell(folder, cell, W, table["rows"], table["nodes"], piece)
-    report = {
-        "links": np.concatenate([np.zeros(0, np.int64), *links]),
-        "sizes": np.bincount(piece - first_piece[cell]),
-    }
-    return [Section(report, {"entries": W.nnz})]
+    graphs.write_cell(folder, cell, W, table["rows"], table["nodes"], first_piece + piece)
+    return [Section({"sizes": np.bincount(piece)}, {"entries": W.nnz})]
 
 
 def node_points(build: Build, cell: int, blocks: list[int]) -> Array:

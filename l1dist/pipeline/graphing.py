@@ -3,12 +3,13 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from l1dist.errors import InputError, some
 from l1dist.graph import cells, given, search
-from l1dist.graph.components import connect, nearest_in_larger, rank_by_size
+from l1dist.graph.components import connect, join_pieces, nearest_in_larger, rank_by_size
 from l1dist.pipeline import cell_tasks
 from l1dist.pipeline.cell_tasks import Build
 from l1dist.pipeline.run import Run, key_of, senders
@@ -57,35 +58,38 @@ def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
     exact = cells.is_small(rows, settings.pca or features.shape[1])
     build = Build(run.folder("build", key_of(key, features.block_rows)), k, exact, settings.seed)
 
-    def tasks(name: str, function: Callable, arguments: list[tuple]) -> list[Section]:
-        return run.saved_tasks(build.folder, name, function, [(build, *a) for a in arguments])
+    def tasks(name: str, function: Callable, each: list[tuple], sizes: Any = None) -> list[Section]:
+        return run.saved_tasks(build.folder, name, function, [(build, *a) for a in each], sizes)
 
     with run.stage("cells"):
         options = (settings.metric == "cosine", settings.pca, reduction_rows(features, settings))
-        count = tasks("layout", cell_tasks.lay_out, [(scan.sample, scan.spread, rows, *options)])[
-            0
-        ].meta["cells"]
+        (layout,) = tasks(
+            "layout", cell_tasks.lay_out, [(scan.sample, scan.spread, rows, *options)]
+        )
         routed = tasks("route", cell_tasks.route_block, [(features, *b) for b in scan.blocks])
+        count = layout.meta["cells"]
         blocks, each = senders(routed, count), range(count)
-    copies = sum(sum(report.meta["members"]) for report in routed) / rows
+    members = np.sum([report.meta["members"] for report in routed], axis=0)
     how = "exactly" if exact else "with pynndescent"
-    log.info("searching %d cells %s (%.2f copies a row)", count, how, copies)
+    log.info("searching %d cells %s (%.2f copies a row)", count, how, members.sum() / rows)
     with run.stage("search"):
-        sources = [cell_tasks.candidates(blocks, cell, exact=exact) for cell in each]
-        searched = tasks("search", cell_tasks.search_cell, [(c, count, sources[c]) for c in each])
+        work: list[tuple] = [
+            (c, count, cell_tasks.candidates(blocks, c, exact=exact)) for c in each
+        ]
+        searched = tasks("search", cell_tasks.search_cell, work, members)
     nodes = [report.meta["nodes"] for report in searched]
     check_distinct(features.path, rows, sum(nodes), settings.clusters)
     with run.stage("weights"):
-        starts, fed = offsets(nodes), senders(searched, count)
-        merged = tasks("merge", cell_tasks.merge_cell, [(c, starts, fed[c]) for c in each])
-        fed = senders(merged, count)
-        weighed = tasks("weigh", cell_tasks.weigh_cell, [(c, starts, fed[c]) for c in each])
-        pieces, fed = (
-            offsets([report.meta["pieces"] for report in weighed]),
-            senders(weighed, count),
-        )
-        arguments = [(c, starts, pieces, fed[c], folder) for c in each]
-        assembled = tasks("assemble", cell_tasks.assemble_cell, arguments)
+        starts = offsets(nodes)
+        work = [(c, starts, fed) for c, fed in enumerate(senders(searched, count))]
+        merged = tasks("merge", cell_tasks.merge_cell, work, nodes)
+        pieces = offsets([report.meta["pieces"] for report in merged])
+        work = [(c, starts, pieces, fed) for c, fed in enumerate(senders(merged, count))]
+        weighed = tasks("weigh", cell_tasks.weigh_cell, work, nodes)
+        work = [
+            (c, starts, pieces[c], fed, folder) for c, fed in enumerate(senders(weighed, count))
+        ]
+        assembled = tasks("assemble", cell_tasks.assemble_cell, work, nodes)
         recall = 1.0 if exact else _recall(searched, merged, k)
         meta = {
             "key": key,
@@ -98,9 +102,10 @@ def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
             "recall": recall,
             "warnings": _warnings(recall, np.sort(joined(merged, "outliers"))),
         }
-        components = _components(run, build, StoredGraph(folder, meta), assembled, pieces, blocks)
+        joins = joined(weighed, "links"), joined(assembled, "sizes")
+        components = _components(run, build, StoredGraph(folder, meta), *joins, pieces, blocks)
         graph = StoredGraph.commit(folder, meta, components, build.geometry().arrays)
-        files.remove(build.folder)
+        run.discard(build.folder)
     return graph
 
 
@@ -128,13 +133,13 @@ def _components(
     run: Run,
     build: Build,
     graph: StoredGraph,
-    assembled: list[Section],
+    links: Array,
+    sizes: Array,
     pieces: Array,
     blocks: list[list[int]],
 ) -> dict[str, Array]:
     """Join the cells' pieces into components, and bridge each to a larger one."""
-    links, sizes = joined(assembled, "links"), joined(assembled, "sizes")
-    of_piece = rank_by_size(connect(len(sizes), links >> 32, links & cell_tasks.ROW_BITS), sizes)
+    of_piece = join_pieces(links, sizes)
     size = np.bincount(of_piece, sizes).astype(np.int64)
     bridge = np.full(len(size), -1, np.int32)
     if len(size) > 1:

@@ -101,7 +101,7 @@ def _running(*arrays: Any) -> Iterator[Run]:
             yield run
     finally:
         run.runtime.emit(JobEnded("done"))
-        files.remove(run.scratch)
+        run.clear()
 
 
 def _features(run: Run, X: Any) -> Features:

@@ -81,7 +81,7 @@ class _Job:
                 if not files.holds(self.run.scratch, error.path):
                     raise
                 self.run.warn(["saved work was damaged, so the job started again"])
-                files.remove(self.run.scratch)
+                self.run.clear()
                 self.run.resumed = False
                 summary = self.attempt()
             status = summary["status"]

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import logging
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,6 +37,7 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     resumed: bool = False
     quiet: bool = False  # the caller passes the warnings on, so they are not logged
+    _deleting: list[threading.Thread] = field(default_factory=list)
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -59,21 +61,38 @@ class Run:
                 files.remove(files.join(self.scratch, other))
         return files.join(self.scratch, name)
 
+    def discard(self, folder: str) -> None:
+        """Delete work that is no longer needed. A disk takes its time, so the run goes on."""
+        if files.is_local(folder):
+            self._deleting.append(threading.Thread(target=files.remove, args=[folder], daemon=True))
+            self._deleting[-1].start()
+        else:
+            files.remove(folder)
+
+    def clear(self) -> None:
+        """Delete all saved work."""
+        while self._deleting:
+            self._deleting.pop().join()
+        files.remove(self.scratch)
+
     def saved_tasks(
         self,
         folder: str,
         name: str,
         function: Callable[..., list[Section]],
         arguments: Sequence[tuple],
+        sizes: Sequence[int] | None = None,
     ) -> list[Section]:
         """Run each task whose pack is not there yet, and return every task's report.
 
         A task returns its pack's sections, the last of which is its report to the driver. Packs
-        appear whole or not at all, so each one is its own task's commit.
+        appear whole or not at all, so each one is its own task's commit. Given `sizes`, large
+        tasks go first, so that no worker is left alone with one at the end.
         """
         paths = [task_path(folder, name, index) for index in range(len(arguments))]
         present = set(files.names(files.join(folder, name)))
         todo = [i for i, path in enumerate(paths) if path.rsplit("/", 1)[1] not in present]
+        todo.sort(key=lambda i: 0 if sizes is None else -sizes[i])
         self.resumed |= len(todo) < len(paths)
         calls = [(paths[i], function, arguments[i]) for i in todo]
         fresh = dict(zip(todo, self.runtime.map(name, _save, calls), strict=True))

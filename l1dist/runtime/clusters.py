@@ -3,9 +3,7 @@
 import contextlib
 import importlib.machinery
 import logging
-import multiprocessing.resource_tracker
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -20,6 +18,7 @@ from distributed.system import MEMORY_LIMIT
 
 from l1dist.errors import SettingsError, TemporaryError
 from l1dist.events import Listener
+from l1dist.runtime import forking
 from l1dist.runtime.base import InProcess, Runtime, Worker
 from l1dist.runtime.driver import USABLE_MEMORY, OnDask, timeout
 from l1dist.settings import Settings
@@ -43,8 +42,13 @@ EMBEDDED_CONFIG = {
     # Dask's default makes malloc return every array to the system, and fault it in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
-# A quarter of the time that imports and numba's start take goes to collecting no garbage.
-WORKER_PRELOAD = "import gc\ngc.set_threshold(50_000)\n"
+# A quarter of the time that imports and numba's start take goes to collecting no garbage. And
+# numba, if it thinks that this process may fork, makes a semaphore that a killed worker would leak.
+WORKER_PRELOAD = """
+import gc, multiprocessing
+gc.set_threshold(50_000)
+multiprocessing.set_start_method("spawn", force=True)
+"""
 
 log = logging.getLogger("l1dist")
 
@@ -165,9 +169,10 @@ def _no_tracebacks(logger: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterator[LocalCluster]:
-    with dask.config.set(EMBEDDED_CONFIG), _main_hidden(), contextlib.ExitStack() as stack:
+    config = EMBEDDED_CONFIG | {"distributed.worker.multiprocessing-method": forking.start_method()}
+    with dask.config.set(config), _main_hidden(), contextlib.ExitStack() as stack:
         stack.callback(_restore_environment, dict(os.environ))
-        with _sigint_blocked(), warnings.catch_warnings():
+        with forking.sigint_blocked(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")
             try:
                 cluster = LocalCluster(
@@ -228,17 +233,3 @@ def _main_hidden() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = before
-
-
-@contextlib.contextmanager
-def _sigint_blocked() -> Iterator[None]:
-    """Workers inherit the mask, so Ctrl-C reaches only the driver, which then stops them."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    multiprocessing.resource_tracker.ensure_running()  # starting it later would clear the mask
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -106,8 +106,14 @@ def glob(pattern: str) -> list[str]:
 
 
 def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
-    fs, inner = filesystem(path)
-    return fs.cat_file(inner, start=start, end=stop)
+    if not is_local(path):
+        fs, inner = filesystem(path)
+        return fs.cat_file(inner, start=start, end=stop)
+    with open(
+        path, "rb"
+    ) as file:  # a shuffle makes many small reads, and fsspec triples their cost
+        first = file.seek(start or 0)
+        return file.read(-1 if stop is None else stop - first)
 
 
 def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:

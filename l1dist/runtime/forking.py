@@ -1,0 +1,80 @@
+"""A head start for embedded workers: one process loads their libraries, and they are its forks.
+
+Otherwise every worker loads them for itself, and only after the driver has loaded its own. The
+fork server is one for the whole program, so only the command line uses it, never the library.
+This module must stay quick to import.
+"""
+
+import contextlib
+import multiprocessing
+import multiprocessing.resource_tracker
+import os
+import signal
+import sys
+from collections.abc import Iterator
+
+import psutil
+
+# What a nanny would set for a worker. They count when the libraries load.
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONHASHSEED": "6640",
+}
+
+_servers: list[psutil.Process] = []
+
+
+def start_method() -> str:
+    """How Dask should start an embedded worker."""
+    return "forkserver" if _servers else "spawn"
+
+
+@contextlib.contextmanager
+def head_start(module: str) -> Iterator[None]:
+    """Import `module` in a fork server, in the background. Without one, workers are spawned."""
+    # Forking with these libraries loaded is safe only on Linux. And if Dask is here already, the
+    # command is being called by another program.
+    if sys.platform == "linux" and "distributed" not in sys.modules:
+        with contextlib.suppress(OSError, psutil.Error):  # as when TMPDIR is too long for a socket
+            _start(module)
+    try:
+        yield
+    finally:
+        while _servers:  # it may still be loading, for a job that needed no workers
+            with contextlib.suppress(psutil.Error):
+                _servers.pop().kill()
+
+
+def _start(module: str) -> None:
+    from multiprocessing import forkserver
+
+    before = dict(os.environ)
+    # It must find the modules that this process finds, and none in the current folder.
+    path = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
+    forkserver.set_forkserver_preload([module])
+    with sigint_blocked():
+        others = psutil.Process().children()
+        os.environ.update(WORKER_ENVIRONMENT | before | path)
+        try:
+            forkserver.ensure_running()
+        finally:
+            for name in os.environ.keys() - before.keys():
+                del os.environ[name]
+            os.environ.update(before)
+        _servers.extend(child for child in psutil.Process().children() if child not in others)
+
+
+@contextlib.contextmanager
+def sigint_blocked() -> Iterator[None]:
+    """Workers inherit the mask, so Ctrl-C reaches only the driver, which then stops them."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    multiprocessing.resource_tracker.ensure_running()  # starting it later would clear the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
