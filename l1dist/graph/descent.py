@@ -27,7 +27,7 @@ SMALLEST_APPROXIMATE = 2_000
 PATCH_ROWS = 200
 # A point visits as many patches, within these bounds, as hold this share of the checked rows'
 # true neighbours. Descent finds the rest more cheaply.
-VISITS, GUESSED_RECALL = (4, 10), 0.95
+VISITS, GUESSED_RECALL = (4, 8), 0.95
 
 # pynndescent runs under numba's workqueue layer, which aborts the process if two threads enter.
 _one_search_at_a_time = threading.Lock()

@@ -41,6 +41,7 @@ class Build:
     neighbors: int
     exact: bool
     seed: int
+    block_rows: int
 
     @property
     def copies(self) -> int:
@@ -292,9 +293,8 @@ def assemble_cell(
     return [Section({"sizes": np.bincount(piece)}, {"entries": W.nnz})]
 
 
-def node_points(build: Build, cell: int, blocks: list[int]) -> Array:
-    """The point of each of the cell's nodes."""
-    parts = received(build.folder, "route", blocks, cell)
-    return joined(parts, "X")[
-        np.searchsorted(joined(parts, "rows"), row_table(build, cell)["first"])
-    ]
+def node_points(build: Build, cell: int, nodes: Array) -> Array:
+    """The points of some of the cell's nodes. Only the blocks that hold them are read."""
+    rows = row_table(build, cell)["first"][nodes]
+    parts = received(build.folder, "route", np.unique(rows // build.block_rows).tolist(), cell)
+    return joined(parts, "X")[np.searchsorted(joined(parts, "rows"), rows)]

@@ -9,14 +9,15 @@ import numpy as np
 
 from l1dist.errors import InputError, some
 from l1dist.graph import cells, given, search
-from l1dist.graph.components import connect, join_pieces, nearest_in_larger, rank_by_size
+from l1dist.graph.components import connect, rank_by_size
 from l1dist.pipeline import cell_tasks
+from l1dist.pipeline.bridging import find_components
 from l1dist.pipeline.cell_tasks import Build
 from l1dist.pipeline.run import Run, key_of, senders
 from l1dist.pipeline.scanning import Scan, reduction_rows
 from l1dist.settings import Settings
 from l1dist.shard.partition import offsets
-from l1dist.store import files, graphs, packs
+from l1dist.store import files, graphs
 from l1dist.store.features import GivenGraph
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section, joined
@@ -26,8 +27,6 @@ Array = np.ndarray
 # Raise this when the graph of the same input changes, so that older graphs are not reused.
 RECIPE = 2
 LOW_RECALL = 0.9
-# Bridges compare every small component with every node, or with a share of them past this work.
-BRIDGE_WORK = 2e10
 
 log = logging.getLogger("l1dist")
 
@@ -56,7 +55,8 @@ def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
         return StoredGraph.open(folder)
     rows, k = features.shape[0], settings.neighbors
     exact = cells.is_small(rows, settings.pca or features.shape[1])
-    build = Build(run.folder("build", key_of(key, features.block_rows)), k, exact, settings.seed)
+    scratch = run.folder("build", key_of(key, features.block_rows))
+    build = Build(scratch, k, exact, settings.seed, features.block_rows)
 
     def tasks(name: str, function: Callable, each: list[tuple], sizes: Any = None) -> list[Section]:
         return run.saved_tasks(build.folder, name, function, [(build, *a) for a in each], sizes)
@@ -103,7 +103,7 @@ def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
             "warnings": _warnings(recall, np.sort(joined(merged, "outliers"))),
         }
         joins = joined(weighed, "links"), joined(assembled, "sizes")
-        components = _components(run, build, StoredGraph(folder, meta), *joins, pieces, blocks)
+        components = find_components(run, build, StoredGraph(folder, meta), *joins, pieces)
         graph = StoredGraph.commit(folder, meta, components, build.geometry().arrays)
         run.discard(build.folder)
     return graph
@@ -127,70 +127,6 @@ def _warnings(recall: float, outliers: Array) -> list[str]:
             f"{some(outliers.tolist())}); they follow their nearest rows, so check them"
         )
     return notes
-
-
-def _components(
-    run: Run,
-    build: Build,
-    graph: StoredGraph,
-    links: Array,
-    sizes: Array,
-    pieces: Array,
-    blocks: list[list[int]],
-) -> dict[str, Array]:
-    """Join the cells' pieces into components, and bridge each to a larger one."""
-    of_piece = join_pieces(links, sizes)
-    size = np.bincount(of_piece, sizes).astype(np.int64)
-    bridge = np.full(len(size), -1, np.int32)
-    if len(size) > 1:
-        where = [
-            (build, graph, cell, blocks[cell], of_piece[pieces[cell] : pieces[cell + 1]])
-            for cell in range(graph.cells)
-        ]
-        sums = np.zeros((len(size), len(build.geometry()["centre"])))
-        for found, total in run.runtime.map(
-            "centre", _sum_points, [w for w in where if w[4].any()]
-        ):
-            sums[found] += total
-        path = files.join(build.folder, "centres.pack")
-        packs.write(path, [packs.section(centres=(sums / size[:, None])[1:])])
-        stride = int(1 + sums.size * graph.nodes / BRIDGE_WORK)
-        offers = run.runtime.map("bridge", _offer_bridges, [(*w, path, stride) for w in where])
-        node, distance = (np.array(column) for column in zip(*offers, strict=True))
-        bridge[1:] = node[distance.argmin(axis=0), np.arange(len(size) - 1)]
-    return {"of_piece": of_piece, "size": size, "bridge": bridge}
-
-
-def _cell_components(graph: StoredGraph, cell: int, of_piece: Array) -> Array:
-    piece = graph.members(cell)["piece"]
-    return of_piece[piece - piece.min()]
-
-
-def _sum_points(
-    build: Build, graph: StoredGraph, cell: int, blocks: list[int], of_piece: Array
-) -> tuple[Array, Array]:
-    component = _cell_components(graph, cell, of_piece)
-    found, place = np.unique(component[component > 0], return_inverse=True)
-    points = cell_tasks.node_points(build, cell, blocks)[component > 0]
-    sums = np.zeros((len(found), points.shape[1]))
-    np.add.at(sums, place, points)
-    return found, sums
-
-
-def _offer_bridges(
-    build: Build,
-    graph: StoredGraph,
-    cell: int,
-    blocks: list[int],
-    of_piece: Array,
-    path: str,
-    stride: int,
-) -> tuple[Array, Array]:
-    component = _cell_components(graph, cell, of_piece)
-    nodes = np.append(np.arange(0, len(component), stride), component.argmin())
-    points = cell_tasks.node_points(build, cell, blocks)[nodes]
-    nearest, distance = nearest_in_larger(packs.read(path)["centres"], points, component[nodes])
-    return graph.starts[cell] + nodes[nearest], distance
 
 
 def import_graph(source: GivenGraph, folder: str) -> StoredGraph:

@@ -1,6 +1,11 @@
+import sys
+
 import psutil
+import pytest
 
 from tests.processes import Gates, Process
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
 
 SCRIPT = """
 import os
@@ -32,4 +37,33 @@ def test_a_script_without_a_main_guard_runs_once_and_listens_only_on_loopback(jo
     # The scheduler and its dashboard, two nannies, and two workers with their HTTP ports.
     assert len(hosts) >= 8
     assert set(hosts) == {"127.0.0.1"}
+    job.check(tmp_path / "out.zarr")
+
+
+@on_linux
+def test_a_commands_workers_are_forks_and_outlive_the_process_that_forked_them(job, tmp_path):
+    (tmp_path / "sklearn.py").write_text("open('imported', 'w')")
+    gates, output = Gates(tmp_path), tmp_path / "out.zarr"
+    gates.hold("search", output, after="**/route/*.pack")
+    words = ("cluster", job.input, output, "--clusters=4", "--workers=2", "--dashboard=127.0.0.1:0")
+    with Process("-P", "-m", "l1dist", *words, env=gates.env, cwd=tmp_path) as run:
+        gates.reached(run)
+        workers = [psutil.Process(pid) for pid in run.workers()]
+        (server,) = {worker.parent() for worker in workers}
+        assert len(workers) == 2
+        assert server.ppid() == run.pid
+        assert server.num_threads() <= 2  # Arrow's allocator has one, which is safe to fork
+        server.kill()
+        gates.release()
+        assert run.wait() == 0
+        assert "Traceback" not in run.stderr
+    assert not (tmp_path / "imported").exists()
+    job.check(output)
+
+
+@on_linux
+def test_a_command_runs_where_no_fork_server_can_listen(job, tmp_path):
+    (deep := tmp_path / ("long" * 30)).mkdir()
+    with job.start(tmp_path / "out.zarr", env={"TMPDIR": str(deep)}) as run:
+        assert run.summary()["status"] == "done"
     job.check(tmp_path / "out.zarr")
