@@ -9,6 +9,8 @@ Array = np.ndarray
 
 # Sums run over this many rows in the block's own type, and from there on in float64.
 _RUN = 256
+# Up to this many columns, a kernel sums products faster than BLAS.
+_NARROW = 32
 
 
 @njit(cache=True, nogil=True)
@@ -18,9 +20,16 @@ def scale_rows(factor: Array, X: Array, out: Array) -> None:
             out[i, k] = factor[i] * X[i, k]
 
 
-@njit(cache=True, nogil=True)
 def add_gram(X: Array, D: Array, Y: Array, out: Array) -> None:
-    """out += Xᵀ diag(D) Y. BLAS takes several times as long on blocks this narrow."""
+    """out += Xᵀ diag(D) Y, where `out` is float64."""
+    if Y.shape[1] <= _NARROW:
+        _add_narrow_gram(X, D, Y, out)
+    else:
+        out += X.T @ (D[:, None] * Y)
+
+
+@njit(cache=True, nogil=True)
+def _add_narrow_gram(X: Array, D: Array, Y: Array, out: Array) -> None:
     last = X.shape[1] - 1
     for first in range(0, len(X), _RUN):
         for a in range(0, X.shape[1], 4):

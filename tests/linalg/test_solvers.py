@@ -1,12 +1,16 @@
+import sys
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.linalg import eigh, subspace_angles
 from scipy.sparse.linalg import spsolve
 
+from l1dist.linalg.aggregation import aggregate
 from l1dist.linalg.cg import cg
 from l1dist.linalg.hierarchy import coarsen, lift, multigrid
-from l1dist.linalg.lobpcg import lobpcg, noise
+from l1dist.linalg.lobpcg import gram, lobpcg, noise
 from tests.samples import blobs, knn_weights
 from tests.shards import laplacian, on_shards, sharded, variation
 
@@ -30,6 +34,17 @@ def test_product_and_reweighting_match_their_formulas(shards, dtype, columns):
     assert np.allclose(np.vstack(products), laplacian(W) @ X + shift[:, None] * X, tol, tol)
     assert sum(values) == pytest.approx(variation(W, X, 0.1), rel=tol)
     assert np.allclose(np.concatenate(weights), edges.data / (2 * lengths), tol, 0)
+
+
+@pytest.mark.parametrize("columns", [1, 5, 16, 19, 35])
+def test_gram_matrices_match_their_formula(columns):
+    X, Y = RANDOM.standard_normal((2, 240, columns)).astype(np.float32)
+
+    def program(graph, rows):
+        return gram(graph, X[rows], graph.degree, Y[rows])
+
+    expected = X.T @ (W.sum(axis=1)[:, None] * Y)
+    assert np.allclose(sharded(W, 2, program, np.float32)[0], expected, atol=1e-3)
 
 
 @on_shards
@@ -141,3 +156,39 @@ def test_contraction_keeps_the_objective_and_is_the_same_on_any_shards(shards):
 def test_a_star_still_contracts():
     star = sparse.csr_array((np.ones(599), (np.zeros(599, int), np.arange(1, 600))), (600, 600))
     assert levels_of(star + star.T, 2)[1].shape[0] <= 40
+
+
+def test_multigrid_only_smooths_a_last_level_too_large_to_factorise(monkeypatch):
+    monkeypatch.setattr("l1dist.linalg.hierarchy.MOST_DIRECT_NODES", 0)
+    monkeypatch.setattr("l1dist.linalg.hierarchy.DIRECT_NODES", 40)
+    monkeypatch.delattr("l1dist.linalg.hierarchy.splu")
+    shift, B = np.full(240, 0.01), RANDOM.standard_normal((240, 2))
+
+    def program(graph, rows):
+        X, U = np.zeros_like(B[rows]), shift[rows]
+        cg(graph, U, B[rows].copy(), X, tol=1e-9, max_iter=200, precondition=multigrid(graph, U))
+        return X
+
+    X = np.vstack(sharded(W, 2, program))
+    assert np.allclose(laplacian(W) @ X + 0.01 * X, B, atol=1e-6)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs files with holes")
+def test_kernels_reach_entries_past_two_to_the_31(tmp_path):
+    """The rows start where those of a shard with billions of entries would; the rest is a hole."""
+    skipped, X = 2**31 + 5, RANDOM.random((240, 3), np.float32)
+
+    def far(name, values):
+        array = np.memmap(tmp_path / name, values.dtype, "w+", shape=skipped + len(values))
+        (tmp_path / name).unlink()
+        array[skipped:] = values
+        return np.asarray(array)
+
+    (near,) = sharded(W, 1, lambda graph, _: graph, np.float32)
+    indices, weights = far("indices", near.indices), far("weights", near.weights)
+    graph = replace(near, indptr=near.indptr + skipped, indices=indices, weights=weights)
+    assert np.array_equal(graph.product(X, graph.degree), near.product(X, near.degree))
+    keep, volume = X[:, 0] < 0.5, near.degree.astype(float)
+    assert (graph.restrict(keep).gather() != near.restrict(keep).gather()).nnz == 0
+    groups = [aggregate(g.indptr, g.indices, g.weights, volume, 0, 240, 0) for g in (graph, near)]
+    assert np.array_equal(*groups)

@@ -73,6 +73,19 @@ def test_copies_in_other_blocks_join_their_first_and_components_are_counted(tmp_
     assert W[4000:].indices.tolist() == source.tolist()
 
 
+@pytest.mark.parametrize("work", [2e10, 1e4])
+def test_crumbs_join_the_nearest_cluster_even_if_only_a_sample_is_asked(
+    tmp_path, monkeypatch, work
+):
+    monkeypatch.setattr("l1dist.pipeline.bridging.BRIDGE_WORK", work)
+    monkeypatch.setattr(features, "BLOCK_ROWS", 200)
+    random, places = np.random.default_rng(0), np.float32([0, 100, 200, 180, 20, 80])
+    group = np.repeat(np.arange(6), [1200, 1100, 1000, 12, 12, 12])
+    X = random.normal(places[group, None], 1, (len(group), 2))
+    l1dist.cluster(save(tmp_path / "x.zarr", X, chunks=(100, 2)), tmp_path / "o.zarr", 3, workers=0)
+    assert np.array_equal(read(tmp_path / "o.zarr"), np.array([0, 1, 2, 2, 0, 1])[group])
+
+
 @pytest.mark.parametrize("job", ["cluster", "label"])
 def test_any_number_of_shards_gives_the_same_ids(tmp_path, job):
     X, y = blobs(3000, 4, spread=3)
