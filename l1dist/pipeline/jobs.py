@@ -184,6 +184,7 @@ class _Job:
         if graph is None:
             assert source.scan is not None
             graph = graphing.build_knn(run, source.scan, settings)
+            run.flush(graph.folder)
         graphing.check_distinct(settings.input, graph.rows, graph.nodes, settings.clusters)
         if source.graph is None:
             self.work.keep()

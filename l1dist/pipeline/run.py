@@ -37,7 +37,7 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     resumed: bool = False
     quiet: bool = False  # the caller passes the warnings on, so they are not logged
-    _deleting: list[threading.Thread] = field(default_factory=list)
+    _chores: list[threading.Thread] = field(default_factory=list)
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -62,17 +62,31 @@ class Run:
         return files.join(self.scratch, name)
 
     def discard(self, folder: str) -> None:
-        """Delete work that is no longer needed. A disk takes its time, so the run goes on."""
+        """Delete work that is no longer needed."""
         if files.is_local(folder):
-            self._deleting.append(threading.Thread(target=files.remove, args=[folder], daemon=True))
-            self._deleting[-1].start()
+            self._meanwhile(files.remove, folder)
         else:
             files.remove(folder)
 
+    def flush(self, folder: str) -> None:
+        """Start to put work on the disk, so that publishing it need not wait."""
+        if files.is_local(folder):
+            self._meanwhile(files.flush_all, folder)
+
+    def _meanwhile(self, chore: Callable[[str], None], folder: str) -> None:
+        """A disk takes its time, so the run goes on. Whatever is left undone is done at its end."""
+
+        def attempt() -> None:
+            with contextlib.suppress(OSError):
+                chore(folder)
+
+        self._chores.append(threading.Thread(target=attempt, daemon=True))
+        self._chores[-1].start()
+
     def clear(self) -> None:
         """Delete all saved work."""
-        while self._deleting:
-            self._deleting.pop().join()
+        while self._chores:
+            self._chores.pop().join()
         files.remove(self.scratch)
 
     def saved_tasks(

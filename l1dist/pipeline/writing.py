@@ -14,6 +14,7 @@ from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Draft
 
 LIBRARIES = ("l1dist", "dask", "dask-ml", "numba", "numpy", "pynndescent", "scipy", "zarr")
+CELLS_AT_ONCE = 4
 
 
 def version() -> str:
@@ -53,16 +54,26 @@ def write_answer(run: Run, draft: Draft, answer: solving.Answer) -> None:
     ]
     run.runtime.map("write", write_chunk, chunks)
     if "suspects" in answer.outcome:
-        _copy(files.join(answer.folder, ranks.REVIEW), files.join(draft.path, results.REVIEW))
+        review = packs.verified(files.join(answer.folder, ranks.REVIEW))
+        files.write(files.join(draft.path, results.REVIEW), [review])
 
 
 def write_graph(run: Run, draft: Draft, graph: StoredGraph) -> None:
     target = StoredGraph(files.join(draft.path, results.GRAPH), graph.meta)
-    run.runtime.map("store-graph", _copy, list(zip(graph.paths, target.paths, strict=True)))
+    # Scratch is about to go, so its files can be taken over. Two results never share one.
+    pairs, ours = (
+        list(zip(graph.paths, target.paths, strict=True)),
+        files.holds(run.scratch, graph.folder),
+    )
+    batches = [(pairs[i : i + CELLS_AT_ONCE], ours) for i in range(0, len(pairs), CELLS_AT_ONCE)]
+    run.runtime.map("store-graph", _store, batches)
 
 
-def _copy(source: str, target: str) -> None:
-    files.write(target, [packs.verified(source)])
+def _store(pairs: list[tuple[str, str]], may_link: bool) -> None:
+    for source, target in pairs:
+        content = packs.verified(source)
+        if not (may_link and files.link(source, target)):
+            files.write(target, [content])
 
 
 def seal(draft: Draft, inputs: Inputs, record: dict[str, Any]) -> None:

@@ -137,6 +137,32 @@ def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
         raise
 
 
+def link(source: str, target: str) -> bool:
+    """Give a local file a second name, if the file system allows it."""
+    if is_local(source) and is_local(target):
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.link(source, target)
+            return True
+    return False
+
+
+def flush(path: str) -> None:
+    """Put a local file, or a folder's list of names, on the disk."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def flush_all(top: str) -> None:
+    for folder, _, found in os.walk(top):
+        for name in [*found, "."]:
+            flush(os.path.join(folder, name))
+
+
 def remove(path: str) -> None:
     """Delete a file or a folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):

@@ -23,15 +23,13 @@ def publish(staged: str, work: str, output: str) -> None:
         files.write(files.join(work, MARKER), [b"staged"])
         recover(work, output)
         return
-    for folder, _, names in os.walk(ready):
-        for name in [*names, "."]:
-            _flush(os.path.join(folder, name))
+    files.flush_all(ready)  # so that a power cut cannot publish empty files
     if not (os.path.exists(output) and _exchange(ready, output)):
         if os.path.exists(output):
             os.rename(output, files.join(work, REPLACED))
         os.rename(ready, output)
         files.remove(files.join(work, REPLACED))
-    _flush(os.path.dirname(output))
+    files.flush(os.path.dirname(output))
 
 
 def recover(work: str, output: str) -> None:
@@ -70,16 +68,6 @@ def _move(source: str, target: str) -> None:
             os.rename(source, target)
             return
     _copy(source, target)
-
-
-def _flush(path: str) -> None:
-    """Put a file or folder on the disk, so that a power cut cannot publish empty files."""
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _exchange(first: str, second: str) -> bool:
