@@ -3,6 +3,7 @@
 Run `l1dist warmup` first, and nothing else meanwhile.
 """
 
+import itertools
 import sys
 import timeit
 from pathlib import Path
@@ -16,6 +17,10 @@ import l1dist
 from benchmarks import datasets
 from benchmarks.bench import Bench, command
 from benchmarks.measure import measure
+from l1dist.linalg.laplacian import ShardGraph
+from l1dist.shard.comm import Comm
+from l1dist.shard.partition import split_cells
+from l1dist.store.results import Result
 
 TWO = ("--workers", 2)
 
@@ -46,13 +51,20 @@ def true_recall(X: np.ndarray, W: sparse.csr_array) -> float:
 
 
 def million_cluster(bench: Bench) -> dict:
-    theirs, two = peer(bench), cluster(bench, "fashion1m", *TWO, "--threads", 1)
+    theirs, ours = peer(bench), cluster(bench, "fashion1m", *TWO)
     W = l1dist.read_graph(bench.work / "out-result.zarr")
-    two["true_recall"] = true_recall(bench.load("fashion1m").X, W)
-    one = cluster(bench, "fashion1m", "--workers", 1, "--threads", 1)
-    ratios = {"over_peer": two["seconds"] / theirs["seconds"]}
-    ratios["two_workers_speed_up"] = one["seconds"] / two["seconds"]
-    return ratios | {"two": two, "one": one, "peer": theirs}
+    ours["true_recall"] = true_recall(bench.load("fashion1m").X, W)
+    return {"over_peer": ours["seconds"] / theirs["seconds"], "l1dist": ours, "peer": theirs}
+
+
+def two_workers(bench: Bench) -> dict:
+    """Three pairs of runs in turn, because one pair's ratio is mostly the machine's noise."""
+    pairs = [
+        [cluster(bench, "fashion1m", "--workers", count, "--threads", 1) for count in (1, 2)]
+        for _ in range(3)
+    ]
+    ratios = [round(one["seconds"] / two["seconds"], 2) for one, two in pairs]
+    return {"speed_up": np.median(ratios), "each": ratios, "pairs": pairs}
 
 
 def million_label(bench: Bench) -> dict:
@@ -65,7 +77,7 @@ def ten_million(bench: Bench) -> dict:
     for job, run in {"cluster": lambda b, name: cluster(b, name, *TWO), "label": label}.items():
         small, large = run(bench, "fashion1m"), run(bench, "fashion10m")
         figures[job] = {"ratio": large["seconds"] / small["seconds"], "1m": small, "10m": large}
-    return figures
+    return figures | {"halo_shares": halo_shares(bench.work / "out-result.zarr")}
 
 
 def wide(bench: Bench) -> dict:
@@ -95,31 +107,52 @@ def million_graph(bench: Bench) -> Path:
     return path
 
 
+def halo_shares(path: Path) -> dict:
+    """By shard count: the rows that shards read from each other, over the rows that they own."""
+    graph, shares = Result.open(str(path)).graph, {}
+    for count in (2, 4, 8, 16, 32, 64):
+        halo = 0
+        for first, last in itertools.pairwise(split_cells(graph.meta["nodes"], count)):
+            read = np.zeros(graph.nodes, bool)
+            for cell in range(first, last):
+                read[graph.edges(cell)["columns"]] = True
+            halo += read.sum() - read[graph.starts[first] : graph.starts[last]].sum()
+        shares[count] = round(halo / graph.nodes, 3)
+    return shares
+
+
 def sharding(bench: Bench) -> dict:
-    """Halo share and traffic by shard count. Shards are threads here, so no time is reported."""
+    """Halo share and traffic by shard count. Shards are threads here, so no time is reported.
+
+    A step's figures are those of the whole solve less those of one that stops after its first step.
+    """
     figures, graph = {}, million_graph(bench)
-    for count in (2, 4, 8, 16):
-        summary = l1dist.cluster(graph, bench.fresh(), 10, workers=0, threads=count)
-        total = {
-            key: sum(shard[key] for shard in summary["shards"]) for key in summary["shards"][0]
-        }
-        figures[count] = {
-            "halo_share": round(total["halo"] / total["nodes"], 3),
-            "mb_an_exchange": round(total["halo"] * 40 / 1e6, 1),
-            "sent_mb": round(total["bytes_sent"] / 1e6),
-            "steps": len(summary["objective"]),
-            "exchanges": summary["shards"][0]["exchanges"],
-            "reductions": summary["shards"][0]["reductions"],
+    jobs = {"cluster": {"clusters": 10}, "label": {"labels": bench.labels("fashion1m")}}
+
+    def traffic(job: str, shards: int, **more: int) -> tuple[float, np.ndarray]:
+        options = jobs[job] | more | {"workers": 0, "threads": shards}
+        summary = getattr(l1dist, job)(graph, bench.fresh(), **options)
+        halo, nodes, sent = (
+            sum(shard[key] for shard in summary["shards"])
+            for key in ("halo", "nodes", "bytes_sent")
+        )
+        counts = [summary["shards"][0][key] for key in ("exchanges", "reductions")]
+        return halo / nodes, np.array([len(summary["objective"]), sent / 1e6, *counts])
+
+    for job, shards in itertools.product(jobs, (2, 4, 8, 16)):
+        (share, whole), first = traffic(job, shards), traffic(job, shards, max_iter=1)[1]
+        later = whole - first
+        names = ("sent_mb", "exchanges", "reductions")
+        figures[f"{job}-{shards}"] = {
+            "halo_share": round(share, 3),
+            "whole": dict(zip(("steps", *names), whole.round().tolist(), strict=True)),
+            "a_step": dict(zip(names, (later[1:] / later[0]).round(1).tolist(), strict=True)),
         }
     return figures
 
 
 def product(bench: Bench) -> dict:
     """One core's L X with 10 columns, beside SciPy's on the same matrix and a plain copy."""
-    from l1dist.linalg.laplacian import ShardGraph
-    from l1dist.shard.comm import Comm
-    from l1dist.store.results import Result
-
     stored = Result.open(str(million_graph(bench))).graph
     parts, n = [stored.edges(cell) for cell in range(stored.cells)], stored.nodes
     W = sparse.vstack(
@@ -152,6 +185,7 @@ def product(bench: Bench) -> dict:
 
 CASES = [
     million_cluster,
+    two_workers,
     million_label,
     ten_million,
     wide,

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 Array = np.ndarray
 
@@ -33,7 +34,7 @@ def join_pieces(links: Array, sizes: Array) -> Array:
     # By SciPy, because this runs on the driver, which otherwise never starts numba.
     ends, shape = (links >> 32, links & 0xFFFFFFFF), (len(sizes), len(sizes))
     edges = sparse.coo_array((np.ones(len(links), bool), ends), shape=shape)
-    return rank_by_size(sparse.csgraph.connected_components(edges, directed=False)[1], sizes)
+    return rank_by_size(connected_components(edges, directed=False)[1], sizes)
 
 
 def rank_by_size(component: Array, sizes: Array) -> Array:

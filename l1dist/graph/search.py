@@ -28,9 +28,8 @@ def exact_search(
     """The k nearest `points` to each query, leaving out the point `skip[query]`."""
     index, distance = empty_lists(len(queries), k)
     skip = np.full(len(queries), -1) if skip is None else skip
-    compare(
-        queries, points, [(np.arange(len(queries)), np.arange(len(points)))], skip, index, distance
-    )
+    everything = np.arange(len(queries)), np.arange(len(points))
+    compare(queries, points, [everything], skip, index, distance)
     return index, distance
 
 
@@ -48,7 +47,8 @@ def compare(
     rounding: ‖x‖² − 2xy + ‖y‖² cancels badly in float32. Listed distances are summed directly.
     """
     queries, points = (np.require(X, np.float32, ["C", "W"]) for X in (queries, points))
-    skip, shrink = np.require(skip, np.int64, ["C", "W"]), 1 - (points.shape[1] + 8) * 2.0**-22
+    skip = np.require(skip, np.int64, ["C", "W"])
+    shrink = 1 - (points.shape[1] + 8) * 2.0**-22  # the room: a few roundings for each term
     for asking, offered in pairs:
         for left in range(0, len(offered), _TILE_POINTS):
             names = offered[left : left + _TILE_POINTS]
@@ -65,10 +65,8 @@ def compare(
 
 def _centred(X: Array, rows: Array, origin: Array, shrink: float) -> tuple[Array, Array]:
     """X[rows] − origin with a column of ones, and `shrink` times its squared lengths."""
-    out, squares = (
-        np.empty((len(rows), X.shape[1] + 1), np.float32),
-        np.empty(len(rows), np.float32),
-    )
+    out = np.empty((len(rows), X.shape[1] + 1), np.float32)
+    squares = np.empty(len(rows), np.float32)
     _centre(X, rows, origin, np.float32(shrink), out, squares)
     return out, squares
 

@@ -141,6 +141,8 @@ def below(typing: Any, value: Any, bound: Any) -> Any:
 
 @intrinsic
 def count_below(typing: Any, value: Any, bound: Any) -> Any:
+    """How many lanes are less than `bound`."""
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.ctpop(_less(builder, *values))
 
@@ -149,6 +151,8 @@ def count_below(typing: Any, value: Any, bound: Any) -> Any:
 
 @intrinsic
 def lesser(typing: Any, left: Any, right: Any) -> Any:
+    """The minimum, lane by lane."""
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *values), *values)
 
@@ -157,6 +161,8 @@ def lesser(typing: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def lane(typing: Any, value: Any, k: Any) -> Any:
+    """The number in lane k."""
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.extract_element(*values)
 

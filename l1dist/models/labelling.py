@@ -11,8 +11,9 @@ from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stop
 
 Array = np.ndarray
 
+SPREAD_TOL = 1e-4
 # The held-out solve only has to get each row's argmax right.
-SPREAD_TOL, AGREEMENT_TOL = 1e-4, 1e-3
+AGREEMENT_TOL = 1e-3
 
 
 @dataclass(frozen=True)

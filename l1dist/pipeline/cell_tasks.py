@@ -266,11 +266,8 @@ def weigh_cell(
             )
         columns = (starts[origin] + tail).astype(np.int32)
         replies[cell] = section(nodes=head, columns=columns, weights=weight)
-        near, far = (
-            first_piece[cell] + own["piece"][head],
-            first_piece[origin] + joined(parts, "pieces"),
-        )
-        links = np.unique(near << 32 | far)
+        far = first_piece[origin] + joined(parts, "pieces")
+        links = np.unique((first_piece[cell] + own["piece"][head]) << 32 | far)
     *replies, report = shuffled(replies)
     return [*replies, Section({"links": links}, report.meta)]
 

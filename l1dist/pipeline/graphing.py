@@ -63,19 +63,16 @@ def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
 
     with run.stage("cells"):
         options = (settings.metric == "cosine", settings.pca, reduction_rows(features, settings))
-        (layout,) = tasks(
-            "layout", cell_tasks.lay_out, [(scan.sample, scan.spread, rows, *options)]
-        )
+        work: list[tuple] = [(scan.sample, scan.spread, rows, *options)]
+        (layout,) = tasks("layout", cell_tasks.lay_out, work)
         routed = tasks("route", cell_tasks.route_block, [(features, *b) for b in scan.blocks])
         count = layout.meta["cells"]
-        blocks, each = senders(routed, count), range(count)
+        blocks = senders(routed, count)
     members = np.sum([report.meta["members"] for report in routed], axis=0)
     how = "exactly" if exact else "with pynndescent"
     log.info("searching %d cells %s (%.2f copies a row)", count, how, members.sum() / rows)
     with run.stage("search"):
-        work: list[tuple] = [
-            (c, count, cell_tasks.candidates(blocks, c, exact=exact)) for c in each
-        ]
+        work = [(c, count, cell_tasks.candidates(blocks, c, exact=exact)) for c in range(count)]
         searched = tasks("search", cell_tasks.search_cell, work, members)
     nodes = [report.meta["nodes"] for report in searched]
     check_distinct(features.path, rows, sum(nodes), settings.clusters)

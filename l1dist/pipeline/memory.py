@@ -25,6 +25,9 @@ ENTRIES_PER_NEIGHBOUR = 1.55
 BLOCKS = {"multilevel": 6.5, "spread": 8.0, "paper": 14.0}
 NODE_BYTES = 100
 ENTRY_VALUES = 5
+# A shard also reads other shards' rows: this share of its own for each doubling of the shards, up
+# to as many again. An exchange holds several copies of them.
+HALO_PER_DOUBLING, HALO_COPIES = 0.14, 3
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ class Solve:
     def memory(self, workers: list[Worker]) -> dict[str, int]:
         """Bytes on each worker, beyond its idle size."""
         places, value = self.places(workers), 8 if self.method == "paper" else 4
-        node = NODE_BYTES + BLOCKS[self.method] * value * self.columns
+        halo = min(HALO_PER_DOUBLING * np.log2(len(places)), 1)
+        node = NODE_BYTES + (BLOCKS[self.method] + HALO_COPIES * halo) * value * self.columns
         cost = node * np.array(self.nodes) + ENTRY_VALUES * value * np.array(self.entries)
         cuts = split_cells(self.nodes, len(places))
         held = dict.fromkeys((worker.name for worker in workers), 0)

@@ -61,10 +61,8 @@ def write_answer(run: Run, draft: Draft, answer: solving.Answer) -> None:
 def write_graph(run: Run, draft: Draft, graph: StoredGraph) -> None:
     target = StoredGraph(files.join(draft.path, results.GRAPH), graph.meta)
     # Scratch is about to go, so its files can be taken over. Two results never share one.
-    pairs, ours = (
-        list(zip(graph.paths, target.paths, strict=True)),
-        files.holds(run.scratch, graph.folder),
-    )
+    ours = files.holds(run.scratch, graph.folder)
+    pairs = list(zip(graph.paths, target.paths, strict=True))
     batches = [(pairs[i : i + CELLS_AT_ONCE], ours) for i in range(0, len(pairs), CELLS_AT_ONCE)]
     run.runtime.map("store-graph", _store, batches)
 

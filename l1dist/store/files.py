@@ -109,9 +109,7 @@ def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
     if not is_local(path):
         fs, inner = filesystem(path)
         return fs.cat_file(inner, start=start, end=stop)
-    with open(
-        path, "rb"
-    ) as file:  # a shuffle makes many small reads, and fsspec triples their cost
+    with open(path, "rb") as file:  # a shuffle makes many small reads, which fsspec would slow
         first = file.seek(start or 0)
         return file.read(-1 if stop is None else stop - first)
 
