@@ -39,8 +39,7 @@ EMBEDDED_CONFIG = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "1s",
     "distributed.worker.memory.monitor-interval": "250ms",
-    # Dask's default makes malloc return every array to the system, and fault it in again.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    **{f"distributed.nanny.pre-spawn-environ.{k}": value for k, value in forking.MALLOC.items()},
 }
 # A quarter of the time that imports and numba's start take goes to collecting no garbage. And
 # numba, if it thinks that this process may fork, makes a semaphore that a killed worker would leak.

@@ -15,8 +15,16 @@ from collections.abc import Iterator
 
 import psutil
 
-# What a nanny would set for a worker. They count when the libraries load.
-WORKER_ENVIRONMENT = {
+# Dask's default makes malloc return every array to the system, and fault it in again. And each
+# round of a solve has a new thread, whose own arena could not reuse what the search has freed.
+MALLOC = {
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages, where they are allowed
+}
+# What a nanny would set for a worker. They count when the process starts and its libraries load.
+WORKER_ENVIRONMENT = MALLOC | {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
