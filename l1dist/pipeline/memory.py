@@ -27,7 +27,7 @@ NODE_BYTES = 100
 ENTRY_VALUES = 5
 # A shard also reads other shards' rows: this share of its own for each doubling of the shards, up
 # to as many again. An exchange holds several copies of them.
-HALO_PER_DOUBLING, HALO_COPIES = 0.14, 3
+HALO_PER_DOUBLING, HALO_COPIES = 0.15, 3
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import l1dist
 print("the script runs")
 before = dict(os.environ)
 l1dist.cluster({input!r}, "out.zarr", clusters=4, workers=2)
-print([name for name in os.environ if name not in before and ("THREADS" in name or "MALLOC" in name)])
+print([name for name in os.environ.keys() - before if "THREADS" in name or "MALLOC" in name])
 """
 
 
