@@ -72,13 +72,17 @@ def _split(members: Array, size: float, random: np.random.Generator) -> Array:
 
 
 def _k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
-    n = len(sample)
-    centres = sample[random.choice(n, count, replace=False)]
+    centres = sample[random.choice(len(sample), count, replace=False)]
     for _ in range(8):
-        _, home, sizes = np.unique(route(sample, centres, 1)[:, 0], False, True, True)
-        means = sparse.csr_array(((1 / sizes[home]).astype(np.float32), (home, np.arange(n))))
-        centres = means @ sample
+        centres = group_means(sample, route(sample, centres, 1)[:, 0])
     return _populated(sample, centres)
+
+
+def group_means(points: Array, group: Array) -> Array:
+    """The mean of each group that has a point."""
+    sizes = np.bincount(group)
+    shares = (1 / sizes[group]).astype(np.float32)
+    return (sparse.csr_array((shares, (group, np.arange(len(group))))) @ points)[sizes > 0]
 
 
 def _populated(sample: Array, centres: Array) -> Array:

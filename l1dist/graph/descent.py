@@ -8,8 +8,8 @@ import threading
 import warnings
 
 import numpy as np
-from scipy import sparse
 
+from l1dist.graph.cells import group_means
 from l1dist.graph.search import compare, empty_lists, exact_search, merge_lists, recall
 from l1dist.shard.partition import group_by
 
@@ -54,23 +54,16 @@ def approximate_search(points: Array, k: int, seed: int) -> tuple[Array, Array]:
 def _visits(points: Array, checked: Array, nearest: Array) -> list[tuple[Array, Array]]:
     """Pairs of some points and a patch to compare them with. Each point meets its own first."""
     n = len(points)
-    centres = _means(points, np.arange(n) // PATCH_ROWS)
+    centres = group_means(points, np.arange(n) // PATCH_ROWS)
     for start in range(2):  # steps of k-means, each on a quarter of the points
         some = points[start::4]
-        centres = _means(some, exact_search(some, centres, 1)[0][:, 0])
+        centres = group_means(some, exact_search(some, centres, 1)[0][:, 0])
     patches = exact_search(points, centres, min(VISITS[1], len(centres)))[0]
     held = (patches[nearest, :1] == patches[checked, None]).mean(axis=(0, 1))
     others = patches[:, 1 : max(VISITS[0], int((held.cumsum() < GUESSED_RECALL).sum()) + 1)]
     members, width = group_by(patches[:, 0], len(centres)), max(others.shape[1], 1)
     guests = [places // width for places in group_by(others.ravel(), len(centres))]
     return [*zip(members, members, strict=True), *zip(guests, members, strict=True)]
-
-
-def _means(points: Array, group: Array) -> Array:
-    """The mean of each group that has a point."""
-    sizes = np.bincount(group)
-    shares = (1 / sizes[group]).astype(np.float32)
-    return (sparse.csr_array((shares, (group, np.arange(len(group))))) @ points)[sizes > 0]
 
 
 def _nn_descent(
