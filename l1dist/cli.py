@@ -14,8 +14,8 @@ from typing import Any
 
 import click
 
+from l1dist.commands.console import describe, printable, showing_progress
 from l1dist.errors import L1DistError, RejectedError
-from l1dist.job.console import describe, printable, showing_progress
 from l1dist.settings import OPTIONS, REQUIRED, Settings, make_settings
 
 _ARGUMENTS = ("result", "input", "output")
@@ -61,13 +61,13 @@ def _head_start(workers: Any, scheduler: Any) -> contextlib.AbstractContextManag
     from l1dist.runtime.forking import head_start
 
     elsewhere = scheduler or str(workers) == "0" or "DASK_SCHEDULER_ADDRESS" in os.environ
-    return contextlib.nullcontext() if elsewhere else head_start("l1dist.job.preload")
+    return contextlib.nullcontext() if elsewhere else head_start("l1dist.commands.preload")
 
 
 def _execute(settings: Settings, as_json: bool) -> None:
     try:
         with _head_start(settings.workers, settings.scheduler), showing_progress() as listener:
-            from l1dist.job.functions import run
+            from l1dist.api import run
 
             summary = run(settings, listener)
     except RejectedError as error:
@@ -108,7 +108,7 @@ def demo(folder: str, as_json: bool, **dask: Any) -> None:
     The data and both results go into FOLDER (default: l1dist-demo).
     """
     with _head_start(dask["workers"], dask["scheduler"]), showing_progress() as listener:
-        from l1dist.job.demo import demo
+        from l1dist.commands.demo import demo
 
         figures, text = demo(folder, _given(dask), listener)
     _show(figures, text, as_json)
@@ -120,7 +120,7 @@ def demo(folder: str, as_json: bool, **dask: Any) -> None:
 @_json
 def run(job: str, overrides: tuple[str, ...], as_json: bool) -> None:
     """Run the job that a TOML file describes."""
-    from l1dist.job.jobfile import load
+    from l1dist.commands.jobfile import load
 
     settings, wants_json = load(job, overrides)
     _execute(settings, as_json or wants_json)
@@ -132,7 +132,7 @@ def run(job: str, overrides: tuple[str, ...], as_json: bool) -> None:
 @_json
 def plan(job: str, overrides: tuple[str, ...], as_json: bool) -> None:
     """Check a job and its inputs, and show the memory per worker."""
-    from l1dist.job import inspection, jobfile
+    from l1dist.commands import inspection, jobfile
 
     _show(*inspection.plan(jobfile.load(job, overrides)[0]), as_json)
 
@@ -142,7 +142,7 @@ def plan(job: str, overrides: tuple[str, ...], as_json: bool) -> None:
 @_json
 def status(result: str, as_json: bool) -> None:
     """Say whether RESULT is finished, running or interrupted."""
-    from l1dist.job import inspection
+    from l1dist.commands import inspection
 
     _show(*inspection.status(result), as_json)
 
@@ -152,7 +152,7 @@ def status(result: str, as_json: bool) -> None:
 @click.argument("file", metavar="FILE.html")
 def report(result: str, file: str) -> None:
     """Write one self-contained HTML page about RESULT."""
-    from l1dist.job.reporting import write_report
+    from l1dist.commands.report.gathering import write_report
 
     write_report(result, file)
     click.echo(printable(f"wrote {file}"), err=True)
@@ -169,7 +169,7 @@ def report(result: str, file: str) -> None:
 )
 def export(result: str, file: str, table: str) -> None:
     """Write a table of RESULT as CSV or Parquet."""
-    from l1dist.job.tables import export
+    from l1dist.review.tables import export
 
     click.echo(printable(f"wrote {export(result, file, table):,} rows to {file}"), err=True)
 
@@ -178,7 +178,7 @@ def export(result: str, file: str, table: str) -> None:
 def warmup() -> None:
     """Compile and cache the kernels, as for an image or a new node."""
     with showing_progress():
-        from l1dist.job.warmup import warm_up
+        from l1dist.commands.warmup import warm_up
 
         warm_up()
     click.echo("the kernels are cached", err=True)

@@ -15,12 +15,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from l1dist.errors import InputError, L1DistError, SettingsError
+from l1dist.inputs.labels import GivenLabels, check_class_count
+from l1dist.jobs import in_memory
+from l1dist.jobs.opening import check_clusters
 from l1dist.models.voting import vote
-from l1dist.pipeline import in_memory
-from l1dist.pipeline.inputs import check_clusters
 from l1dist.runtime.collections import is_dask_array, with_known_shape
 from l1dist.settings import make_settings
-from l1dist.store.labels import GivenLabels, check_class_count
 
 Array = np.ndarray
 _AS_SETTINGS = {"n_clusters": "clusters", "n_neighbors": "neighbors"}

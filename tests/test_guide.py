@@ -9,7 +9,9 @@ import pandas as pd
 from sklearn.datasets import load_digits
 
 from l1dist.cli import cli
-from l1dist.models import multilevel, paper, spread
+from l1dist.models import paper
+from l1dist.models.clustering import multilevel
+from l1dist.models.labelling import spread
 from tests.samples import blobs, few_labels
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -12,8 +12,8 @@ import pytest
 import xarray
 
 import l1dist
-from l1dist.job.reporting import write_report
-from l1dist.job.tables import export
+from l1dist.commands.report.gathering import write_report
+from l1dist.review.tables import export
 from l1dist.store import files
 from l1dist.store.results import Result
 from tests.samples import read, save

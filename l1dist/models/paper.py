@@ -9,7 +9,7 @@ from l1dist.linalg.cg import Convergence, cg
 from l1dist.linalg.hierarchy import multigrid
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import lobpcg, noise
-from l1dist.models import rounding
+from l1dist.models.clustering import rounding
 from l1dist.models.irls import Model, irls, next_step
 from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
 

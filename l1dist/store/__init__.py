@@ -1,1 +1,1 @@
-"""What is read and written: inputs, label tables, saved work and results."""
+"""What l1dist writes: results, saved work, claims and publishing."""

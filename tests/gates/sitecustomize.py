@@ -11,14 +11,14 @@ import time
 FOLDER = os.environ["L1DIST_TEST_GATES"]
 # Module: the stage that each of its functions belongs to.
 GATES = {
-    "l1dist.pipeline.scanning": {"_scan_block": "scan"},
-    "l1dist.pipeline.cell_tasks": {
+    "l1dist.index.scanning": {"_scan_block": "scan"},
+    "l1dist.index.cell_tasks": {
         "route_block": "cells",
         "search_cell": "search",
         "weigh_cell": "weights",
     },
     "l1dist.shard.comm": {"Comm.allreduce": "solve"},
-    "l1dist.pipeline.writing": {"write_chunk": "write"},
+    "l1dist.jobs.writing": {"write_chunk": "write"},
     "l1dist.store.publishing": {"publish": "publish"},
 }
 

@@ -10,7 +10,10 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.semi_supervised import LabelSpreading
 
 from l1dist import L1LabelPropagation, L1SpectralClustering
-from l1dist.models import clustering, labelling, multilevel, spread
+from l1dist.models.clustering import job as clustering
+from l1dist.models.clustering import multilevel
+from l1dist.models.labelling import job as labelling
+from l1dist.models.labelling import spread
 from l1dist.models.problem import State
 from tests.samples import blobs, few_labels, knn_weights
 from tests.shards import finish, labels_of, nodes_of, on_shards, sharded

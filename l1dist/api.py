@@ -1,0 +1,68 @@
+"""The four jobs as Python functions.
+
+Paths are strings, URLs or path objects. `options` are the command line's flags, with underscores.
+`client` is a `distributed.Client` to run on. Without one, the job uses `scheduler` or `workers` if
+given, then the current client or Dask's configured scheduler, and else an embedded cluster.
+Each returns the summary, and raises a `l1dist.L1DistError` where the command would exit non-zero.
+"""
+
+import os
+from typing import Any
+
+from scipy import sparse
+
+from l1dist.errors import SettingsError
+from l1dist.events import Listener, ignore
+from l1dist.jobs.stages import run_job
+from l1dist.runtime.clusters import Site
+from l1dist.settings import Settings, make_settings
+from l1dist.store import files
+from l1dist.store.results import Result
+
+Path = str | os.PathLike[str]
+
+
+def cluster(
+    input: Path, output: Path, clusters: int = 10, client: Any = None, **options: Any
+) -> dict[str, Any]:
+    """Split the rows of `input` into `clusters` clusters, and store the result at `output`."""
+    return _run("cluster", client, options, input=input, output=output, clusters=clusters)
+
+
+def label(
+    input: Path, output: Path, labels: Path, client: Any = None, **options: Any
+) -> dict[str, Any]:
+    """Label every row of `input` from the given `labels`, and store the result at `output`."""
+    return _run("label", client, options, input=input, output=output, labels=labels)
+
+
+def build_graph(input: Path, output: Path, client: Any = None, **options: Any) -> dict[str, Any]:
+    """Store the kNN graph of `input` at `output`, which other jobs then take as their input."""
+    return _run("graph", client, options, input=input, output=output)
+
+
+def predict(
+    result: Path, input: Path, output: Path, client: Any = None, **options: Any
+) -> dict[str, Any]:
+    """Label the new rows of `input` from a finished `result`, without solving again."""
+    return _run("predict", client, options, result=result, input=input, output=output)
+
+
+def read_graph(path: Path) -> sparse.csr_array:
+    """The symmetric n × n weights of a stored graph or result, in input row order.
+
+    A duplicate row is joined to its first copy with weight 1.
+    """
+    with files.explained():
+        store = Result.open(files.absolute(os.fspath(path)), ("graph", "cluster", "label"))
+        return store.graph.to_scipy()
+
+
+def run(settings: Settings, listener: Listener = ignore, client: Any = None) -> dict[str, Any]:
+    return run_job(settings, Site(settings, client), listener)
+
+
+def _run(job: str, client: Any, options: dict[str, Any], **named: Any) -> dict[str, Any]:
+    if client is not None and not hasattr(client, "submit"):
+        raise SettingsError(f"client is a {type(client).__name__}; pass a distributed.Client")
+    return run(make_settings({**options, **named, "job": job}), client=client)

@@ -1,1 +1,0 @@
-"""The pieces of a kNN graph, as plain functions on arrays."""

@@ -1,0 +1,1 @@
+"""The stored index and its graph: scan, lay out, build, update, search."""

@@ -1,0 +1,127 @@
+"""The first pass over the rows: check them, fingerprint them, and set a sample aside."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from l1dist.errors import InputError, TemporaryError, some
+from l1dist.inputs.features import Features
+from l1dist.knn import cells
+from l1dist.knn.rows import fingerprint
+from l1dist.runtime.run import Run, key_of
+from l1dist.settings import Settings
+from l1dist.store import files, packs
+
+# PCA is fitted on as many rows as fill this many bytes in float64, and never on fewer than these.
+PCA_BYTES = 64 << 20
+PCA_ROWS = (5_000, 50_000)
+SMALLEST_SAMPLE = 4_096
+LARGEST_SAMPLE_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Scan:
+    """`sample` lists packs of `rows` and their values `X`. `spread` is each feature's range."""
+
+    features: Features
+    fingerprint: str
+    sample: list[str]
+    spread: np.ndarray | None
+    blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
+
+
+def reduction_rows(features: Features, settings: Settings) -> int:
+    """How many rows `--scale` and `--pca` are fitted on."""
+    if not (settings.scale or settings.pca):
+        return 0
+    rows = int(np.clip(PCA_BYTES // (8 * features.shape[1]), *PCA_ROWS))
+    return min(max(rows, 4 * (settings.pca or 0)), features.shape[0])
+
+
+def sample_size(features: Features, settings: Settings) -> int:
+    rows, columns = features.shape
+    wanted = cells.cell_count(rows, settings.pca or columns) * cells.SAMPLE_PER_CELL
+    wanted = min(wanted, LARGEST_SAMPLE_BYTES // (4 * columns))
+    return min(max(wanted, SMALLEST_SAMPLE, reduction_rows(features, settings)), rows)
+
+
+def scan_for_graph(run: Run, features: Features, settings: Settings) -> Scan:
+    sample, cosine = sample_size(features, settings), settings.metric == "cosine"
+    return scan(
+        run, features, cosine=cosine, sample=sample, seed=settings.seed, ranges=settings.scale
+    )
+
+
+def scan(
+    run: Run,
+    features: Features,
+    *,
+    cosine: bool,
+    sample: int = 0,
+    seed: int = 0,
+    ranges: bool = False,
+) -> Scan:
+    """Raises `InputError` for rows that have no neighbours: NaN, infinite, or zero under cosine."""
+    chosen = np.sort(np.random.default_rng(seed).choice(features.shape[0], sample, replace=False))
+    tasks, folder = [], run.folder("sample", uuid.uuid4().hex)
+    for start, stop in features.blocks:
+        rows = chosen[slice(*np.searchsorted(chosen, [start, stop]))]
+        path = files.join(folder, f"{start}.pack") if len(rows) else None
+        tasks.append((features, start, stop, cosine, ranges, rows, path))
+    reports = run.runtime.map("scan", _scan_block, tasks)
+    problems = {
+        "broken": ("hold NaN or infinity", "remove or repair them"),
+        "zero": ("are all zeros and have no direction", "remove them, or use the euclidean metric"),
+    }
+    for kind, (problem, remedy) in problems.items():
+        if count := sum(report[kind][0] for report in reports):
+            first = [row for report in reports for row in report[kind][1]][:5]
+            raise InputError(
+                f"{count:,} rows of {features.path} {problem}, first {some(first)}; {remedy}"
+            )
+    blocks = [(*run, r["fingerprint"]) for run, r in zip(features.blocks, reports, strict=True)]
+    spread = None
+    if ranges:
+        high = np.max([report["high"] for report in reports], axis=0)
+        spread = high - np.min([report["low"] for report in reports], axis=0)
+    name = key_of(features.shape, features.dtype.name, sum(block[2] for block in blocks) % 2**64)
+    return Scan(features, name, [task[-1] for task in tasks if task[-1]], spread, blocks)
+
+
+def read_again(features: Features, start: int, stop: int, scanned: int) -> np.ndarray:
+    """A block, which must still have the fingerprint that the scan gave it."""
+    X = features.read(start, stop)
+    if fingerprint(X, start) != scanned:
+        raise TemporaryError(
+            f"{features.path} changed while the job was reading it; run the same command again "
+            "once it is no longer being written"
+        )
+    return X
+
+
+def _scan_block(
+    features: Features,
+    start: int,
+    stop: int,
+    cosine: bool,
+    ranges: bool,
+    sampled: np.ndarray,
+    path: str | None,
+) -> dict:
+    X = features.read(start, stop)
+
+    def rows_where(mask: Any) -> tuple[int, list[int]]:
+        return int(mask.sum()), (start + np.flatnonzero(mask)[:5]).tolist()
+
+    report: dict = {"fingerprint": fingerprint(X, start), "broken": (0, []), "zero": (0, [])}
+    if X.dtype.kind == "f" and not (finite := np.isfinite(X)).all():
+        report["broken"] = rows_where(~finite.all(axis=1))
+    if cosine:
+        report["zero"] = rows_where(~X.any(axis=1))
+    if ranges:
+        report |= {"low": X.min(axis=0).astype(float), "high": X.max(axis=0).astype(float)}
+    if path:
+        packs.write(path, [packs.section(rows=sampled, X=X[sampled - start])])
+    return report

@@ -1,0 +1,1 @@
+"""What users bring: features, ids, labels, text and given graphs."""

@@ -1,0 +1,72 @@
+"""What a run may take from finished results: all of one that is up to date, or its graph."""
+
+import logging
+from typing import Any
+
+from l1dist.errors import DamagedError, InputError
+from l1dist.jobs.opening import Inputs
+from l1dist.runtime.run import Run, key_of
+from l1dist.store import packs
+from l1dist.store.graphs import StoredGraph
+from l1dist.store.results import Result
+
+log = logging.getLogger("l1dist")
+
+
+def result_key(inputs: Inputs, fingerprints: dict[str, Any]) -> str:
+    """Names the result: everything that shapes it, apart from `previous`."""
+    shaping = {"job", "clusters", "neighbors", "metric", "scale", "pca", "max_iter", "tol"}
+    options = inputs.settings.model_dump(include=shaping | {"fidelity", "scores", "seed"})
+    problem, model = inputs.problem, inputs.model
+    posed = problem and [problem.method, problem.shares]
+    return key_of(fingerprints, options, posed, model and _identity(model))
+
+
+def previous_record(inputs: Inputs) -> dict[str, Any] | None:
+    if inputs.previous is None:
+        return None
+    return {"identity": _identity(inputs.previous), "sizes": inputs.previous.summary["sizes"]}
+
+
+def is_up_to_date(inputs: Inputs, existing: Result | None, key: str) -> bool:
+    """Whether `existing`, the result at OUTPUT, is this job's. Raises if it is in the way."""
+    if existing is None:
+        return False
+    settings, record = inputs.settings, existing.record
+    follows = settings.previous == settings.output or record["previous"] == previous_record(inputs)
+    problem = "a result of other inputs or settings"
+    if record["key"] == key and follows:
+        try:
+            existing.verify()
+        except InputError as error:
+            problem = f"a damaged result ({error})"
+        else:
+            return True
+    if not settings.overwrite:
+        raise InputError(
+            f"OUTPUT {settings.output} holds {problem}; add --overwrite to replace it, or "
+            "choose another OUTPUT"
+        )
+    inputs.work.check_replaceable()
+    return False
+
+
+def earlier_graph(run: Run, key: str, results: list[Result | None]) -> StoredGraph | None:
+    """The graph named `key` in one of `results`, if it is whole."""
+    for result in results:
+        try:
+            if result and result.job != "predict" and (graph := result.graph).meta["key"] == key:
+                run.runtime.map("verify", _verify, [(path,) for path in graph.paths])
+                log.info("the rows have not changed: reusing the graph of %s", result.path)
+                return graph
+        except DamagedError as error:
+            run.warn([f"{error.path} could not be read, so the graph was built again"])
+    return None
+
+
+def _identity(result: Result) -> str:
+    return key_of(result.record["key"], result.record["previous"])
+
+
+def _verify(path: str) -> None:
+    packs.verified(path)

@@ -1,0 +1,1 @@
+"""Neighbour search and edge weights, as plain functions on arrays."""

@@ -1,0 +1,1 @@
+"""A finished result as people read it: tables and exports."""

@@ -1,0 +1,87 @@
+"""Placing shards on workers, the memory that they take there, and refusing what cannot fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from l1dist.errors import InputError
+from l1dist.inputs.features import Features, GivenGraph
+from l1dist.knn import cells
+from l1dist.runtime.base import Worker
+from l1dist.settings import Settings
+from l1dist.shard.partition import split_cells
+from l1dist.solve.ranks import Problem
+from l1dist.store.graphs import StoredGraph
+
+# A worker with its libraries and compiled kernels loaded.
+IDLE = 300_000_000
+# Symmetrising leaves about this many entries for each listed neighbour.
+ENTRIES_PER_NEIGHBOUR = 1.55
+# What a solve holds: n × c blocks, and bytes for each node besides. An entry costs its column, its
+# weight, the reweighted one, and a share of the contracted levels.
+BLOCKS = {"multilevel": 6.5, "spread": 8.0, "paper": 14.0}
+NODE_BYTES = 100
+ENTRY_VALUES = 5
+# A shard also reads other shards' rows: this share of its own for each doubling of the shards, up
+# to as many again. An exchange holds several copies of them.
+HALO_PER_DOUBLING, HALO_COPIES = 0.15, 3
+
+
+@dataclass(frozen=True)
+class Solve:
+    """The size of a solve. `nodes` and `entries` are by cell."""
+
+    nodes: list[int]
+    entries: list[int]
+    columns: int
+    method: str
+
+    @classmethod
+    def of(cls, graph: StoredGraph, problem: Problem) -> "Solve":
+        return cls(graph.meta["nodes"], graph.meta["entries"], problem.columns, problem.method)
+
+    @classmethod
+    def expected(
+        cls, source: Features | GivenGraph, settings: Settings, problem: Problem
+    ) -> "Solve":
+        """Before the graph exists."""
+        if isinstance(source, GivenGraph):
+            rows, entries, count = source.rows, source.entries, cells.cell_count(source.rows, 1)
+        else:
+            rows = source.shape[0]
+            entries = int(rows * settings.neighbors * ENTRIES_PER_NEIGHBOUR)
+            count = cells.cell_count(rows, settings.pca or source.shape[1])
+        each = [-(-total // count) for total in (rows, entries)]
+        return cls([each[0]] * count, [each[1]] * count, problem.columns, problem.method)
+
+    def places(self, workers: list[Worker]) -> list[str]:
+        """The worker of each shard: one shard a thread, dealt evenly, and no more than cells."""
+        slots = [(slot, index) for index, w in enumerate(workers) for slot in range(w.threads)]
+        used = sorted(index for _, index in sorted(slots)[: len(self.nodes)])
+        return [workers[index].name for index in used]
+
+    def memory(self, workers: list[Worker]) -> dict[str, int]:
+        """Bytes on each worker, beyond its idle size."""
+        places, value = self.places(workers), 8 if self.method == "paper" else 4
+        halo = min(HALO_PER_DOUBLING * np.log2(len(places)), 1)
+        node = NODE_BYTES + (BLOCKS[self.method] + HALO_COPIES * halo) * value * self.columns
+        cost = node * np.array(self.nodes) + ENTRY_VALUES * value * np.array(self.entries)
+        cuts = split_cells(self.nodes, len(places))
+        held = dict.fromkeys((worker.name for worker in workers), 0)
+        for rank, place in enumerate(places):
+            held[place] += int(cost[cuts[rank] : cuts[rank + 1]].sum())
+        return held
+
+
+def check(workers: list[Worker], needs: dict[str, int]) -> None:
+    for worker in workers:
+        if 0 < worker.memory < needs[worker.name]:
+            raise InputError(
+                f"the job needs about {size(needs[worker.name])} of memory on each worker, but "
+                f"{worker.name} can use {size(worker.memory)}; raise --memory-limit, add workers "
+                "or machines, or ask for fewer clusters, classes, neighbours or --pca dimensions"
+            )
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:,.2f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

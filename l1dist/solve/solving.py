@@ -1,0 +1,192 @@
+"""The solve, as the driver runs it: posing the problem, committing checkpoints, trying again."""
+
+import logging
+import uuid
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from l1dist.errors import DamagedError, InputError, TemporaryError, WorkerLostError, some
+from l1dist.inputs.labels import GivenLabels
+from l1dist.models import paper
+from l1dist.models.clustering import multilevel
+from l1dist.models.labelling import spread
+from l1dist.models.problem import History, Stopping
+from l1dist.runtime.run import Run, received
+from l1dist.settings import Settings
+from l1dist.solve import ranks, sizing
+from l1dist.solve.ranks import Checkpoint, Problem, Round, Solve
+from l1dist.store import files, packs
+from l1dist.store.graphs import StoredGraph
+from l1dist.store.packs import Section
+
+Array = np.ndarray
+
+ATTEMPTS = 4
+STOPPING = {"multilevel": multilevel.STOPPING, "spread": spread.STOPPING, "paper": paper.STOPPING}
+# Agreement holds out one in this many labels of each class, and needs this many in all.
+HOLD_ONE_IN = 4
+FEWEST_HELD = 10
+# A chunk of the result has this many rows, or fewer if its scores would exceed this many values.
+CHUNK_ROWS, CHUNK_VALUES = 1 << 18, 1 << 24
+
+log = logging.getLogger("l1dist")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A finished solve, still in scratch. `outcome` is what `ranks.run_rank` returned."""
+
+    folder: str
+    rows: int
+    cells: int
+    chunk_rows: int
+    outcome: dict[str, Any]
+
+    @property
+    def chunks(self) -> range:
+        return range(-(-self.rows // self.chunk_rows))
+
+
+def read_chunk(folder: str, name: str, sources: list[int] | range, chunk: int) -> dict[str, Array]:
+    """One chunk's arrays in row order, from the sections that the cells left for it."""
+    parts = received(folder, name, sources, chunk)
+    order = np.argsort(packs.joined(parts, "rows"), kind="stable")
+    return {key: packs.joined(parts, key)[order] for key in parts[0].arrays if key != "rows"}
+
+
+def pose(
+    settings: Settings, given: GivenLabels | None, classes: list[str] | None = None
+) -> Problem:
+    """`classes` are the result's, which may hold more than the given labels do."""
+    method, default = settings.chosen_method, STOPPING[settings.chosen_method]
+    stopping = Stopping(
+        default.max_iter if settings.max_iter is None else settings.max_iter,
+        default.tol if settings.tol is None else settings.tol,
+    )
+    posed = partial(Problem, settings.job, method, stopping=stopping, seed=settings.seed)
+    if given is None:
+        k = settings.clusters or 1
+        return posed(columns=k, width=k)
+    classes = classes or given.classes
+    return posed(
+        columns=len(given.classes),
+        width=len(classes),
+        places=[classes.index(name) for name in given.classes],
+        fidelity=settings.fidelity,
+        shares=class_shares(settings.class_shares, given),
+    )
+
+
+def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> list[float] | None:
+    if wanted is None:
+        return None
+    if isinstance(wanted, str):
+        shares = np.bincount(given.codes) if wanted == "labels" else np.ones(len(given.classes))
+    elif set(wanted) != set(given.classes):
+        odd = [repr(name) for name in sorted(set(wanted) ^ set(given.classes))]
+        raise InputError(
+            f"the class shares and the labels disagree on the classes {some(odd)}; give one share "
+            f"for each of {some(given.classes, 20)}"
+        )
+    else:
+        shares = np.array([wanted[name] for name in given.classes])
+    return (shares / shares.sum()).tolist()
+
+
+def held_out(given: GivenLabels, seed: int) -> Array:
+    """The positions of the labels that agreement is measured on; none if they would be too few."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(given.codes)), given.codes))
+    place = np.arange(len(order)) - np.searchsorted(given.codes[order], given.codes[order])
+    held = np.sort(order[place % HOLD_ONE_IN == HOLD_ONE_IN - 1])
+    return held if len(held) >= FEWEST_HELD else held[:0]
+
+
+def labels_for(given: GivenLabels | None, seed: int | None) -> dict[str, tuple[Array, Array]]:
+    """What `solve` takes. Without a seed, no agreement is measured."""
+    if given is None:
+        return {}
+    held = slice(0) if seed is None else held_out(given, seed)
+    return {"given": (given.rows, given.codes), "held": (given.rows[held], given.codes[held])}
+
+
+def solve(
+    run: Run,
+    key: str,
+    graph: StoredGraph,
+    problem: Problem,
+    labels: dict[str, tuple[Array, Array]],
+    *,
+    checkpoints: bool = True,
+) -> Answer:
+    """`labels` has rows and codes under `given` and `held` (labelling), and `previous`."""
+    folder = run.folder("solve", key)
+    chunk_rows = min(CHUNK_ROWS, CHUNK_VALUES // problem.width)
+    done = files.join(folder, "outcome.pack")
+    if files.exists(done):
+        run.resumed = True
+    else:
+        with run.stage("solve"):
+            for name, (rows, codes) in labels.items():
+                ranks.save_row_labels(folder, name, rows, codes)
+            run.resumed |= files.exists(files.join(folder, "checkpoint.pack"))
+            task = partial(Solve, problem, graph, folder, chunk_rows)
+            size = sizing.Solve.of(graph, problem)
+            packs.write(done, [Section(meta=_until_done(run, task, size, folder, checkpoints))])
+    outcome = packs.read(done).meta
+    run.warn(outcome["history"]["warnings"])
+    return Answer(folder, graph.rows, graph.cells, chunk_rows, outcome)
+
+
+def _until_done(
+    run: Run, task: "partial[Solve]", size: sizing.Solve, folder: str, checkpoints: bool
+) -> dict[str, Any]:
+    """Solve on the workers there are, from the last checkpoint, a bounded number of times."""
+    pointer = files.join(folder, "checkpoint.pack")
+
+    def heard(report: Round) -> None:
+        if report.checkpoint:
+            packs.write(pointer, [Section(meta=asdict(report.checkpoint))])
+            for name in files.names(folder):
+                if name.startswith("checkpoint-") and not report.checkpoint.folder.endswith(name):
+                    files.remove(files.join(folder, name))
+        if report.step:
+            run.runtime.emit(report.step)
+
+    wanted, cause = 1, ""
+    for attempt in range(ATTEMPTS):
+        workers = run.runtime.workers(wanted)
+        wanted = len(workers)
+        try:
+            sizing.check(
+                workers, {name: sizing.IDLE + held for name, held in size.memory(workers).items()}
+            )
+        except InputError as error:
+            if not attempt:
+                raise
+            raise TemporaryError(f"too few workers are left: {error}") from None
+        try:
+            resume = None
+            if files.exists(pointer):
+                saved = packs.read(pointer).meta
+                name = saved["folder"].rsplit("/", 1)[1]
+                resume = Checkpoint(files.join(folder, name), History(**saved["history"]))
+                log.info("going on from IRLS step %d", len(resume.history.objective))
+            token = uuid.uuid4().hex[:8] if checkpoints else None
+            program = partial(ranks.run_rank, task(token, resume))
+            return run.runtime.lockstep(program, size.places(workers), heard)[0]
+        except WorkerLostError as error:
+            cause = str(error)
+            log.warning("%s; trying again with the workers there are", cause)
+        except DamagedError as error:
+            if not error.path.startswith(files.join(folder, "checkpoint")):
+                raise
+            cause = "a checkpoint was damaged"
+            run.warn([f"{cause}, so the solve started again"])
+            files.remove(pointer)
+    raise TemporaryError(
+        f"the solve failed {ATTEMPTS} times, last because {cause}; check the workers and their "
+        "memory, then run the same command to resume"
+    )

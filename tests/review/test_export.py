@@ -1,0 +1,84 @@
+import csv
+import errno
+
+import fsspec
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from l1dist.errors import InputError, SettingsError
+from l1dist.inputs.tables import parse_label_table
+from l1dist.review.export import write_table
+
+
+def batch(ids, labels):
+    return {"id": np.array(ids, np.int64), "label": np.array(labels, object)}
+
+
+def test_csv_guards_formulas_and_leaves_numbers(tmp_path):
+    labels = ["=1+1", "+a", "-a", "@a", "\tb", "-2+3", "-5", "'tis", "猫", None]
+    columns = batch(range(-1, 9), labels) | {"=score": np.full(10, -0.1, np.float32)}
+    assert write_table(str(tmp_path / "t.csv"), [columns]) == 10
+    text = (tmp_path / "t.csv").read_text("utf-8")
+    assert text.startswith("id,label,'=score\n")
+    rows = list(csv.reader(text.splitlines()))[1:]
+    assert rows[0] == ["-1", "'=1+1", "-0.1"]
+    guarded = ["'+a", "'-a", "'@a", "'\tb", "'-2+3"]
+    assert [row[1] for row in rows[1:]] == [*guarded, "-5", "'tis", "猫", ""]
+
+
+def test_parquet_is_exact_even_when_the_first_batches_hold_no_text(tmp_path):
+    batches = [batch([], []), batch([1], [None]), batch([2**60 + 1], ["=1+1"])]
+    assert write_table(str(tmp_path / "t.parquet"), iter(batches)) == 2
+    written = pq.read_table(tmp_path / "t.parquet").to_pydict()
+    assert written == {"id": [1, 2**60 + 1], "label": [None, "=1+1"]}
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t[1].PARQUET"])
+def test_an_empty_table_replaces_the_old_file_and_keeps_its_columns(tmp_path, name):
+    (tmp_path / name).write_text("old")
+    assert write_table(str(tmp_path / name), [batch([], [])]) == 0
+    assert parse_label_table((tmp_path / name).read_bytes(), name).ids == []
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_failure_leaves_the_old_file_whole(tmp_path, name):
+    def batches():
+        yield batch([1], ["a"])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / name).write_text("old")
+    with pytest.raises(InputError, match=r"No space left.*has room"):
+        write_table(str(tmp_path / name), batches())
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_bad_destinations_are_refused(tmp_path):
+    (tmp_path / "folder.csv").mkdir()
+    for name, error, message in [
+        ("t.xlsx", SettingsError, r"\.csv or \.parquet"),
+        ("missing/t.csv", InputError, "folder exists"),
+        ("folder.csv", InputError, "is a folder"),
+    ]:
+        with pytest.raises(error, match=message):
+            write_table(str(tmp_path / name), [batch([1], ["a"])])
+    assert [path.name for path in tmp_path.rglob("*")] == ["folder.csv"]
+
+
+texts = st.text("'=-+@ \t\r\n\u00a0\0\",;1a", min_size=1, max_size=5) | st.text(min_size=1)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@given(strings=st.lists(texts, max_size=8))
+def test_every_string_survives_export_and_reading(suffix, strings):
+    strings = [*strings, "cat"]  # so that the labels are not all numbers, which have their rules
+    url = f"memory://export/t.{suffix}"
+    ids = np.array(strings, np.dtypes.StringDType())
+    write_table(url, [{"id": ids, "label": np.array(strings, object)}])
+    with fsspec.open(url) as file:
+        table = parse_label_table(file.read(), url)
+    assert table.ids == table.labels == strings
