@@ -18,7 +18,7 @@ from l1dist.errors import InputError, L1DistError, SettingsError
 from l1dist.inputs.labels import GivenLabels, check_class_count
 from l1dist.jobs import in_memory
 from l1dist.jobs.opening import check_clusters
-from l1dist.models.voting import vote
+from l1dist.models.voting import Neighbourhood, vote
 from l1dist.runtime.collections import is_dask_array, with_known_shape
 from l1dist.settings import make_settings
 
@@ -113,7 +113,7 @@ class _GraphEstimator(BaseEstimator):
             return in_memory.predict(self._fitted, self._X, X, cosine=self.metric == "cosine")
         if X.nnz and X.data.min() < 0:
             raise InputError("X has negative weights; weights must be at least 0")
-        return vote(X, known["labels"], known["confidence"], known["scores"].shape[1])
+        return vote(Neighbourhood(X, known), known["scores"].shape[1], probabilities=True)
 
 
 class L1SpectralClustering(ClusterMixin, _GraphEstimator):

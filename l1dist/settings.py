@@ -15,7 +15,6 @@ from l1dist.errors import SettingsError
 JOBS = ("cluster", "label", "graph", "predict")
 SOLVING = ("cluster", "label")
 SEARCHING = ("cluster", "label", "graph")
-METHODS = {"cluster": ("multilevel", "paper"), "label": ("spread", "paper")}
 
 # The supported range. Scores are dense, so cost grows with rows × classes; nodes are 32-bit.
 MAX_ROWS = 2**31 - 1
@@ -172,18 +171,9 @@ class Settings(BaseModel):
         needed = REQUIRED.get(self.job)
         if needed and getattr(self, needed) is None:
             raise ValueError(f"a {self.job} job needs {needed}; add it")
-        if self.method is not None and self.method not in METHODS[self.job]:
-            choices = " or ".join(METHODS[self.job])
-            raise ValueError(f"method {self.method!r} is not one for {self.job}; use {choices}")
-        if self.method == "paper" and self.class_shares is not None:
-            raise ValueError("the published method has no class_shares; use the method spread")
         if self.max_changed is not None and self.previous is None:
             raise ValueError("max_changed compares with an earlier result; add previous")
         return self
-
-    @property
-    def chosen_method(self) -> str:
-        return self.method or METHODS[self.job][0]
 
 
 OPTIONS: dict[str, Option] = {

@@ -11,10 +11,11 @@ from l1dist.inputs import ids as row_ids
 from l1dist.inputs.features import Features, GivenGraph, open_features
 from l1dist.inputs.labels import GivenLabels, read_labels
 from l1dist.jobs import memory
+from l1dist.models.methods import choose
+from l1dist.models.problem import Problem
 from l1dist.runtime.base import Worker
 from l1dist.settings import MAX_CLASSES, OPTIONS, Settings
 from l1dist.solve import sizing, solving
-from l1dist.solve.ranks import Problem
 from l1dist.store import files, results
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Result
@@ -91,6 +92,8 @@ def _digest(*vectors: Array) -> str:
 
 
 def open_inputs(settings: Settings) -> Inputs:
+    if settings.method:
+        choose(settings.job, settings.method)
     named = {name: getattr(settings, name) for name, option in OPTIONS.items() if option.path}
     settings = settings.model_copy(update={n: files.absolute(p) for n, p in named.items() if p})
     work = Work(settings.output, settings.scratch)

@@ -16,7 +16,7 @@ from l1dist.inputs.features import Features
 from l1dist.knn import cells, search
 from l1dist.knn.rows import first_copies
 from l1dist.knn.space import Space
-from l1dist.models.voting import vote
+from l1dist.models.voting import Neighbourhood, vote
 from l1dist.runtime.run import Run, received, senders, shuffled
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section, joined, section
@@ -130,8 +130,7 @@ def _vote(
         familiar = radius / np.maximum(distance[:, 0], radius, dtype=float)
         ends = np.arange(len(index) + 1) * index.shape[1]
         W = sparse.csr_array((weights.ravel(), index.ravel(), ends), shape=(len(index), len(X)))
-        answer = vote(W, labels, confidence, predictor.width, familiar)
-        if not predictor.probabilities:
-            del answer["probabilities"]
+        around = Neighbourhood(W, {"labels": labels, "confidence": confidence}, familiar)
+        answer = vote(around, predictor.width, probabilities=predictor.probabilities)
         answers[block] = section(rows=new["rows"], **answer)
     return shuffled(answers)

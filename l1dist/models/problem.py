@@ -1,5 +1,6 @@
 """What a model is given and what it returns. Arrays hold one shard's nodes unless they say not."""
 
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from l1dist.events import IrlsStep
 from l1dist.linalg.laplacian import ShardGraph
+from l1dist.models.points import Points
+from l1dist.models.voting import Neighbourhood, vote
 
 Array = np.ndarray
+Arrays = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -19,11 +23,12 @@ class Nodes:
     rows: Array
     first: Array
     component: Array  # 0 is the largest
+    points: Points | None = None  # for a method that uses them
 
     def restrict(self, keep: Array) -> "Nodes":
-        return Nodes(
-            self.graph.restrict(keep), self.rows[keep], self.first[keep], self.component[keep]
-        )
+        graph = self.graph.restrict(keep)
+        points = self.points and self.points.restrict(keep, graph.cells)
+        return Nodes(graph, self.rows[keep], self.first[keep], self.component[keep], points)
 
     def total_rows(self) -> int:
         """Over all shards. Communicates."""
@@ -63,6 +68,42 @@ class Stopping:
     tol: float
 
 
+@dataclass(frozen=True)
+class Problem:
+    """What to solve. The same on every rank, and plain values."""
+
+    job: str
+    method: str
+    columns: int  # clusters, or classes with a label; 0 leaves the number of clusters open
+    stopping: Stopping
+    seed: int = 0
+    knn: bool = False  # l1dist made the weights, and so may adapt them
+    cosine: bool = False
+    fidelity: float | None = None
+    shares: list[float] | None = None
+    names: list[str] | None = None  # of the solved classes
+    places: list[int] | None = None  # of the solved classes among the result's
+    width: int = 0  # the result's classes or clusters
+    previous_width: int | None = None
+    reject: float | None = None
+    min_cluster_size: int | None = None
+    keep: tuple[str, ...] = ()  # the dense blocks that are wanted: scores, probabilities
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a method knows besides the graph. Labels are this shard's; the rest is global."""
+
+    size: Array  # of each component, in nodes
+    bridge: Array  # of each component: the nearest node of a larger one, or −1
+    given: RowLabels | None = None
+    held: RowLabels | None = None  # the given labels that agreement is measured on
+    verified: RowLabels | None = None  # the given labels that are never overruled
+    previous: RowLabels | None = None  # as the previous result numbers them
+    previous_model: Arrays = field(default_factory=dict)  # its `Solution.model`
+    same_space: bool = False  # whether that model was fitted to points of this space
+
+
 @dataclass
 class History:
     """The part of a solve's state that is the same on every rank. Plain JSON values."""
@@ -72,6 +113,7 @@ class History:
     rounds: list[int] = field(default_factory=list)  # steps taken in each round
     converged: bool = False
     warnings: list[str] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list)  # lines for the log: what was chosen, why
     figures: dict[str, Any] = field(default_factory=dict)  # for the summary
     notes: dict[str, Any] = field(default_factory=dict)  # for the model itself
 
@@ -98,10 +140,24 @@ class Pause:
 
 @dataclass(frozen=True)
 class Solution:
+    """`members` are further arrays of the result, by node: `novelty` and `levels`.
+
+    `tables` and `model` are global, and rank 0's are stored. `model` is whatever the method wants
+    back in `predict` and on the next night. Classes are numbered as the solved columns are.
+
+        suspects  rows, given, score, and `label` if the proposal is not the row's own label
+        next      rows, score
+        novel     rows, group (0 is the largest), size
+        classes   by class or cluster: typical (rows, padded with −1), agreement, confused
+    """
+
     labels: Array  # −1 is unknown
     confidence: Array
-    Q: Array
+    Q: Array | None  # may be None unless the problem keeps the scores
     probabilities: Array | None = None
+    members: Arrays = field(default_factory=dict)
+    tables: Mapping[str, Arrays] = field(default_factory=dict)
+    model: Arrays = field(default_factory=dict)
 
     def expand(self, kept: Array) -> "Solution":
         """The solution of `Nodes.restrict(kept)` on all nodes; the others are unknown."""
@@ -113,9 +169,38 @@ class Solution:
             out[kept] = values
             return out
 
-        P = self.probabilities
-        P = None if P is None else filled(P, 1 / P.shape[1])
-        return Solution(filled(self.labels, -1), filled(self.confidence, 0), filled(self.Q, 0), P)
+        Q, P = self.Q, self.probabilities
+        return replace(
+            self,
+            labels=filled(self.labels, -1),
+            confidence=filled(self.confidence, 0),
+            Q=None if Q is None else filled(Q, 0),
+            probabilities=None if P is None else filled(P, 1 / P.shape[1]),
+            members={n: filled(v, 1 if n == "novelty" else -1) for n, v in self.members.items()},
+        )
+
+
+def by_vote(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str, Array]:
+    """The plainest `Method.predict`."""
+    return vote(around, problem.columns, probabilities="probabilities" in problem.keep)
+
+
+@dataclass(frozen=True)
+class Method:
+    """All that the rest of l1dist knows of one way to cluster or label."""
+
+    job: str
+    name: str
+    stopping: Stopping
+    solve: Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solution]]
+    # For each node: how many values of `dtype` a solve holds at its peak, and how many it sends.
+    values: Callable[[Problem], tuple[float, float]]
+    dtype: type = np.float32
+    uses_points: bool = False
+    # Raises a `SettingsError` or an `InputError` for a problem that the method cannot solve.
+    check: Callable[[Problem], None] = lambda problem: None
+    # Gives new rows' `labels`, `confidence`, members and kept blocks, from `Solution.model`.
+    predict: Callable[[Problem, Arrays, Neighbourhood], dict[str, Array]] = by_vote
 
 
 def one_hot(labels: Array, count: int, dtype: Any = np.float32) -> Array:

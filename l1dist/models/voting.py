@@ -1,5 +1,8 @@
 """Labels for new rows, from their weights to rows that have one."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
@@ -9,22 +12,37 @@ Array = np.ndarray
 LEAST_LEAN = 1e-6
 
 
-def vote(
-    W: sparse.csr_array, labels: Array, confidence: Array, width: int, familiar: Array | float = 1.0
-) -> dict[str, Array]:
-    """The `labels`, `confidence` and `probabilities` of W's rows, given those of its columns.
+@dataclass(frozen=True)
+class Neighbourhood:
+    """New rows, and what a result says of the nodes around them."""
 
-    `familiar` is 1 for a row among the known ones, and falls toward 0 with its distance from them.
+    W: sparse.csr_array  # weights from the new rows to those nodes, nearest first
+    known: Mapping[str, Array]  # by column of W: labels, confidence, and any novelty and levels
+    familiar: Array | float = 1.0  # 1 among the known rows, and falling toward 0 with distance
+    # These three are None if the result was made from a given graph.
+    points: Array | None = None  # the new rows, as `Points` would give them
+    distance: Array | None = None  # squared, rows × k; infinite past a short list's end
+    same: Array | None = None  # the rows that the result holds already; W has only that node
+
+
+def vote(around: Neighbourhood, width: int, *, probabilities: bool = False) -> dict[str, Array]:
+    """The new rows' `labels`, `confidence` and, if asked for, `probabilities`.
+
     A row with no labelled neighbour is −1, with confidence 0 and equal probabilities.
     """
+    W, labels = around.W, around.known["labels"]
     known = np.flatnonzero(labels >= 0)
-    strength = np.maximum(confidence[known].astype(float), LEAST_LEAN)
+    strength = np.maximum(around.known["confidence"][known].astype(float), LEAST_LEAN)
     ballots = sparse.csr_array((strength, (known, labels[known])), shape=(len(labels), width))
-    support = (W @ ballots).toarray() / np.maximum(W.sum(axis=1, dtype=float), 1e-300)[:, None]
-    best = np.where(support.any(axis=1), support.argmax(axis=1), -1).astype(np.int32)
-    support *= np.maximum(familiar, LEAST_LEAN).reshape(-1, 1)
-    return {
-        "labels": best,
-        "confidence": support.max(axis=1).clip(0, 1).astype(np.float32),
-        "probabilities": support + (1 - support.sum(axis=1, keepdims=True)).clip(0) / width,
-    }
+    support = sparse.csr_array(W @ ballots)
+    rows = np.repeat(np.arange(W.shape[0]), np.diff(support.indptr))
+    share = np.maximum(around.familiar, LEAST_LEAN) / np.maximum(W.sum(axis=1, dtype=float), 1e-300)
+    support.data *= share[rows]
+    order = np.lexsort((-support.indices, support.data, rows))  # a row's best is its last
+    best, confidence = np.full(W.shape[0], -1, np.int32), np.zeros(W.shape[0], np.float32)
+    best[rows], confidence[rows] = support.indices[order], support.data[order].clip(0, 1)
+    answer = {"labels": best, "confidence": confidence}
+    if probabilities:
+        P = support.toarray()
+        answer["probabilities"] = P + (1 - P.sum(axis=1, keepdims=True)).clip(0) / width
+    return answer

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Generator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,16 @@ import numpy as np
 from l1dist.errors import L1DistError
 from l1dist.events import IrlsStep
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.models.clustering import job as clustering
-from l1dist.models.labelling import job as labelling
-from l1dist.models.problem import History, Nodes, RowLabels, Solution, State, Stopping
+from l1dist.models.methods import choose
+from l1dist.models.problem import (
+    History,
+    Known,
+    Nodes,
+    Problem,
+    RowLabels,
+    Solution,
+    State,
+)
 from l1dist.runtime.base import advance
 from l1dist.runtime.run import task_path
 from l1dist.shard.comm import Comm
@@ -28,23 +35,6 @@ Array = np.ndarray
 WORK_PER_CHECKPOINT = 30
 LABELS_AT_ONCE = 1 << 22
 REVIEW = "review.pack"
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What to solve. The labels themselves are in scratch; see `save_row_labels`."""
-
-    job: str
-    method: str
-    columns: int  # clusters, or classes with a label
-    stopping: Stopping
-    seed: int
-    fidelity: float | None = None
-    shares: list[float] | None = None
-    places: list[int] | None = None  # of the solved classes among the result's
-    width: int = 0  # the result's classes or clusters
-    previous_width: int | None = None
-    keep: tuple[str, ...] = ()  # any of scores and probabilities
 
 
 @dataclass(frozen=True)
@@ -88,44 +78,24 @@ def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]
     problem, graph = solve.problem, solve.graph
     cuts = split_cells(graph.meta["nodes"], comm.size)
     cells = range(cuts[comm.rank], cuts[comm.rank + 1])
-    nodes = _load(graph, cells, comm, np.float64 if problem.method == "paper" else np.float32)
+    method = choose(problem.job, problem.method)
+    nodes = _load(graph, cells, comm, method.dtype)
     previous = None if problem.previous_width is None else _labels(solve, cells, "previous")
     state = _restored(solve.resume, cells) if solve.resume else State()
     components, figures = graph.components(), {}
-    if problem.job == "cluster":
-        steps = clustering.cluster(
-            nodes,
-            components["size"],
-            components["bridge"],
-            k=problem.columns,
-            method=problem.method,
-            stopping=problem.stopping,
-            seed=problem.seed,
-            previous=previous,
-            resumable=problem.previous_width == problem.columns,
-            state=state,
+    known = Known(components["size"], components["bridge"], previous=previous)
+    if problem.job == "label":
+        known = replace(
+            known, given=_labels(solve, cells, "given"), held=_labels(solve, cells, "held")
         )
-        solution = yield from _with_checkpoints(steps, solve, cells, state, comm)
-    else:
-        labelled = labelling.label(
-            nodes,
-            _labels(solve, cells, "given"),
-            _labels(solve, cells, "held"),
-            components=len(components["size"]),
-            knn="neighbors" in graph.meta,
-            c=problem.columns,
-            method=problem.method,
-            stopping=problem.stopping,
-            fidelity=problem.fidelity,
-            shares=None if problem.shares is None else np.array(problem.shares),
-            state=state,
-        )
-        solution, review = yield from _with_checkpoints(labelled, solve, cells, state, comm)
-        if comm.rank == 0:
-            given = np.array(problem.places, np.int32)[review.suspects["given"]]
-            tables = [Section(review.suspects | {"given": given}), Section(review.next_rows)]
-            packs.write(files.join(solve.folder, REVIEW), tables)
-            figures["suspects"] = len(given)
+    steps = method.solve(nodes, replace(problem, knn="neighbors" in graph.meta), known, state)
+    solution = yield from _with_checkpoints(steps, solve, cells, state, comm)
+    if problem.job == "label" and comm.rank == 0:
+        suspects = solution.tables["suspects"]
+        given = np.array(problem.places, np.int32)[suspects["given"]]
+        tables = [Section(suspects | {"given": given}), Section(solution.tables["next"])]
+        packs.write(files.join(solve.folder, REVIEW), tables)
+        figures["suspects"] = len(given)
     state.arrays.clear()
     yield Round("save", None, None)
     answer = _as_published(solution, problem)
@@ -219,7 +189,10 @@ def _restored(checkpoint: Checkpoint, cells: range) -> State:
 
 
 def _as_published(solution: Solution, problem: Problem) -> dict[str, Array]:
-    if not (np.isfinite(solution.Q).all() and np.isfinite(solution.confidence).all()):
+    if not (
+        (solution.Q is None or np.isfinite(solution.Q).all())
+        and np.isfinite(solution.confidence).all()
+    ):
         raise L1DistError("the solve gave non-finite scores; nothing was published")
     places = problem.places or list(range(problem.columns))
     answer = {

@@ -7,19 +7,19 @@ import numpy as np
 from l1dist.errors import InputError
 from l1dist.inputs.features import Features, GivenGraph
 from l1dist.knn import cells
+from l1dist.models.methods import choose
+from l1dist.models.problem import Problem
 from l1dist.runtime.base import Worker
 from l1dist.settings import Settings
 from l1dist.shard.partition import split_cells
-from l1dist.solve.ranks import Problem
 from l1dist.store.graphs import StoredGraph
 
 # A worker with its libraries and compiled kernels loaded.
 IDLE = 300_000_000
 # Symmetrising leaves about this many entries for each listed neighbour.
 ENTRIES_PER_NEIGHBOUR = 1.55
-# What a solve holds: n × c blocks, and bytes for each node besides. An entry costs its column, its
-# weight, the reweighted one, and a share of the contracted levels.
-BLOCKS = {"multilevel": 6.5, "spread": 8.0, "paper": 14.0}
+# What a solve holds besides its method's blocks: bytes for each node, and for each entry its
+# column, its weight, the reweighted one, and a share of the contracted levels.
 NODE_BYTES = 100
 ENTRY_VALUES = 5
 # A shard also reads other shards' rows: this share of its own for each doubling of the shards, up
@@ -33,12 +33,11 @@ class Solve:
 
     nodes: list[int]
     entries: list[int]
-    columns: int
-    method: str
+    problem: Problem
 
     @classmethod
     def of(cls, graph: StoredGraph, problem: Problem) -> "Solve":
-        return cls(graph.meta["nodes"], graph.meta["entries"], problem.columns, problem.method)
+        return cls(graph.meta["nodes"], graph.meta["entries"], problem)
 
     @classmethod
     def expected(
@@ -52,7 +51,7 @@ class Solve:
             entries = int(rows * settings.neighbors * ENTRIES_PER_NEIGHBOUR)
             count = cells.cell_count(rows, settings.pca or source.shape[1])
         each = [-(-total // count) for total in (rows, entries)]
-        return cls([each[0]] * count, [each[1]] * count, problem.columns, problem.method)
+        return cls([each[0]] * count, [each[1]] * count, problem)
 
     def places(self, workers: list[Worker]) -> list[str]:
         """The worker of each shard: one shard a thread, dealt evenly, and no more than cells."""
@@ -62,9 +61,10 @@ class Solve:
 
     def memory(self, workers: list[Worker]) -> dict[str, int]:
         """Bytes on each worker, beyond its idle size."""
-        places, value = self.places(workers), 8 if self.method == "paper" else 4
+        places, method = self.places(workers), choose(self.problem.job, self.problem.method)
+        value, (blocks, sent) = np.dtype(method.dtype).itemsize, method.values(self.problem)
         halo = min(HALO_PER_DOUBLING * np.log2(len(places)), 1)
-        node = NODE_BYTES + (BLOCKS[self.method] + HALO_COPIES * halo) * value * self.columns
+        node = NODE_BYTES + (blocks + HALO_COPIES * halo * sent) * value
         cost = node * np.array(self.nodes) + ENTRY_VALUES * value * np.array(self.entries)
         cuts = split_cells(self.nodes, len(places))
         held = dict.fromkeys((worker.name for worker in workers), 0)

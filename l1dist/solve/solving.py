@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,12 @@ import numpy as np
 
 from l1dist.errors import DamagedError, InputError, TemporaryError, WorkerLostError, some
 from l1dist.inputs.labels import GivenLabels
-from l1dist.models import paper
-from l1dist.models.clustering import multilevel
-from l1dist.models.labelling import spread
-from l1dist.models.problem import History, Stopping
+from l1dist.models.methods import choose
+from l1dist.models.problem import History, Problem
 from l1dist.runtime.run import Run, received
 from l1dist.settings import Settings
 from l1dist.solve import ranks, sizing
-from l1dist.solve.ranks import Checkpoint, Problem, Round, Solve
+from l1dist.solve.ranks import Checkpoint, Round, Solve
 from l1dist.store import files, packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section
@@ -25,7 +23,6 @@ from l1dist.store.packs import Section
 Array = np.ndarray
 
 ATTEMPTS = 4
-STOPPING = {"multilevel": multilevel.STOPPING, "spread": spread.STOPPING, "paper": paper.STOPPING}
 # Agreement holds out one in this many labels of each class, and needs this many in all.
 HOLD_ONE_IN = 4
 FEWEST_HELD = 10
@@ -61,23 +58,25 @@ def pose(
     settings: Settings, given: GivenLabels | None, classes: list[str] | None = None
 ) -> Problem:
     """`classes` are the result's, which may hold more than the given labels do."""
-    method, default = settings.chosen_method, STOPPING[settings.chosen_method]
-    stopping = Stopping(
-        default.max_iter if settings.max_iter is None else settings.max_iter,
-        default.tol if settings.tol is None else settings.tol,
+    method = choose(settings.job, settings.method)
+    stopping = replace(
+        method.stopping, **settings.model_dump(include={"max_iter", "tol"}, exclude_none=True)
     )
-    posed = partial(Problem, settings.job, method, stopping=stopping, seed=settings.seed)
-    if given is None:
-        k = settings.clusters or 1
-        return posed(columns=k, width=k)
-    classes = classes or given.classes
-    return posed(
-        columns=len(given.classes),
-        width=len(classes),
-        places=[classes.index(name) for name in given.classes],
-        fidelity=settings.fidelity,
-        shares=class_shares(settings.class_shares, given),
-    )
+    k, cosine = settings.clusters or 1, settings.metric == "cosine"
+    problem = Problem(settings.job, method.name, k, stopping, settings.seed, cosine=cosine, width=k)
+    if given is not None:
+        place = {name: index for index, name in enumerate(classes or given.classes)}
+        problem = replace(
+            problem,
+            columns=len(given.classes),
+            width=len(place),
+            names=given.classes,
+            places=[place[name] for name in given.classes],
+            fidelity=settings.fidelity,
+            shares=class_shares(settings.class_shares, given),
+        )
+    method.check(problem)
+    return problem
 
 
 def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> list[float] | None:

@@ -10,11 +10,9 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.semi_supervised import LabelSpreading
 
 from l1dist import L1LabelPropagation, L1SpectralClustering
-from l1dist.models.clustering import job as clustering
 from l1dist.models.clustering import multilevel
-from l1dist.models.labelling import job as labelling
-from l1dist.models.labelling import spread
-from l1dist.models.problem import State
+from l1dist.models.methods import choose
+from l1dist.models.problem import Known, Problem, State
 from tests.samples import blobs, few_labels, knn_weights
 from tests.shards import finish, labels_of, nodes_of, on_shards, sharded
 
@@ -24,36 +22,18 @@ W = knn_weights(X, 8)
 
 
 def clustered(graph, rows, state):
-    return clustering.cluster(
-        nodes_of(W, graph, rows),
-        np.array([900]),
-        np.array([-1]),
-        k=3,
-        method="multilevel",
-        stopping=multilevel.STOPPING,
-        seed=0,
-        previous=None,
-        resumable=False,
-        state=state,
-    )
+    method, known = choose("cluster", "multilevel"), Known(np.array([900]), np.array([-1]))
+    problem = Problem("cluster", method.name, 3, method.stopping)
+    return method.solve(nodes_of(W, graph, rows), problem, known, state)
 
 
 def labelled(graph, rows, state, given=None, W=W, shares=None):
     given = labels_of(few_labels(Y, 8) if given is None else given, rows)
-    solution, review = yield from labelling.label(
-        nodes_of(W, graph, rows),
-        given,
-        given.where(given.rows % 4 == 0),
-        components=2,
-        knn=False,
-        c=3,
-        method="spread",
-        stopping=spread.STOPPING,
-        fidelity=None,
-        shares=shares,
-        state=state,
-    )
-    state.arrays["review"] = review
+    method = choose("label", "spread")
+    known = Known(np.ones(2), np.full(2, -1), given, given.where(given.rows % 4 == 0))
+    problem = Problem("label", method.name, 3, method.stopping, shares=shares)
+    solution = yield from method.solve(nodes_of(W, graph, rows), problem, known, state)
+    state.arrays["review"] = solution.tables
     return solution
 
 
@@ -110,8 +90,8 @@ def test_wrong_labels_lead_the_suspects_and_an_unreached_component_leads_next(sh
         return state.arrays["review"]
 
     review = sharded(apart, shards, program, np.float32)[0]
-    assert len(set(review.suspects["rows"][:12]) & set(wrong)) >= 11
-    first, *others = review.next_rows["rows"]
+    assert len(set(review["suspects"]["rows"][:12]) & set(wrong)) >= 11
+    first, *others = review["next"]["rows"]
     assert first >= 900 > max(others)
     assert (given[others] == -1).all()
     assert set(y[others[:15]]) == {0, 1, 2}

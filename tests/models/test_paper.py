@@ -8,8 +8,10 @@ from scipy.linalg import eigh
 
 from l1dist import L1LabelPropagation, L1SpectralClustering
 from l1dist.linalg import hierarchy
-from l1dist.models import paper
+from l1dist.models.clustering.paper import cluster
+from l1dist.models.labelling.paper import label
 from l1dist.models.problem import State
+from l1dist.models.published import STOPPING
 from tests.samples import blobs, few_labels, knn_weights
 from tests.shards import finish, labels_of, laplacian, nodes_of, sharded, variation
 
@@ -44,7 +46,7 @@ def test_labelling_reaches_the_convex_optimum(shards, seed, each, fidelity):
     optimum = cvxpy.Problem(goal).solve("CLARABEL", canon_backend="SCIPY")
 
     def model(nodes, rows, state):
-        return paper.label(nodes, labels_of(given, rows), 3, fidelity, paper.STOPPING, state)
+        return label(nodes, labels_of(given, rows), 3, fidelity, STOPPING, state)
 
     Q = solved(W, shards, model)
     reached = variation(W, Q) + fidelity * np.square(Q[labelled] - Y).sum()
@@ -65,7 +67,7 @@ def plain_clustering(W, k):
 @pytest.mark.parametrize(("seed", "k"), [(0, 3), (1, 2), (2, 4)])
 def test_clustering_keeps_its_constraint_and_matches_a_dense_version(shards, seed, k):
     W = knn_weights(blobs(150, k, spread=3.2, seed=seed)[0], 8)
-    Q = solved(W, shards, lambda nodes, _, state: paper.cluster(nodes, k, paper.STOPPING, 0, state))
+    Q = solved(W, shards, lambda nodes, _, state: cluster(nodes, k, STOPPING, 0, None, state))
     assert np.abs(Q.T @ (W.sum(axis=1)[:, None] * Q) - np.eye(k)).max() < 1e-4
     assert variation(W, Q) == pytest.approx(plain_clustering(W, k), rel=0.02)
 

@@ -1,17 +1,19 @@
 """A clustering job on one shard: set crumbs aside, run the method, and give the clusters ids."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
 
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.models import paper
-from l1dist.models.clustering import multilevel, rounding
+from l1dist.models.clustering import rounding
 from l1dist.models.clustering.partition_moves import CRUMB_SHARE
-from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
+from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State, Stopping
 
 Array = np.ndarray
+Inside = Callable[
+    [Nodes, int, Stopping, int, RowLabels | None, State], Generator[Pause, None, Solution]
+]
 
 # A clump of so few nodes is apart only because it fills its own neighbour lists. It is a crumb
 # too, unless clusters are small anyway and it has this share of an average one.
@@ -20,7 +22,7 @@ CLUMP_NODES, CLUMP_SHARE = 25, 0.1
 CRUMB_CONFIDENCE = 0.25
 
 
-def solved_components(size: Array, k: int, method: str) -> int:
+def solved_components(size: Array, k: int, *, crumbs: bool) -> int:
     """How many components, largest first, take part. The rest are isolated nodes and crumbs."""
     connected = int((size > 1).sum())
     if size[:connected].sum() < k:
@@ -28,7 +30,7 @@ def solved_components(size: Array, k: int, method: str) -> int:
             f"only {size[:connected].sum():,} nodes of the graph have edges, and {k:,} clusters "
             "need more; ask for fewer clusters"
         )
-    if method == "paper":
+    if not crumbs:
         return connected
     average = size.sum() / k
     real = int((size >= max(CRUMB_SHARE * average, min(CLUMP_NODES, CLUMP_SHARE * average))).sum())
@@ -37,31 +39,19 @@ def solved_components(size: Array, k: int, method: str) -> int:
 
 
 def cluster(
-    nodes: Nodes,
-    size: Array,
-    bridge: Array,
-    *,
-    k: int,
-    method: str,
-    stopping: Stopping,
-    seed: int,
-    previous: RowLabels | None,
-    resumable: bool,
-    state: State,
+    nodes: Nodes, problem: Problem, known: Known, state: State, *, inside: Inside, crumbs: bool
 ) -> Generator[Pause, None, Solution]:
-    """`size` and `bridge` describe every component of the graph.
+    """Run `inside` on the nodes that take part. With `crumbs`, tiny components do not.
 
-    Ids follow `previous`, and the solve starts from it too if it is `resumable`: it has k clusters.
+    Ids follow the previous result, and `inside` may start from it too if it has as many clusters.
     """
-    count = solved_components(size, k, method)
+    k, size, bridge, previous = problem.columns, known.size, known.bridge, known.previous
+    count = solved_components(size, k, crumbs=crumbs)
     kept = nodes.component < count
     inner = nodes.restrict(kept)
     state.cells = inner.graph.cells
-    if method == "paper":
-        solution = yield from paper.cluster(inner, k, stopping, seed, state)
-    else:
-        start = previous.restrict(kept) if previous is not None and resumable else None
-        solution = yield from multilevel.cluster(inner, k, stopping, seed, start, state)
+    start = previous.restrict(kept) if previous and problem.previous_width == k else None
+    solution = yield from inside(inner, k, problem.stopping, problem.seed, start, state)
     solution = solution.expand(kept)
 
     warnings = state.history.warnings

@@ -1,14 +1,13 @@
 """A labelling job on one shard: set aside what no label reaches, run the method, and review."""
 
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from l1dist.linalg.hierarchy import DIRECT_NODES, Level, coarsen
-from l1dist.models import paper
-from l1dist.models.labelling import diffusion, review, spread
-from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
+from l1dist.models.labelling import diffusion, paper, review, spread
+from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State
 
 Array = np.ndarray
 
@@ -17,33 +16,16 @@ SPREAD_TOL = 1e-4
 AGREEMENT_TOL = 1e-3
 
 
-@dataclass(frozen=True)
-class Review:
-    """The same on every rank."""
-
-    suspects: dict[str, Array]
-    next_rows: dict[str, Array]
-
-
 def label(
-    nodes: Nodes,
-    given: RowLabels,
-    held: RowLabels,
-    *,
-    components: int,
-    knn: bool,
-    c: int,
-    method: str,
-    stopping: Stopping,
-    fidelity: float | None,
-    shares: Array | None,
-    state: State,
-) -> Generator[Pause, None, tuple[Solution, Review]]:
-    """`held` is the part of `given` that agreement is measured on; the solution uses all.
-
-    `knn` says that l1dist made the weights, and so may adapt them. Given ones are used as they are.
-    """
-    if knn and method == "spread":
+    nodes: Nodes, problem: Problem, known: Known, state: State, *, spreads: bool
+) -> Generator[Pause, None, Solution]:
+    """Run `spread` if it `spreads`, and else `paper`. The solution uses the held labels too."""
+    given, held, components, c = known.given, known.held, len(known.size), problem.columns
+    assert given is not None
+    assert held is not None
+    fidelity, stopping = problem.fidelity, problem.stopping
+    shares = None if problem.shares is None else np.array(problem.shares)
+    if problem.knn and spreads:
         nodes = replace(nodes, graph=diffusion.sharpened(nodes.graph))
     comm, history = nodes.graph.comm, state.history
     labelled = comm.allreduce(np.bincount(nodes.component[given.nodes], minlength=components)) > 0
@@ -60,14 +42,14 @@ def label(
         training = given.where(~np.isin(given.rows, held.rows)).restrict(kept)
         history.figures["agreement"] = _agreement(inner, levels, training, held.restrict(kept), c)
         yield Pause("spread")
-        if method == "spread" and graph.n_global:
+        if spreads and graph.n_global:
             arrays = state.arrays
             arrays["P"], arrays["far"] = diffusion.spread(graph, levels, seeds, c, SPREAD_TOL)
     del levels
     if not graph.n_global:
         empty = np.zeros((0, c), np.float32)
         solution = Solution(np.zeros(0, np.int32), empty[:, 0], empty, empty)
-    elif method == "paper":
+    elif not spreads:
         solution = yield from paper.label(inner, seeds, c, fidelity, stopping, state)
     else:
         solution = yield from spread.label(inner, seeds, c, fidelity, shares, stopping, state)
@@ -83,7 +65,8 @@ def label(
     state.arrays.clear()
     yield Pause("review")
     suspects = review.suspects(nodes, given, solution)
-    return solution, Review(suspects, review.next_rows(nodes, given, solution, kept, region))
+    next_rows = review.next_rows(nodes, given, solution, kept, region)
+    return replace(solution, tables={"suspects": suspects, "next": next_rows})
 
 
 def _agreement(

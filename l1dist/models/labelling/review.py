@@ -26,6 +26,7 @@ MOST_NEXT_ROWS = 1_000
 def suspects(nodes: Nodes, given: RowLabels, solution: Solution) -> dict[str, Array]:
     """The given labels that the result or their surroundings overrule: `rows`, `given`, `score`."""
     graph = nodes.graph
+    assert solution.Q is not None
     around = graph.walk(solution.Q.astype(graph.weights.dtype, copy=False), SMOOTHING_STEPS)
     around = around[given.nodes]
     doubted = (around.argmax(axis=1) != given.codes) | (solution.labels[given.nodes] != given.codes)

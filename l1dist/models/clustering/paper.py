@@ -1,0 +1,65 @@
+"""The published clustering, in float64 and run to its tolerance."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from l1dist.errors import some
+from l1dist.linalg.cg import Convergence
+from l1dist.linalg.hierarchy import multigrid
+from l1dist.linalg.laplacian import ShardGraph
+from l1dist.linalg.lobpcg import lobpcg, noise
+from l1dist.models.clustering import rounding
+from l1dist.models.irls import Model, irls, next_step
+from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
+from l1dist.models.published import STARVED, epsilon
+
+Array = np.ndarray
+
+
+def cluster(
+    nodes: Nodes, k: int, stopping: Stopping, seed: int, previous: RowLabels | None, state: State
+) -> Generator[Pause, None, Solution]:
+    """Minimise TV(Q) subject to QᵀDQ = I. Every node must have an edge."""
+    graph, D, notes = nodes.graph, nodes.graph.degree, state.history.notes
+    unit = float(graph.comm.allreduce(D.sum())) ** -0.5
+
+    def eigenvectors(weighted: ShardGraph, X: Array, iterations: int) -> Convergence:
+        # The shift makes the preconditioner definite; near the wanted eigenvalues it costs nothing.
+        precondition = multigrid(weighted, max(notes.get("eigenvalue", 0), 1e-5) * D / 2)
+        values, ended = lobpcg(
+            weighted, D, X, tol=1e-4, max_iter=iterations, precondition=precondition
+        )
+        notes["eigenvalue"] = float(values[k - 1])
+        return ended
+
+    def rounded() -> Array:
+        start = rounding.nearest_centre(Q, rounding.farthest_rows(nodes, Q))
+        return rounding.k_means(nodes, Q, start, 30)
+
+    if not state.arrays:
+        # Spare vectors keep the last wanted one from stalling next to the first unwanted one.
+        X = noise(graph, min(k + 3 + k // 5, graph.n_global), seed)
+        eigenvectors(graph, X, 300)
+        Q = X[:, :k].copy()
+        notes["eigenvalue"] /= unit
+        state.arrays, state.history.rounds = {"Q": Q, "labels": rounded()}, [0]
+        yield Pause(next_step(state))
+    Q = state.arrays["Q"]
+    model = Model(
+        epsilon=lambda step: unit * epsilon(step),
+        improve=lambda weighted: eigenvectors(weighted, Q, 15),
+        decide=lambda: rounding.k_means(nodes, Q, state.arrays["labels"], 1),
+        watch_objective=True,
+    )
+    yield from irls(nodes, state, model, stopping)
+    labels = rounded()
+    sizes = nodes.sizes(labels, k)
+    if (starved := sizes < STARVED * sizes.mean()).any():
+        state.history.warnings.append(
+            f"the published model collapsed: {starved.sum()} of the {k} clusters are tiny "
+            f"({some(sizes[starved].astype(int).tolist())} rows); use the default method"
+        )
+    centre = rounding.centres_of(nodes, Q, labels)[labels]
+    away = np.linalg.norm(Q - centre, axis=1) / np.maximum(np.linalg.norm(centre, axis=1), 1e-300)
+    return Solution(labels, 1 / (1 + 4 * away), Q)

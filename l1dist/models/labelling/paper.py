@@ -1,0 +1,67 @@
+"""The published labelling, in float64 and run to its tolerance."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from l1dist.linalg.cg import Convergence, cg
+from l1dist.linalg.hierarchy import multigrid
+from l1dist.linalg.laplacian import ShardGraph
+from l1dist.models.irls import Model, irls, next_step
+from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
+from l1dist.models.published import STARVED, epsilon
+
+Array = np.ndarray
+
+FIDELITY = 100.0
+
+
+def label(
+    nodes: Nodes, given: RowLabels, c: int, fidelity: float | None, stopping: Stopping, state: State
+) -> Generator[Pause, None, Solution]:
+    """Minimise TV(Q) + Tr (Q − Y)ᵀ U (Q − Y). Every component must have a label."""
+    graph = nodes.graph
+    votes = given.votes(graph.n, c, np.float64)
+    labelled = votes.any(axis=1)
+    Y = votes[labelled] / votes[labelled].sum(axis=1, keepdims=True)
+    weight = fidelity or FIDELITY
+    U = np.where(labelled, weight, 0.0)
+
+    def solve(weighted: ShardGraph, tol: float = 1e-2, iterations: int = 30) -> Convergence:
+        B = np.zeros_like(Q)
+        B[labelled] = weight * Y
+        return cg(
+            weighted, U, B, Q, tol=tol, max_iter=iterations, precondition=multigrid(weighted, U)
+        )
+
+    def decide() -> Array:
+        return Q.argmax(axis=1).astype(np.int32)
+
+    if not state.arrays:
+        Q = np.zeros((graph.n, c))
+        solve(graph, 1e-8, 300)
+        state.arrays, state.history.rounds = {"Q": Q, "labels": decide()}, [0]
+        yield Pause(next_step(state))
+    Q = state.arrays["Q"]
+    model = Model(
+        epsilon=epsilon,
+        improve=solve,
+        decide=decide,
+        penalty=lambda: weight * float(np.square(Q[labelled] - Y).sum()),
+        watch_objective=True,
+    )
+    yield from irls(nodes, state, model, stopping)
+    labels = decide()
+    won, counts = (
+        nodes.sizes(np.where(labelled, -1, labels), c),
+        graph.comm.allreduce(Y.sum(axis=0)),
+    )
+    if (starved := won < np.floor(STARVED * won.sum() * counts / counts.sum())).any():
+        state.history.warnings.append(
+            f"the published model collapsed: {starved.sum()} of the {c} classes hold little more "
+            f"than their labelled rows, and one has {won.max() / won.sum():.0%} of the others; "
+            "give more labels, or use the default method"
+        )
+    P = np.maximum(Q, 1e-12)
+    P /= P.sum(axis=1, keepdims=True)
+    return Solution(labels, P.max(axis=1), Q, P)

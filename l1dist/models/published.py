@@ -1,0 +1,14 @@
+"""What the published algorithm's two jobs share."""
+
+from l1dist.models.problem import Stopping
+
+STOPPING = Stopping(max_iter=200, tol=1e-5)
+# ε starts near the size of a row of Q and shrinks by this factor each step. Shrinking faster
+# freezes edges before they have settled, which costs more steps than it saves.
+SHRINK, LAST_EPSILON = 0.7, 1e-7
+# A class or cluster with less than this part of its expected share has collapsed.
+STARVED = 0.1
+
+
+def epsilon(step: int) -> float:
+    return max(0.3 * SHRINK**step, LAST_EPSILON)
