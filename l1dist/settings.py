@@ -25,13 +25,27 @@ MAX_NEIGHBORS = 200
 
 @dataclass(frozen=True)
 class Option:
-    """How a setting is presented: `jobs` take it, and `dask` ones sit in a job file's [dask]."""
+    """What a setting is: `jobs` take it, and `dask` ones sit in a job file's [dask].
+
+    A change in one that `affects` the graph builds it again, and in one that affects the answer
+    makes another result. Others change neither, or count by the content that they name.
+    """
 
     help: str
     jobs: tuple[str, ...] = JOBS
     metavar: str | None = None
     path: bool = False
     dask: bool = False
+    affects: Literal["graph", "answer", None] = None
+    repeats: bool = False  # its flag may be given several times
+
+
+def _graph(help: str, metavar: str | None = None) -> Option:
+    return Option(help, SEARCHING, metavar, affects="graph")
+
+
+def _answer(help: str, jobs: tuple[str, ...], metavar: str | None = None) -> Option:
+    return Option(help, jobs, metavar, affects="answer")
 
 
 def _path(help: str, jobs: tuple[str, ...] = JOBS, metavar: str = "PATH") -> Option:
@@ -56,36 +70,34 @@ class Settings(BaseModel):
     input: Annotated[str, _path("The rows.")]
     output: Annotated[str, _path("Where the result goes.")]
     clusters: Annotated[
-        int | None, Field(ge=1), Option("How many clusters to find.", ("cluster",), "K")
+        int | None, Field(ge=1), _answer("How many clusters to find.", ("cluster",), "K")
     ] = None
     labels: Annotated[
         str | None,
         _path("Given labels: a CSV, TSV or Parquet table, or a 1-D Zarr array.", _LABEL, "LABELS"),
     ] = None
-    neighbors: Annotated[
-        int, Field(ge=1, le=MAX_NEIGHBORS), Option("Neighbours per row.", SEARCHING, "K")
-    ] = 10
-    metric: Annotated[
-        Literal["euclidean", "cosine"], Option("euclidean or cosine.", SEARCHING, "NAME")
-    ] = "euclidean"
-    scale: Annotated[bool, Option("Standardise each feature first.", SEARCHING)] = False
-    pca: Annotated[
-        int | None, Field(ge=1), Option("Reduce to N dimensions first.", SEARCHING, "N")
-    ] = None
+    neighbors: Annotated[int, Field(ge=1, le=MAX_NEIGHBORS), _graph("Neighbours per row.", "K")] = (
+        10
+    )
+    metric: Annotated[Literal["euclidean", "cosine"], _graph("euclidean or cosine.", "NAME")] = (
+        "euclidean"
+    )
+    scale: Annotated[bool, _graph("Standardise each feature first.")] = False
+    pca: Annotated[int | None, Field(ge=1), _graph("Reduce to N dimensions first.", "N")] = None
     method: Annotated[
         str | None,
         Option("multilevel (cluster) or spread (label) by default; or paper.", SOLVING, "NAME"),
     ] = None
     max_iter: Annotated[
-        int | None, Field(ge=0), Option("Most IRLS steps. Default: by method.", SOLVING, "N")
+        int | None, Field(ge=0), _answer("Most IRLS steps. Default: by method.", SOLVING, "N")
     ] = None
     tol: Annotated[
-        float | None, Field(ge=0), Option("Stopping tolerance. Default: by method.", SOLVING, "F")
+        float | None, Field(ge=0), _answer("Stopping tolerance. Default: by method.", SOLVING, "F")
     ] = None
     fidelity: Annotated[
         float | None,
         Field(gt=0),
-        Option("Weight of given labels. Default: by method.", _LABEL, "F"),
+        _answer("Weight of given labels. Default: by method.", _LABEL, "F"),
     ] = None
     ids: Annotated[str | None, _path("1-D Zarr array of row ids, strings or integers.")] = None
     id_column: Annotated[str | None, Option("The label table's id column.", _LABEL, "NAME")] = None
@@ -96,7 +108,7 @@ class Settings(BaseModel):
         str | dict[str, float] | None,
         Option("Class sizes to aim for: equal, labels, or cat=0.7,dog=0.3.", _LABEL, "SHARES"),
     ] = None
-    scores: Annotated[bool, Option("Also store the n × c matrix Q.", SOLVING)] = False
+    scores: Annotated[bool, _answer("Also store the n × c matrix Q.", SOLVING)] = False
     previous: Annotated[
         str | None,
         _path("Keep this result's ids and measure change; may be a pattern.", SOLVING, "RESULT"),
@@ -119,7 +131,9 @@ class Settings(BaseModel):
     scratch: Annotated[
         str | None, _path("For saved work; every worker must reach it. Default: beside OUTPUT.")
     ] = None
-    seed: Annotated[int, Field(ge=0, lt=2**32), Option("Seed of every choice.", metavar="N")] = 0
+    seed: Annotated[
+        int, Field(ge=0, lt=2**32), Option("Seed of every choice.", metavar="N", affects="graph")
+    ] = 0
     overwrite: Annotated[bool, Option("Replace a result of other inputs or settings.")] = False
 
     @field_validator("*", mode="before")
@@ -242,3 +256,8 @@ def _describe(problem: Any, names: Mapping[str, str]) -> str:
     if key in OPTIONS and OPTIONS[key].path and not isinstance(value, str):
         return f"{key} must be a path or URL, not {type(value).__name__}; save the data first"
     return f"{names.get(key, key)} = {value!r}: {message}"
+
+
+def affecting(what: str) -> list[str]:
+    """The options that affect the `graph`, or only the `answer`."""
+    return [name for name, option in OPTIONS.items() if option.affects == what]

@@ -16,7 +16,7 @@ from l1dist.inputs.features import GivenGraph
 from l1dist.knn import cells, given, search
 from l1dist.knn.components import connect, rank_by_size
 from l1dist.runtime.run import Run, key_of, senders
-from l1dist.settings import Settings
+from l1dist.settings import Settings, affecting
 from l1dist.shard.partition import offsets
 from l1dist.store import files, graphs
 from l1dist.store.graphs import StoredGraph
@@ -32,7 +32,7 @@ log = logging.getLogger("l1dist")
 
 
 def graph_key(fingerprint: str, settings: Settings) -> str:
-    options = [settings.neighbors, settings.metric, settings.scale, settings.pca, settings.seed]
+    options = [getattr(settings, name) for name in affecting("graph")]
     return key_of(RECIPE, fingerprint, options)
 
 

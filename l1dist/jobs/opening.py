@@ -14,7 +14,7 @@ from l1dist.jobs import memory
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem
 from l1dist.runtime.base import Worker
-from l1dist.settings import MAX_CLASSES, OPTIONS, Settings
+from l1dist.settings import MAX_CLASSES, OPTIONS, Settings, affecting
 from l1dist.solve import sizing, solving
 from l1dist.store import files, results
 from l1dist.store.graphs import StoredGraph
@@ -23,7 +23,7 @@ from l1dist.store.work import Work
 
 Array = np.ndarray
 
-GRAPH_OPTIONS = ("neighbors", "metric", "scale", "pca")
+GRAPH_OPTIONS = [name for name in affecting("graph") if name != "seed"]  # that seeds the solve too
 
 
 @dataclass

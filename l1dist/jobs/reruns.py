@@ -6,17 +6,29 @@ from typing import Any
 from l1dist.errors import DamagedError, InputError
 from l1dist.jobs.opening import Inputs
 from l1dist.runtime.run import Run, key_of
+from l1dist.settings import Settings, affecting
 from l1dist.store import packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Result
+
+# Format 1's keys hold these at any value. Later options count only when they are used, so that a
+# new option leaves every stored result up to date.
+ALWAYS_KEYED = {
+    *("clusters", "neighbors", "metric", "scale", "pca"),
+    *("max_iter", "tol", "fidelity", "scores", "seed"),
+}
 
 log = logging.getLogger("l1dist")
 
 
 def result_key(inputs: Inputs, fingerprints: dict[str, Any]) -> str:
     """Names the result: everything that shapes it, apart from `previous`."""
-    shaping = {"job", "clusters", "neighbors", "metric", "scale", "pca", "max_iter", "tol"}
-    options = inputs.settings.model_dump(include=shaping | {"fidelity", "scores", "seed"})
+    settings, fields = inputs.settings, Settings.model_fields
+    options = {"job": settings.job} | {
+        name: getattr(settings, name)
+        for name in affecting("graph") + affecting("answer")
+        if name in ALWAYS_KEYED or getattr(settings, name) != fields[name].default
+    }
     problem, model = inputs.problem, inputs.model
     posed = problem and [problem.method, problem.shares]
     return key_of(fingerprints, options, posed, model and _identity(model))
