@@ -95,7 +95,7 @@ class _GraphEstimator(BaseEstimator):
         values |= {"job": job, "input": "X", "output": "-", "seed": state, **options}
         names = {setting: name for name, setting in _AS_SETTINGS.items()} | {"seed": "random_state"}
         settings = make_settings(values, source=type(self).__name__, names=names)
-        check_clusters(settings.clusters, X.shape[0], "X")
+        check_clusters(settings.cluster_count, X.shape[0], "X")
         self._fitted = in_memory.fit(X, settings, given)
         self._X = None if sparse.issparse(X) else X.copy()
         for message in self._fitted.warnings:

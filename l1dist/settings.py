@@ -16,10 +16,10 @@ JOBS = ("cluster", "label", "graph", "predict")
 SOLVING = ("cluster", "label")
 SEARCHING = ("cluster", "label", "graph")
 
-# The supported range. Scores are dense, so cost grows with rows × classes; nodes are 32-bit.
+# The supported range. Nodes are 32-bit.
 MAX_ROWS = 2**31 - 1
 MAX_FEATURES = 65_536
-MAX_CLASSES = 1_000
+MAX_CLASSES = 100_000
 MAX_NEIGHBORS = 200
 
 
@@ -70,7 +70,13 @@ class Settings(BaseModel):
     input: Annotated[str, _path("The rows.")]
     output: Annotated[str, _path("Where the result goes.")]
     clusters: Annotated[
-        int | None, Field(ge=1), _answer("How many clusters to find.", ("cluster",), "K")
+        Annotated[int, Field(ge=1)] | Literal["auto"] | None,
+        _answer("How many clusters to find, or auto.", ("cluster",), "K"),
+    ] = None
+    min_cluster_size: Annotated[
+        int | None,
+        Field(ge=1),
+        _answer("With auto: the fewest rows of a cluster. Default: by rows.", ("cluster",), "N"),
     ] = None
     labels: Annotated[
         str | None,
@@ -84,9 +90,15 @@ class Settings(BaseModel):
     )
     scale: Annotated[bool, _graph("Standardise each feature first.")] = False
     pca: Annotated[int | None, Field(ge=1), _graph("Reduce to N dimensions first.", "N")] = None
+    recall: Annotated[
+        float, Field(gt=0, le=1), _graph("The share of true neighbours to aim for.", "F")
+    ] = 0.9
+    lean: Annotated[bool, _answer("Store no points or neighbour lists.", SEARCHING)] = False
     method: Annotated[
         str | None,
-        Option("multilevel (cluster) or spread (label) by default; or paper.", SOLVING, "NAME"),
+        Option(
+            "auto (default); multilevel (cluster) or spread (label); or paper.", SOLVING, "NAME"
+        ),
     ] = None
     max_iter: Annotated[
         int | None, Field(ge=0), _answer("Most IRLS steps. Default: by method.", SOLVING, "N")
@@ -98,6 +110,13 @@ class Settings(BaseModel):
         float | None,
         Field(gt=0),
         _answer("Weight of given labels. Default: by method.", _LABEL, "F"),
+    ] = None
+    reject: Annotated[
+        float | None,
+        Field(gt=0, lt=1),
+        _answer(
+            "Give -1 to novel rows, losing this share of the others.", ("label", "predict"), "F"
+        ),
     ] = None
     ids: Annotated[str | None, _path("1-D Zarr array of row ids, strings or integers.")] = None
     id_column: Annotated[str | None, Option("The label table's id column.", _LABEL, "NAME")] = None
@@ -149,6 +168,14 @@ class Settings(BaseModel):
             raise ValueError("it holds a NUL character; remove that")
         return value
 
+    @field_validator("clusters", mode="wrap")
+    @classmethod
+    def _count_or_auto(cls, value: Any, check: Any) -> Any:
+        try:
+            return check(value)
+        except ValidationError as error:
+            raise ValueError(f"{_wording(error.errors()[0])}, or be auto") from None
+
     @field_validator("memory_limit", mode="before")
     @classmethod
     def _size(cls, value: Any) -> Any:
@@ -185,9 +212,16 @@ class Settings(BaseModel):
         needed = REQUIRED.get(self.job)
         if needed and getattr(self, needed) is None:
             raise ValueError(f"a {self.job} job needs {needed}; add it")
+        if self.min_cluster_size is not None and self.clusters != "auto":
+            raise ValueError("min_cluster_size goes with clusters auto; remove it, or use auto")
         if self.max_changed is not None and self.previous is None:
             raise ValueError("max_changed compares with an earlier result; add previous")
         return self
+
+    @property
+    def cluster_count(self) -> int | None:
+        """How many clusters were asked for, if a number was."""
+        return None if self.clusters == "auto" else self.clusters
 
 
 OPTIONS: dict[str, Option] = {
@@ -244,8 +278,12 @@ def make_settings(
         raise SettingsError(f"{source}: {problems}" if source else problems) from None
 
 
+def _wording(problem: Any) -> str:
+    return problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
 def _describe(problem: Any, names: Mapping[str, str]) -> str:
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    message = _wording(problem)
     if not problem["loc"]:
         return message
     key, value = str(problem["loc"][0]), problem["input"]

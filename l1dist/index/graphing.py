@@ -75,7 +75,7 @@ def build_knn(run: Run, scan: Scan, settings: Settings) -> StoredGraph:
         work = [(c, count, cell_tasks.candidates(blocks, c, exact=exact)) for c in range(count)]
         searched = tasks("search", cell_tasks.search_cell, work, members)
     nodes = [report.meta["nodes"] for report in searched]
-    check_distinct(features.path, rows, sum(nodes), settings.clusters)
+    check_distinct(features.path, rows, sum(nodes), settings.cluster_count)
     with run.stage("weights"):
         starts = offsets(nodes)
         work = [(c, starts, fed) for c, fed in enumerate(senders(searched, count))]

@@ -37,6 +37,8 @@ class Inputs:
     model: Result | None = None  # what `predict` predicts from
     classes: list[str] | None = None
     problem: Problem | None = None
+    text: Any = None  # has `read(start, stop)`
+    keeps_method: bool = False  # the method is that of a result from before there was `auto`
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -91,18 +93,33 @@ def _digest(*vectors: Array) -> str:
     return content.hexdigest()[:32]
 
 
-def open_inputs(settings: Settings) -> Inputs:
+@dataclass(frozen=True)
+class Held:
+    """Inputs that the caller holds in memory. Their settings are then only names for messages."""
+
+    input: Features | GivenGraph | None = None
+    labels: GivenLabels | None = None
+    keep: tuple[str, ...] = ()  # dense blocks to store, in the solver's own type
+
+
+def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
+    held = held or Held()
     if settings.method:
         choose(settings.job, settings.method)
-    named = {name: getattr(settings, name) for name, option in OPTIONS.items() if option.path}
-    settings = settings.model_copy(update={n: files.absolute(p) for n, p in named.items() if p})
+    paths = [
+        name for name, option in OPTIONS.items() if option.path and not getattr(held, name, None)
+    ]
+    named = {name: files.absolute(path) for name in paths if (path := getattr(settings, name))}
+    settings = settings.model_copy(update=named)
     work = Work(settings.output, settings.scratch)
     sources = {"input": settings.input, "labels": settings.labels, "ids": settings.ids}
     work.check_output(sources | {"result": settings.result, "scratch folder": settings.scratch})
     if settings.scratch and files.is_file(settings.scratch):
         raise InputError(f"--scratch {settings.scratch} is a file; name a folder")
-    store = Result.find(settings.input)
-    source = store if store and store.job == "graph" else open_features(settings.input)
+    store = None if held.input else Result.find(settings.input)
+    source = held.input or (
+        store if store and store.job == "graph" else open_features(settings.input)
+    )
     inputs = Inputs(settings, work, source)
     _check_source(inputs)
     if settings.ids:
@@ -111,7 +128,9 @@ def open_inputs(settings: Settings) -> Inputs:
         inputs.ids = source.read("ids")
     if settings.labels:
         columns: dict[str, Any] = settings.model_dump(include={"id_column", "label_column"})
-        inputs.given = read_labels(settings.labels, inputs.rows, inputs.ids, **columns)
+        inputs.given = held.labels or read_labels(
+            settings.labels, inputs.rows, inputs.ids, **columns
+        )
         inputs.classes = inputs.given.classes
         inputs.warnings += inputs.given.warnings
         _check_agreement(settings, inputs.given)
@@ -120,15 +139,35 @@ def open_inputs(settings: Settings) -> Inputs:
     if settings.result:
         _open_model(inputs, Result.open(settings.result, ("cluster", "label")))
     if settings.job in ("cluster", "label"):
-        problem = solving.pose(settings, inputs.given, inputs.classes)
+        _keep_method(inputs)
+        points = (
+            source.graph.has_points if isinstance(source, Result) else isinstance(source, Features)
+        )
+        problem = solving.pose(inputs.settings, inputs.given, inputs.classes, has_points=points)
         before = len(inputs.previous.summary["sizes"]) if inputs.previous else None
-        inputs.problem = replace(problem, previous_width=before, keep=("scores",) * settings.scores)
+        keep = held.keep or ("scores",) * settings.scores
+        inputs.problem = replace(problem, previous_width=before, keep=keep)
     return inputs
+
+
+def _keep_method(inputs: Inputs) -> None:
+    """An upgrade must not change a running nightly job's answers, on the first night or later."""
+    settings = inputs.settings
+    if settings.method or settings.clusters == "auto":
+        return
+    for result in (Result.find(settings.output), inputs.previous):
+        if result and result.job == settings.job and result.keeps_method:
+            method = result.record["settings"]["method"]
+            inputs.settings, inputs.keeps_method = (
+                settings.model_copy(update={"method": method}),
+                True,
+            )
+            return
 
 
 def _check_source(inputs: Inputs) -> None:
     settings, source = inputs.settings, inputs.source
-    check_clusters(settings.clusters, inputs.rows, settings.input)
+    check_clusters(settings.cluster_count, inputs.rows, settings.input)
     if isinstance(source, Features):
         if settings.pca and settings.pca > min(source.shape):
             raise InputError(
@@ -206,7 +245,9 @@ def _open_model(inputs: Inputs, model: Result) -> None:
             f"made from {made_from['shape'][1]:,}; give rows of the same kind"
         )
     inputs.model, inputs.classes = model, model.classes
-    options = {name: model.record["settings"][name] for name in GRAPH_OPTIONS}
+    options = {
+        name: value for name, value in model.record["settings"].items() if name in GRAPH_OPTIONS
+    }
     inputs.settings = inputs.settings.model_copy(update=options)
 
 

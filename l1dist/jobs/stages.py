@@ -14,7 +14,7 @@ from l1dist.events import Event, JobEnded, Listener, StageStarted
 from l1dist.index import graphing, scanning
 from l1dist.inputs.features import Features, GivenGraph
 from l1dist.jobs import predicting, reruns, summaries, writing
-from l1dist.jobs.opening import Inputs, open_inputs, reference_rows, rows_changed
+from l1dist.jobs.opening import Held, Inputs, open_inputs, reference_rows, rows_changed
 from l1dist.jobs.summaries import Summary
 from l1dist.runtime.clusters import Site
 from l1dist.runtime.run import Run, check_reach, key_of
@@ -26,11 +26,13 @@ from l1dist.store.results import Draft, Result
 from l1dist.store.work import Work
 
 
-def run_job(settings: Settings, site: Site, listener: Listener) -> Summary:
+def run_job(
+    settings: Settings, site: Site, listener: Listener, held: Held | None = None
+) -> Summary:
     began = time.perf_counter()
     with files.explained():
         Work(files.absolute(settings.output)).recover()  # `previous` may name OUTPUT
-        inputs = open_inputs(settings)
+        inputs = open_inputs(settings, held)
         with inputs.work.claimed(), contextlib.ExitStack() as stack:
             return _Job(inputs, site, listener, stack, began).run_to_the_end()
 
@@ -178,7 +180,7 @@ class _Job:
             assert source.scan is not None
             graph = graphing.build_knn(run, source.scan, settings)
             run.flush(graph.folder)
-        graphing.check_distinct(settings.input, graph.rows, graph.nodes, settings.clusters)
+        graphing.check_distinct(settings.input, graph.rows, graph.nodes, settings.cluster_count)
         if source.graph is None:
             self.work.keep()
         run.warn(graph.meta["warnings"])

@@ -55,15 +55,20 @@ def read_chunk(folder: str, name: str, sources: list[int] | range, chunk: int) -
 
 
 def pose(
-    settings: Settings, given: GivenLabels | None, classes: list[str] | None = None
+    settings: Settings,
+    given: GivenLabels | None,
+    classes: list[str] | None = None,
+    *,
+    has_points: bool = False,
 ) -> Problem:
     """`classes` are the result's, which may hold more than the given labels do."""
-    method = choose(settings.job, settings.method)
+    method = choose(settings.job, settings.method, has_points=has_points)
     stopping = replace(
         method.stopping, **settings.model_dump(include={"max_iter", "tol"}, exclude_none=True)
     )
-    k, cosine = settings.clusters or 1, settings.metric == "cosine"
+    k, cosine = settings.cluster_count or 0, settings.metric == "cosine"
     problem = Problem(settings.job, method.name, k, stopping, settings.seed, cosine=cosine, width=k)
+    problem = replace(problem, reject=settings.reject, min_cluster_size=settings.min_cluster_size)
     if given is not None:
         place = {name: index for index, name in enumerate(classes or given.classes)}
         problem = replace(

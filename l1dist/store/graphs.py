@@ -77,6 +77,10 @@ class StoredGraph:
     def cells(self) -> int:
         return len(self.meta["nodes"])
 
+    @property
+    def has_points(self) -> bool:
+        return "step" in self.meta
+
     @cached_property
     def starts(self) -> Array:
         """The first node of each cell, then the number of nodes."""

@@ -86,6 +86,17 @@ class Result:
     def graph(self) -> StoredGraph:
         return StoredGraph.open(files.join(self.path, GRAPH))
 
+    @property
+    def keeps_method(self) -> bool:
+        """Whether a job that follows this result, and names no method, goes on with its method."""
+        return self.record.get("keeps_method", self.record["format"] == 1)
+
+    def stored_table(self, name: str) -> dict[str, np.ndarray] | None:
+        """The columns of a table that the run left, if it left one."""
+        if self.job != "label" or name not in ("suspects", "next"):
+            return None
+        return dict(self.review(SUSPECTS if name == "suspects" else NEXT).arrays)
+
     def has(self, name: str) -> bool:
         return name in self.record["members"]
 
