@@ -13,9 +13,22 @@ WORK_FOLDER = Path(__file__).parent / "work"
 FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
 POINT_FILES = ("usps", "pendigits", "letter", "coil20", "mnist50", "skin")
+TEXT_FILES = (
+    "banking77",
+    "clinc150",
+    "stackoverflow",
+    "agnews",
+    "searchsnippets",
+    "googlenews",
+    "snips",
+    "20news",
+)
+CELL_FILES = ("zhengmix8eq", "worm_neuron", "muraro")
+EMBEDDING_SETS = (*TEXT_FILES, "cifar100", *CELL_FILES)
+COSINE_FILES = (*TEXT_FILES, "cifar100", "products", "phrases1m")
 GRAPH_FILES = ("cora", "citeseer")
 FASHION_SETS = ("fashion", "fashion50", "fashion1m", "fashion10m")
-NAMES = ("digits", *POINT_FILES, *GRAPH_FILES, *FASHION_SETS)
+NAMES = ("digits", *POINT_FILES, *COSINE_FILES, *CELL_FILES, *GRAPH_FILES, *FASHION_SETS)
 
 COMPONENTS = 50
 SHIFTS = [(dy, dx) for dy in range(3) for dx in range(5)]
@@ -29,6 +42,7 @@ class Dataset:
     y: np.ndarray
     X: np.ndarray | None = None
     W: sparse.csr_array | None = None
+    metric: str = "euclidean"
 
     @property
     def classes(self) -> int:
@@ -41,8 +55,12 @@ def load(
     *,
     fashion_folder: Path | str = FASHION_FOLDER,
     work_folder: Path | str = WORK_FOLDER,
+    strangers: bool = False,
 ) -> Dataset:
-    """Read `name`.npz from `data_folder`; digits and the fashion sets need no such file."""
+    """Read `name`.npz from `data_folder`; digits and the fashion sets need no such file.
+
+    clinc150's rows of no class are dropped, or with `strangers` kept as class −1.
+    """
     if name not in NAMES:
         raise ValueError(f"no data set is called {name!r}; choose from {', '.join(NAMES)}")
     if name == "digits":
@@ -54,8 +72,13 @@ def load(
         raise ValueError(f"{name} is read from {name}.npz; name the folder that holds it")
     with np.load(Path(data_folder) / f"{name}.npz") as file:
         y = np.unique(file["y"].ravel(), return_inverse=True)[1]
-        if name in POINT_FILES:
-            return Dataset(y, file["X"].astype(np.float32))
+        if name not in GRAPH_FILES:
+            X = file["X"].astype(np.float32)
+            if name == "clinc150":  # `oos` is eight times the size of any class
+                oos = np.bincount(y).argmax()
+                y = np.where(y == oos, -1, y - (y > oos))
+                X, y = (X, y) if strangers else (X[y >= 0], y[y >= 0])
+            return Dataset(y, X, metric="cosine" if name in COSINE_FILES else "euclidean")
         edges = file["row"].astype(np.int32), file["col"].astype(np.int32)
     return Dataset(y, W=sparse.csr_array((np.ones(len(edges[0])), edges), shape=(len(y), len(y))))
 
@@ -68,10 +91,21 @@ def draw_labels(y: np.ndarray, per_class: int, seed: int, wrong: float = 0.0) ->
     """
     rng = np.random.default_rng(seed)
     classes = int(y.max()) + 1
-    rows = np.concatenate(
-        [rng.choice(np.flatnonzero(y == k), per_class, replace=False) for k in range(classes)]
-    )
-    given = np.full(len(y), -1)
+    members = [np.flatnonzero(y == k) for k in range(classes)]
+    rows = np.concatenate([rng.choice(m, min(per_class, len(m)), replace=False) for m in members])
+    return _given(y, rows, wrong, rng)
+
+
+def sample_labels(y: np.ndarray, per_class: int, seed: int, wrong: float = 0.0) -> np.ndarray:
+    """As `draw_labels`, but one row of each class and a uniform sample of the others."""
+    rng, first = np.random.default_rng([seed, 1]), draw_labels(y, 1, seed) >= 0
+    more = rng.choice(np.flatnonzero(~first), (per_class - 1) * first.sum(), replace=False)
+    given = _given(y, more, wrong * per_class / (per_class - 1), rng)
+    return np.where(first, y, given)
+
+
+def _given(y: np.ndarray, rows: np.ndarray, wrong: float, rng: np.random.Generator) -> np.ndarray:
+    given, classes = np.full(len(y), -1), int(y.max()) + 1
     given[rows] = y[rows]
     spoilt = rng.choice(rows, round(wrong * len(rows)), replace=False)
     given[spoilt] = (y[spoilt] + rng.integers(1, classes, len(spoilt))) % classes
