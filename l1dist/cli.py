@@ -45,10 +45,14 @@ def _flag(name: str, job: str = "") -> click.Option:
     declaration = [_FLAGS[name]]
     if field.annotation is bool:
         return click.Option(declaration, is_flag=True, help=option.help)
-    default = "" if field.default is None else f" Default: {field.default}."
+    default = "" if field.default in (None, (), []) else f" Default: {field.default}."
     required = REQUIRED.get(job) == name
     return click.Option(
-        declaration, metavar=option.metavar, required=required, help=option.help + default
+        declaration,
+        metavar=option.metavar,
+        required=required,
+        multiple=option.repeats,
+        help=option.help + default,
     )
 
 
@@ -77,7 +81,9 @@ def _execute(settings: Settings, as_json: bool) -> None:
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value not in (None, False)}
+    """The flags that were used. One that may be repeated gives a list."""
+    used = {name: value for name, value in values.items() if value not in (None, False, ())}
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in used.items()}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -163,15 +169,19 @@ def report(result: str, file: str) -> None:
 @click.argument("file", metavar="FILE.csv|.parquet")
 @click.option(
     "--table",
-    type=click.Choice(["labels", "suspects", "next"]),
+    type=click.Choice(["labels", "suspects", "next", "classes", "novel", "changed"]),
     default="labels",
-    help="Every row's label (default), given labels that seem wrong, or rows to label next.",
+    help="Every row's label (default), given labels that seem wrong, rows to label next, each "
+    "class's figures, typical rows of novel groups, or rows that differ from --previous.",
 )
-def export(result: str, file: str, table: str) -> None:
+@click.option("--level", type=int, metavar="N", help="A level of --clusters auto; 0 is coarsest.")
+@click.option("--for-review", is_flag=True, help="As a form to fill in and pass to --labels.")
+def export(result: str, file: str, table: str, level: int | None, for_review: bool) -> None:
     """Write a table of RESULT as CSV or Parquet."""
-    from l1dist.review.tables import export
+    from l1dist.review.export import export
 
-    click.echo(printable(f"wrote {export(result, file, table):,} rows to {file}"), err=True)
+    rows = export(result, file, table, level=level, for_review=for_review)
+    click.echo(printable(f"wrote {rows:,} rows to {file}"), err=True)
 
 
 @cli.command()

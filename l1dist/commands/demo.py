@@ -9,7 +9,7 @@ import numpy as np
 from l1dist import api
 from l1dist.errors import InputError
 from l1dist.events import Listener
-from l1dist.review.export import write_table
+from l1dist.review.writing import write_table
 from l1dist.runtime.clusters import Site
 from l1dist.settings import make_settings
 from l1dist.store import arrays, files

@@ -1,102 +1,33 @@
-"""Stream a table to a CSV or Parquet file."""
+"""`export`: one table of a result, written where it can harm nothing."""
 
-from __future__ import annotations
+from l1dist.errors import InputError
+from l1dist.review import tables
+from l1dist.review.writing import write_table
+from l1dist.store import files, reading
+from l1dist.store.results import Result
 
-import contextlib
-import csv
-import io
-import re
-import uuid
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import IO, TYPE_CHECKING
-
-import fsspec
-import numpy as np
-
-from l1dist.errors import InputError, SettingsError
-from l1dist.inputs.formulas import guard
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+_SOURCES = {"labels": "label table", "input": "input", "ids": "ids", "text": "text"}
 
 
-def write_table(path: str, batches: Iterable[dict[str, np.ndarray]]) -> int:
-    """Write at least one batch of columns to a local path or URL, and return the row count.
-
-    The first batch fixes the columns and their types. An object array holds text, unless its
-    first batch shows otherwise, and None in it is an empty cell. A file already at `path` is
-    replaced only when the new one is whole.
-    """
-    shown = re.sub(r"(?<=://)[^/]*@", "", path)  # a URL may carry a password
-    suffix = path.rpartition(".")[2].lower()
-    if suffix not in ("csv", "parquet"):
-        raise SettingsError(f"cannot tell the format of {shown}; end its name in .csv or .parquet")
-    try:
-        fs, target = fsspec.url_to_fs(path)
-    except (ImportError, ValueError) as error:
-        raise SettingsError(f"cannot write {shown} ({error}); check the URL") from None
-    write = _write_csv if suffix == "csv" else _write_parquet
-    partial = f"{target}.l1dist-{uuid.uuid4().hex[:8]}"
-    try:
-        if fs.isdir(target):
-            raise InputError(f"{shown} is a folder; choose another name for the table")
-        with fs.open(partial, "wb") as file:
-            rows = write(file, _tables(batches))
-        fs.mv(partial, target)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            fs.rm_file(partial)
-        if isinstance(error, OSError):
-            raise InputError(
-                f"cannot write {shown} ({error.strerror or error}); "
-                "check that its folder exists, is writable and has room"
-            ) from error
-        raise
-    return rows
+def export(
+    path: str, target: str, table: str, *, level: int | None = None, for_review: bool = False
+) -> int:
+    """Write one table of the result at `path`, and return its number of rows."""
+    result = reading.open_result(files.absolute(path), tables.LABELLING_JOBS)
+    target = files.absolute(target)
+    check_target(result, target)
+    return write_table(target, tables.batches(result, table, level=level, for_review=for_review))
 
 
-def _tables(batches: Iterable[dict[str, np.ndarray]]) -> Iterator[pa.Table]:
-    import pyarrow as pa
-
-    def column(values: np.ndarray) -> pa.Array:
-        if values.dtype.kind in "biuf":
-            return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
-        array = pa.array(values.astype(object, copy=False))
-        textual = pa.types.is_null(array.type) or pa.types.is_binary(array.type)
-        return array.cast(pa.string()) if textual else array
-
-    schema = None
-    for batch in batches:
-        table = pa.table({name: column(values) for name, values in batch.items()})
-        schema = schema or table.schema
-        yield table.cast(schema)
-
-
-def _write_csv(file: IO[bytes], tables: Iterator[pa.Table]) -> int:
-    import pyarrow as pa
-    from pyarrow.csv import WriteOptions, write_csv
-
-    first, rows = next(tables), 0
-    # Arrow would quote every name, and scripts expect a first line that starts `id,label`.
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(
-        guard(pa.array(first.column_names)).to_pylist()
-    )
-    file.write(header.getvalue().encode())
-    for table in chain([first], tables):
-        columns = [guard(c) if pa.types.is_string(c.type) else c for c in table.columns]
-        write_csv(pa.table(columns, table.column_names), file, WriteOptions(include_header=False))
-        rows += len(table)
-    return rows
-
-
-def _write_parquet(file: IO[bytes], tables: Iterator[pa.Table]) -> int:
-    import pyarrow.parquet as pq
-
-    first, rows = next(tables), 0
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-            rows += len(table)
-    return rows
+def check_target(result: Result, target: str) -> None:
+    """Refuse to write into the result, or over anything that it was made from."""
+    if files.holds(result.path, target):
+        raise InputError(f"{target} is inside {result.path}; choose another file")
+    for name, role in _SOURCES.items():
+        given = result.record["settings"].get(name) or []
+        for source in [given] if isinstance(given, str) else given:
+            if isinstance(source, str) and files.holds(source, target):
+                relation = "is" if source == target else "is inside"
+                raise InputError(
+                    f"{target} {relation} the {role} of {result.path}; choose another file"
+                )

@@ -155,6 +155,18 @@ def flush(path: str) -> None:
             os.close(descriptor)
 
 
+def rename(source: str, target: str) -> None:
+    """Give a file or a local folder another name, which on a disk outlasts a power cut."""
+    if not is_local(source):
+        fs, inner = filesystem(source)
+        fs.cp_file(inner, filesystem(target)[1])  # `mv` would read brackets as a pattern
+        fs.rm_file(inner)
+        return
+    flush(source)
+    os.replace(source, target)
+    flush(os.path.dirname(target) or ".")
+
+
 def flush_all(top: str) -> None:
     for folder, _, found in os.walk(top):
         for name in [*found, "."]:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from l1dist.errors import InputError, SettingsError
 from l1dist.inputs.tables import parse_label_table
-from l1dist.review.export import write_table
+from l1dist.review.writing import write_table
 
 
 def batch(ids, labels):

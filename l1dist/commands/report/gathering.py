@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from l1dist.commands.report.page import ReportData, render
 from l1dist.errors import SettingsError
-from l1dist.review import tables
+from l1dist.review import export, tables
 from l1dist.store import files
 from l1dist.store.results import Result
 
@@ -19,7 +19,7 @@ def write_report(path: str, target: str) -> None:
         raise SettingsError(f"{target} is not the name of a web page; end it with .html")
     result = Result.open(files.absolute(path), ("cluster", "label", "predict"))
     target = files.absolute(target)
-    tables.check_target(result, target)
+    export.check_target(result, target)
     files.write(target, [render(_gather(result)).encode()])
 
 
@@ -31,9 +31,10 @@ def _gather(result: Result) -> ReportData:
         histogram += np.histogram(known, len(histogram), (0, 1))[0]
     suspects: list[dict[str, Any]] = []
     if result.job == "label":
-        columns = {
-            n: c.tolist() for n, c in tables.ranked(result, "suspects", SHOWN_SUSPECTS).items()
+        first = {
+            n: c[:SHOWN_SUSPECTS] for n, c in (tables.stored(result, "suspects") or {}).items()
         }
+        columns = {n: c.tolist() for n, c in tables.describe_rows(result, first).items()}
         suspects = [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         ]
