@@ -14,7 +14,7 @@ from l1dist.errors import L1DistError
 from l1dist.events import IrlsStep
 from l1dist.linalg.cg import Convergence
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.models.problem import Nodes, Pause, State, Stopping
+from l1dist.models.problem import History, Nodes, Pause, State, Stopping
 
 Array = np.ndarray
 
@@ -30,6 +30,7 @@ class Model:
     improve: Callable[[ShardGraph], Convergence]  # lower the quadratic with these weights, in place
     decide: Callable[[], Array]  # the labels that Q stands for
     penalty: Callable[[], float] = lambda: 0.0  # this shard's part
+    refused: Callable[[], bool] = lambda: False  # whether `decide` last held back what Q wanted
     watch_objective: bool = False  # stop when the objective settles, not the labels
     least_steps: int = 1  # before which ε is too large for settled labels to mean anything
 
@@ -42,14 +43,16 @@ def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterat
     """Run the state's last round on its arrays `Q` and `labels`, pausing after each step.
 
     It stops when |F_before − F| < tol·F if the model watches the objective, and otherwise when a
-    step changes the labels of less than a share tol of the rows.
+    step changes the labels of less than a share tol of the rows. Labels that stand still only
+    because the model refused the step end the round too, but have not converged.
     """
     graph, history, Q = nodes.graph, state.history, state.arrays["Q"]
-    if history.converged or history.rounds[-1] >= stopping.max_iter:
+    if history.converged or history.notes.get("refused") or history.rounds[-1] >= stopping.max_iter:
         return
     weights, rows = np.empty_like(graph.weights), nodes.total_rows()
     graph.reweight(Q, model.epsilon(history.rounds[-1]), weights)
-    while not history.converged and history.rounds[-1] < stopping.max_iter:
+    goes_on = True
+    while goes_on:
         inner = model.improve(graph.with_weights(weights))
         step = history.rounds[-1] + 1
         value = graph.reweight(Q, model.epsilon(step), weights) + model.penalty()
@@ -63,17 +66,28 @@ def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterat
         state.arrays["labels"] = labels
         gain = (history.objective[-1] - objective) / objective if step > 1 and objective else np.inf
         if -ROUNDING < gain < 0:
-            history.converged = True
+            _end(history, model)
             return
         changing = moved / rows
         settled = (abs(gain) if model.watch_objective else changing) < stopping.tol
-        history.converged = bool(settled and step >= min(model.least_steps, stopping.max_iter))
+        if ended := settled and step >= min(model.least_steps, stopping.max_iter):
+            _end(history, model)
         history.objective.append(objective)
         history.changing.append(changing)
         history.rounds[-1] = step
         event = IrlsStep(len(history.objective), objective, inner.residual, changing)
-        goes_on = not history.converged and step < stopping.max_iter
+        goes_on = not ended and step < stopping.max_iter
         yield Pause(next_step(state) if goes_on else "decide", event)
+
+
+def _end(history: History, model: Model) -> None:
+    history.converged = not model.refused()
+    if not history.converged:
+        history.notes["refused"] = True
+        history.choices.append(
+            "IRLS stopped without converging, since its last step would have dissolved a cluster; "
+            "more steps would not help"
+        )
 
 
 def schedule(*epsilons: float) -> Callable[[int], float]:

@@ -10,7 +10,7 @@ from l1dist import L1LabelPropagation, L1SpectralClustering
 from l1dist.linalg import hierarchy
 from l1dist.models.clustering.paper import cluster
 from l1dist.models.labelling.paper import label
-from l1dist.models.problem import State
+from l1dist.models.problem import Problem, State
 from l1dist.models.published import STOPPING
 from tests.samples import blobs, few_labels, knn_weights
 from tests.shards import finish, labels_of, laplacian, nodes_of, sharded, variation
@@ -67,7 +67,8 @@ def plain_clustering(W, k):
 @pytest.mark.parametrize(("seed", "k"), [(0, 3), (1, 2), (2, 4)])
 def test_clustering_keeps_its_constraint_and_matches_a_dense_version(shards, seed, k):
     W = knn_weights(blobs(150, k, spread=3.2, seed=seed)[0], 8)
-    Q = solved(W, shards, lambda nodes, _, state: cluster(nodes, k, STOPPING, 0, None, state))
+    problem = Problem("cluster", "paper", k, STOPPING)
+    Q = solved(W, shards, lambda nodes, _, state: cluster(nodes, problem, None, state))
     assert np.abs(Q.T @ (W.sum(axis=1)[:, None] * Q) - np.eye(k)).max() < 1e-4
     assert variation(W, Q) == pytest.approx(plain_clustering(W, k), rel=0.02)
 

@@ -6,20 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.models.clustering import rounding
+from l1dist.models.clustering import counting, pieces, rounding, tallies
 from l1dist.models.clustering.partition_moves import CRUMB_SHARE
-from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State, Stopping
+from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
 
 Array = np.ndarray
-Inside = Callable[
-    [Nodes, int, Stopping, int, RowLabels | None, State], Generator[Pause, None, Solution]
-]
+Inside = Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solution]]
 
 # A clump of so few nodes is apart only because it fills its own neighbour lists. It is a crumb
 # too, unless clusters are small anyway and it has this share of an average one.
 CLUMP_NODES, CLUMP_SHARE = 25, 0.1
 # No edge supports a crumb's cluster, only nearness.
 CRUMB_CONFIDENCE = 0.25
+TYPICAL_ROWS = 5
 
 
 def solved_components(size: Array, k: int, *, crumbs: bool) -> int:
@@ -41,24 +40,32 @@ def solved_components(size: Array, k: int, *, crumbs: bool) -> int:
 def cluster(
     nodes: Nodes, problem: Problem, known: Known, state: State, *, inside: Inside, crumbs: bool
 ) -> Generator[Pause, None, Solution]:
-    """Run `inside` on the nodes that take part. With `crumbs`, tiny components do not.
-
-    Ids follow the previous result, and `inside` may start from it too if it has as many clusters.
-    """
+    """Run `inside` on the nodes that take part. With `crumbs`, tiny components do not."""
     k, size, bridge, previous = problem.columns, known.size, known.bridge, known.previous
-    count = solved_components(size, k, crumbs=crumbs)
+    if k:
+        count = solved_components(size, k, crumbs=crumbs)
+    else:
+        least = counting.smallest(problem, nodes.total_rows())
+        problem, count = replace(problem, min_cluster_size=least), _large_components(size, least)
     kept = nodes.component < count
     inner = nodes.restrict(kept)
     state.cells = inner.graph.cells
-    start = previous.restrict(kept) if previous and problem.previous_width == k else None
-    solution = yield from inside(inner, k, problem.stopping, problem.seed, start, state)
-    solution = solution.expand(kept)
+    inner_known = replace(known, previous=previous and previous.restrict(kept))
+    solution = yield from inside(inner, problem, inner_known, state)
+    found = k or int(inner.graph.comm.allreduce(solution.labels.max(initial=0), np.maximum)) + 1
+    classes = _described(inner, solution, found)
+    solution = replace(solution.expand(kept), tables={"classes": classes})
 
     warnings = state.history.warnings
-    if count > k:
+    if count > k > 0:
         warnings.append(
             f"the graph has {count:,} separate components, more than the {k:,} clusters, so some "
             "share a cluster for no reason in the data; ask for more clusters or more --neighbors"
+        )
+    if not k and found == 1:
+        warnings.append(
+            f"no groups of at least {problem.min_cluster_size:,} rows stand apart, so all rows are "
+            "one cluster; give a number of clusters to split them all the same"
         )
     if count < len(size):
         bridged = bool(bridge[-1] >= 0)
@@ -68,24 +75,85 @@ def cluster(
             f"{rows:,} rows in {len(size) - count:,} components too small to be clusters {fate}"
         )
         if bridged:
-            solution = _follow_bridges(nodes, solution, bridge, count)
-    if previous is None:
-        ids = rounding.ids_by_first_row(nodes, solution.labels, k)
-    else:
-        ids = rounding.ids_as_before(nodes, solution.labels, k, previous)
-    return replace(solution, labels=np.append(ids, -1).astype(np.int32)[solution.labels])
+            for labels in (solution.labels, *solution.members.get("levels", np.zeros((0, 0))).T):
+                _follow_bridges(nodes, labels, bridge, count)
+            solution.confidence[~kept] = CRUMB_CONFIDENCE
+    return _named(nodes, solution, found, problem, known, state.history.figures)
 
 
-def _follow_bridges(nodes: Nodes, solution: Solution, bridge: Array, count: int) -> Solution:
-    """Give each crumb the cluster at the other end of its bridge."""
+def _large_components(size: Array, least: int) -> int:
+    """As `solved_components`, when the number of clusters is open."""
+    connected, real = int((size > 1).sum()), int((size >= max(least, 2)).sum())
+    if not connected:
+        raise InputError("no node of the graph has an edge, so it has no clusters; check the input")
+    return real if size[:real].sum() >= size.sum() / 2 else connected
+
+
+def _follow_bridges(nodes: Nodes, labels: Array, bridge: Array, count: int) -> None:
+    """Give each crumb, in place, the label at the other end of its bridge."""
     graph, crumb = nodes.graph, nodes.component >= count
     local = bridge[count:] - graph.start
     mine = (local >= 0) & (local < graph.n)
     ends = np.full((2, len(local)), -1)
-    ends[:, mine] = solution.labels[local[mine]], nodes.component[local[mine]]
-    labels, components = graph.comm.allreduce(ends, np.maximum)
-    for index in np.flatnonzero(labels < 0):  # it leads to a larger crumb, which is settled by now
-        labels[index] = labels[components[index] - count]
-    solution.labels[crumb] = labels[nodes.component[crumb] - count]
-    solution.confidence[crumb] = CRUMB_CONFIDENCE
-    return solution
+    ends[:, mine] = labels[local[mine]], nodes.component[local[mine]]
+    found, components = graph.comm.allreduce(ends, np.maximum)
+    for index in np.flatnonzero(found < 0):  # it leads to a larger crumb, which is settled by now
+        found[index] = found[components[index] - count]
+    labels[crumb] = found[nodes.component[crumb] - count]
+
+
+def _described(nodes: Nodes, solution: Solution, k: int) -> dict[str, Array]:
+    """Each cluster's typical rows, and the cluster that it shares most edge weight with.
+
+    A typical row is sure of its cluster, and much linked to rows that are much linked.
+    """
+    graph, labels = nodes.graph, solution.labels
+    score = solution.confidence * graph.adjacent_sum(graph.degree[:, None].copy())[:, 0]
+    return {
+        "typical": tallies.leading_rows(nodes, labels, k, score, TYPICAL_ROWS),
+        "confused": tallies.largest_in_rows(pieces.gather(nodes, labels, k).W),
+    }
+
+
+def _named(
+    nodes: Nodes, solution: Solution, k: int, problem: Problem, known: Known, figures: dict
+) -> Solution:
+    """The solution with ids for its k clusters, which follow the previous result's."""
+    before, unused = known.previous_model, problem.previous_width or 0
+    unused = max(unused, int(before["next_id"][0])) if "next_id" in before else unused
+    if known.previous is None:
+        ids = rounding.ids_by_first_row(nodes, solution.labels, k)
+    else:
+        open_ended = None if problem.columns else unused
+        ids = rounding.ids_as_before(nodes, solution.labels, k, known.previous, unused=open_ended)
+        had = before.get("ids", np.arange(problem.previous_width or 0))
+        figures["new_clusters"] = np.setdiff1d(ids, had).tolist()
+        figures["retired_clusters"] = np.setdiff1d(had, ids).tolist()
+    figures["clusters"] = k
+
+    def renamed(labels: Array, ids: Array = ids) -> Array:
+        return np.append(ids, -1).astype(np.int32)[labels]
+
+    def by_id(values: Array, fill: int) -> Array:
+        out = np.full((ids.max() + 1, *values.shape[1:]), fill, values.dtype)
+        out[ids] = values
+        return out
+
+    def named_level(level: Array) -> Array:
+        count = int(nodes.graph.comm.allreduce(level.max(initial=0), np.maximum)) + 1
+        return renamed(level, ids if count == k else rounding.ids_by_first_row(nodes, level, count))
+
+    classes, model, members = solution.tables["classes"], dict(solution.model), {}
+    classes = {"typical": classes["typical"], "confused": renamed(classes["confused"])}
+    if "means" in model:
+        model["means"] = by_id(model["means"], 0)
+    if not problem.columns:
+        model |= {"ids": np.sort(ids), "next_id": np.array([max(unused, ids.max() + 1)])}
+        members["levels"] = np.stack(list(map(named_level, solution.members["levels"].T)), axis=1)
+    return replace(
+        solution,
+        labels=renamed(solution.labels),
+        members=members,
+        tables={"classes": {name: by_id(values, -1) for name, values in classes.items()}},
+        model=model,
+    )

@@ -11,17 +11,18 @@ from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import lobpcg, noise
 from l1dist.models.clustering import rounding
 from l1dist.models.irls import Model, irls, next_step
-from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
+from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
 from l1dist.models.published import STARVED, epsilon
 
 Array = np.ndarray
 
 
 def cluster(
-    nodes: Nodes, k: int, stopping: Stopping, seed: int, previous: RowLabels | None, state: State
+    nodes: Nodes, problem: Problem, known: Known, state: State
 ) -> Generator[Pause, None, Solution]:
     """Minimise TV(Q) subject to QᵀDQ = I. Every node must have an edge."""
     graph, D, notes = nodes.graph, nodes.graph.degree, state.history.notes
+    k, stopping, seed = problem.columns, problem.stopping, problem.seed
     unit = float(graph.comm.allreduce(D.sum())) ** -0.5
 
     def eigenvectors(weighted: ShardGraph, X: Array, iterations: int) -> Convergence:

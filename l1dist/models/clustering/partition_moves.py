@@ -56,13 +56,21 @@ class Pricing(NamedTuple):
     @classmethod
     def of(cls, graph: Graph, k: int) -> "Pricing":
         """The constants for `k` clusters, the same on every level of a hierarchy."""
-        gamma = min(POCKET_CHARGE * k * k, MOST_POCKET_CHARGE)
-        return cls(float(graph.volume.sum()) / k, gamma)
+        return cls.of_volume(float(graph.volume.sum()), k)
+
+    @classmethod
+    def of_volume(cls, volume: float, k: int) -> "Pricing":
+        return cls(volume / k, min(POCKET_CHARGE * k * k, MOST_POCKET_CHARGE))
 
 
 def score_of(graph: Graph, labels: Labels, k: int, pricing: Pricing) -> float:
     """The score of `k` non-empty clusters."""
     return _mean_cost(*_tally(graph, labels, k), pricing)
+
+
+def score_of_totals(cut: Floats, volume: Floats) -> float:
+    """The score of clusters with these cuts and volumes."""
+    return _mean_cost(cut, volume, Pricing.of_volume(float(volume.sum()), len(cut)))
 
 
 def move_nodes(graph: Graph, labels: Labels, k: int, pricing: Pricing) -> None:
