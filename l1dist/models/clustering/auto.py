@@ -28,7 +28,7 @@ from l1dist.models.voting import Neighbourhood
 Array = np.ndarray
 
 # The previous clusters are taken without a search until this share of the nodes has come since
-# the last one, or their cut has grown by this factor.
+# the last one, or their cut has grown by this factor, besides what those nodes may add.
 MOST_TURNOVER, MOST_CUT_GROWTH = 0.2, 1.1
 # After a search they stay if they explain this share of the variance that fresh ones do.
 NEARLY_AS_GOOD = 0.95
@@ -135,7 +135,7 @@ def _unsearched(nodes: Nodes, kept: following.Inherited, before: Arrays) -> floa
     if "cut" not in before or nodes.graph.comm.allreduce((kept.labels < 0).sum()):
         return None
     turnover = float(before["turnover"][0]) + kept.new_share
-    most_cut = MOST_CUT_GROWTH * float(before["cut"][0]) + candidates.CLEAN
+    most_cut = MOST_CUT_GROWTH * float(before["cut"][0]) + candidates.CLEAN + turnover / 2
     fits = tallies.cut_share(nodes.graph, kept.labels, kept.k) <= most_cut
     return turnover if fits and turnover <= MOST_TURNOVER else None
 
@@ -154,7 +154,7 @@ def _continued(
     state.history.figures["continued"] = True
     added = f" and {kept.topics:,} of new rows" if kept.topics else ""
     state.history.choices.append(f"clustering chose the previous clusters{added}, as {why}")
-    return _large_enough(nodes, labels, least), kept.old
+    return _large_enough(nodes, labels, least), kept.placed
 
 
 def _large_enough(nodes: Nodes, labels: Array, least: int) -> Array:

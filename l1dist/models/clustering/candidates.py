@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from l1dist.linalg.hierarchy import Level
-from l1dist.models.clustering import clouds, coarse, merging, multilevel, pieces, refining, tallies
+from l1dist.models.clustering import clouds, merging, multilevel, pieces, refining, tallies
 from l1dist.models.clustering.clouds import Basis
 from l1dist.models.clustering.pieces import Pieces
 from l1dist.models.problem import Nodes, Pause, Problem
@@ -25,8 +25,9 @@ EVEN = 0.06
 # better separated (variance between clusters over that inside) by this power of the factor by
 # which they cut more, and cuts below `CLEAN`, as a share of all edge weight, count alike.
 PRICE, CLEAN = 0.3, 1e-3
-# Other data may hold shapes that no centre describes. There the power is 1, up to this factor.
-MOST_COST = 1.5
+# Other data may hold shapes that no centre describes. There the power is 1, up to this factor,
+# and the graph's clusters stay if their centres explain under this share of what the others' do.
+MOST_COST, SHAPELY = 1.5, 0.75
 
 
 @dataclass(frozen=True)
@@ -113,15 +114,12 @@ def best(nodes: Nodes, top: Top, k: int, problem: Problem) -> Generator[Pause, N
     def cut(labels: Array) -> float:
         return tallies.cut_share(graph, labels, k) + (CLEAN if embedding else 1 / graph.n_global)
 
-    def separation(labels: Array) -> float:
-        between = clouds.explained(comm, Z, labels, k)
-        return between / (1 - between)
-
+    ours, theirs = (clouds.explained(comm, Z, labels, k) for labels in (by_features, by_graph))
     least = cut(by_graph)
-    cost, gain = cut(by_features) / least, separation(by_features) / separation(by_graph)
+    cost, gain = cut(by_features) / least, ours / (1 - ours) * (1 - theirs) / theirs
     price = max(cost, FLAT) ** (PRICE if embedding else 1)
     figures = f"have {gain:.2f} times the separation of the graph's for {cost:.2f} times the cut"
-    if gain > price and (embedding or cost <= MOST_COST):
+    if gain > price and (embedding or (cost <= MOST_COST and theirs >= SHAPELY * ours)):
         return Choice(by_features, f"the features' clusters, which {figures}", Z)
     yield Pause("comparing")
     moved = clouds.lloyd(graph, Z, ones, by_graph, k)
@@ -139,11 +137,4 @@ def _by_graph(nodes: Nodes, top: Top, k: int, problem: Problem) -> Generator[Pau
     if 1 < k <= refining.FEW:
         return (yield from multilevel.search(nodes, top.levels, k, problem))
     yield Pause("coarse-search")
-    plain = top.pieces.plain()
-
-    def work() -> Array:
-        small = merging.merge(plain, coarse.PIECES_PER_CLUSTER * k)
-        small = coarse.moved(plain.W, plain.volume, small)
-        return coarse.moved(plain.W, plain.volume, merging.merge(plain.merged(small), k)[small])
-
-    return nodes.graph.comm.from_root(work)[top.of_node]
+    return nodes.graph.comm.from_root(lambda: merging.low_score(top.pieces.plain(), k))[top.of_node]

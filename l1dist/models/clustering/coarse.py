@@ -105,13 +105,6 @@ def combine(
     return best
 
 
-def moved(W: csr_array, volume: Floats, labels: Labels) -> Labels:
-    """`labels` after node moves alone, whose cost does not follow the number of clusters."""
-    graph, labels, k = _as_graph(W, volume), labels.copy(), int(labels.max()) + 1
-    move_nodes(graph, labels, k, Pricing.of(graph, k))
-    return labels
-
-
 def _as_graph(W: csr_array, volume: Floats) -> Graph:
     floor = LEAST_VOLUME * float(volume.max()) or 1.0
     arrays = kernel_arrays(W.indptr, W.indices, W.data)

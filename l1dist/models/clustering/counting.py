@@ -28,7 +28,8 @@ DIP = 0.7
 ADJOINING = 0.25
 # If more than this share of the adjoining groups in one cluster have a dip, it is no smooth shape.
 MOST_DIPS_INSIDE = 0.15
-# The hierarchy is scored after merging this share of its clusters each time.
+# The hierarchy is scored after merging this share of its clusters each time, and then more
+# closely around the best.
 ROUND = 0.15
 # Modularity counts this much beside the explained variance. The benchmarks are level to 0.7.
 MODULARITY = 0.5
@@ -139,7 +140,14 @@ def _knee(directed: Pieces, small: Array, most: int) -> int:
         modularity = 1 - level.W.sum() / volume - np.square(level.volume / volume).sum()
         return variance(level) / whole + MODULARITY * modularity - entropy(level) / unit
 
+    def around_best(finest: Pieces, fewest: int, share: float) -> list[Pieces]:
+        """The best level on the way down to `fewest`, between the two next to it."""
+        tried = [finest, *(level for level, _ in merging.rounds(finest, fewest, share))]
+        at = int(np.argmax([worth(level) if len(level) <= most else -np.inf for level in tried]))
+        return [tried[max(at - 1, 0)], tried[at], tried[min(at + 1, len(tried) - 1)]]
+
+    if most < 2:
+        return 1
     whole, unit = max(variance(directed), 1e-30), entropy(start)
-    scores = {len(level): worth(level) for level, _ in merging.rounds(start, 2, ROUND)}
-    scores[len(start)] = worth(start)
-    return max((k for k in scores if k <= most), key=scores.__getitem__, default=1)
+    finer, _, coarser = around_best(start, 2, ROUND)
+    return len(around_best(finer, len(coarser), ROUND / 2)[1])

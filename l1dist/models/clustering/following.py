@@ -9,6 +9,10 @@ from l1dist.models.problem import Known, Nodes, Problem
 
 Array = np.ndarray
 
+# How much a new node lies among new ones: 0 if they arrive anywhere, and 1 if they have only each
+# other. A topic is found among those above the first value, and takes in those above the second.
+CORE, FRINGE = 0.5, 0.2
+
 
 @dataclass(frozen=True)
 class Inherited:
@@ -16,7 +20,7 @@ class Inherited:
 
     labels: Array  # −1 where no edge leads to one
     k: int
-    old: Array  # the nodes that had a cluster
+    placed: Array  # the nodes that had a cluster, or belong to a new topic
     new_share: float
     topics: int
 
@@ -39,28 +43,27 @@ def inherit(nodes: Nodes, problem: Problem, known: Known, least: int) -> Inherit
     if new_share and not problem.columns:
         topic, topics = _topics(nodes, old < 0, new_share, least, problem.seed)
         labels = np.where(topic < 0, labels, k + topic)
-    labels = tallies.filled(graph, labels, k + topics)
-    return Inherited(labels, k + topics, old >= 0, new_share, topics)
+    k += topics
+    return Inherited(tallies.filled(graph, labels, k), k, labels >= 0, new_share, topics)
 
 
 def _topics(nodes: Nodes, new: Array, share: float, least: int, seed: int) -> tuple[Array, int]:
     """Groups of new nodes that lie among each other and not among old ones, and their number."""
     graph, topic = nodes.graph, np.full(nodes.graph.n, -1, np.int32)
-    among_new = graph.walk(new.astype(np.float32)[:, None], 2)[:, 0]
-    # Halfway between rows that arrive anywhere, and rows that have only each other.
-    core = new & (among_new > (1 + share) / 2)
+    among_new = (graph.walk(new.astype(np.float32)[:, None], 2)[:, 0] - share) / (1 - share)
+    core = new & (among_new > CORE)
     if graph.comm.allreduce(nodes.rows[core].sum()) < least:
         return topic, 0
-    inner = nodes.restrict(core)
+    inner, volume = nodes.restrict(core), graph.comm.allreduce(graph.degree.sum(dtype=float))
     of_node, n = pieces.top_nodes(inner.graph, pieces.contracted(inner.graph, 1, seed))
     top = pieces.gather(inner, of_node, n)
     # Chance is that of the whole graph, so that a topic is not split more than old ones were.
-    resolution = (
-        counting.APART * top.volume.sum() / graph.comm.allreduce(graph.degree.sum(dtype=float))
-    )
+    resolution = counting.APART * top.volume.sum() / volume
     if not resolution:
         return topic, 0
     groups = graph.comm.from_root(lambda: merging.communities(top, resolution, seed))
     large = np.bincount(groups, top.rows) >= least
     topic[core] = np.where(large, np.cumsum(large) - 1, -1)[groups[of_node]]
-    return topic, int(large.sum())
+    fringe, count = new & (among_new > FRINGE), int(large.sum())
+    topic[fringe] = tallies.filled(graph.restrict(fringe), topic[fringe], count)
+    return topic, count

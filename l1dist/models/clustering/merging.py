@@ -3,15 +3,19 @@
 Nothing here communicates.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numba import njit
 
 from l1dist.linalg.aggregation import renumber
+from l1dist.models.clustering import coarse, partition_moves
+from l1dist.models.clustering.partition_moves import Graph, Pricing
 from l1dist.models.clustering.pieces import Pieces
 
 Array = np.ndarray
+# Gives each piece's cheapest neighbour, or −1, and the price of merging with it.
+Prices = Callable[[Pieces], tuple[Array, Array]]
 
 # A round offers a merge to this share of the surplus pieces, the cheapest first. Larger rounds
 # force poor merges while better ones are still to come.
@@ -26,18 +30,27 @@ SWEEPS = 10
 _PRODUCT_VALUES = 1 << 22
 
 
-def merge(pieces: Pieces, k: int) -> Array:
+def by_scatter(pieces: Pieces) -> tuple[Array, Array]:
+    """Ward's price, raised for a thin neck. Without features, the volumes over the link."""
+    partner, price = np.full(len(pieces), -1), np.full(len(pieces), np.inf)
+    _cheapest(*pieces.arrays, pieces.volume, pieces.count, pieces.Z, partner, price)
+    return partner, price
+
+
+def merge(pieces: Pieces, k: int, prices: Prices = by_scatter) -> Array:
     """The cluster of each piece, of k clusters if the pieces and their families allow."""
     labels = np.arange(len(pieces), dtype=np.int32)
-    for _, group in rounds(pieces, k, ROUND):
+    for _, group in rounds(pieces, k, ROUND, prices):
         labels = group[labels]
     return labels
 
 
-def rounds(pieces: Pieces, k: int, share: float) -> Iterator[tuple[Pieces, Array]]:
+def rounds(
+    pieces: Pieces, k: int, share: float, prices: Prices = by_scatter
+) -> Iterator[tuple[Pieces, Array]]:
     """Merge pairs until k pieces are left. Yields the new pieces, and where the old ones went."""
     while (n := len(pieces)) > k:
-        partner, price = _partners(pieces)
+        partner, price = _partners(pieces, prices)
         group = _paired(np.argsort(price, kind="stable")[: max(1, int(share * (n - k)))], partner)
         if group.max() + 1 == n:
             return
@@ -45,11 +58,30 @@ def rounds(pieces: Pieces, k: int, share: float) -> Iterator[tuple[Pieces, Array
         yield pieces, group
 
 
+def low_score(pieces: Pieces, k: int) -> Array:
+    """k clusters with a low score, as `coarse` finds for few: by merges and node moves alone."""
+    pricing = Pricing.of_volume(float(pieces.volume.sum()), k)
+
+    def graph(pieces: Pieces) -> Graph:
+        return Graph(*pieces.arrays, np.maximum(pieces.volume, coarse.LEAST_VOLUME))
+
+    def moved(labels: Array) -> Array:
+        count = int(labels.max()) + 1
+        partition_moves.move_nodes(graph(pieces), labels, count, Pricing.of(graph(pieces), count))
+        return labels
+
+    small = moved(merge(pieces, coarse.PIECES_PER_CLUSTER * k))
+    labels = merge(
+        pieces.merged(small), k, lambda p: partition_moves.cheapest_merges(graph(p), pricing)
+    )
+    return moved(labels[small])
+
+
 def absorb(pieces: Pieces, least: int) -> Array:
     """Labels that merge each piece of fewer than `least` rows into another of its family."""
     labels = np.arange(len(pieces), dtype=np.int32)
     while (small := np.flatnonzero(pieces.rows < least)).size:
-        partner, price = _partners(pieces)
+        partner, price = _partners(pieces, by_scatter)
         group = _paired(small[np.argsort(price[small], kind="stable")], partner)
         if group.max() + 1 == len(pieces):
             break
@@ -70,10 +102,9 @@ def communities(pieces: Pieces, resolution: float, seed: int) -> Array:
         pieces, labels = pieces.merged(group), group[labels]
 
 
-def _partners(pieces: Pieces) -> tuple[Array, Array]:
+def _partners(pieces: Pieces, prices: Prices) -> tuple[Array, Array]:
     """Each piece's cheapest partner and the price; −1 and infinity for the last of a family."""
-    partner, price = np.full(len(pieces), -1), np.full(len(pieces), np.inf)
-    _cheapest(*pieces.arrays, pieces.volume, pieces.count, pieces.Z, partner, price)
+    partner, price = prices(pieces)
     alone = np.flatnonzero((partner < 0) & (np.bincount(pieces.family)[pieces.family] > 1))
     if alone.size:
         find = _nearest if pieces.Z.shape[1] else _next_in_size
@@ -120,7 +151,6 @@ def _cheapest(
     partner: Array,
     price: Array,
 ) -> None:
-    """With features the price is Ward's, raised for a thin neck; without, average linkage."""
     for i in range(len(volume)):
         for e in range(indptr[i], indptr[i + 1]):
             j = indices[e]
@@ -133,6 +163,8 @@ def _cheapest(
                     gap += (Z[i, a] - Z[j, a]) * (Z[i, a] - Z[j, a])
                 neck = min(cost / (volume[i] + volume[j]), 1 / LEAST_LINK)
                 cost = gap * count[i] * count[j] / (count[i] + count[j]) * neck**NECK
+            else:
+                cost *= volume[i] + volume[j]
             if cost < price[i]:
                 partner[i], price[i] = j, cost
 

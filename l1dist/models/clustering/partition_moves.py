@@ -93,6 +93,14 @@ def merge_clusters(
     return (np.cumsum(into == np.arange(pieces), dtype=np.int32) - np.int32(1))[into][labels]
 
 
+def cheapest_merges(graph: Graph, pricing: Pricing) -> tuple[NDArray[np.int64], Floats]:
+    """With each node a cluster: the neighbour that it best merges with, or −1, and the price."""
+    n = len(graph.volume)
+    partner, price = np.full(n, -1), np.full(n, np.inf)
+    _price_merges(graph, _tally(graph, np.arange(n, dtype=np.int32), n)[0], pricing, partner, price)
+    return partner, price
+
+
 def split_cluster(graph: Graph, labels: Labels, k: int, pricing: Pricing, node: int) -> Labels:
     """Grow cluster number `k` from `node`, inside its cluster of at least two nodes."""
     members = np.flatnonzero(labels == labels[node])
@@ -236,6 +244,20 @@ def _merge(
             links[a, kept] += links[a, gone]
             if into[a] == gone:
                 into[a] = kept
+
+
+@njit(cache=True, nogil=True)
+def _price_merges(
+    graph: Graph, cut: Floats, pricing: Pricing, partner: NDArray[np.int64], price: Floats
+) -> None:
+    indptr, indices, weights, volume = graph
+    for a in range(len(cut)):
+        for e in range(indptr[a], indptr[a + 1]):
+            b = indices[e]
+            change = _cost(cut[a] + cut[b] - 2.0 * weights[e], volume[a] + volume[b], pricing)
+            change -= _cost(cut[a], volume[a], pricing) + _cost(cut[b], volume[b], pricing)
+            if change < price[a]:
+                partner[a], price[a] = b, change
 
 
 @njit(cache=True, nogil=True)

@@ -98,8 +98,9 @@ def refine(
         refused = bool(held > problem.stopping.tol * total)
         return labels
 
+    unit = volume.sum() ** -0.5 * (c / k) ** 0.5  # a shared column has lower values
     model = Model(
-        epsilon=schedule(*(value * volume.sum() ** -0.5 for value in EPSILONS)),
+        epsilon=schedule(*(value * unit for value in EPSILONS)),
         improve=lambda weighted: lobpcg(weighted, D, Q, tol=0, max_iter=INNER_ITERATIONS)[1],
         decide=decide,
         refused=lambda: refused,
