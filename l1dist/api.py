@@ -1,18 +1,24 @@
 """The four jobs as Python functions.
 
 Paths are strings, URLs or path objects. `options` are the command line's flags, with underscores.
+In place of a path, `input` takes an array or a sparse graph, and `labels`, `ids` and `text` take
+arrays or pandas Series.
 `client` is a `distributed.Client` to run on. Without one, the job uses `scheduler` or `workers` if
 given, then the current client or Dask's configured scheduler, and else an embedded cluster.
 Each returns the summary, and raises a `l1dist.L1DistError` where the command would exit non-zero.
 """
 
+import numbers
 import os
 from typing import Any
 
 from scipy import sparse
 
+from l1dist import notebook
 from l1dist.errors import SettingsError
 from l1dist.events import Listener, ignore
+from l1dist.inputs.held import held_input
+from l1dist.jobs.opening import Held
 from l1dist.jobs.stages import run_job
 from l1dist.runtime.clusters import Site
 from l1dist.settings import Settings, make_settings
@@ -23,26 +29,26 @@ Path = str | os.PathLike[str]
 
 
 def cluster(
-    input: Path, output: Path, clusters: int = 10, client: Any = None, **options: Any
+    input: Any, output: Path, clusters: int | str = 10, client: Any = None, **options: Any
 ) -> dict[str, Any]:
     """Split the rows of `input` into `clusters` clusters, and store the result at `output`."""
     return _run("cluster", client, options, input=input, output=output, clusters=clusters)
 
 
 def label(
-    input: Path, output: Path, labels: Path, client: Any = None, **options: Any
+    input: Any, output: Path, labels: Any, client: Any = None, **options: Any
 ) -> dict[str, Any]:
     """Label every row of `input` from the given `labels`, and store the result at `output`."""
     return _run("label", client, options, input=input, output=output, labels=labels)
 
 
-def build_graph(input: Path, output: Path, client: Any = None, **options: Any) -> dict[str, Any]:
+def build_graph(input: Any, output: Path, client: Any = None, **options: Any) -> dict[str, Any]:
     """Store the kNN graph of `input` at `output`, which other jobs then take as their input."""
     return _run("graph", client, options, input=input, output=output)
 
 
 def predict(
-    result: Path, input: Path, output: Path, client: Any = None, **options: Any
+    result: Path, input: Any, output: Path, client: Any = None, **options: Any
 ) -> dict[str, Any]:
     """Label the new rows of `input` from a finished `result`, without solving again."""
     return _run("predict", client, options, result=result, input=input, output=output)
@@ -65,4 +71,34 @@ def run(settings: Settings, listener: Listener = ignore, client: Any = None) -> 
 def _run(job: str, client: Any, options: dict[str, Any], **named: Any) -> dict[str, Any]:
     if client is not None and not hasattr(client, "submit"):
         raise SettingsError(f"client is a {type(client).__name__}; pass a distributed.Client")
-    return run(make_settings({**options, **named, "job": job}), client=client)
+    values, held = _set_aside({**options, **named, "job": job})
+    settings = make_settings(values)
+    with notebook.progress() as listener:
+        return notebook.Summary(run_job(settings, Site(settings, client), listener, held))
+
+
+def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], Held]:
+    """The settings, with a name in place of each thing that is held in memory, and those things."""
+    held = {name: values[name] for name in ("input", "ids", "text") if _is_data(values.get(name))}
+    values = values | {name: name for name in held}
+    if "input" in held:
+        held["input"] = held_input(held["input"], "input")
+    sources = values.get("labels")
+    if not isinstance(sources, list | tuple) or any(map(_is_label, sources)):
+        sources = [sources]
+    if any(map(_is_data, sources)):
+        held["sources"] = tuple(source if _is_data(source) else None for source in sources)
+        names = [f"labels[{at}]" for at in range(len(sources))] if sources[1:] else ["labels"]
+        values["labels"] = [n if _is_data(s) else s for n, s in zip(names, sources, strict=True)]
+    return values, Held(**held)
+
+
+def _is_data(value: object) -> bool:
+    return not isinstance(value, str | bytes | os.PathLike | numbers.Number | None)
+
+
+def _is_label(item: object) -> bool:
+    """A list names several sources, unless it holds what can only be a row's label."""
+    if isinstance(item, str):
+        return not item
+    return not isinstance(item, os.PathLike) and not hasattr(item, "__len__")

@@ -8,7 +8,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from l1dist.errors import SettingsError
 
@@ -57,6 +65,7 @@ def _dask(help: str, metavar: str) -> Option:
 
 
 _LABEL = ("label",)
+_COLUMN = "COLUMN|PATH"
 _Share = Field(ge=0, le=1)
 
 
@@ -79,8 +88,14 @@ class Settings(BaseModel):
         _answer("With auto: the fewest rows of a cluster. Default: by rows.", ("cluster",), "N"),
     ] = None
     labels: Annotated[
-        str | None,
-        _path("Given labels: a CSV, TSV or Parquet table, or a 1-D Zarr array.", _LABEL, "LABELS"),
+        str | tuple[str, ...] | None,
+        Option(
+            "Given labels: a CSV, TSV or Parquet table, or a 1-D array. Repeat it; the later wins.",
+            _LABEL,
+            "LABELS",
+            path=True,
+            repeats=True,
+        ),
     ] = None
     neighbors: Annotated[int, Field(ge=1, le=MAX_NEIGHBORS), _graph("Neighbours per row.", "K")] = (
         10
@@ -91,8 +106,10 @@ class Settings(BaseModel):
     scale: Annotated[bool, _graph("Standardise each feature first.")] = False
     pca: Annotated[int | None, Field(ge=1), _graph("Reduce to N dimensions first.", "N")] = None
     recall: Annotated[
-        float, Field(gt=0, le=1), _graph("The share of true neighbours to aim for.", "F")
-    ] = 0.9
+        float | None,
+        Field(gt=0, le=1),
+        _graph("The share of true neighbours to aim for. Default: 0.9, more if cheap.", "F"),
+    ] = None
     lean: Annotated[bool, _answer("Store no points or neighbour lists.", SEARCHING)] = False
     method: Annotated[
         str | None,
@@ -118,11 +135,27 @@ class Settings(BaseModel):
             "Give -1 to novel rows, losing this share of the others.", ("label", "predict"), "F"
         ),
     ] = None
-    ids: Annotated[str | None, _path("1-D Zarr array of row ids, strings or integers.")] = None
+    vector_column: Annotated[
+        str | None, Option("Of a Parquet INPUT. Default: its only list column.", metavar="NAME")
+    ] = None
+    ids: Annotated[
+        str | None, _path("Row ids: a column of a Parquet INPUT, or a 1-D array.", JOBS, _COLUMN)
+    ] = None
+    text: Annotated[
+        str | None, _path("Each row's text, shown in tables and the report.", JOBS, _COLUMN)
+    ] = None
     id_column: Annotated[str | None, Option("The label table's id column.", _LABEL, "NAME")] = None
     label_column: Annotated[
         str | None, Option("The label table's label column.", _LABEL, "NAME")
     ] = None
+    unlabelled: Annotated[
+        tuple[str, ...] | None,
+        Option("A label that means no label. May be repeated.", _LABEL, "TEXT", repeats=True),
+    ] = None
+    missing_labels: Annotated[
+        Literal["error", "warn"],
+        Option("Labels whose ids are not in the data: error, or warn and skip.", _LABEL, "WHAT"),
+    ] = "error"
     class_shares: Annotated[
         str | dict[str, float] | None,
         Option("Class sizes to aim for: equal, labels, or cat=0.7,dog=0.3.", _LABEL, "SHARES"),
@@ -155,6 +188,9 @@ class Settings(BaseModel):
     ] = 0
     overwrite: Annotated[bool, Option("Replace a result of other inputs or settings.")] = False
 
+    # `ids` and `text` as a job file has them, before they are taken for paths from its folder.
+    _written: dict[str, str] = PrivateAttr(default_factory=dict)
+
     @field_validator("*", mode="before")
     @classmethod
     def _plain(cls, value: Any, info: Any) -> Any:
@@ -167,6 +203,23 @@ class Settings(BaseModel):
         if isinstance(value, str) and "\0" in value:
             raise ValueError("it holds a NUL character; remove that")
         return value
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _sources(cls, value: Any, info: Any) -> Any:
+        """One source stays a string, as results record it."""
+        if not isinstance(value, list | tuple):
+            return value
+        paths = tuple(cls._plain(item, info) for item in value)
+        if not paths:
+            raise ValueError("it is empty; name at least one source")
+        return paths[0] if len(paths) == 1 else paths
+
+    @field_validator("unlabelled", mode="before")
+    @classmethod
+    def _words(cls, value: Any) -> Any:
+        words = value if isinstance(value, list | tuple | set | None) else [value]
+        return tuple(sorted({str(word) for word in words or ()})) or None
 
     @field_validator("clusters", mode="wrap")
     @classmethod
@@ -217,6 +270,14 @@ class Settings(BaseModel):
         if self.max_changed is not None and self.previous is None:
             raise ValueError("max_changed compares with an earlier result; add previous")
         return self
+
+    @property
+    def label_sources(self) -> tuple[str, ...]:
+        return (self.labels,) if isinstance(self.labels, str) else self.labels or ()
+
+    def as_written(self, name: str) -> str:
+        """`ids` or `text` as the user gave it, which may be the name of a column."""
+        return self._written.get(name) or getattr(self, name)
 
     @property
     def cluster_count(self) -> int | None:
@@ -291,8 +352,9 @@ def _describe(problem: Any, names: Mapping[str, str]) -> str:
         return unknown_key(key, list(Settings.model_fields))
     if problem["type"] == "missing":
         return f"{key} is missing; add it"
-    if key in OPTIONS and OPTIONS[key].path and not isinstance(value, str):
-        return f"{key} must be a path or URL, not {type(value).__name__}; save the data first"
+    if key in OPTIONS and OPTIONS[key].path and problem["type"].endswith("_type"):
+        several = ", or a list of them" * OPTIONS[key].repeats
+        return f"{key} must be a path or URL{several}"
     return f"{names.get(key, key)} = {value!r}: {message}"
 
 

@@ -10,7 +10,8 @@ from l1dist.errors import SettingsError
 from l1dist.settings import OPTIONS, Settings, make_settings, unknown_key
 
 _KEYS = ["job", "json", *(f"dask.{n}" if option.dask else n for n, option in OPTIONS.items())]
-_TEXT = {"id_column", "label_column", *(name for name, option in OPTIONS.items() if option.path)}
+_PATHS = {name for name, option in OPTIONS.items() if option.path}
+_TEXT = {"id_column", "label_column", "vector_column", "unlabelled", *_PATHS}
 
 
 def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
@@ -35,13 +36,21 @@ def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
         raise SettingsError(f"{path}: json = {as_json!r}: write true or false")
     folder = os.path.dirname(os.path.abspath(path))
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
-    for key, value in values.items():
-        if key in OPTIONS and OPTIONS[key].path and isinstance(value, str) and value:
-            value = os.path.expanduser(value.replace("{date}", today))
-            values[key] = value if "://" in value else os.path.join(folder, value)
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [resolved(item) for item in value]
+        if not (value and isinstance(value, str)):
+            return value
+        value = os.path.expanduser(value.replace("{date}", today))
+        return value if "://" in value else os.path.join(folder, value)
+
     flat = {key.removeprefix("dask."): value for key, value in values.items()}
+    flat |= {key: resolved(flat[key]) for key in _PATHS & set(flat)}
     names = {key.removeprefix("dask."): key for key in values}
-    return make_settings(flat, source=path, names=names), as_json
+    settings = make_settings(flat, source=path, names=names)
+    settings._written.update({key: values[key] for key in ("ids", "text") if key in values})
+    return settings, as_json
 
 
 def _parse(path: str) -> dict[str, Any]:
@@ -66,4 +75,5 @@ def _value(key: str, text: str) -> Any:
         value = tomllib.loads(f"value = {text}")["value"]
     except ValueError:
         return text
-    return text if key in _TEXT and not isinstance(value, str) else value
+    listed = isinstance(value, list) and key in OPTIONS and OPTIONS[key].repeats
+    return text if key in _TEXT and not (isinstance(value, str) or listed) else value

@@ -1,17 +1,13 @@
-"""The rows to cluster or label: a Zarr array, a .npy file, an array in memory, or a graph."""
+"""The rows to cluster or label, whatever holds them: features in blocks, or a given graph."""
 
-import io
-import zipfile
-import zlib
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from l1dist.errors import InputError
 from l1dist.settings import MAX_FEATURES, MAX_ROWS
-from l1dist.store import arrays, files, packs
+from l1dist.store import files, packs
 
 # A task reads about this much, in whole stored chunks if they are at most LARGEST_BLOCK. Past
 # MOST_BLOCKS tasks the blocks grow, because a shuffle reads blocks × cells pieces.
@@ -32,6 +28,11 @@ class Features:
 
     def __post_init__(self) -> None:
         rows, columns = self.shape
+        if self.dtype.kind == "V" and self.dtype.itemsize == 2:
+            raise InputError(
+                f"{self.path} holds 2-byte values of no stated type, as NumPy saves bfloat16; "
+                "convert the array with astype('float32') and save it again"
+            )
         if self.dtype.kind not in "biuf" or self.dtype.itemsize > 8:
             raise InputError(f"{self.path} holds {self.dtype}; convert it to integers or floats")
         if not rows or not columns:
@@ -70,35 +71,6 @@ class Features:
         return []
 
 
-class ZarrFeatures(Features):
-    def read(self, start: int, stop: int) -> np.ndarray:
-        return arrays.read_rows(arrays.open_node(self.path), self.path, start, stop)
-
-    def warnings(self) -> list[str]:
-        return arrays.absent_chunks(arrays.open_node(self.path), self.path)
-
-
-@dataclass(frozen=True)
-class NpyFeatures(Features):
-    offset: int
-    column_length: int  # in Fortran order; else 0
-
-    def _values(self, start: int, count: int) -> np.ndarray:
-        first = self.offset + start * self.dtype.itemsize
-        data = files.read(self.path, first, first + count * self.dtype.itemsize)
-        if len(data) != count * self.dtype.itemsize:
-            raise InputError(f"{self.path} is cut short; save it again")
-        return np.frombuffer(data, self.dtype)
-
-    def read(self, start: int, stop: int) -> np.ndarray:
-        rows, columns = self.column_length, self.shape[1]
-        if rows:
-            return np.stack(
-                [self._values(k * rows + start, stop - start) for k in range(columns)], 1
-            )
-        return self._values(start * columns, (stop - start) * columns).reshape(-1, columns)
-
-
 @dataclass(frozen=True)
 class ArrayFeatures(Features):
     """For in-process runs only."""
@@ -128,69 +100,18 @@ class SavedFeatures(Features):
 
 @dataclass(frozen=True)
 class GivenGraph:
-    """Edge weights in a SciPy .npz file, or in memory. One task reads them whole."""
+    """Edge weights in memory or, in subclasses, in a file. One task reads them whole."""
 
     path: str
     rows: int
     entries: int
     matrix: Any = None
 
+    def __post_init__(self) -> None:
+        if self.rows > MAX_ROWS:
+            raise InputError(
+                f"{self.path} has {self.rows:,} rows, past the limit of {MAX_ROWS:,}; split it"
+            )
+
     def read(self) -> Any:
-        if self.matrix is not None:
-            return self.matrix
-        try:
-            matrix = sparse.load_npz(io.BytesIO(files.read(self.path)))
-            if hasattr(matrix, "check_format"):
-                matrix.check_format(full_check=True)
-            return matrix
-        except (ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-            raise _not_a_graph(self.path, str(error)) from None
-
-
-def open_features(path: str) -> Features | GivenGraph:
-    if not path.lower().split("?")[0].endswith((".npy", ".npz")):
-        array = arrays.open_array(path, 2, "the input")
-        return ZarrFeatures(path, array.shape, array.dtype, array.chunks[0])
-    if not files.is_file(path):
-        raise InputError(f"{path} does not exist; check the path")
-    fs, inner = files.filesystem(path)
-    with fs.open(inner, "rb") as file:
-        if ".npz" in path.lower().split("?")[0][-4:]:
-            return _open_graph(path, file)
-        shape, fortran, dtype = _npy_header(path, file)
-        if len(shape) != 2:
-            raise InputError(f"{path} is {len(shape)}-D, with shape {shape}; save a 2-D array")
-        return NpyFeatures(path, shape, dtype, 1, file.tell(), shape[0] * fortran)
-
-
-def _npy_header(path: str, file: Any) -> Any:
-    try:
-        if np.lib.format.read_magic(file) == (1, 0):
-            return np.lib.format.read_array_header_1_0(file)
-        return np.lib.format.read_array_header_2_0(file)
-    except ValueError as error:
-        raise InputError(f"{path} is not a .npy file ({error}); save it with numpy.save") from None
-
-
-def _open_graph(path: str, file: Any) -> GivenGraph:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            found = [name.removesuffix(".npy") for name in archive.namelist()]
-            if not {"format", "shape", "data"} <= set(found):
-                raise _not_a_graph(path, f"it holds the arrays {', '.join(found)}")
-            rows = np.lib.format.read_array(archive.open("shape.npy"), allow_pickle=False)[0]
-            shape = _npy_header(path, archive.open("data.npy"))[0]
-    except InputError:
-        raise
-    except (ValueError, IndexError, zipfile.BadZipFile, zlib.error) as error:
-        raise _not_a_graph(path, str(error)) from None
-    if rows > MAX_ROWS:
-        raise InputError(f"{path} has {rows:,} rows, past the limit of {MAX_ROWS:,}; split it")
-    return GivenGraph(path, int(rows), int(np.prod(shape)))
-
-
-def _not_a_graph(path: str, reason: str) -> InputError:
-    return InputError(
-        f"{path} is not a SciPy sparse matrix ({reason}); save a graph with scipy.sparse.save_npz, "
-        "and features as .npy or Zarr"
-    )
+        return self.matrix

@@ -1,78 +1,125 @@
-"""The given labels, from a table, a 1-D array or an AnnData categorical."""
+"""The given labels: each source read by its kind, and all of them merged and checked."""
 
 import re
+import shlex
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from l1dist.errors import InputError, some
-from l1dist.inputs.ids import as_text
-from l1dist.inputs.matching import match_rows
-from l1dist.inputs.tables import parse_label_table
+from l1dist.inputs import formats, parquet, typed_tables
+from l1dist.inputs.columns import Column, as_strings
+from l1dist.inputs.held import HeldColumn
+from l1dist.inputs.matching import Entries, match_rows
+from l1dist.inputs.tables import LabelTable, Reading, named, parse_label_table, whole_number
 from l1dist.settings import MAX_CLASSES
-from l1dist.store import arrays, files
+from l1dist.store import files
+
+# What libraries and people write for a missing value. Each may also be a real class.
+_LIKE_MISSING = {
+    *("nan", "none", "null", "nat", "na", "<na>", "n/a", "#n/a"),
+    *("?", "-1", "-1.0", "unlabelled", "unlabeled"),
+}
+# A list, tuple or set of names, or a list of integers, as Python, NumPy and JSON print them.
+_LIST = re.compile(r"""[\[({]\s*['"].*['"],?\s*[\])}]|\[[-0-9,\s]*\]""", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class GivenLabels:
-    """Row `rows[i]` (ascending) has the class `classes[codes[i]]`. Every class has a row."""
+    """Row `rows[i]` (ascending) has the class `classes[codes[i]]`. Every class has a row.
+
+    `verified` is a mask like `rows`, or None if no label is verified.
+    """
 
     rows: np.ndarray
     codes: np.ndarray
     classes: list[str]
     warnings: list[str] = field(default_factory=list)
+    verified: np.ndarray | None = None
 
 
 def read_labels(
-    path: str,
+    sources: Sequence[tuple[str, Any]],
     rows: int,
     ids: np.ndarray | None,
+    reading: Reading,
     *,
-    id_column: str | None = None,
-    label_column: str | None = None,
+    skip_missing: bool = False,
 ) -> GivenLabels:
-    if files.is_file(path) and not path.lower().endswith(".npy"):
-        data = files.read(path)
-        table = parse_label_table(data, path, id_column=id_column, label_column=label_column)
-        labelled, labels = match_rows(table, rows, ids)
-        places: dict[str, int] = {}
-        codes: np.ndarray = np.array(
-            [places.setdefault(label, len(places)) for label in labels], np.int32
-        )
-        return _checked(path, labelled, codes, list(places), table.warnings)
-    notes = []
-    if arrays.is_node(files.join(path, "codes")) and arrays.is_node(files.join(path, "categories")):
-        codes = arrays.read_vector(files.join(path, "codes"), rows, "labels")
-        where = files.join(path, "categories")
-        names = _names(arrays.read_rows(arrays.open_array(where, 1, "categories"), where), path)
-        if codes.dtype.kind not in "iu" or codes.max() >= len(names):
-            raise InputError(f"{path} has codes that are not among its categories; write it again")
-    else:
-        values = arrays.read_vector(path, rows, "labels")
-        values = as_text(values, path) if values.dtype.kind in "SUOT" else values
-        distinct, codes = np.unique(values, return_inverse=True)
-        codes[arrays.missing_entries(path, rows, "labels")] = -1
-        names = _names(distinct, path)
-        if arrays.is_node(path) and getattr(node := arrays.open_node(path), "fill_value", -1) == 0:
-            notes = arrays.absent_chunks(node, path)  # they would read as class 0
-    blank = [code for code, name in enumerate(names) if name in ("", "-1")]
+    """Each source is a path and None, or a name and what a caller holds. The later one wins."""
+    opened = [open_source(name, held, rows, ids, reading) for name, held in sources]
+    tables = [source for source in opened if isinstance(source, LabelTable)]
+    for role in ("id", "label"):
+        name = reading.given(role)
+        if name and tables and not any(named(table.header, name) for table in tables):
+            raise InputError(
+                f'none of {some([table.name for table in tables])} has a column "{name}"; check '
+                f"--{role}-column"
+            )
+    return merged(
+        [
+            match_rows(source, rows, ids, skip_missing=skip_missing)
+            if isinstance(source, LabelTable)
+            else by_position(source, rows, reading.unlabelled)
+            for source in opened
+        ]
+    )
+
+
+def open_source(
+    name: str, held: Any, rows: int, ids: np.ndarray | None, reading: Reading
+) -> LabelTable | Column:
+    if held is not None:
+        table = typed_tables.from_pandas(held, name, rows, ids, reading)
+        return table or HeldColumn.of(held, name)
+    if dataset := parquet.find(name):
+        return typed_tables.from_parquet(dataset, reading)
+    if formats.is_table(name):
+        return parse_label_table(files.read(name), name, reading)
+    return formats.open_column(name, "labels")
+
+
+def by_position(column: Column, rows: int, unlabelled: tuple[str, ...] = ()) -> Entries:
+    """One label a row. Missing values, −1 and the empty string are none."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column.check(rows, "labels")
+    values = column.plain()
+    distinct = values.unique().drop_null()
+    names = as_strings(pa.chunked_array([distinct]), column.name)
+    if pa.types.is_floating(values.type) and any("." in name or "e" in name for name in names):
+        raise InputError(f"{column.name} holds fractions, which are not classes; use integers")
+    codes = pc.index_in(values, distinct).fill_null(-1).to_numpy()
+    blank = [code for code, name in enumerate(names) if name in ("", "-1", *unlabelled)]
     labelled = np.flatnonzero((codes >= 0) & ~np.isin(codes, blank))
-    return _checked(path, labelled, codes[labelled], names, notes)
+    unverified = np.zeros(len(labelled), bool)
+    return Entries(column.name, labelled, codes[labelled], names, unverified, column.warnings())
 
 
-def _names(values: np.ndarray, path: str) -> list[str]:
-    if values.dtype.kind in "SUOT":
-        return as_text(values, path).tolist()
-    if values.dtype.kind in "biu":
-        return [str(value) for value in values.tolist()]
-    if values.dtype.kind != "f" or any(
-        not v.is_integer() for v in values[values == values].tolist()
-    ):
-        raise InputError(f"{path} holds {values.dtype} values that are not classes; use integers")
-    return ["" if value != value else str(int(value)) for value in values.tolist()]
+def merged(sources: list[Entries]) -> GivenLabels:
+    """For one row the later source wins, with its own `verified`."""
+    latest = sources[::-1]
+    names = [name for source in latest for name in source.names]
+    offsets = np.cumsum([0, *(len(source.names) for source in latest[:-1])])
+    rows, first = np.unique(np.concatenate([s.rows for s in latest]), return_index=True)
+    codes = np.concatenate([s.codes + at for s, at in zip(latest, offsets, strict=True)])[first]
+    verified = np.concatenate([source.verified for source in latest])[first]
+
+    classes = in_order({names[code] for code in np.unique(codes)})
+    notes = [note for source in sources for note in source.warnings]
+    where = " + ".join(source.name for source in sources)
+    _refuse_lists(classes, where)
+    check_class_count(classes, where, notes)
+    place = {name: index for index, name in enumerate(classes)}
+    codes = np.array([place.get(name, -1) for name in names], np.int32)[codes]
+    notes += _doubts(classes, np.bincount(codes), where)
+    flags = verified if verified.any() else None
+    return GivenLabels(rows.astype(np.int32), codes, classes, notes, flags)
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -82,28 +129,43 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=int) if whole else names
 
 
-def _checked(
-    path: str, rows: np.ndarray, codes: np.ndarray, names: list[str], notes: list[str]
-) -> GivenLabels:
-    classes = in_order({names[code] for code in np.unique(codes)})
-    check_class_count(classes, path)
-    place = {name: index for index, name in enumerate(classes)}
-    codes = np.array([place.get(name, -1) for name in names], np.int32)[codes]
-    spellings = defaultdict(list)
-    for name in classes:
-        spellings[unicodedata.normalize("NFKC", name).strip().casefold()].append(name)
-    alike = [
-        f"the classes {' and '.join(map(repr, group))} differ only in case, spaces or Unicode "
-        f"form and were kept apart; correct {path} if they are one class"
+def _refuse_lists(classes: list[str], source: str) -> None:
+    if lists := [name[:60] for name in classes if _LIST.fullmatch(name)]:
+        raise InputError(
+            f"{source} has lists for labels, such as {lists[0]}; a row has one class, so write one "
+            "name in each cell"
+        )
+
+
+def _doubts(classes: list[str], counts: np.ndarray, source: str) -> list[str]:
+    """Warnings about classes that may not be meant as classes."""
+    notes, known, spellings = [], set(classes), defaultdict(list)
+    for name, count in zip(classes, counts, strict=True):
+        plain = unicodedata.normalize("NFKC", name).strip().casefold()
+        spellings[str(int(number)) if (number := whole_number(plain)) else plain].append(name)
+        if plain in _LIKE_MISSING:
+            notes.append(
+                f"{source} gives {count:,} rows the class {name!r}; if that means no label, leave "
+                f"those empty or pass --unlabelled={shlex.quote(name)}"
+            )
+    parts = ((name, {part.strip() for part in re.split("[,;|]", name)}) for name in classes)
+    if joined := [repr(name) for name, split in parts if len(split) > 1 and split <= known]:
+        notes.append(
+            f"{source} has labels that join other classes ({some(joined)}), and each was taken as "
+            "a class of its own; a row has one class, so write one name in each cell"
+        )
+    return notes + [
+        f"the classes {' and '.join(map(repr, group))} differ only in case, spaces, zeros or "
+        f"Unicode form and were kept apart; correct {source} if they are one class"
         for group in spellings.values()
         if len(group) > 1
     ]
-    return GivenLabels(rows.astype(np.int32), codes, classes, [*notes, *alike])
 
 
-def check_class_count(classes: list[str], source: str) -> None:
+def check_class_count(classes: list[str], source: str, notes: Sequence[str] = ()) -> None:
     if len(classes) < 2:
         found = f"only one class, {classes[0]!r}" if classes else "no labels"
+        found += "".join(f" ({note})" for note in notes)
         raise InputError(f"{source} has {found}; label rows of at least two classes")
     if len(classes) > MAX_CLASSES:
         raise InputError(

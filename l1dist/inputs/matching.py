@@ -1,35 +1,56 @@
 """Resolve the ids of a label table to rows of the input."""
 
+import re
+from dataclasses import dataclass
+
 import numpy as np
 
 from l1dist.errors import InputError, some
+from l1dist.inputs.columns import from_numpy
 from l1dist.inputs.tables import LabelTable, whole_number
 
-# Strings reach Arrow as Python objects, so only this many are converted at once.
-_BLOCK = 500_000
+# As pandas and spreadsheets write a long id once they have taken it for a float.
+_SCIENTIFIC = re.compile(r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
+
+
+@dataclass(frozen=True)
+class Entries:
+    """What one source says: row `rows[i]` (ascending, int64) has the class `names[codes[i]]`."""
+
+    name: str
+    rows: np.ndarray
+    codes: np.ndarray
+    names: list[str]
+    verified: np.ndarray
+    warnings: list[str]
 
 
 def match_rows(
-    table: LabelTable, row_count: int, ids: np.ndarray | None
-) -> tuple[np.ndarray, list[str]]:
-    """The labelled rows (int64, sorted, unique) and the label of each.
+    table: LabelTable, row_count: int, ids: np.ndarray | None, *, skip_missing: bool = False
+) -> Entries:
+    """The table's entries by row. With `skip_missing`, unknown ids get a warning, not an error.
 
     `ids` holds the distinct id of every row, as integers or strings. Without it, an id is a row
     number from 0. `12.0` means 12, unless the string `12.0` is itself an id.
     """
-    if not table.ids:
-        return np.empty(0, np.int64), []
     if ids is None:
-        rows = np.array([-1 if n is None else n for n in _integers(table.ids, 0, row_count - 1)])
+        numbers = _integers(table.ids, 0, row_count - 1)
+        rows = np.array([-1 if n is None else n for n in numbers], np.int64)
     elif ids.dtype.kind in "iu":
         rows = _find_integers(table.ids, ids)
     else:
         rows = _find_strings(table.ids, ids)
-    _refuse_unknown(table, np.flatnonzero(rows < 0), row_count, numbered=ids is None)
+    notes = [*table.warnings, *_doubts_about_index(table, row_count)]
+    if len(unknown := np.flatnonzero(rows < 0)):
+        _refuse_rounded(table, unknown)
+        notes.append(_unknown(table, unknown, row_count, numbered=ids is None, skip=skip_missing))
+        table, rows = table.only((rows >= 0).tolist()), rows[rows >= 0]
 
     unique, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
-    labels = np.array(table.labels, dtype=object)
-    clashes = np.flatnonzero(labels != labels[first[inverse]])
+    places: dict[str, int] = {}
+    labels = table.labels
+    codes = np.array([places.setdefault(label, len(places)) for label in labels], np.int32)
+    clashes = np.flatnonzero(codes != codes[first[inverse]])
     if clashes.size:
         one, other = first[inverse[clashes[0]]], clashes[0]
         more = np.unique(rows[clashes]).size - 1
@@ -38,12 +59,20 @@ def match_rows(
             f'{table.lines[one]} and "{labels[other]}" on {table.unit} {table.lines[other]}; '
             "keep one of them" + (f" (and likewise for {more:,} more)" if more else "")
         )
-    return unique.astype(np.int64), labels[first].tolist()
+    verified = np.zeros(len(unique), bool)
+    verified[inverse[np.flatnonzero([bool(cell) for cell in table.verified or ()])]] = True
+    return Entries(table.name, unique, codes[first], list(places), verified, notes)
+
+
+def _exact(text: str) -> str | None:
+    """As `whole_number`, but not where the text was a float too large to keep all its digits."""
+    whole = whole_number(text)
+    return None if whole and whole != text and abs(int(whole)) >= 2**53 else whole
 
 
 def _integers(texts: list[str], low: int, high: int) -> list[int | None]:
     """Each text as an integer from `low` to `high`, or None."""
-    numbers = (None if (whole := whole_number(text)) is None else int(whole) for text in texts)
+    numbers = (None if (whole := _exact(text)) is None else int(whole) for text in texts)
     return [n if n is not None and low <= n <= high else None for n in numbers]
 
 
@@ -59,14 +88,11 @@ def _find_strings(texts: list[str], ids: np.ndarray) -> np.ndarray:
     import pyarrow as pa
 
     text = pa.large_string()
-    known = pa.chunked_array(
-        [pa.array(ids[at : at + _BLOCK].astype(object), text) for at in range(0, len(ids), _BLOCK)],
-        text,
-    )
+    known = from_numpy(ids, "ids").cast(text)
     rows = _positions(pa.array(texts, text), known)
     missing = np.flatnonzero(rows < 0)
     if missing.size:
-        rows[missing] = _positions(pa.array([whole_number(texts[i]) for i in missing], text), known)
+        rows[missing] = _positions(pa.array([_exact(texts[i]) for i in missing], text), known)
     return rows
 
 
@@ -85,17 +111,42 @@ def _positions(wanted: object, known: object) -> np.ndarray:
     return rows[np.asarray(pc.index_in(wanted, distinct).fill_null(-1))]
 
 
-def _refuse_unknown(
-    table: LabelTable, unknown: np.ndarray, row_count: int, *, numbered: bool
-) -> None:
-    if not unknown.size:
-        return
+def _doubts_about_index(table: LabelTable, row_count: int) -> list[str]:
+    if not table.counted or table.counted == range(row_count):
+        return []
+    return [
+        f"{table.name} has no id column, so its unnamed index was used, which merely counts from "
+        f"{table.counted[0]} to {table.counted[-1]:,}; if those are not the rows' ids, name the "
+        "right column with --id-column"
+    ]
+
+
+def _refuse_rounded(table: LabelTable, unknown: np.ndarray) -> None:
+    for at in unknown:
+        text = table.ids[at]
+        if _SCIENTIFIC.fullmatch(text) or _exact(text) != whole_number(text):
+            raise InputError(
+                f'{table.name} {table.unit} {table.lines[at]}: id "{text}" was saved as a float, '
+                "so its digits are not exact; keep the id column as text or integers when you "
+                "open and save the table"
+            )
+
+
+def _unknown(
+    table: LabelTable, unknown: np.ndarray, row_count: int, *, numbered: bool, skip: bool
+) -> str:
+    """The warning about ids that match no row, which is raised as an error unless they `skip`."""
     entries = some([f'"{table.ids[at]}" ({table.unit} {table.lines[at]})' for at in unknown])
     subject = f"id {entries} is" if unknown.size == 1 else f"ids {entries} are"
-    remove = f"remove the {table.unit}" + ("s" if unknown.size > 1 else "")
-    if numbered:
-        raise InputError(
-            f"{table.name}: {subject} not among the row numbers 0 to {row_count - 1:,}; "
-            f"{remove}, or give the input's ids with --ids"
+    known = f"the row numbers 0 to {row_count - 1:,}" if numbered else "the input's ids"
+    if skip:
+        return (
+            f"{table.name}: {unknown.size:,} of {len(table.ids):,} labels were skipped, because "
+            f"{subject} not among {known}"
         )
-    raise InputError(f"{table.name}: {subject} not among the input's ids; {remove} or check --ids")
+    remove = f"remove the {table.unit}" + ("s" if unknown.size > 1 else "")
+    check = "give the input's ids with --ids" if numbered else "check --ids"
+    raise InputError(
+        f"{table.name}: {subject} not among {known}; {remove}, {check}, or skip such labels with "
+        "--missing-labels warn"
+    )

@@ -7,21 +7,20 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, islice
-from typing import TYPE_CHECKING
 
 from l1dist.errors import InputError, some
 from l1dist.inputs.formulas import PADDING, unguard
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 # The first name of each wins. The others count when exactly one of them is present.
 _NAMES = {
     "id": ("id", "ids", "row", "row_id", "item_id", "sample_id", "cell_id"),
     "label": ("label", "labels", "class", "class_name", "category"),
 }
+# pandas saves an index without a name under an empty header, and reads that back as "Unnamed: 0".
+_UNNAMED = ("", "unnamed:_0")
+_TRUE, _FALSE = ("true", "t", "yes", "y", "x", "1"), ("false", "f", "no", "n", "0", "")
 _DELIMITERS = ",;\t|"
 # Titles and notes above a header are short. Looking further would only slow down an error.
 _HEADER_LINES = 100
@@ -35,6 +34,24 @@ _NOT_TEXT = {
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
 
 
+# A text beside a label may be a whole document, and the default allows 128 KiB.
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a job's label tables. Among `several`, a named column need not be in each."""
+
+    id_column: str | None = None
+    label_column: str | None = None
+    unlabelled: tuple[str, ...] = ()
+    several: bool = False
+    input_ids: str | None = None  # the column of the input that holds its ids
+
+    def given(self, role: str) -> str | None:
+        return self.id_column if role == "id" else self.label_column
+
+
 @dataclass(frozen=True)
 class LabelTable:
     """The labelled entries of a table, in its order. `lines` count from 1, as do Parquet rows."""
@@ -45,22 +62,30 @@ class LabelTable:
     lines: list[int]
     warnings: list[str]
     unit: str = "line"  # what messages call an entry of `lines`: "row" in Parquet
+    verified: list[str] | None = None  # the cells of that column; once tidied, "" where false
+    header: tuple[str, ...] = ()
+    counted: range | None = None  # the ids, if they are an unnamed index that counts the entries
+
+    def only(self, keep: list[bool]) -> LabelTable:
+        return replace(
+            self,
+            ids=list(compress(self.ids, keep)),
+            labels=list(compress(self.labels, keep)),
+            lines=list(compress(self.lines, keep)),
+            verified=self.verified and list(compress(self.verified, keep)),
+        )
 
 
-def parse_label_table(
-    data: bytes, name: str, *, id_column: str | None = None, label_column: str | None = None
-) -> LabelTable:
-    """The entries of a table that have a label, of which there may be none.
+def parse_label_table(data: bytes, name: str, reading: Reading | None = None) -> LabelTable:
+    """The entries of a text table that have a label, of which there may be none.
 
-    The format is told from `data`; `name` is for messages. Ids stay text: see `match_rows`.
+    `name` is for messages. Ids stay text: see `match_rows`.
     """
-    if data.startswith(b"PAR1") and b"\0" in data:
-        return _tidy(_read_parquet(data, name, id_column, label_column))
-    table = _tidy(_read_text(data, name, id_column, label_column))
+    reading = reading or Reading()
+    table = tidy(_read_text(data, name, reading), reading)
     # After tidying, so that '-1 names a class where a bare -1 would mean unlabelled.
-    return LabelTable(
-        name, _unguarded(table.ids), _unguarded(table.labels), table.lines, table.warnings
-    )
+    table = replace(table, ids=_unguarded(table.ids), labels=_unguarded(table.labels))
+    return _without(table, reading.unlabelled)
 
 
 def whole_number(text: str) -> str | None:
@@ -69,31 +94,46 @@ def whole_number(text: str) -> str | None:
     return match[1] if match else None
 
 
-def _tidy(table: LabelTable) -> LabelTable:
+def tidy(table: LabelTable, reading: Reading) -> LabelTable:
     """Apply the rules that all formats share to entries whose label is not empty."""
+    table = _without(table, reading.unlabelled)
     if "" in table.ids:
         at = table.ids.index("")
         raise InputError(
             f'{table.name} {table.unit} {table.lines[at]}: the label "{table.labels[at]}" has no '
             f"id; fill in the id or remove the {table.unit}"
         )
-    numbers = {}
+    table, numbers = _with_flags(table), {}
     for label in set(table.labels):
         if (number := whole_number(label)) is None:
             return table
         numbers[label] = number
-    ids, lines, warnings = table.ids, table.lines, table.warnings
-    labels = [numbers[label] for label in table.labels]
-    if {number for number in numbers.values() if number.startswith("-")} == {"-1"}:
-        keep = [label != "-1" for label in labels]
-        warnings = [
-            *warnings,
-            f"{table.name}: the label -1 ({keep.count(False):,} of {len(keep):,} {table.unit}s) "
-            "is read as unlabelled; if it is a class, give it another name",
-        ]
-        ids, labels = list(compress(ids, keep)), list(compress(labels, keep))
-        lines = list(compress(lines, keep))
-    return LabelTable(table.name, ids, labels, lines, warnings, table.unit)
+    table = replace(table, labels=[numbers[label] for label in table.labels])
+    table = _without(table, reading.unlabelled)
+    if {number for number in set(table.labels) if number.startswith("-")} != {"-1"}:
+        return table
+    note = (
+        f"{table.name}: the label -1 ({table.labels.count('-1'):,} of {len(table.labels):,} "
+        f"{table.unit}s) is read as unlabelled; if it is a class, give it another name"
+    )
+    return replace(_without(table, ("-1",)), warnings=[*table.warnings, note])
+
+
+def _without(table: LabelTable, labels: tuple[str, ...]) -> LabelTable:
+    return table.only([label not in labels for label in table.labels]) if labels else table
+
+
+def _with_flags(table: LabelTable) -> LabelTable:
+    if not table.verified:
+        return table
+    words = {cell: whole_number(cell) or cell.casefold() for cell in dict.fromkeys(table.verified)}
+    for cell, word in words.items():
+        if word not in _TRUE + _FALSE:
+            raise InputError(
+                f"{table.name} {table.unit} {table.lines[table.verified.index(cell)]}: verified "
+                f'is "{cell[:60]}"; write true or false (or 1 or 0) there, or rename the column'
+            )
+    return replace(table, verified=["true" * (words[cell] in _TRUE) for cell in table.verified])
 
 
 def _unguarded(cells: list[str]) -> list[str]:
@@ -106,26 +146,48 @@ def _key(column: str) -> str:
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
 
 
-def _candidates(header: list[str], role: str, given: str | None) -> list[int]:
-    """The positions of the columns that could be the `role` column, of the best kind found."""
-    if given is not None and given in header:
-        return [at for at, column in enumerate(header) if column == given]
-    keys = [_key(column) for column in header]
-    best, *others = _NAMES[role] if given is None else [_key(given)]
-    return [at for at, key in enumerate(keys) if key == best] or [
-        at for at, key in enumerate(keys) if key in others
+def named(header: Iterable[str], name: str) -> list[int]:
+    """The positions of the columns called `name`, exactly or else but for case and padding."""
+    return [at for at, column in enumerate(header) if column == name] or [
+        at for at, column in enumerate(header) if _key(column) == _key(name)
     ]
 
 
-def _find_columns(
-    header: list[str], name: str, id_column: str | None, label_column: str | None
-) -> tuple[int, int]:
+def candidates(header: list[str], role: str, reading: Reading) -> list[int]:
+    """The positions of the columns that could be the `role` column, of the best kind found."""
+    given = reading.given(role)
+    if given is not None and ((found := named(header, given)) or not reading.several):
+        return found
+    keys, (best, *others) = [_key(column) for column in header], _NAMES[role]
+    found = [at for at, key in enumerate(keys) if key == best]
+    if not found and role == "id" and reading.input_ids:
+        found = named(header, reading.input_ids)
+    return found or [at for at, key in enumerate(keys) if key in others]
+
+
+def has_index(header: list[str], reading: Reading) -> bool:
+    """Whether the ids are in an unnamed first column, for want of any other."""
+    if candidates(header, "id", reading) or not (reading.id_column is None or reading.several):
+        return False
+    return len(header) > 1 and _key(header[0]) in _UNNAMED
+
+
+def counting(ids: list[str]) -> range | None:
+    """The numbers, if `ids` count up from 0 as pandas does, or from 1 as R does."""
+    numbers = range(first := int(ids[:1] == ["1"]), first + len(ids))
+    return numbers if all(text == str(n) for text, n in zip(ids, numbers, strict=True)) else None
+
+
+def find_columns(header: list[str], name: str, reading: Reading) -> tuple[int, int, int | None]:
+    """The positions of the id, the label and, if there is one, `verified`."""
+
     def listed(columns: Iterable[str]) -> str:
         return some([f'"{column.strip()[:60]}"' for column in columns], 20)
 
     positions = []
-    for role, given in (("id", id_column), ("label", label_column)):
-        found = _candidates(header, role, given)
+    for role in ("id", "label"):
+        given, unnamed = reading.given(role), role == "id" and has_index(header, reading)
+        found = [0] if unnamed else candidates(header, role, reading)
         if not found:
             raise InputError(
                 f'{name} has no column "{role if given is None else given}": its columns are '
@@ -143,7 +205,10 @@ def _find_columns(
             f'{name}: the column "{header[positions[0]]}" cannot hold both the id and the label; '
             "name two columns with --id-column and --label-column"
         )
-    return positions[0], positions[1]
+    flags = [at for at in named(header, "verified") if at not in positions]
+    if len(flags) > 1:
+        raise InputError(f'{name} has {len(flags)} columns called "verified"; rename all but one')
+    return positions[0], positions[1], flags[0] if flags else None
 
 
 def _decode(data: bytes, name: str) -> tuple[str, list[str]]:
@@ -192,19 +257,18 @@ def _possible_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
             yield start, delimiter, cells
 
 
-def _read_text(
-    data: bytes, name: str, id_column: str | None, label_column: str | None
-) -> LabelTable:
+def _read_text(data: bytes, name: str, reading: Reading) -> LabelTable:
     text, warnings = _decode(data, name)
     if not text.strip():
         raise InputError(f"{name} is empty; it needs a header with id and label, and some rows")
     stream = io.StringIO(text, newline="")
 
-    def likeness(cells: list[str]) -> tuple[int, bool]:
-        named = bool(_candidates(cells, "id", id_column))
-        named_too = bool(_candidates(cells, "label", label_column))
+    def likeness(cells: list[str]) -> tuple[float, bool]:
+        found = sum(bool(candidates(cells, role, reading)) for role in _NAMES)
         filled = sum(bool(cell.strip()) for cell in cells)
-        return (named + named_too if filled > 1 else -1), filled > 0
+        if found and has_index(cells, reading):
+            return 1.5, True
+        return (found if filled > 1 else -1), filled > 0
 
     # The first line that names both columns. Failing that, the likeliest one, for the error.
     above, delimiter, header = max(
@@ -212,13 +276,14 @@ def _read_text(
         key=lambda possible: likeness(possible[2]),
         default=(0, ",", [text[:60]]),
     )
-    id_at, label_at = _find_columns(header, name, id_column, label_column)
+    id_at, label_at, verified_at = find_columns(header, name, reading)
+    indexed = has_index(header, reading)
 
     stream.seek(0)
     reader = csv.reader(
         islice(stream, above, None), delimiter=delimiter, skipinitialspace=True, strict=True
     )
-    ids, labels, lines, short = [], [], [], []
+    ids, labels, lines, short, flags, index = [], [], [], [], [], []
     width, end = len(header), above
     try:
         next(reader)
@@ -234,10 +299,14 @@ def _read_text(
                 if len(cells) <= label_at and "".join(cells).strip(PADDING):
                     short.append(line)
                 cells += [""] * (width - len(cells))
+            if indexed and any(cells):
+                index.append(cells[0].strip(PADDING))
             if label := cells[label_at].strip(PADDING):
                 ids.append(cells[id_at].strip(PADDING))
                 labels.append(label)
                 lines.append(line)
+                if verified_at is not None:
+                    flags.append(cells[verified_at].strip(PADDING))
     except csv.Error as error:
         raise InputError(
             f"{name} line {end + 1} has a broken quote ({error}); close the quote at the end of "
@@ -253,61 +322,7 @@ def _read_text(
             f"{name}: the label on line {some(broken)} runs over several lines; "
             "check for a stray quote"
         )
-    return LabelTable(name, ids, labels, lines, warnings)
-
-
-def _read_parquet(
-    data: bytes, name: str, id_column: str | None, label_column: str | None
-) -> LabelTable:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        header = file.schema_arrow.names
-        wanted = [header[at] for at in _find_columns(header, name, id_column, label_column)]
-        table = file.read(wanted, use_threads=False)
-        ids, labels = (_as_text(table[column], f'{name} column "{column}"') for column in wanted)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{name} cannot be read as a Parquet table ({error}); write or copy it again"
-        ) from None
-    rows = [at for at, label in enumerate(labels) if label]
+    counted = counting(index) if indexed else None
     return LabelTable(
-        name,
-        [ids[at] for at in rows],
-        [labels[at] for at in rows],
-        [at + 1 for at in rows],
-        [],
-        unit="row",
+        name, ids, labels, lines, warnings, "line", flags or None, tuple(header), counted
     )
-
-
-def _as_text(column: pa.ChunkedArray, where: str) -> list[str]:
-    """A Parquet column as text, with the empty string for null and NaN."""
-    import numpy as np
-    import pyarrow as pa
-
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_nested(column.type):
-        raise InputError(
-            f"{where} holds {column.type}; it needs one string or integer a row, "
-            "so convert it or name another with --id-column or --label-column"
-        )
-    if pa.types.is_floating(column.type):
-        values = column.to_numpy()
-        inexact = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)
-        if inexact.any():
-            raise InputError(
-                f"{where} row {inexact.argmax() + 1}: {values[inexact][0]} is too large to be "
-                f"exact in {values.dtype}; store the column as integers or strings"
-            )
-        return [
-            "" if value != value else str(int(value)) if value.is_integer() else str(value)
-            for value in values
-        ]
-    return [
-        "" if value is None else value.decode() if isinstance(value, bytes) else str(value)
-        for value in column.to_pylist()
-    ]

@@ -1,22 +1,31 @@
 """Opening and checking all that a job names, before any cluster starts or file is written."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from l1dist.errors import InputError, SettingsError
+from l1dist.errors import InputError, SettingsError, some
+from l1dist.inputs import formats
 from l1dist.inputs import ids as row_ids
-from l1dist.inputs.features import Features, GivenGraph, open_features
+from l1dist.inputs.anndata_reading import SparseFeatures
+from l1dist.inputs.columns import TEXT, Column
+from l1dist.inputs.features import Features, GivenGraph
+from l1dist.inputs.held import HeldColumn
 from l1dist.inputs.labels import GivenLabels, read_labels
+from l1dist.inputs.parquet import ParquetColumn
+from l1dist.inputs.tables import Reading
+from l1dist.inputs.text import Text, changed
 from l1dist.jobs import memory
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem
 from l1dist.runtime.base import Worker
 from l1dist.settings import MAX_CLASSES, OPTIONS, Settings, affecting
 from l1dist.solve import sizing, solving
-from l1dist.store import files, results
+from l1dist.store import containers, files, results
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Result
 from l1dist.store.work import Work
@@ -37,9 +46,12 @@ class Inputs:
     model: Result | None = None  # what `predict` predicts from
     classes: list[str] | None = None
     problem: Problem | None = None
-    text: Any = None  # has `read(start, stop)`
+    text: Text | None = None
     keeps_method: bool = False  # the method is that of a result from before there was `auto`
     warnings: list[str] = field(default_factory=list)
+    reached: list[str] = field(default_factory=list)  # the files and folders that workers read
+    # By name, what reads a file of ids, labels or text again and tells whether it is the same.
+    rereads: dict[str, Callable[[], bool]] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -71,14 +83,30 @@ class Inputs:
         return np.flatnonzero(before >= 0), labels[before[before >= 0]]
 
     def fingerprints(self) -> dict[str, str | None]:
-        """Of the ids and the labels as read, so that saving a table another way changes nothing."""
-        given = self.given
+        """Of ids, labels and text as read, so that saving a table another way changes nothing."""
         return {
             "ids": None if self.ids is None else _digest(self.ids),
-            "labels": None
-            if given is None
-            else _digest(given.rows, given.codes, np.array(given.classes, row_ids.TEXT)),
+            "labels": None if self.given is None else _labels_digest(self.given),
+            **({"text": self.text.fingerprint} if self.text else {}),
         }
+
+    def check_unchanged(self) -> None:
+        """Raise `TemporaryError` if ids, labels or text differ from what was read at the start.
+
+        The rows are read later than those, so they could otherwise be of another version.
+        """
+        for name, is_the_same in self.rereads.items():
+            try:
+                same = is_the_same()
+            except InputError:
+                same = False
+            if not same:
+                raise changed(name)
+
+
+def _labels_digest(given: GivenLabels) -> str:
+    verified = [] if given.verified is None else [given.verified]
+    return _digest(given.rows, given.codes, np.array(given.classes, TEXT), *verified)
 
 
 def _digest(*vectors: Array) -> str:
@@ -99,6 +127,9 @@ class Held:
 
     input: Features | GivenGraph | None = None
     labels: GivenLabels | None = None
+    sources: tuple[Any, ...] = ()  # or, for each source of labels, what is held; None for a path
+    ids: Any = None
+    text: Any = None
     keep: tuple[str, ...] = ()  # dense blocks to store, in the solver's own type
 
 
@@ -106,31 +137,20 @@ def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
     held = held or Held()
     if settings.method:
         choose(settings.job, settings.method)
-    paths = [
-        name for name, option in OPTIONS.items() if option.path and not getattr(held, name, None)
-    ]
-    named = {name: files.absolute(path) for name in paths if (path := getattr(settings, name))}
-    settings = settings.model_copy(update=named)
+    written = {name: settings.as_written(name) for name in ("ids", "text")}
+    settings, paths = _absolute(settings, held)
     work = Work(settings.output, settings.scratch)
-    sources = {"input": settings.input, "labels": settings.labels, "ids": settings.ids}
-    work.check_output(sources | {"result": settings.result, "scratch folder": settings.scratch})
+    work.check_output(paths)
     if settings.scratch and files.is_file(settings.scratch):
         raise InputError(f"--scratch {settings.scratch} is a file; name a folder")
-    store = None if held.input else Result.find(settings.input)
-    source = held.input or (
-        store if store and store.job == "graph" else open_features(settings.input)
-    )
+    source = held.input or _open_source(settings)
     inputs = Inputs(settings, work, source)
+    inputs.reached = [] if held.input else [containers.outermost(settings.input)]
     _check_source(inputs)
-    if settings.ids:
-        inputs.ids = row_ids.read_ids(settings.ids, inputs.rows)
-    elif isinstance(source, Result) and source.has("ids"):
-        inputs.ids = source.read("ids")
+    id_column = _open_ids(inputs, written["ids"], held.ids)
+    _open_text(inputs, written["text"], held.text)
     if settings.labels:
-        columns: dict[str, Any] = settings.model_dump(include={"id_column", "label_column"})
-        inputs.given = held.labels or read_labels(
-            settings.labels, inputs.rows, inputs.ids, **columns
-        )
+        inputs.given = held.labels or _read_labels(inputs, held.sources, id_column)
         inputs.classes = inputs.given.classes
         inputs.warnings += inputs.given.warnings
         _check_agreement(settings, inputs.given)
@@ -148,6 +168,85 @@ def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
         keep = held.keep or ("scores",) * settings.scores
         inputs.problem = replace(problem, previous_width=before, keep=keep)
     return inputs
+
+
+def _absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str | None]]:
+    """The settings with absolute paths, and by role the paths that OUTPUT must not disturb."""
+    paths: dict[str, Any] = {
+        name: files.absolute(path)
+        for name, option in OPTIONS.items()
+        if option.path and not option.repeats and getattr(held, name, None) is None
+        if (path := getattr(settings, name))
+    }
+    roles = {name: paths.get(name) for name in ("input", "ids", "text", "result")}
+    roles["scratch folder"] = paths.get("scratch")
+    sources = list(() if held.labels else settings.label_sources)
+    for at, path in enumerate(sources):
+        if not held.sources or held.sources[at] is None:
+            sources[at] = roles[f"labels {at + 1}" if at else "labels"] = files.absolute(path)
+    if sources:
+        paths["labels"] = tuple(sources) if len(sources) > 1 else sources[0]
+    return settings.model_copy(update=paths), roles
+
+
+def _open_source(settings: Settings) -> Features | GivenGraph | Result:
+    store = Result.find(settings.input)
+    if store and store.job == "graph" and settings.vector_column is None:
+        return store
+    return formats.open_features(settings.input, settings.vector_column)
+
+
+def _column(inputs: Inputs, role: str, written: str) -> Callable[[], Column]:
+    """What opens `ids` or `text`: a column of the input if it has one so called, or else a path."""
+    path = getattr(inputs.settings, role)
+    if formats.is_input_column(inputs.source, written, path, role):
+        inputs.settings = inputs.settings.model_copy(update={role: written})
+        return partial(formats.input_column, inputs.settings.input, written)
+    return partial(formats.open_column, path, role)
+
+
+def _open_ids(inputs: Inputs, written: str | None, held: Any) -> str | None:
+    """Returns the name of the input's column, if the ids are one."""
+    source, rows = inputs.source, inputs.rows
+    if held is not None:
+        inputs.ids = row_ids.read_ids(HeldColumn.of(held, "ids"), rows)
+    elif written:
+        column = (reopen := _column(inputs, "ids", written))()
+        inputs.ids = ids = row_ids.read_ids(column, rows)
+        inputs.rereads[column.name] = lambda: np.array_equal(row_ids.id_values(reopen(), rows), ids)
+        return written if isinstance(column, ParquetColumn) else None
+    elif isinstance(source, Result) and source.has("ids"):
+        inputs.ids = source.read("ids")
+    return None
+
+
+def _open_text(inputs: Inputs, written: str | None, held: Any) -> None:
+    source, rows = inputs.source, inputs.rows
+    if held is not None:
+        inputs.text = Text.of(HeldColumn.of(held, "text"), rows)
+    elif written:
+        column = (reopen := _column(inputs, "text", written))()
+        inputs.text = text = Text.of(column, rows)
+        inputs.rereads[column.name] = lambda: Text.of(reopen(), rows).digests == text.digests
+        if not isinstance(column, ParquetColumn):
+            inputs.reached.append(containers.outermost(column.name))
+    elif isinstance(source, Result) and source.has("text"):
+        inputs.text = Text.of(formats.open_column(files.join(source.path, "text"), "text"), rows)
+
+
+def _read_labels(inputs: Inputs, held: tuple[Any, ...], input_ids: str | None) -> GivenLabels:
+    settings, names = inputs.settings, inputs.settings.label_sources
+    columns = settings.id_column, settings.label_column
+    reading = Reading(*columns, settings.unlabelled or (), len(names) > 1, input_ids)
+    sources = list(zip(names, held or [None] * len(names), strict=True))
+    skip = settings.missing_labels == "warn"
+    read = partial(read_labels, sources, inputs.rows, inputs.ids, reading, skip_missing=skip)
+    given = read()
+    if paths := [name for name, value in sources if value is None]:
+        inputs.rereads[" or ".join(paths)] = lambda: _labels_digest(read()) == _labels_digest(given)
+    if len(names) > 1:  # results record them, and no URL's secrets with them
+        inputs.settings = settings.model_copy(update={"labels": tuple(map(files.redact, names))})
+    return given
 
 
 def _keep_method(inputs: Inputs) -> None:
@@ -173,6 +272,11 @@ def _check_source(inputs: Inputs) -> None:
             raise InputError(
                 f"{source.path} has shape {source.shape}, too small for --pca {settings.pca}; "
                 f"ask for at most {min(source.shape)} dimensions"
+            )
+        if isinstance(source, SparseFeatures) and not (settings.pca or settings.result):
+            raise InputError(
+                f"{source.path} is sparse, with {source.shape[1]:,} features; add --pca "
+                f"{min(50, *source.shape)}, or give a dense array such as obsm/X_pca"
             )
         inputs.warnings += source.warnings()
         return
@@ -203,7 +307,8 @@ def check_clusters(clusters: int | None, rows: int, name: str) -> None:
 def _check_agreement(settings: Settings, given: GivenLabels) -> None:
     if settings.min_agreement is not None and not len(solving.held_out(given, settings.seed)):
         raise InputError(
-            f"{settings.labels} has {len(given.rows):,} labels, too few for --min-agreement: it "
+            f"{' + '.join(settings.label_sources)} has {len(given.rows):,} labels, too few for "
+            "--min-agreement: it "
             f"holds out one in {solving.HOLD_ONE_IN} of each class and needs {solving.FEWEST_HELD} "
             "such; add labels, or remove the option"
         )
@@ -228,7 +333,14 @@ def _open_previous(inputs: Inputs, path: str) -> None:
             "in both runs or in neither"
         )
     if inputs.classes and (old := previous.classes):
-        inputs.classes = [*old, *(name for name in inputs.classes if name not in old)]
+        tonight = set(inputs.classes)
+        sizes = zip(old, previous.summary["sizes"], strict=False)
+        if lost := [repr(name) for name, size in sizes if size and name not in tonight]:
+            inputs.warnings.append(
+                f"no label names {some(lost, 20)} any more, so the rows that had such a class in "
+                f"{previous.path} get another; if that is not meant, restore those labels"
+            )
+        inputs.classes = list(dict.fromkeys([*old, *inputs.classes]))
 
 
 def _open_model(inputs: Inputs, model: Result) -> None:
@@ -255,7 +367,8 @@ def reference_rows(model: Result) -> Features:
     """The rows that `model` was made from, without any that have been appended."""
     made_from = model.record["features"]
     try:
-        found = open_features(made_from["path"])
+        column = made_from.get("column") or model.record["settings"].get("vector_column")
+        found = formats.open_features(made_from["path"], column)
     except InputError as error:
         raise InputError(
             f"predict needs the rows that {model.path} was made from: {error}"

@@ -1,21 +1,23 @@
 """Opening the user's Zarr arrays for reading, with errors that say what was found instead."""
 
+import base64
+import contextlib
 import gzip
-import io
 import itertools
+import json
 import math
 import os
 import re
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import zarr
 
 from l1dist.errors import InputError, some
-from l1dist.store import files
+from l1dist.store import containers, files
 
-_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _CODECS = ("codecs", "filters", "compressor")
 
 
@@ -26,20 +28,57 @@ def store_for(path: str, *, read_only: bool = True) -> Any:
     return zarr.storage.FsspecStore.from_url(path, files.storage_options(path), read_only)
 
 
+def _reader(path: str) -> Any:
+    inside = containers.member(path)
+    if inside is None or inside.kind != "zip":
+        return store_for(path)
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+
+    archive, inner = containers.located(path)
+    wrapped = AsyncFileSystemWrapper(archive, asynchronous=True, skip_instance_cache=True)
+    return zarr.storage.FsspecStore(wrapped, read_only=True, path=inner or "/")
+
+
+def _archive(path: str) -> tuple[Any, str] | None:
+    inside = containers.member(path)
+    return containers.located(path) if inside and inside.kind == "zip" else None
+
+
+def _exists(path: str) -> bool:
+    zipped = _archive(path)
+    return (not zipped[1] or zipped[0].exists(zipped[1])) if zipped else files.exists(path)
+
+
+def _names(path: str) -> list[str]:
+    if not (zipped := _archive(path)):
+        return files.names(path)
+    return sorted(os.path.basename(name) for name in zipped[0].ls(zipped[1], detail=False))
+
+
+def _walk(path: str) -> list[str]:
+    if not (zipped := _archive(path)):
+        return files.walk(path)
+    return [name.removeprefix(zipped[1]).lstrip("/") for name in zipped[0].find(zipped[1])]
+
+
 def is_node(path: str) -> bool:
-    return any(files.exists(files.join(path, marker)) for marker in _MARKERS)
+    return any(_exists(files.join(path, marker)) for marker in containers.MARKERS)
+
+
+def is_group(node: Any) -> bool:
+    return isinstance(node, zarr.Group)
 
 
 def open_node(path: str) -> Any:
     """The array or group at `path`. Stale consolidated metadata is never consulted."""
     if not is_node(path):
-        problem = "is not a Zarr array" if files.exists(path) else "does not exist"
+        problem = "is not a Zarr array" if _exists(path) else "does not exist"
         raise InputError(f"{path} {problem}; check the path{arrays_near(path)}")
     try:
         try:
-            array = zarr.open_array(store_for(path), mode="r")
+            array = zarr.open_array(_reader(path), mode="r")
         except (FileNotFoundError, zarr.errors.NodeTypeValidationError):
-            return zarr.open_group(store_for(path), mode="r", use_consolidated=False)
+            return zarr.open_group(_reader(path), mode="r", use_consolidated=False)
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(
             f"{path} cannot be opened as Zarr ({error}); write it again with a plain number or "
@@ -53,8 +92,6 @@ def open_node(path: str) -> Any:
 
 def open_array(path: str, dimensions: int, role: str) -> Any:
     node = open_node(path)
-    if isinstance(node, zarr.Group) and "values" in node and "mask" in node:
-        node = node["values"]  # AnnData's nullable arrays
     if isinstance(node, zarr.Group):
         found = "is a Zarr group"
     elif node.ndim != dimensions:
@@ -67,9 +104,9 @@ def open_array(path: str, dimensions: int, role: str) -> Any:
 def arrays_near(path: str) -> str:
     """A clause that lists the arrays in the closest store at or above `path`, or beside it."""
     for folder in itertools.islice(_upward(path), 4):
-        if files.exists(folder) and (found := list(itertools.islice(_arrays(folder, 3), 21))):
+        if _exists(folder) and (found := list(itertools.islice(_arrays(folder, 3), 21))):
             return f". Arrays in {folder}: {', '.join(found[:20])}{', …' * (len(found) > 20)}"
-        if files.exists(folder) and folder != path and not is_node(folder):
+        if _exists(folder) and folder != path and not is_node(folder):
             break
     return ""
 
@@ -81,9 +118,9 @@ def _upward(path: str) -> Any:
 
 
 def _arrays(folder: str, depth: int) -> Any:
-    if files.exists(files.join(folder, ".zarray")):
+    if _exists(files.join(folder, ".zarray")):
         return
-    for name in files.names(folder)[:100]:
+    for name in _names(folder)[:100]:
         path = files.join(folder, name)
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -92,6 +129,8 @@ def _arrays(folder: str, depth: int) -> Any:
             continue
         if isinstance(node, zarr.Array):
             yield f"{name} {node.shape}"
+        elif node is not None and "shape" in node.attrs:  # a sparse matrix of AnnData
+            yield f"{name} {tuple(node.attrs['shape'])}"
         elif node is not None and depth > 1:
             yield from (f"{name}/{inner}" for inner in _arrays(path, depth - 1))
 
@@ -121,7 +160,7 @@ class _WholeChunks(zarr.storage.WrapperStore):
         return value
 
 
-def _guarded(array: Any) -> Any:
+def guarded(array: Any) -> Any:
     store = _WholeChunks(array.store)
     outermost = array.compressors[-1:] if array.shards is None else ()
     store.blosc = "blosc" in str(outermost).lower()
@@ -130,7 +169,7 @@ def _guarded(array: Any) -> Any:
 
 def read_rows(array: Any, path: str, start: int = 0, stop: int | None = None) -> np.ndarray:
     """Rows of an array. If they cannot be decoded, the error names the stored chunks at fault."""
-    array, stop = _guarded(array), array.shape[0] if stop is None else stop
+    array, stop = guarded(array), array.shape[0] if stop is None else stop
     try:
         return array[start:stop]
     except Exception as error:
@@ -162,7 +201,7 @@ def absent_chunks(array: Any, path: str) -> list[str]:
     shape = array.shards or array.chunks
     grid = [math.ceil(size / step) for size, step in zip(array.shape, shape, strict=True)]
     absent = total = math.prod(grid)
-    for key in files.walk(path):  # not the grid, which may be vast however little is stored
+    for key in _walk(path):  # not the grid, which may be vast however little is stored
         place = tuple(map(int, re.findall("[0-9]+", key)))
         if len(place) == len(grid) and key == array.metadata.encode_chunk_key(place):
             absent -= all(index < count for index, count in zip(place, grid, strict=True))
@@ -174,27 +213,16 @@ def absent_chunks(array: Any, path: str) -> list[str]:
     ]
 
 
-def read_vector(path: str, rows: int, role: str) -> np.ndarray:
-    """A whole 1-D array (Zarr or .npy) that must have an entry for each of the input's rows."""
-    if path.lower().endswith(".npy"):
-        try:
-            values = np.load(io.BytesIO(files.read(path)), allow_pickle=False)
-        except (FileNotFoundError, ValueError, EOFError) as error:
-            raise InputError(f"cannot read {path} ({error}); save plain numbers or text") from None
-    else:
-        values = open_array(path, 1, role)
-    if values.shape != (rows,):
-        raise InputError(
-            f"{path} has shape {values.shape} but the input has {rows:,} rows; {role} need one "
-            "entry for each row"
-        )
-    return values if isinstance(values, np.ndarray) else read_rows(values, path)
-
-
-def missing_entries(path: str, rows: int, role: str) -> np.ndarray:
-    """Where an AnnData nullable array has no value. Its `values` hold anything there."""
-    mask = files.join(path, "mask")
-    return read_vector(mask, rows, role).astype(bool) if is_node(mask) else np.zeros(rows, bool)
+def missing_values(array: Any) -> list[Any]:
+    """The values that xarray, by the CF conventions, stores in place of missing ones."""
+    found = [array.attrs.get(key) for key in ("_FillValue", "missing_value")]
+    # In format 2 it is the array's own fill value; but 0 is merely Zarr's default.
+    if "_ARRAY_DIMENSIONS" in array.attrs and array.metadata.fill_value:
+        found.append(array.metadata.fill_value)
+    if array.dtype.kind == "f" and isinstance(found[0], str):  # JSON has no NaN, so xarray packs it
+        found[0] = np.frombuffer(base64.b64decode(found[0]), "<f8")
+    values = [np.ravel(value) for value in found if value is not None]
+    return [v for part in values if part.dtype.kind in "iuf" for v in part.tolist() if v == v]
 
 
 def is_closed_to_results(path: str) -> bool:
@@ -208,3 +236,33 @@ def is_closed_to_results(path: str) -> bool:
 
 def save(path: str, values: np.ndarray) -> None:
     zarr.create_array(store_for(path, read_only=False), data=values, overwrite=True)
+
+
+@contextlib.contextmanager
+def editing(path: str) -> Iterator[None]:
+    """Set a group's consolidated metadata aside while its members change, and renew it after.
+
+    It would hide new arrays and misread replaced ones. Without it, readers list the store.
+    """
+    store = store_for(path, read_only=False)
+    group = zarr.open_group(store, mode="r+")
+    consolidated = group.metadata.consolidated_metadata is not None
+    if consolidated and group.metadata.zarr_format == 2:
+        files.remove(files.join(path, ".zmetadata"))
+    elif consolidated:
+        _edit_json(files.join(path, "zarr.json"), lambda root: root.pop("consolidated_metadata"))
+    try:
+        yield
+    finally:
+        if consolidated:
+            with warnings.catch_warnings(action="ignore"):  # that it is not part of format 3
+                zarr.consolidate_metadata(store)
+
+
+def writable_group(path: str) -> Any:
+    return zarr.open_group(store_for(path, read_only=False), mode="r+", use_consolidated=False)
+
+
+def _edit_json(path: str, edit: Callable[[dict], Any]) -> None:
+    edit(content := json.loads(files.read(path)))
+    files.write(path, [json.dumps(content, indent=2).encode()])

@@ -274,7 +274,7 @@ def test_a_small_memory_limit_is_refused_before_a_cluster_starts(jobs, monkeypat
 
 
 def test_too_many_clusters_or_neighbours_are_refused(jobs):
-    with jobs.refused("1,001", "1,000"):
-        jobs.cluster(blobs(1200)[0], 1001)
+    with jobs.refused("100,001", "100,000"):
+        jobs.cluster(blobs(100_001)[0], 100_001)
     with jobs.refused("neighbors", "201", "200", exit_code=2):
         jobs.cluster(X, neighbors=201)

@@ -73,8 +73,8 @@ def test_unusable_labels_are_refused(jobs, labels, phrases):
 
 
 def test_too_many_classes_are_refused(jobs):
-    with jobs.refused("1,200 classes", "1,000"):
-        jobs.label(blobs(1200)[0], np.arange(1200))
+    with jobs.refused("100,001 classes", "100,000"):
+        jobs.label(blobs(100_001)[0], np.arange(100_001))
 
 
 def test_an_id_that_is_not_in_the_data_is_named(jobs):

@@ -9,9 +9,9 @@ from l1dist.inputs.tables import parse_label_table
 def match(entries, ids=None):
     text = "id;label\n" + entries.replace(" ", "\n")
     table = parse_label_table(text.encode(), "labels.csv")
-    rows, labels = match_rows(table, 20 if ids is None else len(ids), ids)
-    assert rows.dtype == np.int64
-    return list(zip(rows.tolist(), labels, strict=True))
+    found = match_rows(table, 20 if ids is None else len(ids), ids)
+    assert found.rows.dtype == np.int64
+    return [(row, found.names[code]) for row, code in zip(found.rows, found.codes, strict=True)]
 
 
 def test_row_numbers_are_sorted_and_a_repeat_counts_once():

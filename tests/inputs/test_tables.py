@@ -8,14 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from l1dist.errors import InputError
-from l1dist.inputs.tables import parse_label_table
+from l1dist.inputs import labels
+from l1dist.inputs.tables import Reading
+from l1dist.store import files
 
 CLEAN = "id,label\na1,cat\n007,NA\nc3,café\n"
 
 
 def read(data, **columns):
-    data = data.encode() if isinstance(data, str) else data
-    return parse_label_table(data, "labels.csv", **columns)
+    files.write(path := "memory://labels.csv", [data.encode() if isinstance(data, str) else data])
+    return labels.open_source(path, None, 0, None, Reading(**columns))
 
 
 def parquet(**columns):
@@ -145,7 +147,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_a_refusal_names_the_cause(message):
-    with pytest.raises(InputError, match=f"^labels.csv.*{message}"):
+    with pytest.raises(InputError, match=f"^memory://labels.csv.*{message}"):
         read(REFUSED[message])
 
 

@@ -1,7 +1,6 @@
 import csv
 import errno
 
-import fsspec
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -9,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from l1dist.errors import InputError, SettingsError
-from l1dist.inputs.tables import parse_label_table
+from l1dist.inputs.labels import open_source
+from l1dist.inputs.tables import Reading
 from l1dist.review.writing import write_table
 
 
@@ -40,7 +40,7 @@ def test_parquet_is_exact_even_when_the_first_batches_hold_no_text(tmp_path):
 def test_an_empty_table_replaces_the_old_file_and_keeps_its_columns(tmp_path, name):
     (tmp_path / name).write_text("old")
     assert write_table(str(tmp_path / name), [batch([], [])]) == 0
-    assert parse_label_table((tmp_path / name).read_bytes(), name).ids == []
+    assert open_source(str(tmp_path / name), None, 0, None, Reading()).ids == []
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
@@ -79,6 +79,5 @@ def test_every_string_survives_export_and_reading(suffix, strings):
     url = f"memory://export/t.{suffix}"
     ids = np.array(strings, np.dtypes.StringDType())
     write_table(url, [{"id": ids, "label": np.array(strings, object)}])
-    with fsspec.open(url) as file:
-        table = parse_label_table(file.read(), url)
+    table = open_source(url, None, 0, None, Reading())
     assert table.ids == table.labels == strings
