@@ -67,8 +67,17 @@ class Features:
     def read(self, start: int, stop: int) -> np.ndarray:
         raise NotImplementedError
 
+    @property
+    def rechunking(self) -> str:
+        """Advice for an array whose stored chunks are larger than a task's block."""
+        rows = max(1, BLOCK_BYTES // self.row_bytes)
+        return (
+            f"{self.path} is stored in chunks of {self.chunk_rows:,} rows, and reading any row "
+            f"decodes its whole chunk; rechunk it to about {rows:,} rows"
+        )
+
     def warnings(self) -> list[str]:
-        return []
+        return [self.rechunking] if min(self.chunk_rows, self.shape[0]) > self.block_rows else []
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class ZarrFeatures(Features):
         return X
 
     def warnings(self) -> list[str]:
-        return arrays.absent_chunks(arrays.open_node(self.path), self.path)
+        return super().warnings() + arrays.absent_chunks(arrays.open_node(self.path), self.path)
 
 
 def open_features(path: str) -> ZarrFeatures:

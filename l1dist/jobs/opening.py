@@ -67,7 +67,17 @@ class Inputs:
             solve = sizing.Solve.of(graph, problem)
         elif problem and source:
             solve = sizing.Solve.expected(source, self.settings, problem)
-        return memory.project(workers, self.settings, source, solve)
+        needs = memory.project(workers, self.settings, source, solve)
+        if isinstance(source, Features) and source.chunk_rows > source.block_rows:
+            rechunked = memory.project(workers, self.settings, replace(source, chunk_rows=1), solve)
+            for worker in workers:
+                if rechunked[worker.name] <= worker.memory < needs[worker.name]:
+                    raise InputError(
+                        f"the job needs about {sizing.size(needs[worker.name])} of memory on each "
+                        f"worker, but {worker.name} can use {sizing.size(worker.memory)}: "
+                        f"{source.rechunking}, or raise --memory-limit"
+                    )
+        return needs
 
     def previous_labels(self) -> tuple[Array, Array]:
         """The rows that `previous` also has, and their labels there."""
@@ -127,10 +137,10 @@ class Held:
 
     input: Features | GivenGraph | None = None
     labels: GivenLabels | None = None
-    sources: tuple[Any, ...] = ()  # or, for each source of labels, what is held; None for a path
+    keep: tuple[str, ...] = ()  # dense blocks to store, in the solver's own type
+    sources: tuple[Any, ...] = ()  # labels yet to be read: what each source is; None for a path
     ids: Any = None
     text: Any = None
-    keep: tuple[str, ...] = ()  # dense blocks to store, in the solver's own type
 
 
 def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:

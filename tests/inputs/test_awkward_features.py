@@ -267,6 +267,14 @@ def test_an_input_past_a_limit_is_refused_from_its_metadata(jobs, shape, phrases
         jobs.cluster(path, memory_limit="2GB")
 
 
+def test_one_giant_chunk_gets_the_advice_to_rechunk(jobs):
+    zarr.create_array(
+        path := jobs.path(), shape=(2_000_000, 384), chunks=(2_000_000, 384), dtype="f4"
+    )
+    with jobs.refused("chunks of 2,000,000 rows", "rechunk it to about 10,922 rows"):
+        jobs.cluster(path, memory_limit="4GB")
+
+
 def test_a_small_memory_limit_is_refused_before_a_cluster_starts(jobs, monkeypatch):
     monkeypatch.setattr("l1dist.runtime.clusters.LocalCluster", None)
     with jobs.refused("needs about", "can use", " MB", "--memory-limit"):
