@@ -1,8 +1,9 @@
 # One image for the driver, the scheduler and the workers. From the repository's root:
-#   docker build -f deploy/Dockerfile -t l1dist:1.0.0 .
+#   docker build -f deploy/Dockerfile -t l1dist:1.1.0 .
 FROM python:3.13-slim
 
 ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
+    MALLOC_ARENA_MAX=1 \
     MPLCONFIGDIR=/tmp/matplotlib \
     PYTHONUNBUFFERED=1
 
@@ -13,8 +14,8 @@ RUN pip install --no-cache-dir -c /src/constraints.txt "/src[s3]" \
 
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 1000:1000
-# numba reads its cache only if it can also write there, whichever user the container runs as.
-# The cache is keyed by CPU model: on another model, each new container compiles again.
+# The cache is keyed by CPU model. On another model each new container compiles again, and can
+# share that between its workers only if it may write here, whichever user it runs as.
 RUN l1dist warmup && chmod -R a+rwX /var/cache/l1dist
 
 WORKDIR /jobs

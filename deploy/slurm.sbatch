@@ -34,12 +34,20 @@ for role in SCHEDULER WORKER CLIENT; do
     export "DASK_DISTRIBUTED__COMM__TLS__${role}__KEY=$keys/key.pem"
 done
 export DASK_L1DIST__TIMEOUT=${DASK_L1DIST__TIMEOUT:-300s} # imports from a shared disk are slow
+export MALLOC_ARENA_MAX=1
+
+# Two thirds of a task's memory, which leaves room for the scheduler and the driver. With --mem,
+# that is a share of the node with most tasks; their counts are listed as in "8(x2),4".
+tasks=$(tr , '\n' <<<"${SLURM_TASKS_PER_NODE:-${SLURM_NTASKS:-1}}" | cut -d '(' -f 1 | sort -n | tail -n 1)
+per_cpu=$((${SLURM_MEM_PER_CPU:-0} * ${SLURM_CPUS_PER_TASK:-1}))
+memory=$((per_cpu ? per_cpu : ${SLURM_MEM_PER_NODE:-0} / tasks))
+limit=auto # --mem=0 is all of the node, which Dask shares out by core
+if ((memory)); then limit=$((memory * 2 / 3))MiB; fi
 
 dask scheduler --protocol tls --host "$host" --port "$port" --dashboard-address 127.0.0.1:8787 &
 started+=($!)
-# Two thirds of a task's memory, which leaves room for the scheduler and the driver.
 srun --kill-on-bad-exit=0 dask worker "$address" --protocol tls --nthreads 1 \
-    --memory-limit "$((SLURM_MEM_PER_CPU * 2 / 3))MiB" --dashboard-address 127.0.0.1:0 &
+    --memory-limit "$limit" --dashboard-address 127.0.0.1:0 &
 started+=($!)
 
 status=0

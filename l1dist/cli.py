@@ -211,7 +211,7 @@ def main() -> None:
         click.echo("interrupted: the same command resumes", err=True)
         sys.exit(stop.args[0])
     except Exception as error:
-        from l1dist.store.files import storage_error
+        from l1dist.store.outages import storage_error
 
         known = error if isinstance(error, L1DistError) else storage_error(error)
         text = (

@@ -25,6 +25,13 @@ class TasksDone:
 
 
 @dataclass(frozen=True)
+class RoundStarted:
+    """The shards have begun the part of the solve called `name`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class IrlsStep:
     """One full-size IRLS step has finished. `changing` is the share of labels that it changed."""
 
@@ -39,7 +46,7 @@ class JobEnded:
     status: str  # done, up-to-date, rejected or failed
 
 
-Event = StageStarted | StageFinished | TasksDone | IrlsStep | JobEnded
+Event = StageStarted | StageFinished | TasksDone | RoundStarted | IrlsStep | JobEnded
 Listener = Callable[[Event], None]
 
 

@@ -4,10 +4,24 @@ import contextlib
 import logging
 import re
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
-from l1dist.events import Event, IrlsStep, Listener, StageFinished, StageStarted, TasksDone
+from l1dist.errors import some
+from l1dist.events import (
+    Event,
+    IrlsStep,
+    Listener,
+    RoundStarted,
+    StageFinished,
+    StageStarted,
+    TasksDone,
+)
+
+# Without a terminal, a job that has said nothing for this many seconds says where it is.
+SILENCE = 8.0
 
 log = logging.getLogger("l1dist")
 
@@ -22,10 +36,10 @@ def printable(text: str) -> str:
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         kind = "warning: " if record.levelno >= logging.WARNING else ""
-        time = logging.Formatter().formatTime(record, "%H:%M:%S")
+        clock = logging.Formatter().formatTime(record, "%H:%M:%S")
         # sys.stderr is looked up each time: while bars are showing, it prints above them.
         with contextlib.suppress(OSError):
-            print(f"{time} {kind}{printable(record.getMessage())}", file=sys.stderr, flush=True)
+            print(f"{clock} {kind}{printable(record.getMessage())}", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
@@ -34,7 +48,7 @@ def showing_progress() -> Iterator[Listener]:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        with _bars() if sys.stderr.isatty() else contextlib.nullcontext(_log_event) as listener:
+        with _bars() if sys.stderr.isatty() else _Log() as listener:
             yield listener
     finally:
         log.removeHandler(handler)
@@ -47,19 +61,46 @@ def _describe(step: IrlsStep) -> str:
     )
 
 
-def _log_event(event: Event) -> None:
-    if isinstance(event, StageStarted):
-        log.info("%s: started", event.stage)
-    elif isinstance(event, StageFinished):
-        log.info("%s: done in %.1f s", event.stage, event.seconds)
-    elif isinstance(event, IrlsStep):
-        log.info("%s", _describe(event))
-    elif (
-        isinstance(event, TasksDone)
-        and event.total >= 100
-        and event.done % (event.total // 10) == 0
-    ):
-        log.info("%s: %d of %d tasks", event.name, event.done, event.total)
+class _Log(contextlib.AbstractContextManager):
+    """Events as log lines. Counts of tasks come by the clock, since a single task may be long."""
+
+    def __init__(self) -> None:
+        self._stage, self._note = "opening", ""
+        self._began = self._said = time.monotonic()
+        self._ended = threading.Event()
+        self._clock = threading.Thread(target=self._tick, name="l1dist-progress", daemon=True)
+
+    def __enter__(self) -> Listener:
+        self._clock.start()
+        return self._hear
+
+    def __exit__(self, *error: object) -> None:
+        self._ended.set()
+        self._clock.join()
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, StageStarted):
+            self._stage, self._note, self._began = event.stage, "", time.monotonic()
+            self._say(f"{event.stage}: started")
+        elif isinstance(event, StageFinished):
+            self._stage, self._note = f"after {event.stage}", ""
+            self._began = time.monotonic()
+            self._say(f"{event.stage}: done in {event.seconds:.1f} s")
+        elif isinstance(event, IrlsStep):
+            self._say(_describe(event))
+        elif isinstance(event, TasksDone):
+            self._note = f"{event.name}, {event.done:,} of {event.total:,} done, "
+        elif isinstance(event, RoundStarted):
+            self._note = f"{event.name}, "
+
+    def _say(self, line: str) -> None:
+        self._said = time.monotonic()
+        log.info("%s", line)
+
+    def _tick(self) -> None:
+        while not self._ended.wait(self._said + SILENCE - time.monotonic()):
+            if (now := time.monotonic()) - self._said >= SILENCE:
+                self._say(f"{self._stage}: {self._note}{now - self._began:.0f} s so far")
 
 
 @contextlib.contextmanager
@@ -71,17 +112,23 @@ def _bars() -> Iterator[Listener]:
         "{task.description}",
         BarColumn(20),
         TimeElapsedColumn(),
-        TextColumn("{task.fields[note]}"),
+        TextColumn("{task.fields[note]}", markup=False),
     )
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
 
         def listener(event: Event) -> None:
             if isinstance(event, StageStarted):
                 progress.add_task(event.stage, total=None, note="")
+            elif not progress.task_ids:
+                return
             elif isinstance(event, StageFinished):
                 progress.update(progress.task_ids[-1], total=1, completed=1, note="")
             elif isinstance(event, IrlsStep):
                 progress.update(progress.task_ids[-1], note=_describe(event))
+            elif isinstance(event, RoundStarted):
+                # The last step's figures say more than the name of the next.
+                if not event.name.startswith("irls"):
+                    progress.update(progress.task_ids[-1], note=event.name)
             elif isinstance(event, TasksDone):
                 # One short of full: the stage may have more tasks, and a full bar stops its clock.
                 note = f"{event.name} {event.done}/{event.total}"
@@ -92,23 +139,59 @@ def _bars() -> Iterator[Listener]:
         yield listener
 
 
+def _count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
 def describe(summary: dict[str, Any]) -> str:
     """A summary in a few lines."""
-    lines = [f"{summary['status']}: {summary['output']}"]
     figures = [f"{summary['rows']:,} rows"]
     if sizes := summary["sizes"]:
-        noun = "clusters" if summary["job"] == "cluster" else "labels"
-        figures.append(f"{len(sizes):,} {noun} of {min(sizes):,} to {max(sizes):,} rows")
-        figures.append(f"{summary['unknown']:,} unknown")
-    lines.append(", ".join([*figures, f"{summary['seconds']['total']:.1f} s"]))
+        noun = "cluster" if summary["job"] == "cluster" else "label"
+        if noun == "cluster":  # a retired id has no rows
+            sizes = [size for size in sizes if size] or sizes
+        figures.append(f"{_count(len(sizes), noun)} of {min(sizes):,} to {max(sizes):,} rows")
+        novel = f" ({summary['novel_rows']:,} as novel)" if summary.get("novel_rows") else ""
+        figures.append(f"{summary['unknown']:,} unknown{novel}")
+    figures.append(f"{summary['seconds']['total']:.1f} s")
+    lines = [figures, _checks(summary), _thresholds(summary), _news(summary)]
+    head = f"{summary['status']}: {summary['output']}"
+    return "\n  ".join([head, *(", ".join(line) for line in lines if line)])
+
+
+def _checks(summary: dict[str, Any]) -> list[str]:
     names = {"recall": "graph recall", "agreement": "held-out agreement", "changed": "changed"}
     checks = [
         f"{name} {summary[key]:.1%}" for key, name in names.items() if summary[key] is not None
     ]
-    if suspects := summary.get("suspects"):
-        checks.append(f"{suspects:,} suspect label{'s' * (suspects > 1)}")
+    if summary["changed"] is not None and summary.get("compared"):
+        checks[-1] += f" of {_count(summary['compared'], 'row')}"
+    if summary.get("suspects"):
+        checks.append(_count(summary["suspects"], "suspect label"))
     if summary["converged"] is False:
         checks.append("not converged")
     if summary["warnings"]:
-        checks.append(f"{len(summary['warnings'])} warning{'s' * (len(summary['warnings']) > 1)}")
-    return "\n  ".join([*lines, ", ".join(checks)] if checks else lines)
+        checks.append(_count(len(summary["warnings"]), "warning"))
+    return checks
+
+
+def _thresholds(summary: dict[str, Any]) -> list[str]:
+    if "thresholds" not in summary or summary["job"] != "label":
+        return []
+    known = [
+        f"{float(precision):.0%} precision from confidence {at['confidence']:.2f} "
+        f"({at['share']:.0%} of rows)"
+        for precision, at in (summary["thresholds"] or {}).items()
+        if at
+    ]
+    return known or ["the labels cannot tell what confidence gives 90% precision"]
+
+
+def _news(summary: dict[str, Any]) -> list[str]:
+    news = []
+    if summary.get("novel_groups"):
+        news.append(f"{_count(summary['novel_groups'], 'novel group')} (export --table novel)")
+    for kind in ("new", "retired"):
+        if ids := summary.get(f"{kind}_clusters"):
+            news.append(f"{_count(len(ids), f'{kind} cluster')} ({some(ids)})")
+    return news

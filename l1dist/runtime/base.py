@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-import psutil
 from threadpoolctl import threadpool_limits
 
-from l1dist.events import Event, Listener, TasksDone, ignore
+from l1dist.events import Event, Listener, RoundStarted, TasksDone, ignore
+from l1dist.runtime.limits import memory_limit
 from l1dist.shard.comm import Comm
 from l1dist.shard.threads import run_ranks
 
@@ -26,6 +26,10 @@ class Worker:
     memory: int  # the bytes that it may use; 0 if unlimited
 
 
+# Raises an `InputError` unless the job fits on these workers.
+Check = Callable[[list[Worker]], None]
+
+
 def advance(steps: Generator[Any, None, Any]) -> tuple[bool, Any]:
     """Run one round: (False, the pause) or (True, the program's result)."""
     try:
@@ -38,8 +42,11 @@ class Runtime(Protocol):
     def emit(self, event: Event) -> None:
         """Tell the listener and, on a cluster, the dashboard."""
 
-    def workers(self, wanted: int = 1) -> list[Worker]:
-        """The live workers, after a short wait if there are fewer than `wanted`."""
+    def workers(self, wanted: int = 1, check: Check | None = None) -> list[Worker]:
+        """The live workers, after a short wait if there are fewer than `wanted`.
+
+        If more workers would pass `check`, and more may come, they are waited for.
+        """
 
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
         """`function(*a)` for each a, anywhere. A call may be repeated, so it must be idempotent."""
@@ -61,19 +68,23 @@ class InProcess:
     """No cluster: tasks and ranks are threads of the caller."""
 
     def __init__(self, threads: int = 1, memory: int = 0, listener: Listener = ignore) -> None:
-        self._worker = Worker("this process", threads, memory or psutil.virtual_memory().total)
+        self._worker = Worker("this process", threads, memory or memory_limit())
         self._listener = listener
 
     def emit(self, event: Event) -> None:
         self._listener(event)
 
-    def workers(self, wanted: int = 1) -> list[Worker]:
+    def workers(self, wanted: int = 1, check: Check | None = None) -> list[Worker]:
+        if check:
+            check([self._worker])
         return [self._worker]
 
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
         pool = ThreadPoolExecutor(self._worker.threads, thread_name_prefix="l1dist-task")
         each: Callable = pool.map if self._worker.threads > 1 else map
-        results = []
+        results: list[T] = []
+        if arguments:
+            self.emit(TasksDone(name, 0, len(arguments)))
         try:
             for result in each(lambda values: function(*values), arguments):
                 results.append(result)
@@ -96,7 +107,9 @@ class InProcess:
                     return value
                 if comm.rank == 0:
                     heard(value)
+                    self.emit(RoundStarted(value.coming))
 
+        self.emit(RoundStarted("load"))
         # As on a Dask worker. LAPACK's rounding depends on its thread count, and labels must not.
         with threadpool_limits(1, "blas"):
             return run_ranks(len(places), run)

@@ -1,5 +1,6 @@
 """Choosing where a job runs: a named cluster, an embedded one, or this process."""
 
+import asyncio
 import contextlib
 import importlib.machinery
 import logging
@@ -21,11 +22,14 @@ from l1dist.events import Listener
 from l1dist.runtime import forking
 from l1dist.runtime.base import InProcess, Runtime, Worker
 from l1dist.runtime.driver import USABLE_MEMORY, OnDask, timeout
+from l1dist.runtime.limits import memory_limit
 from l1dist.settings import Settings
 
 # A worker costs half a gigabyte and seconds of imports, so small jobs and machines get fewer.
 MEMORY_PER_WORKER = 1_500_000_000
 ROWS_PER_WORKER = 20_000
+# Starting may take this many timeouts: every worker loads its libraries, on a cold disk.
+STARTING = 2
 
 EMBEDDED_CONFIG = {
     # Shards cannot be spilled, and pausing would only stall the other shards.
@@ -57,6 +61,10 @@ def current_client() -> Client | None:
         return default_client()
     except ValueError:
         return None
+
+
+def _memory() -> int:
+    return min(MEMORY_LIMIT, memory_limit())
 
 
 class Site:
@@ -103,7 +111,7 @@ class Site:
 
     @contextlib.contextmanager
     def open(self, rows: int, job: str, listener: Listener) -> Iterator[Runtime]:
-        threads, memory = self._settings.threads or 1, self._settings.memory_limit or MEMORY_LIMIT
+        threads, memory = self._settings.threads or 1, self._settings.memory_limit or _memory()
         with self.client(rows) as client:
             if client is None:
                 yield InProcess(threads, memory, listener)
@@ -122,18 +130,18 @@ class Site:
             1,
             min(
                 CPU_COUNT // (settings.threads or 1),
-                MEMORY_LIMIT // (settings.memory_limit or MEMORY_PER_WORKER),
+                _memory() // (settings.memory_limit or MEMORY_PER_WORKER),
                 max(2, rows // ROWS_PER_WORKER),
             ),
         )
         threads = settings.threads or min(max(1, CPU_COUNT // count), 4)
-        return count, threads, settings.memory_limit or MEMORY_LIMIT // count
+        return count, threads, settings.memory_limit or _memory() // count
 
 
 @contextlib.contextmanager
 def _connect(cluster: Any) -> Iterator[Client]:
     try:
-        client = Client(cluster, timeout=min(timeout(), 30), set_as_default=False)
+        client = Client(cluster, timeout=timeout(), set_as_default=False)
     except OSError:
         raise TemporaryError(
             f"cannot reach the Dask scheduler at {cluster}; check the address, then run the "
@@ -175,7 +183,7 @@ def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterat
             warnings.filterwarnings("ignore", "Port .* is already in use")
             try:
                 cluster = LocalCluster(
-                    n_workers=workers,
+                    n_workers=0,
                     threads_per_worker=threads,
                     memory_limit=memory,
                     processes=True,
@@ -184,18 +192,21 @@ def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterat
                     silence_logs=logging.CRITICAL,
                     preload=[WORKER_PRELOAD],
                 )
+                stack.callback(_stop, cluster)
+                cluster.scale(workers)
+                cluster.sync(asyncio.wait_for, cluster, STARTING * timeout())
             except (RuntimeError, OSError) as error:
+                cause = str(error) or f"no answer in {STARTING * timeout():g} s"
                 raise TemporaryError(
-                    f"the embedded Dask cluster did not start ({error}); check --dashboard and "
-                    "--memory-limit, or use --workers 0"
+                    f"the embedded Dask cluster did not start ({cause}); check --dashboard and "
+                    "--memory-limit, raise DASK_L1DIST__TIMEOUT, or use --workers 0"
                 ) from None
-            stack.callback(_stop, cluster)
         yield cluster
 
 
 def _kill(cluster: LocalCluster, address: str | None) -> None:
     """End the process of one of the cluster's workers, or of all."""
-    for nanny in list(cluster.workers.values()):
+    for nanny in list(cluster._created):  # `workers` lacks those that are still starting
         if address in (None, nanny.worker_address) and nanny.pid:
             with contextlib.suppress(psutil.Error):
                 psutil.Process(nanny.pid).kill()
@@ -203,7 +214,7 @@ def _kill(cluster: LocalCluster, address: str | None) -> None:
 
 def _stop(cluster: LocalCluster) -> None:
     """Workers hold nothing worth saving, and may be frozen or deep in a kernel: end them now."""
-    for nanny in cluster.workers.values():
+    for nanny in list(cluster._created):
         nanny.close_gracefully()  # or it would start a new worker
     # The scheduler may still have a message on its way to a worker.
     with _no_tracebacks("distributed.batched"):

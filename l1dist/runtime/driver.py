@@ -9,7 +9,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 import dask
@@ -17,9 +17,9 @@ from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, span
 
 from l1dist.errors import InputError, L1DistError, TemporaryError, WorkerLostError
-from l1dist.events import Event, JobEnded, Listener, StageStarted, TasksDone, ignore
+from l1dist.events import Event, JobEnded, Listener, RoundStarted, StageStarted, TasksDone, ignore
 from l1dist.runtime import monitor, transport
-from l1dist.runtime.base import Program, Worker
+from l1dist.runtime.base import Check, Program, Worker
 
 T = TypeVar("T")
 
@@ -31,6 +31,10 @@ SETTLING = 3.0
 # Dask pauses a worker at this share of its memory limit, and a paused worker starts no task.
 USABLE_MEMORY = 0.8
 CHECK_EVERY = 1.0
+# A job that would not fit on this many more workers needs larger ones, so none are waited for.
+MOST_WORKERS = 4096
+# An adaptive cluster grows until its tasks would take 5 s. Twice that for each thread doubles it.
+NAP, NAPS_PER_THREAD = 0.5, 20
 # How long a job that has ended waits for the dashboard to hear of it.
 FAREWELL = 3.0
 
@@ -67,20 +71,21 @@ def _attempt(call: _Call) -> Any:
 
 
 class OnDask:
-    """A `Runtime` on a client's cluster. `kill` ends a frozen worker, if it is ours to end."""
+    """A `Runtime` on a client's cluster. `kill` ends a frozen worker of an embedded one."""
 
     def __init__(
         self,
         client: Client,
         job: str,
         listener: Listener = ignore,
-        kill: Callable[[str], None] = lambda address: None,
+        kill: Callable[[str], None] | None = None,
     ) -> None:
         self._client, self._job, self._listener, self._kill = client, job, listener, kill
         self._timeout = timeout()
         self._stage, self._run = "start", uuid.uuid4().hex
         self._since: dict[Any, tuple[Any, float]] = {}
-        self._checked = 0.0
+        self._checked = self._told = 0.0
+        self._anchor: list = []
         self._in_order = asyncio.Lock()
         self._ask(lambda: client.register_plugin(monitor.Monitor()))
 
@@ -88,22 +93,65 @@ class OnDask:
         self._listener(event)
         if isinstance(event, StageStarted):
             self._stage = event.stage
-        if not isinstance(event, TasksDone):
-            message = {"job": self._job, "run": self._run, "client": self._client.id}
-            message |= {"event": type(event).__name__, **asdict(event)}
-            told = self._tell(lambda: self._log(message))
-            if isinstance(event, JobEnded):  # the client may be closed next
-                concurrent.futures.wait(told, FAREWELL)
+        if isinstance(event, TasksDone) and 0 < event.done < event.total:
+            if time.monotonic() - self._told < monitor.REFRESH:
+                return
+            self._told = time.monotonic()
+        message = {"job": self._job, "run": self._run, "client": self._client.id}
+        message |= {"event": type(event).__name__, **asdict(event)}
+        told = self._tell(lambda: self._log(message))
+        if isinstance(event, JobEnded):  # the client may be closed next
+            concurrent.futures.wait(told, FAREWELL)
 
     async def _log(self, message: dict[str, Any]) -> None:
         async with self._in_order:  # requests use several connections, and could overtake
             await self._client.log_event(monitor.TOPIC, message)
 
-    def workers(self, wanted: int = 1) -> list[Worker]:
+    def workers(self, wanted: int = 1, check: Check | None = None) -> list[Worker]:
+        workers = self._present(wanted)
+        if check is None:
+            return workers
+        if self._kill:  # an embedded cluster has all that it will get
+            check(workers)
+        most, deadline = 0, 0.0
+        backlog: list = []
+        try:
+            while shortage := _shortage(check, workers):
+                if len(workers) > most:
+                    log.info(
+                        "waiting for more Dask workers: the job needs more than %d", len(workers)
+                    )
+                    most, deadline = len(workers), time.monotonic() + self._timeout
+                if time.monotonic() > deadline:
+                    raise TemporaryError(
+                        f"no more workers have come for {self._timeout:g} s, and {shortage}; then "
+                        "run the same command again"
+                    )
+                backlog = [future for future in backlog if not future.done()]
+                naps = NAPS_PER_THREAD * sum(worker.threads for worker in workers)
+                backlog += self._demand([NAP] * (naps - len(backlog)))
+                time.sleep(NAP)
+                workers = self._present(1)
+        finally:
+            for future in backlog:
+                future.release()
+        return workers
+
+    def _demand(self, naps: list[float]) -> list:
+        """Idle tasks that yield to all others: an adaptive cluster grows only for tasks."""
+        with self._connected():
+            return self._client.map(
+                time.sleep, naps, key="wait-for-workers", pure=False, priority=-100
+            )
+
+    def _present(self, wanted: int) -> list[Worker]:
         deadline = time.monotonic() + REPLACEMENT
         running = self._check()
         if not running:  # a cluster that is still starting: its workers will arrive one by one
             log.info("waiting for Dask workers")
+        if not (running and (self._anchor or self._kill)):
+            # Its result is held, so that an adaptive cluster also keeps its last worker.
+            self._anchor = self._demand([0])
         seen, settled = len(running), 0.0
         while not running or time.monotonic() < (deadline if len(running) < wanted else settled):
             time.sleep(0.1)
@@ -118,6 +166,7 @@ class OnDask:
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
         if not arguments:
             return []
+        self.emit(TasksDone(name, 0, len(arguments)))
         token = uuid.uuid4().hex[:8]
         # Dask groups tuple keys by their first part, and gives a whole group one span.
         keys = [(f"{name}-{token}", index) for index in range(len(arguments))]
@@ -150,6 +199,7 @@ class OnDask:
                     raise WorkerLostError(f"worker {worker} cannot join the solve ({outcome})")
             name, first = "load", True
             while True:
+                self.emit(RoundStarted(name))
                 given = program if first else None
                 calls = [_Call(transport.run_round, (token, r, given)) for r in range(len(places))]
                 outcomes = self._pinned(name, calls, places)
@@ -229,7 +279,8 @@ class OnDask:
                 log.warning(
                     "worker %s has been silent for %g s; dropping it", address, self._timeout
                 )
-                self._kill(address)
+                if self._kill:
+                    self._kill(address)
                 stimulus = {"address": address, "stimulus_id": "l1dist-silent-worker"}
                 self._ask(lambda: self._client.scheduler.unregister(**stimulus))  # noqa: B023
                 del workers[address]
@@ -283,6 +334,21 @@ class OnDask:
             if lost or self._client.status != "running" or self._client.scheduler is None:
                 raise TemporaryError(_resume("lost contact with the Dask scheduler")) from None
             raise
+
+
+def _shortage(check: Check, workers: list[Worker]) -> InputError | None:
+    """Why the job does not fit yet. Raises if no number of such workers would do."""
+    try:
+        check(workers)
+    except InputError as error:
+        largest = max(workers, key=lambda worker: worker.memory)
+        more = [replace(largest, name=f"{largest.name} ({i})") for i in range(MOST_WORKERS)]
+        try:
+            check([*workers, *more])
+        except InputError:
+            raise error from None
+        return error
+    return None
 
 
 def _resume(cause: str) -> str:

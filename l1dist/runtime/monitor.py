@@ -15,6 +15,7 @@ from l1dist.runtime.transport import ABANDON
 
 TOPIC = "l1dist"
 KEPT_JOBS = 20
+REFRESH = 0.5  # seconds between two looks of the page, and so between two counts of tasks
 GAUGES = {
     "step": "Full-size IRLS steps finished.",
     "objective": "The smoothed objective after the last IRLS step.",
@@ -60,11 +61,18 @@ class Monitor(SchedulerPlugin):
         job = self.jobs.pop(msg["job"], None)
         if job is None or job["run"] != msg["run"]:
             job = {"run": msg["run"], "client": msg["client"], "stage": "start"}
-            job |= {"ended": False, "seconds": {}, "steps": []}
+            job |= {"ended": False, "seconds": {}, "steps": [], "stages": {}}
         if msg["event"] == "StageStarted":
             job["stage"] = msg["stage"]
+            job["stages"][job["stage"]] = {"began": time.time(), "running": True, "parts": {}}
+        elif msg["event"] in ("TasksDone", "RoundStarted") and job["stage"] in job["stages"]:
+            parts = job["stages"][job["stage"]]["parts"]
+            if msg["event"] == "RoundStarted":  # rounds are many, and have no count
+                parts.clear()
+            parts[msg["name"]] = [msg.get("done"), msg.get("total")]
         elif msg["event"] == "StageFinished":
             job["seconds"][msg["stage"]] = msg["seconds"]
+            job["stages"].setdefault(msg["stage"], {"parts": {}})["running"] = False
         elif msg["event"] == "IrlsStep":
             earlier = [step for step in job["steps"] if step["step"] < msg["step"]]
             job["steps"] = [*earlier, {name: msg[name] for name in GAUGES}]
@@ -119,5 +127,6 @@ class _Jobs(RequestHandler):
         self._jobs = jobs
 
     def get(self) -> None:
+        jobs = [{"output": name, "now": time.time(), **job} for name, job in self._jobs.items()]
         self.set_header("Content-Type", "application/json")
-        self.write(json.dumps([{"output": name, **job} for name, job in self._jobs.items()][::-1]))
+        self.write(json.dumps(jobs[::-1]))

@@ -14,8 +14,9 @@ import numpy as np
 
 from l1dist.errors import WorkerLostError
 
-# Up to this many ranks, sending to everyone is one hop instead of two; beyond, it is n² messages.
+# Up to this many ranks, sending to everyone is one hop; beyond, its n² messages cost more.
 ALL_TO_ALL_RANKS = 4
+BRANCHES = ALL_TO_ALL_RANKS - 1  # of the tree down which the root shares a value
 
 
 class Mailbox:
@@ -99,21 +100,31 @@ class Comm:
         return parts
 
     def allreduce(self, value: np.ndarray | float | list, op: np.ufunc = np.add) -> np.ndarray:
-        """Combine `value` over ranks in rank order, so that all get the very same bits."""
+        """Combine `value` over ranks in a fixed order, so that all get the very same bits."""
         array = np.asarray(value)
         if self.size <= ALL_TO_ALL_RANKS:
             return op.reduce(self.allgather(array))
-        if self.rank:
-            self._swap({0: array}, [])
-        return self.from_root(lambda: op.reduce([array, *self._swap({}, self._others)]))
+        # Recursive doubling among the first 2ᵏ ranks, each of which speaks for one later rank too.
+        self.traffic.reductions += 1
+        rank, core = self.rank, 1 << (self.size.bit_length() - 1)
+        if rank >= core:
+            return self._swap({rank - core: array}, [rank - core])[0][()]
+        extra = [rank + core] if rank + core < self.size else []
+        total = op.reduce([array, *self._swap({}, extra)])
+        for bit in range(core.bit_length() - 1):
+            partner = rank ^ (1 << bit)
+            (other,) = self._swap({partner: np.asarray(total)}, [partner])
+            total = op.reduce([total, other] if rank < partner else [other, total])
+        self._swap(dict.fromkeys(extra, np.asarray(total)), [])
+        return total
 
     def from_root(self, compute: Callable[[], np.ndarray | float]) -> np.ndarray:
         """Run `compute` on rank 0 alone and share it: LAPACK may differ between machines."""
         self.traffic.reductions += 1
-        if self.rank:
-            return self._swap({}, [0])[0]
-        array = np.asarray(compute())
-        self._swap(dict.fromkeys(self._others, array), [])
+        rank = self.rank
+        array = self._swap({}, [(rank - 1) // BRANCHES])[0] if rank else np.asarray(compute())
+        children = range(BRANCHES * rank + 1, min(BRANCHES * (rank + 1) + 1, self.size))
+        self._swap(dict.fromkeys(children, array), [])
         return array
 
     def concatenate(self, array: np.ndarray) -> np.ndarray:

@@ -1,27 +1,25 @@
 """Paths and bytes, on a local disk or behind any fsspec URL."""
 
 import contextlib
-import errno
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import fsspec
 
-from l1dist.errors import InputError, L1DistError, TemporaryError
+from l1dist.errors import InputError, L1DistError
+from l1dist.store.outages import hidden_failure, storage_error
 
-_USER_ERRORS = (
-    errno.EACCES,
-    errno.EPERM,
-    errno.EROFS,
-    errno.ENOTDIR,
-    errno.EISDIR,
-    errno.ENAMETOOLONG,
-)
-_NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
+T = TypeVar("T")
+
+# Requests and flushes spend their time waiting, so this many are made at once.
+AT_ONCE = 16
+# Other names for the same store.
+_SCHEMES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs"}
 
 
 def is_local(path: str) -> bool:
@@ -31,16 +29,35 @@ def is_local(path: str) -> bool:
 def absolute(path: str) -> str:
     """The one spelling of a path, which means the same to workers in other folders."""
     path = re.sub(r"^(file|local)://", "", path)
-    return os.path.realpath(os.path.expanduser(path)) if is_local(path) else path.rstrip("/")
+    if not is_local(path):
+        return path.rstrip("/")
+    return os.path.realpath(os.path.expanduser(path)).replace(os.sep, "/")
 
 
 def join(path: str, *names: str) -> str:
     return "/".join([path.rstrip("/"), *names])
 
 
+def _place(path: str) -> tuple[str, str]:
+    """The store and the path in it, spelt one way and ending in a slash."""
+    if is_local(path):
+        return "", join(os.path.normcase(path).replace("\\", "/"), "")
+    scheme, _, rest = path.partition("://")
+    return _SCHEMES.get(scheme, scheme), join(rest.replace("\\", "/"), "").lstrip("/")
+
+
 def holds(folder: str, path: str) -> bool:
     """Whether `path` is `folder` or lies inside it. Both are absolute."""
-    return join(path, "").startswith(join(folder, ""))
+    return same_store(folder, path) and _place(path)[1].startswith(_place(folder)[1])
+
+
+def same(first: str, second: str) -> bool:
+    """Whether two absolute paths name one place, as `s3://b/x` and `s3a://b/x` do."""
+    return _place(first) == _place(second)
+
+
+def same_store(first: str, second: str) -> bool:
+    return _place(first)[0] == _place(second)[0]
 
 
 def redact(text: str) -> str:
@@ -63,6 +80,8 @@ def filesystem(path: str) -> tuple[Any, str]:
             f"{redact(path)} holds credentials or a query; write s3://BUCKET/PATH, and put the "
             "keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         )
+    if re.match(r"(s3a?|gs|gcs|az|abfss?|https?|memory)://[^/]*/.*::(?!.*://)", path):
+        raise InputError(f"{redact(path)} holds '::', at which fsspec would cut it; rename it")
     try:
         return fsspec.core.url_to_fs(path, **storage_options(path))
     except (ImportError, ValueError) as error:
@@ -70,10 +89,22 @@ def filesystem(path: str) -> tuple[Any, str]:
         raise InputError(f"cannot open {path}: {error}; {remedy}") from None
 
 
+@contextlib.contextmanager
+def _unmasked() -> Iterator[None]:
+    """Let `FileNotFoundError` through only if the file is really missing."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        if (failure := hidden_failure(error)) is None:
+            raise
+        raise failure from None
+
+
 def exists(path: str) -> bool:
     fs, inner = filesystem(path)
     try:
-        fs.info(inner)  # unlike fs.exists, this does not take an outage for a missing file
+        with _unmasked():
+            fs.info(inner)  # unlike fs.exists, this does not take an outage for a missing file
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
@@ -88,7 +119,8 @@ def names(folder: str) -> list[str]:
     """The entries of a folder, or none if it is missing."""
     fs, inner = filesystem(folder)
     try:
-        entries = [entry.rstrip("/") for entry in fs.ls(inner, detail=False)]
+        with _unmasked():
+            entries = [entry.rstrip("/") for entry in fs.ls(inner, detail=False)]
     except (FileNotFoundError, NotADirectoryError):
         return []
     return sorted(entry.rsplit("/", 1)[-1] for entry in entries if entry != inner.rstrip("/"))
@@ -101,14 +133,20 @@ def walk(folder: str) -> list[str]:
 
 
 def glob(pattern: str) -> list[str]:
+    """The matches, spelt as the pattern is: a driver has its own names for schemes and hosts."""
     fs, inner = filesystem(pattern)
-    return [path if is_local(pattern) else fs.unstrip_protocol(path) for path in fs.glob(inner)]
+    if is_local(pattern):
+        return fs.glob(inner)
+    head = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0] + "/"
+    skip = len(fs._strip_protocol(head).strip("/"))
+    return [head + path.lstrip("/")[skip:].lstrip("/") for path in fs.glob(inner)]
 
 
 def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
     if not is_local(path):
         fs, inner = filesystem(path)
-        return fs.cat_file(inner, start=start, end=stop)
+        with _unmasked():
+            return fs.cat_file(inner, start=start, end=stop)
     with open(path, "rb") as file:  # a shuffle makes many small reads, which fsspec would slow
         first = file.seek(start or 0)
         return file.read(-1 if stop is None else stop - first)
@@ -135,6 +173,21 @@ def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
         raise
 
 
+def copy(source: str, target: str) -> None:
+    """Copy one file. An object store does that by itself, and no byte passes through here."""
+    if is_local(target) or not same_store(source, target):
+        write(target, [read(source)])
+    else:
+        fs, inner = filesystem(source)
+        fs.cp_file(inner, filesystem(target)[1])  # `copy` would read brackets as a pattern
+
+
+def together(action: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
+    """`action` of each path, several at a time."""
+    with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="l1dist-files") as pool:
+        yield from pool.map(action, paths)
+
+
 def link(source: str, target: str) -> bool:
     """Give a local file a second name, if the file system allows it."""
     if is_local(source) and is_local(target):
@@ -158,9 +211,8 @@ def flush(path: str) -> None:
 def rename(source: str, target: str) -> None:
     """Give a file or a local folder another name, which on a disk outlasts a power cut."""
     if not is_local(source):
-        fs, inner = filesystem(source)
-        fs.cp_file(inner, filesystem(target)[1])  # `mv` would read brackets as a pattern
-        fs.rm_file(inner)
+        copy(source, target)
+        remove_file(source)
         return
     flush(source)
     os.replace(source, target)
@@ -168,43 +220,27 @@ def rename(source: str, target: str) -> None:
 
 
 def flush_all(top: str) -> None:
-    for folder, _, found in os.walk(top):
-        for name in [*found, "."]:
-            flush(os.path.join(folder, name))
+    """A journal commits together the flushes that wait together."""
+    paths = [os.path.join(at, name) for at, _, found in os.walk(top) for name in [*found, "."]]
+    list(together(flush, paths))
+
+
+def remove_file(path: str) -> None:
+    fs, inner = filesystem(path)
+    with contextlib.suppress(FileNotFoundError):
+        fs.rm_file(inner)
 
 
 def remove(path: str) -> None:
     """Delete a file or a folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):
         if not is_local(path):
-            fs, inner = filesystem(path)
             # Listed by hand, because a recursive rm would read brackets in the path as a pattern.
-            for file in fs.find(inner):
-                fs.rm_file(file)
+            list(together(remove_file, [join(path, name).rstrip("/") for name in walk(path)]))
         elif os.path.isdir(path):
             shutil.rmtree(path, ignore_errors=True)
         else:
             os.remove(path)
-
-
-def storage_error(error: BaseException) -> L1DistError | None:
-    """What a failure of a disk or an object store means for the job; None for any other error."""
-    kind = type(error)
-    remote = kind.__module__.split(".")[0] in _NETWORK_LIBRARIES
-    if not (remote or isinstance(error, OSError)):
-        return None
-    refused = (
-        isinstance(error, PermissionError | FileExistsError)
-        or getattr(error, "errno", None) in _USER_ERRORS
-        or getattr(error, "status", None) in (401, 403)
-        or any(word in kind.__name__ for word in ("Credentials", "Validation"))
-        or "bucket does not exist" in str(error)
-    )
-    if refused:
-        return InputError(f"{error}; check the path, its permissions and the credentials")
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    remedy = "free some space or change --scratch" if full else "wait until the store is reachable"
-    return TemporaryError(f"{error}; {remedy}, then run the same command to resume")
 
 
 @contextlib.contextmanager

@@ -6,45 +6,64 @@ result visible are deleted first and written last, and a marker lets the next ru
 
 import contextlib
 import ctypes
+import itertools
 import os
+from collections.abc import Callable
 
 from l1dist.store import files
 
 STAGED, REPLACED, MARKER = "staged", "replaced", "publishing"
 
+# Hears how many files have been copied, and of how many.
+Progress = Callable[[int, int], None]
 
-def publish(staged: str, work: str, output: str) -> None:
+
+def _quietly(done: int, total: int) -> None:
+    pass
+
+
+def publish(staged: str, work: str, output: str, progress: Progress = _quietly) -> None:
     """Replace `output` by the folder `staged`. `work` is the work folder beside `output`."""
     ready = files.join(work, STAGED)
-    if staged != ready:
-        files.remove(ready)
-        _move(staged, ready)
     if not files.is_local(output):
-        files.write(files.join(work, MARKER), [b"staged"])
-        recover(work, output)
+        # An old result goes only once the new one is in the store: this machine may not come back.
+        if not files.same_store(staged, output) and files.names(output):
+            _move(staged, ready, progress)
+            staged = ready
+        files.write(files.join(work, MARKER), [staged.encode()])
+        recover(work, output, progress)
         return
+    _move(staged, ready, progress)
     files.flush_all(ready)  # so that a power cut cannot publish empty files
     if not (os.path.exists(output) and _exchange(ready, output)):
         if os.path.exists(output):
-            os.rename(output, files.join(work, REPLACED))
-        os.rename(ready, output)
-        files.remove(files.join(work, REPLACED))
+            files.rename(output, files.join(work, REPLACED))
+        files.rename(ready, output)
+    recover(work, output)
     files.flush(os.path.dirname(output))
 
 
-def recover(work: str, output: str) -> None:
+def recover(work: str, output: str, progress: Progress = _quietly) -> None:
     """Finish or undo a publication that was cut off. The caller holds the claim."""
-    replaced, ready = files.join(work, REPLACED), files.join(work, STAGED)
+    if not is_unfinished(work):
+        return
     if files.is_local(output):
-        if os.path.exists(replaced) and not os.path.exists(output):
-            os.rename(replaced, output)
+        replaced = files.join(work, REPLACED)
+        if not os.path.exists(output):
+            files.rename(replaced, output)
+        files.flush(os.path.dirname(output))  # the new result is durable before the old one goes
         files.remove(replaced)
-    elif is_unfinished(work):
-        if files.exists(files.join(ready, "zarr.json")):  # unless somebody has deleted it
-            for name in sorted(files.walk(output), key=_visibility, reverse=True):
-                files.remove(files.join(output, name))
-            _copy(ready, output)
-        files.remove(files.join(work, MARKER))
+        return
+    named = files.read(files.join(work, MARKER)).decode()
+    staged = named if "/" in named else files.join(work, STAGED)  # as release 1.0 left it
+    # It may have been deleted, or be on another machine. Then only a whole OUTPUT is kept.
+    at_hand = files.exists(files.join(staged, "zarr.json"))
+    if at_hand or not files.exists(files.join(output, "zarr.json")):
+        for wave in reversed(_waves(output)):
+            list(files.together(files.remove_file, [files.join(output, name) for name in wave]))
+    if at_hand:
+        _copy(staged, output, progress)
+    files.remove(files.join(work, MARKER))
 
 
 def is_unfinished(work: str) -> bool:
@@ -57,17 +76,31 @@ def _visibility(name: str) -> int:
     return {"labels/zarr.json": 2, "zarr.json": 3}.get(name, int(name.endswith("zarr.json")))
 
 
-def _copy(source: str, target: str) -> None:
-    for name in sorted(files.walk(source), key=_visibility):
-        files.write(files.join(target, name), [files.read(files.join(source, name))])
+def _waves(folder: str) -> list[list[str]]:
+    """The files below `folder`, in groups that may each be copied at once."""
+    names = sorted(files.walk(folder), key=_visibility)
+    return [list(wave) for _, wave in itertools.groupby(names, _visibility)]
 
 
-def _move(source: str, target: str) -> None:
+def _copy(source: str, target: str, progress: Progress) -> None:
+    def copy(name: str) -> None:
+        files.copy(files.join(source, name), files.join(target, name))
+
+    waves = _waves(source)
+    copied = (end for wave in waves for end in files.together(copy, wave))
+    for done, _ in enumerate(copied, 1):
+        progress(done, sum(map(len, waves)))
+
+
+def _move(source: str, target: str, progress: Progress) -> None:
+    if source == target:
+        return
+    files.remove(target)
     if files.is_local(source) and files.is_local(target):
         with contextlib.suppress(OSError):  # on another device, it has to be copied
             os.rename(source, target)
             return
-    _copy(source, target)
+    _copy(source, target, progress)
 
 
 def _exchange(first: str, second: str) -> bool:

@@ -91,18 +91,20 @@ class Work:
             with contextlib.suppress(OSError):
                 os.rmdir(folder)  # only if it is empty
 
-    def publish(self, staged: str) -> None:
+    def publish(
+        self, staged: str, progress: publishing.Progress = lambda done, total: None
+    ) -> None:
         self.claim.confirm()
         self.check_output({})  # somebody may have put files there while the job ran
         self.check_replaceable()
-        publishing.publish(staged, self.folder, self.output)
+        publishing.publish(staged, self.folder, self.output, progress)
 
     def check_output(self, sources: dict[str, str | None]) -> None:
         """Refuse an OUTPUT whose replacement would destroy or disturb something else."""
         output = self.output
         for role, path in sources.items():
             if path and (files.holds(output, path) or files.holds(self.folder, path)):
-                relation = "is" if path == output else "holds"
+                relation = "is" if files.same(path, output) else "holds"
                 raise InputError(f"OUTPUT {output} {relation} the {role}; choose another OUTPUT")
             if path and role != "scratch folder" and files.holds(path, output):
                 raise InputError(f"OUTPUT {output} is inside the {role}; choose another OUTPUT")

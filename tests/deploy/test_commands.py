@@ -75,7 +75,7 @@ class Machine:
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
-    def sbatch(self, job, restarts=0):
+    def sbatch(self, job, restarts=0, **slurm):
         self.stand_in("srun", 'while [ "${1#--}" != "$1" ]; do shift; done; exec "$@"')
         self.stand_in("scontrol", '[ "$1" = show ] && echo 127.0.0.1 || echo "$@" >scontrol.log')
         return self.start(
@@ -83,8 +83,8 @@ class Machine:
             L1DIST_PORT=str(self.port),
             SLURM_JOB_ID="7",
             SLURM_JOB_NODELIST="node[1-2]",
-            SLURM_MEM_PER_CPU="6144",
             SLURM_RESTART_COUNT=str(restarts),
+            **(slurm or {"SLURM_MEM_PER_CPU": "6144"}),
         ).wait()
 
 
@@ -139,3 +139,18 @@ def test_slurm_requeues_only_a_temporary_failure(machine, status, restarts, requ
     machine.stand_in("l1dist", f"exit {status}")
     assert machine.sbatch("nightly.toml", restarts) == status
     assert (machine.folder / "scontrol.log").exists() == requeued
+
+
+@pytest.mark.parametrize(
+    ("slurm", "limit"),
+    [
+        ({"SLURM_MEM_PER_CPU": "3000", "SLURM_CPUS_PER_TASK": "2"}, "4000MiB"),
+        ({"SLURM_MEM_PER_NODE": "36000", "SLURM_TASKS_PER_NODE": "4,12(x2),8"}, "2000MiB"),
+        ({"SLURM_MEM_PER_NODE": "0", "SLURM_TASKS_PER_NODE": "4"}, "auto"),
+    ],
+)
+def test_slurm_gives_workers_their_share_however_memory_is_asked_for(machine, slurm, limit):
+    machine.stand_in("dask", '[ "$1" = worker ] && echo "$@" >words && mv words worker.log')
+    machine.stand_in("l1dist", "for _ in $(seq 600); do [ -e worker.log ] || sleep 0.1; done")
+    assert machine.sbatch("nightly.toml", **slurm) == 0
+    assert f"--memory-limit {limit} " in (machine.folder / "worker.log").read_text()

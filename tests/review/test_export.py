@@ -11,6 +11,7 @@ from l1dist.errors import InputError, SettingsError
 from l1dist.inputs.labels import open_source
 from l1dist.inputs.tables import Reading
 from l1dist.review.writing import write_table
+from l1dist.store import files
 
 
 def batch(ids, labels):
@@ -81,3 +82,20 @@ def test_every_string_survives_export_and_reading(suffix, strings):
     write_table(url, [{"id": ids, "label": np.array(strings, object)}])
     table = open_source(url, None, 0, None, Reading())
     assert table.ids == table.labels == strings
+
+
+def test_two_colons_in_a_name_mean_that_very_file(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    write_table(str(tmp_path / "notes::v2.csv"), [batch([1], ["a"])])
+    assert {path.name: path.read_text()[:4] for path in tmp_path.iterdir()} == {
+        "notes": "mine",
+        "notes::v2.csv": "id,l",
+    }
+
+
+def test_a_table_is_on_the_disk_before_and_after_it_gets_its_name(tmp_path, monkeypatch):
+    target, flushed = tmp_path / "t.csv", []
+    monkeypatch.setattr(files, "flush", lambda path: flushed.append((path, target.exists())))
+    write_table(str(target), [batch([1], ["a"])])
+    assert [named for _, named in flushed] == [False, True]
+    assert flushed[1][0] == str(tmp_path)

@@ -140,6 +140,13 @@ def test_both_pages_follow_a_running_job(cluster, job, tmp_path, page):
             page.goto(page.locator("a[href$=l1dist]").first.evaluate("link => link.href"))
             card = page.locator("section", has_text=str(output))
             card.locator(".stage", has_text="write").wait_for()
+            card.locator(
+                ".running[data-stage=write] .note", has_text=re.compile(r"\d/\d")
+            ).wait_for()
+            assert card.locator(".running progress").evaluate("bar => bar.value") < 1
+            assert re.search(
+                r"scan (\d+)/\1", card.locator(".finished[data-stage=scan]").inner_text()
+            )
         finally:
             cluster.gates.release()
         objective = call.result()["objective"]

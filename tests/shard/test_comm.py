@@ -7,15 +7,31 @@ from l1dist.shard.threads import run_ranks
 from tests.shards import on_shards
 
 
-@on_shards
+@pytest.mark.parametrize("shards", [1, 2, 4, 5, 7, 8, 13, 64])
 def test_every_rank_gets_the_same_bits_from_a_reduction(shards):
-    values = (
-        np.random.default_rng(0).standard_normal((shards, 50)) * 10.0 ** np.arange(shards)[:, None]
-    )
-    sums = run_ranks(shards, lambda comm: comm.allreduce(values[comm.rank]))
-    assert all((total == sum(values)).all() for total in sums)
-    largest = run_ranks(shards, lambda comm: comm.allreduce(comm.rank, np.maximum))
-    assert largest == [shards - 1] * shards
+    random = np.random.default_rng(0)
+    values = random.random((shards, 50)) * 10.0 ** random.integers(8, size=(shards, 1))
+
+    def program(comm):
+        mine, rank = values[comm.rank], comm.rank
+        return comm.allreduce(mine), comm.allreduce(rank, np.maximum), comm.allreduce(rank % 2 == 0)
+
+    sums, largest, even = zip(*run_ranks(shards, program), strict=True)
+    assert len({total.tobytes() for total in sums}) == 1
+    np.testing.assert_allclose(sums[0], values.sum(axis=0), rtol=1e-14)
+    assert set(largest) == {shards - 1}
+    assert set(even) == {(shards + 1) // 2}
+
+
+@pytest.mark.parametrize("shards", [63, 64])
+def test_no_rank_is_the_hub_of_a_reduction(shards):
+    def program(comm):
+        comm.allreduce(1.0)
+        return comm.from_root(lambda: 7.0), comm.traffic.bytes_sent // 8
+
+    shared, messages = zip(*run_ranks(shards, program), strict=True)
+    assert shared == (7.0,) * shards
+    assert max(messages) <= 9
 
 
 @on_shards

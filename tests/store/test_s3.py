@@ -19,7 +19,7 @@ import zarr
 import l1dist
 from l1dist.commands.inspection import status
 from l1dist.errors import InputError
-from l1dist.review.tables import export
+from l1dist.review.export import export
 from l1dist.store import files
 from tests.processes import Process, command, free_port, until
 from tests.samples import blobs, few_labels

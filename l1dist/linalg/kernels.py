@@ -1,0 +1,80 @@
+"""Importing this mends two faults of numba's cache, for the kernels that are defined afterwards.
+
+A kernel holds the code that it takes from other files, such as `lanes`, but numba looks only at its
+own. And numba refuses to run without a cache that it can write, as in a read-only container.
+numba has no public hook for either.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from numba.core import caching, config
+
+_USUAL = list(caching.CacheImpl._locator_classes)
+
+log = logging.getLogger("l1dist")
+
+
+def _is_numba(value: Any) -> bool:
+    return type(value).__module__.startswith("numba.")
+
+
+def _sources(module: str, found: set[str]) -> set[str]:
+    """Add the modules of its package from which `module` takes compiled code, at any remove."""
+    for value in list(vars(sys.modules[module]).values()):
+        if inspect.ismodule(value) and any(map(_is_numba, list(vars(value).values()))):
+            other = value.__name__
+        else:
+            other = getattr(value, "__module__", module) if _is_numba(value) else module
+        if other not in found and other.partition(".")[0] == module.partition(".")[0]:
+            found.add(other)
+            _sources(other, found)
+    return found
+
+
+class _Locator:
+    """Finds the folder that numba would, or else one that may at least be read."""
+
+    @staticmethod
+    def from_function(function: Callable, file: str) -> Any:
+        usual = (kind.from_function(function, file) for kind in _USUAL)
+        found: Any = next(filter(None, usual), None)
+        if found is None and Path(file).is_file():
+            named = bool(config.CACHE_DIR)
+            kind = caching.UserProvidedCacheLocator if named else caching.InTreeCacheLocator
+            found = kind(function, file)
+        module = function.__module__ or ""
+        if module.startswith("l1dist.") and (others := _sources(module, {module}) - {module}):
+            text = b"".join(
+                Path(inspect.getfile(sys.modules[m])).read_bytes() for m in sorted(others)
+            )
+            stamp = found.get_source_stamp(), hashlib.sha256(text).digest()
+            found.get_source_stamp = lambda: stamp
+        return found
+
+
+@functools.cache
+def _warn_once() -> None:
+    log.warning(
+        "compiled kernels cannot be cached, so each process compiles them again; set "
+        "NUMBA_CACHE_DIR to a folder that can be written, and run `l1dist warmup`"
+    )
+
+
+@contextlib.contextmanager
+def _without_the_cache_if_it_fails(cache: Any) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        _warn_once()
+
+
+caching.CacheImpl._locator_classes = [_Locator]
+caching.Cache._guard_against_spurious_io_errors = _without_the_cache_if_it_fails

@@ -1,0 +1,59 @@
+"""numba's cache, in processes of their own, with kernels in a stand-in package."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from l1dist.linalg import kernels
+from tests.processes import Process
+
+INNER = "from numba import njit\n@njit(cache=True)\ndef inner():\n    return {}\n"
+OUTER = """
+from numba import njit
+from l1dist.inner import inner
+@njit(cache=True)
+def outer():
+    return inner()
+"""
+MAIN = """
+import l1dist.kernels
+from l1dist.outer import outer
+print(outer(), sum(outer.stats.cache_hits.values()))
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    (folder := tmp_path / "l1dist").mkdir()
+    shutil.copy(Path(kernels.__file__), folder)
+    for name, text in {"__init__": "", "inner": INNER.format(1), "outer": OUTER}.items():
+        (folder / f"{name}.py").write_text(text)
+    return folder
+
+
+def run(package, **env):
+    with Process("-B", "-c", MAIN, cwd=package.parent, env={"NUMBA_CACHE_DIR": ""} | env) as python:
+        assert python.wait() == 0
+        return python.stdout.split(), python.stderr
+
+
+def test_a_kernel_is_cached_until_code_that_it_takes_from_another_file_changes(package):
+    assert run(package) == (["1", "0"], "")
+    assert run(package) == (["1", "1"], "")
+    (package / "inner.py").write_text(INNER.format(2))
+    assert run(package) == (["2", "0"], "")
+
+
+def test_the_callers_of_lanes_depend_on_it():
+    import l1dist.linalg.laplacian as caller
+
+    assert "l1dist.linalg.lanes" in kernels._sources(caller.__name__, set())
+
+
+def test_kernels_run_where_no_cache_can_be_written(package):
+    (blocked := package / "__pycache__").write_text("a file, in which not even root can write")
+    places = dict.fromkeys(["NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"], f"{blocked}/x")
+    printed, complaints = run(package, **places)
+    assert printed == ["1", "0"]
+    assert complaints.count("set NUMBA_CACHE_DIR") == 1
