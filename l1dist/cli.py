@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from l1dist.commands.console import describe, printable, showing_progress
-from l1dist.errors import L1DistError, RejectedError
+from l1dist.errors import L1DistError, RejectedError, SettingsError
 from l1dist.settings import OPTIONS, REQUIRED, Settings, make_settings
 
 _ARGUMENTS = ("result", "input", "output")
@@ -27,8 +27,9 @@ _JOBS = {
     "predict": "Label the new rows of INPUT from a finished RESULT.",
 }
 _INPUT = (
-    "INPUT is a 2-D Zarr array (a path or URL), a .npy file, a graph from `l1dist graph`, or a "
-    "SciPy sparse .npz of edge weights. OUTPUT is the Zarr group to write."
+    "INPUT, a path or URL, is a 2-D Zarr array (also inside a .zarr.zip), a .npy file, a Parquet "
+    "file or folder, AnnData's x.h5ad/X or x.h5ad/obsm/NAME, a graph from `l1dist graph`, or edge "
+    "weights in a SciPy .npz or in x.h5ad/obsp/NAME. OUTPUT is the Zarr group to write."
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print one line of JSON on stdout.")
 _set = click.option(
@@ -166,7 +167,7 @@ def report(result: str, file: str) -> None:
 
 @cli.command()
 @click.argument("result")
-@click.argument("file", metavar="FILE.csv|.parquet")
+@click.argument("file", metavar="FILE.csv|.parquet|.h5ad")
 @click.option(
     "--table",
     type=click.Choice(["labels", "suspects", "next", "classes", "novel", "changed"]),
@@ -176,12 +177,24 @@ def report(result: str, file: str) -> None:
 )
 @click.option("--level", type=int, metavar="N", help="A level of --clusters auto; 0 is coarsest.")
 @click.option("--for-review", is_flag=True, help="As a form to fill in and pass to --labels.")
-def export(result: str, file: str, table: str, level: int | None, for_review: bool) -> None:
-    """Write a table of RESULT as CSV or Parquet."""
-    from l1dist.review.export import export
+@click.option("--obs", metavar="NAME", help="Add the labels to the AnnData FILE as this column.")
+@click.option("--overwrite", is_flag=True, help="Replace that column, or a form that is filled in.")
+def export(
+    result: str, file: str, table: str, for_review: bool, obs: str | None, **options: Any
+) -> None:
+    """Write a table of RESULT as CSV or Parquet, or its labels into an AnnData."""
+    from l1dist.review.export import export, export_obs
 
-    rows = export(result, file, table, level=level, for_review=for_review)
-    click.echo(printable(f"wrote {rows:,} rows to {file}"), err=True)
+    if obs is None:
+        if file.lower().endswith(".h5ad"):
+            raise SettingsError(f"{file} is an AnnData file; name the new column with --obs")
+        rows = export(result, file, table, for_review=for_review, **options)
+        click.echo(printable(f"wrote {rows:,} rows to {file}"), err=True)
+        return
+    if table != "labels" or for_review:
+        raise SettingsError("--obs writes every row's label; remove --table and --for-review")
+    found, rows = export_obs(result, file, obs, **options)
+    click.echo(printable(f"wrote {found:,} of the {rows:,} rows to obs/{obs} of {file}"), err=True)
 
 
 @cli.command()

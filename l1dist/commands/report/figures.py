@@ -20,7 +20,7 @@ _GOLDEN_RATIO = 0.618034
 
 
 def colour(label: int) -> str:
-    """The colour of a label index, the same in the figures and the page."""
+    """The colour of a label index."""
     if label < 0:
         return UNKNOWN_COLOUR
     if label < len(_PALETTE):
@@ -59,17 +59,6 @@ def confidence(counts: np.ndarray) -> str:
     axes.set(xlim=(0, 1), ylim=(0, None if counts.any() else 1))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    return _uri(axes)
-
-
-def picture(points: np.ndarray, labels: np.ndarray) -> str:
-    axes = Figure(figsize=(5.2, 4.2), layout="constrained").add_subplot()
-    axes.set_axis_off()
-    # A sample often comes sorted by label, and the last label would then cover the others.
-    order = np.random.default_rng(0).permutation(len(points))
-    colours = [colour(label) for label in labels[order]]
-    size = 7 if len(points) > 500 else 24
-    axes.scatter(points[order, 0], points[order, 1], s=size, c=colours, alpha=0.8, linewidths=0)
     return _uri(axes)
 
 

@@ -1,67 +1,74 @@
 """One self-contained HTML page about a finished result."""
 
 import json
+import math
+import re
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup
 
-# Longer lists fold away, so that 1,000 clusters do not bury the rest of the page.
-_ROWS_SHOWN = 12
+# Longer lists fold away, in parts that open quickly. Past the last part, exports have the rest.
+_ROWS_SHOWN, _ROWS_A_FOLD, _FOLDS = 10, 500, 20
+_TEXT_LENGTH = 200
+# A class is pointed out if fewer of its held-out labels than this came out right.
+_WEAK = 0.5
+
+
+@dataclass(frozen=True)
+class Group:
+    """A class or a cluster. What was not measured is NaN or −1."""
+
+    code: int
+    size: int
+    confidence: float
+    agreement: float
+    confused: int
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class Point:
+    """A row on the map, whose sides are 0 to 1."""
+
+    x: float
+    y: float
+    code: int
+    text: str
 
 
 @dataclass(frozen=True)
 class ReportData:
-    """What a report shows. Lists by label, like `summary["sizes"]`, are indexed as `names` is."""
+    """What a report shows. A code is a place in `names`, or −1 for unknown."""
 
     name: str
-    job: Literal["cluster", "label", "predict"]
+    job: str
     summary: dict[str, Any]
     settings: dict[str, Any]
     names: list[str]
+    groups: list[Group]
     confidence_histogram: np.ndarray  # counts in equal bins over 0 to 1
-    points: np.ndarray | None  # (m, 2): a sample of the rows
-    point_labels: np.ndarray  # (m,), -1 where unknown
-    suspects: list[dict[str, Any]]  # the most urgent: id, label (the model's), given, score
-    suspect_count: int
+    points: list[Point]
+    rows: dict[str, list[dict[str, Any]]]  # the first lines of the tables that the result has
+    moves: list[tuple[int, int, int]]  # the commonest changes: from, to, how many rows
     previous_sizes: list[int] | None
-
-
-@dataclass(frozen=True)
-class _Group:
-    """A class or a cluster."""
-
-    name: str
-    colour: str
-    size: int
-    before: int
-
-    @property
-    def growth(self) -> int:
-        return self.size - self.before
 
 
 def render(data: ReportData) -> str:
     """The page. It needs no network and no script, and every value in it is escaped."""
-    from l1dist.commands.report import (
-        figures,  # matplotlib is slow to import, and only reports need it
-    )
+    from l1dist.commands.report import figures  # matplotlib is slow to import
 
     summary = data.summary
-    counts = zip_longest(summary["sizes"], data.previous_sizes or [], fillvalue=0)
-    groups = [
-        _Group(data.names[i] if i < len(data.names) else str(i), figures.colour(i), size, before)
-        for i, (size, before) in enumerate(counts)
-    ]
     images = {"confidence": figures.confidence(data.confidence_histogram)}
     if summary.get("objective"):
         images["objective"] = figures.objective(summary["objective"], summary.get("rounds") or [])
     if summary.get("changing"):
         images["changing"] = figures.changing(summary["changing"])
-    if data.points is not None and len(data.points):
-        images["picture"] = figures.picture(data.points, data.point_labels)
+    counts = zip_longest(data.previous_sizes or [], summary["sizes"], fillvalue=0)
+    resized = [(code, before, now) for code, (before, now) in enumerate(counts) if before != now]
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("l1dist.commands.report", "templates"),
@@ -71,22 +78,47 @@ def render(data: ReportData) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number="{:,}".format, percent=_percent, duration=_duration, setting=_setting
+        number="{:,}".format,
+        percent=_percent,
+        duration=_duration,
+        setting=_setting,
+        colour=figures.colour,
+        jointed=_jointed,
+        short=_short,
+        folds=_folds,
     )
     return environment.get_template("report.html").render(
         data=data,
         summary=summary,
         images=images,
-        groups=sorted(groups[: len(summary["sizes"])], key=lambda group: -group.size),
-        moved=sorted((g for g in groups if g.growth), key=lambda group: -abs(group.growth)),
+        measured=any(not math.isnan(group.agreement) for group in data.groups),
+        weak=[group for group in data.groups if group.agreement < _WEAK],
+        thresholds={float(p): at for p, at in (summary.get("thresholds") or {}).items()},
+        resized=sorted(resized, key=lambda line: -abs(line[2] - line[1]))[:_ROWS_A_FOLD],
         stages={stage: time for stage, time in summary["seconds"].items() if stage != "total"},
-        unknown_colour=figures.UNKNOWN_COLOUR,
-        shown=_ROWS_SHOWN,
     )
+
+
+def _folds(items: list) -> list[list]:
+    starts = range(_ROWS_SHOWN, len(items), _ROWS_A_FOLD)[:_FOLDS]
+    return [items[:_ROWS_SHOWN], *(items[start : start + _ROWS_A_FOLD] for start in starts)]
+
+
+def _jointed(name: object) -> Markup:
+    """Escaped, and free to break between the words of `a_long_name` or of a path."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/])(?=.)", str(name)))
+
+
+def _short(text: str) -> str:
+    if len(text) <= _TEXT_LENGTH:
+        return text
+    return re.sub(r"\s\S{0,30}$", "", text[:_TEXT_LENGTH]) + "…"
 
 
 def _percent(share: float) -> str:
     """To one decimal, but never rounding a few rows away to none or all."""
+    if math.isnan(share):
+        return "–"
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
