@@ -36,7 +36,8 @@ def _reader(path: str) -> Any:
 
     archive, inner = containers.located(path)
     wrapped = AsyncFileSystemWrapper(archive, asynchronous=True, skip_instance_cache=True)
-    return zarr.storage.FsspecStore(wrapped, read_only=True, path=inner or "/")
+    absent = (FileNotFoundError, KeyError)  # zipfile raises the second
+    return zarr.storage.FsspecStore(wrapped, True, inner or "/", allowed_exceptions=absent)
 
 
 def _archive(path: str) -> tuple[Any, str] | None:
