@@ -1,89 +1,149 @@
 """A labelling job on one shard: set aside what no label reaches, run the method, and review."""
 
-from collections.abc import Generator
-from dataclasses import replace
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from l1dist.linalg.hierarchy import DIRECT_NODES, Level, coarsen
-from l1dist.models.labelling import diffusion, paper, review, spread
+from l1dist.models.labelling import classes, confidence, diffusion, groups, novelty, review
+from l1dist.models.labelling.calibration import PRECISIONS
+from l1dist.models.labelling.folds import Folds
+from l1dist.models.labelling.trials import Run, tried
 from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State
+from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 
-SPREAD_TOL = 1e-4
-# The held-out solve only has to get each row's argmax right.
-AGREEMENT_TOL = 1e-3
+
+@dataclass(frozen=True)
+class Labeller:
+    """A method, as the job runs it."""
+
+    start: Callable[[Nodes, list[Level], Folds, Problem], Run]
+    enough: float  # trials go on until they have held out this many labels
+    sharpens: bool = True
 
 
 def label(
-    nodes: Nodes, problem: Problem, known: Known, state: State, *, spreads: bool
+    labeller: Labeller, nodes: Nodes, problem: Problem, known: Known, state: State
 ) -> Generator[Pause, None, Solution]:
-    """Run `spread` if it `spreads`, and else `paper`. The solution uses the held labels too."""
-    given, held, components, c = known.given, known.held, len(known.size), problem.columns
+    given, c = known.given, problem.columns
     assert given is not None
-    assert held is not None
-    fidelity, stopping = problem.fidelity, problem.stopping
-    shares = None if problem.shares is None else np.array(problem.shares)
-    if problem.knn and spreads:
+    if problem.knn and labeller.sharpens:
         nodes = replace(nodes, graph=diffusion.sharpened(nodes.graph))
     comm, history = nodes.graph.comm, state.history
-    labelled = comm.allreduce(np.bincount(nodes.component[given.nodes], minlength=components)) > 0
+    verified = np.isin(given.rows, known.verified.rows if known.verified else [])
+    labelled = (
+        comm.allreduce(np.bincount(nodes.component[given.nodes], minlength=len(known.size))) > 0
+    )
     # A labelled node without edges is its own answer, and has no degree to weigh it by.
     kept = labelled[nodes.component] & (nodes.graph.degree > 0)
-    inner, seeds = nodes.restrict(kept), given.restrict(kept)
+    inner, alone = nodes.restrict(kept), ~kept[given.nodes]
     state.cells = inner.graph.cells
-    # One hierarchy preconditions both spreading solves, and gives the review its regions.
+    folds = Folds.draw(inner, given.restrict(kept), verified[~alone], c, problem.seed)
+    if problem.reject is not None:
+        novelty.check(problem.reject, int(folds.counts[:, folds.testable].sum()))
+    # One hierarchy serves every spreading solve, and gives the review its regions.
     graph, most_regions = inner.graph, review.most_regions(inner.graph)
     levels = coarsen(graph, graph.degree.astype(float), min(most_regions, DIRECT_NODES), 0)
     region = review.regions(graph, levels, most_regions)
-    if not state.arrays:
-        yield Pause("agreement")
-        training = given.where(~np.isin(given.rows, held.rows)).restrict(kept)
-        history.figures["agreement"] = _agreement(inner, levels, training, held.restrict(kept), c)
-        yield Pause("spread")
-        if spreads and graph.n_global:
-            arrays = state.arrays
-            arrays["P"], arrays["far"] = diffusion.spread(graph, levels, seeds, c, SPREAD_TOL)
-    del levels
-    if not graph.n_global:
-        empty = np.zeros((0, c), np.float32)
-        solution = Solution(np.zeros(0, np.int32), empty[:, 0], empty, empty)
-    elif not spreads:
-        solution = yield from paper.label(inner, seeds, c, fidelity, stopping, state)
+    if graph.n_global:
+        solution = yield from _solved(labeller, inner, levels, folds, problem, state)
     else:
-        solution = yield from spread.label(inner, seeds, c, fidelity, shares, stopping, state)
-    solution = solution.expand(kept)
-    _keep_given(solution, given.where(~kept[given.nodes]))
+        solution = _nothing(problem, state)
+    del levels
+    yield Pause("review")
 
-    unknown = nodes.total_rows() - int(nodes.sizes(solution.labels, c).sum())
-    if unknown:
+    members, tables = solution.members, dict(solution.tables)
+    regional = np.full(len(kept), np.inf, np.float32)
+    regional[kept] = members["regional"]
+    solution = replace(solution, members={"novelty": members["novelty"]}).expand(kept)
+    labels, free = solution.labels, np.bincount(given.nodes, minlength=len(kept)) == 0
+    _keep(solution, given.where(alone))
+    _keep(solution, given.where(verified))
+    solution.members["novelty"][given.nodes[alone]] = 0
+    if unknown := int(comm.allreduce(nodes.rows[labels < 0].sum())):
         history.warnings.append(
             f"{unknown:,} rows in {(~labelled).sum():,} components have no path to a label and "
             "were left unknown (-1); `l1dist export --table next` lists rows that would reach them"
         )
+    counts = comm.allreduce(np.bincount(given.codes, minlength=c))
+    won = nodes.sizes(np.where(free, labels, -1), c)
+    names = problem.names or [str(k) for k in range(c)]
+    history.warnings += classes.collapses(names, dict(tables["classes"]), counts, won)
+
+    found = groups.find(nodes, known, labels, c, regional)
+    tables["novel"], history.figures["novel_groups"] = found.table(), found.count
+    unlike = solution.members["novelty"]
+    doubt = 1 - solution.confidence * (1 - unlike)
+    tables["next"] = review.next_rows(nodes, given, doubt, kept, region, found.offers())
+    merit = nodes.graph.degree * (1 - doubt)
+    typical = review.typical(comm, labels, merit, nodes.first, c)
+    tables["classes"] = {**tables["classes"], "typical": typical}
+
+    rejected = np.zeros(len(kept), bool)
+    if problem.reject is not None:
+        rejected = (
+            kept & free & (unlike > novelty.threshold(solution.model["run_levels"], problem.reject))
+        )
+        labels[rejected], solution.confidence[rejected] = -1, 0
+        if solution.probabilities is not None:
+            solution.probabilities[rejected] = 1 / c
+    history.figures["novel_rows"] = int(comm.allreduce(nodes.rows[rejected].sum()))
+    return replace(solution, tables=tables)
+
+
+def _solved(
+    labeller: Labeller,
+    nodes: Nodes,
+    levels: list[Level],
+    folds: Folds,
+    problem: Problem,
+    state: State,
+) -> Generator[Pause, None, Solution]:
+    """The method with all the labels, and then without some. Every component has a label."""
+    comm, run = nodes.graph.comm, labeller.start(nodes, levels, folds, problem)
+    answer = yield from run(None, state)
     state.arrays.clear()
-    yield Pause("review")
-    suspects = review.suspects(nodes, given, solution)
-    next_rows = review.next_rows(nodes, given, solution, kept, region)
-    return replace(solution, tables={"suspects": suspects, "next": next_rows})
+    verified = folds.given.where(folds.verified)
+    answer.labels[verified.nodes] = verified.codes
+    trials = yield from tried(comm, nodes.component, folds, run, labeller.enough)
+    del run
+    sure = confidence.calibrated(nodes, folds, answer, trials, state.history)
+    tables = {
+        "suspects": review.ranked(comm, **review.suspects(nodes, folds, answer, trials)),
+        "classes": classes.held_out(comm, folds.given.codes, trials.guess, folds.c),
+    }
+    labels, dense, model = answer.labels, answer.shortlist.dense, answer.model
+    Q = dense(answer.Q) if "scores" in problem.keep or answer.shortlist.ids is None else None
+    P = (
+        confidence.probabilities(dense(answer.P), labels, sure)
+        if "probabilities" in problem.keep
+        else None
+    )
+    del answer
+    unlike = yield from novelty.measure(nodes, levels, folds, labels)
+    members = {"novelty": unlike.values, "regional": unlike.regional}
+    return Solution(labels, sure, Q, P, members, tables, model | unlike.model)
 
 
-def _agreement(
-    nodes: Nodes, levels: list[Level], training: RowLabels, held: RowLabels, c: int
-) -> float | None:
-    """The share of held-out labels that spreading the others gets right."""
-    comm = nodes.graph.comm
-    if not comm.allreduce(len(held.rows)):
-        return None
-    P = diffusion.spread(nodes.graph, levels, training, c, AGREEMENT_TOL)[0][held.nodes]
-    reached = P.any(axis=1)
-    right, total = comm.allreduce([(P.argmax(axis=1) == held.codes)[reached].sum(), reached.sum()])
-    return float(right / total) if total else None
+def _nothing(problem: Problem, state: State) -> Solution:
+    """The solution on no nodes: all the labels are on nodes without edges."""
+    state.history.figures |= {"agreement": None, "thresholds": dict.fromkeys(map(str, PRECISIONS))}
+    none, empty = np.zeros(0, np.int32), np.zeros(0, np.float32)
+    Q = np.zeros((0, problem.columns), np.float32) if problem.keep else None
+    tables = {
+        "suspects": {"rows": none, "given": none, "label": none, "score": empty},
+        "classes": classes.held_out(Comm(), none, none, problem.columns),
+    }
+    members = dict.fromkeys(("novelty", "regional"), empty)
+    return Solution(none, empty, Q, Q, members, tables)
 
 
-def _keep_given(solution: Solution, alone: RowLabels) -> None:
-    solution.labels[alone.nodes], solution.confidence[alone.nodes] = alone.codes, 1
+def _keep(solution: Solution, given: RowLabels) -> None:
+    solution.labels[given.nodes], solution.confidence[given.nodes] = given.codes, 1
     for block in (solution.Q, solution.probabilities):
         if block is not None:
-            block[alone.nodes] = np.eye(block.shape[1])[alone.codes]
+            block[given.nodes] = 0
+            block[given.nodes, solution.labels[given.nodes]] = 1

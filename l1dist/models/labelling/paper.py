@@ -8,7 +8,9 @@ from l1dist.linalg.cg import Convergence, cg
 from l1dist.linalg.hierarchy import multigrid
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.irls import Model, irls, next_step
-from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
+from l1dist.models.labelling.shortlists import Shortlist
+from l1dist.models.labelling.trials import Answer
+from l1dist.models.problem import Nodes, Pause, RowLabels, State, Stopping
 from l1dist.models.published import STARVED, epsilon
 
 Array = np.ndarray
@@ -18,7 +20,7 @@ FIDELITY = 100.0
 
 def label(
     nodes: Nodes, given: RowLabels, c: int, fidelity: float | None, stopping: Stopping, state: State
-) -> Generator[Pause, None, Solution]:
+) -> Generator[Pause, None, Answer]:
     """Minimise TV(Q) + Tr (Q − Y)ᵀ U (Q − Y). Every component must have a label."""
     graph = nodes.graph
     votes = given.votes(graph.n, c, np.float64)
@@ -64,4 +66,4 @@ def label(
         )
     P = np.maximum(Q, 1e-12)
     P /= P.sum(axis=1, keepdims=True)
-    return Solution(labels, P.max(axis=1), Q, P)
+    return Answer(labels, Shortlist(c), Q, P)

@@ -1,13 +1,15 @@
 """What a person should look at: given labels that seem wrong, and rows to label next.
 
-`suspects` and `next_rows` communicate, and return the same ranked columns on every rank.
+All of these communicate.
 """
 
 import numpy as np
 
 from l1dist.linalg.hierarchy import Level, down_to, lift
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.models.problem import Nodes, RowLabels, Solution
+from l1dist.models.labelling.folds import Folds
+from l1dist.models.labelling.trials import Answer, Trials
+from l1dist.models.problem import Nodes, RowLabels
 from l1dist.shard.comm import Comm
 
 Array = np.ndarray
@@ -21,19 +23,44 @@ REGIONS_PER_CELL = 8
 # So many of the largest components without a label come first; the rest compete by size.
 URGENT_COMPONENTS = 20
 MOST_NEXT_ROWS = 1_000
+TYPICAL_ROWS = 5
+# A label is also doubted if the trial that held it out gave it less than this probability.
+UNLIKELY = 0.05
 
 
-def suspects(nodes: Nodes, given: RowLabels, solution: Solution) -> dict[str, Array]:
-    """The given labels that the result or their surroundings overrule: `rows`, `given`, `score`."""
-    graph = nodes.graph
-    assert solution.Q is not None
-    around = graph.walk(solution.Q.astype(graph.weights.dtype, copy=False), SMOOTHING_STEPS)
-    around = around[given.nodes]
-    doubted = (around.argmax(axis=1) != given.codes) | (solution.labels[given.nodes] != given.codes)
-    score = (1 - around[np.arange(len(around)), given.codes]).clip(0, 1)
-    return _ranked(
-        graph.comm, rows=given.rows[doubted], given=given.codes[doubted], score=score[doubted]
+def suspects(nodes: Nodes, folds: Folds, answer: Answer, trials: Trials) -> dict[str, Array]:
+    """This shard's labels that the result or their surroundings overrule, with a better `label`."""
+    given, graph = folds.given, answer.shortlist.on(nodes.graph)
+    around = graph.walk(answer.Q.astype(graph.weights.dtype, copy=False), SMOOTHING_STEPS)
+    around, listed = around[given.nodes], answer.shortlist[given.nodes]
+    label = answer.labels[given.nodes]
+    label = np.where(label == given.codes, listed.best(around), label)
+    label = np.where(
+        (label == given.codes) & (trials.guess >= 0) & (trials.support < UNLIKELY),
+        trials.guess,
+        label,
     )
+    support = listed.at(around, given.codes).clip(0, 1)
+    support = np.where(trials.guess < 0, support, np.sqrt(support * trials.support))
+    columns = {"rows": given.rows, "given": given.codes, "label": label, "score": 1 - support}
+    return {name: v[(label != given.codes) & ~folds.verified] for name, v in columns.items()}
+
+
+def typical(comm: Comm, group: Array, merit: Array, first: Array, count: int) -> Array:
+    """The rows of highest merit in each of `count` groups, padded with −1. Group −1 is none."""
+
+    def leaders(group: Array, merit: Array, first: Array) -> tuple[Array, Array]:
+        order = np.lexsort((first, -merit, group))
+        place = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+        wanted = (place < TYPICAL_ROWS) & (group[order] >= 0)
+        return order[wanted], place[wanted]
+
+    mine = leaders(group, merit, first)[0]
+    group, merit, first = (comm.concatenate(part[mine]) for part in (group, merit, first))
+    picked, place = leaders(group, merit, first)
+    rows = np.full((count, TYPICAL_ROWS), -1, np.int64)
+    rows[group[picked], place] = first[picked]
+    return rows
 
 
 def most_regions(graph: ShardGraph) -> int:
@@ -48,31 +75,42 @@ def regions(graph: ShardGraph, levels: list[Level], most: int) -> Array:
 
 
 def next_rows(
-    nodes: Nodes, given: RowLabels, solution: Solution, solved: Array, region: Array
+    nodes: Nodes, given: RowLabels, doubt: Array, solved: Array, region: Array, novel: Array
 ) -> dict[str, Array]:
     """Rows to label next, with a `score`: about how many doubtful rows each would speak for.
 
-    Each is the best connected unlabelled row of its `region`, which the nodes of the mask `solved`
-    have. The most doubtful row would be a worse choice: it sits on a boundary, and says little
-    about the rest.
+    The rows `novel` come first, in their order. Each other is the best connected unlabelled row of
+    its `region`, which the nodes of the mask `solved` have. The most doubtful row would be a worse
+    choice: it sits on a boundary, and says little about the rest.
     """
-    labels = np.bincount(given.nodes, minlength=nodes.graph.n)[solved]
-    free, first = labels == 0, nodes.first[solved]
-    doubt = np.bincount(region, free * (nodes.rows * (1 - solution.confidence))[solved])
-    score = doubt / (1 + np.bincount(region, labels))
-    degree = nodes.graph.degree[solved]
+    comm, labels = nodes.graph.comm, np.bincount(given.nodes, minlength=nodes.graph.n)
+    lost = _unreached(nodes, ~solved & (labels == 0), novel)
+    labels, degree, first = labels[solved], nodes.graph.degree[solved], nodes.first[solved]
+    free = labels == 0
+    score = np.bincount(region, free * (nodes.rows * doubt)[solved]) / (
+        1 + np.bincount(region, labels)
+    )
     picked = np.flatnonzero(free)[_best_of_each(region[free], degree[free], first[free])]
-
-    lost = _unreached(nodes, solution.labels < 0)
-    offered = _ranked(nodes.graph.comm, rows=first[picked], score=score[region[picked]])
+    picked = picked[~np.isin(first[picked], novel)]
+    offered = ranked(comm, rows=first[picked], score=score[region[picked]])
     lost["score"][:URGENT_COMPONENTS] += offered["score"].max(initial=0)
-    both = _ranked(Comm(), **{name: np.append(lost[name], offered[name]) for name in lost})
-    return {name: values[:MOST_NEXT_ROWS] for name, values in both.items()}
+    rest = ranked(Comm(), **{name: np.append(lost[name], offered[name]) for name in lost})
+    urgent = rest["score"].max(initial=0) + np.arange(len(novel), 0, -1, dtype=np.float32)
+    return {
+        "rows": np.append(novel, rest["rows"])[:MOST_NEXT_ROWS].astype(np.int32),
+        "score": np.append(urgent, rest["score"])[:MOST_NEXT_ROWS],
+    }
 
 
-def _unreached(nodes: Nodes, mask: Array) -> dict[str, Array]:
-    """The best connected row of each component in `mask`, scored by the component's rows."""
+def _unreached(nodes: Nodes, mask: Array, offered: Array) -> dict[str, Array]:
+    """The best connected row of each component in `mask`, scored by the component's rows.
+
+    A component that holds one of the rows `offered` is left out.
+    """
     comm = nodes.graph.comm
+    mask = mask & ~np.isin(
+        nodes.component, comm.concatenate(nodes.component[np.isin(nodes.first, offered)])
+    )
     component, degree, first = nodes.component[mask], nodes.graph.degree[mask], nodes.first[mask]
     picked = _best_of_each(component, degree, first)
     parts = (
@@ -83,9 +121,7 @@ def _unreached(nodes: Nodes, mask: Array) -> dict[str, Array]:
     )
     component, degree, first, rows = (comm.concatenate(part) for part in parts)
     picked = _best_of_each(component, degree, first)
-    return _ranked(
-        Comm(), rows=first[picked], score=np.bincount(component, rows)[component[picked]]
-    )
+    return ranked(Comm(), rows=first[picked], score=np.bincount(component, rows)[component[picked]])
 
 
 def _best_of_each(group: Array, degree: Array, first: Array) -> Array:
@@ -97,7 +133,7 @@ def _best_of_each(group: Array, degree: Array, first: Array) -> Array:
     return tied[np.unique(group[tied], return_index=True)[1]]
 
 
-def _ranked(comm: Comm, **columns: Array) -> dict[str, Array]:
+def ranked(comm: Comm, **columns: Array) -> dict[str, Array]:
     columns = {name: comm.concatenate(values) for name, values in columns.items()}
     columns["score"] = columns["score"].astype(np.float32)
     order = np.lexsort((columns["rows"], -columns["score"]))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from l1dist.models.labelling.shortlists import Shortlist
 from l1dist.models.problem import Nodes
 
 Array = np.ndarray
@@ -10,7 +11,7 @@ MOST_STEPS = 60
 CLOSE_ENOUGH = 0.002  # the share of rows that may sit in a class with too many
 
 
-def fitted_offsets(nodes: Nodes, Z: Array, shares: Array) -> Array:
+def fitted_offsets(nodes: Nodes, shortlist: Shortlist, Z: Array, shares: Array) -> Array:
     """b such that argmax(Z + b) gives the classes about these shares of the rows. Communicates.
 
     Each class has its own step length, halved when it overshoots and otherwise grown.
@@ -19,7 +20,7 @@ def fitted_offsets(nodes: Nodes, Z: Array, shares: Array) -> Array:
     b, step, last = np.zeros(c, Z.dtype), np.full(c, 0.5), np.zeros(c)
     best, least = b, np.inf
     for _ in range(MOST_STEPS):
-        gap = target - nodes.sizes((Z + b).argmax(axis=1), c)
+        gap = target - nodes.sizes(shortlist.best(Z + shortlist.by_slot(b)), c)
         if np.abs(gap).sum() < least:
             best, least = b, np.abs(gap).sum()
         if least <= CLOSE_ENOUGH * target.sum() + c:

@@ -1,4 +1,4 @@
-"""The default labelling: spread the labels to every node, then let ℓ1 place the boundaries.
+"""Labelling by the graph alone: spread the labels to every node, then let ℓ1 place the boundaries.
 
 The published model alone collapses when labels are few, because the cheapest cut runs round the
 labelled rows. Here it gets a Y that covers every row, made from the spread labels.
@@ -10,15 +10,22 @@ import numpy as np
 
 from l1dist.linalg.blocks import normalise, row_max, scale_rows
 from l1dist.linalg.cg import Convergence, cg
+from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import slices
 from l1dist.models.irls import Model, irls, next_step, schedule
+from l1dist.models.labelling import diffusion
+from l1dist.models.labelling.folds import Folds
 from l1dist.models.labelling.shares import fitted_offsets
-from l1dist.models.problem import Nodes, Pause, RowLabels, Solution, State, Stopping
+from l1dist.models.labelling.shortlists import Shortlist
+from l1dist.models.labelling.trials import Answer, pull_of_labels
+from l1dist.models.problem import Nodes, Pause, Problem, RowLabels, State, Stopping
 
 Array = np.ndarray
 
 STOPPING = Stopping(max_iter=12, tol=2e-3)
+# A trial's spread only has to get each row's argmax right.
+SPREAD_TOL, TRIAL_TOL = 1e-4, 1e-3
 # U over the degree. Much less, and ℓ1 erases small true regions along with the noise.
 FIDELITY = 0.1
 EPSILONS = (0.3, 0.1, 0.05, 0.03, 0.02)
@@ -37,20 +44,21 @@ FLOOR, Q_POWER, P_POWER = 0.01, 1.1, 0.5
 
 def label(
     nodes: Nodes,
-    given: RowLabels,
-    c: int,
-    fidelity: float | None,
-    shares: Array | None,
-    stopping: Stopping,
+    levels: list[Level],
+    folds: Folds,
+    problem: Problem,
+    fold: int | None,
     state: State,
-) -> Generator[Pause, None, Solution]:
-    """Minimise TV(Q) + Tr (Q − Y)ᵀ U (Q − Y). Every component must have a label.
-
-    The state must hold `P` and `far`, as `diffusion.spread` gives them.
-    """
+) -> Generator[Pause, None, Answer]:
+    """Minimise TV(Q) + Tr (Q − Y)ᵀ U (Q − Y) without the labels that `fold` holds out."""
     graph, history, arrays = nodes.graph, state.history, state.arrays
-    U = FIDELITY * graph.degree
-    U[given.nodes] = (fidelity or FIDELITY) * graph.degree[given.nodes]
+    given, c, stopping = folds.training(fold), folds.c, problem.stopping
+    shares = None if problem.shares is None else np.array(problem.shares)
+    if not arrays:
+        yield Pause("spread")
+        tol = SPREAD_TOL if fold is None else TRIAL_TOL
+        arrays["P"], arrays["far"] = diffusion.spread(graph, levels, given, c, tol)
+    U = pull_of_labels(graph, folds, fold, FIDELITY, problem.fidelity or FIDELITY)
 
     def odds() -> Array:
         """The log odds so far, shifted to fit the shares if there are any."""
@@ -58,7 +66,7 @@ def label(
         if shares is not None:
             if history.rounds:
                 Z = MEMORY * Z + np.log(np.maximum(arrays["Q"], 0) + FLOOR) / SHARPNESS
-            Z += fitted_offsets(nodes, Z, shares)
+            Z += fitted_offsets(nodes, Shortlist(c), Z, shares)
         return Z
 
     def improve(weighted: ShardGraph) -> Convergence:
@@ -98,7 +106,7 @@ def label(
         first[given.nodes] = given.codes
         labels = np.where(np.isin(first, lost), first, labels).astype(np.int32)
     P = _probabilities(graph, arrays["Q"], arrays["P"], arrays["far"], labels)
-    return Solution(labels, P[np.arange(graph.n), labels], arrays["Q"], P)
+    return Answer(labels, Shortlist(c), arrays["Q"], P)
 
 
 def _evidence(nodes: Nodes, given: RowLabels, P: Array, *, use_prior: bool) -> Array:

@@ -1,0 +1,309 @@
+"""Blocks that keep only each node's likeliest classes, so that cost does not follow their number.
+
+A block has a row for each node and a column for each slot. A `Shortlist` says which class a slot
+stands for, and a class that a node does not list is 0 there. With few classes every node lists
+them all, and a block is the ordinary dense one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from l1dist.linalg.aggregation import kernel_arrays
+from l1dist.linalg.blocks import scale_rows
+from l1dist.linalg.cg import Convergence, cg
+from l1dist.linalg.lanes import prefetch
+from l1dist.linalg.laplacian import ShardGraph
+
+Array = np.ndarray
+
+# Kernels ask for the rows of the entry this far ahead.
+_AHEAD = 24
+# A weight below this is left out of a class's sum of points, which skips nearly all of them.
+_NEGLIGIBLE = 1e-4
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """`ids[i]` are node i's distinct classes, out of `c`; None means all, in order."""
+
+    c: int
+    ids: Array | None = None
+
+    def __getitem__(self, nodes: Any) -> "Shortlist":
+        return self if self.ids is None else Shortlist(self.c, self.ids[nodes])
+
+    @property
+    def width(self) -> int:
+        return self.c if self.ids is None else self.ids.shape[1]
+
+    def classes(self, n: int) -> Array:
+        """The class of every slot of n nodes."""
+        everything = np.broadcast_to(np.arange(self.c, dtype=np.int32), (n, self.c))
+        return everything if self.ids is None else self.ids
+
+    def best(self, Z: Array) -> Array:
+        """The class of each row's highest value."""
+        slots = Z.argmax(axis=1)
+        return (slots if self.ids is None else self.ids[np.arange(len(Z)), slots]).astype(np.int32)
+
+    def by_slot(self, values: Array) -> Array:
+        """A value for each class, in a shape that adds to a block."""
+        return values if self.ids is None else values[self.ids]
+
+    def holds(self, codes: Array) -> Array:
+        """The mask of the slots that stand for each node's class in `codes`."""
+        return self.classes(len(codes)) == codes[:, None]
+
+    def at(self, Z: Array, codes: Array) -> Array:
+        """Each row's value for its class in `codes`."""
+        return Z.sum(axis=1, where=self.holds(codes))
+
+    def dense(self, Z: Array) -> Array:
+        if self.ids is None:
+            return Z
+        out = np.zeros((len(Z), self.c), Z.dtype)
+        np.put_along_axis(out, self.ids, Z, axis=1)
+        return out
+
+    def products(self, X: Array, A: Array) -> Array:
+        """xᵢ · aₖ for the listed classes, where A has a row for each class."""
+        if self.ids is None:
+            return X @ A.T
+        out = np.empty(self.ids.shape, np.float32)
+        _products(np.ascontiguousarray(X), np.ascontiguousarray(A), self.ids, out)
+        return out
+
+    def sums(self, R: Array, X: Array) -> tuple[Array, Array]:
+        """Σᵢ Rᵢₖ xᵢ and Σᵢ Rᵢₖ for every class, over this shard, in float64."""
+        sums, totals = np.zeros((self.c, X.shape[1])), np.zeros(self.c)
+        _sums(R, np.ascontiguousarray(self.classes(len(R))), X, sums, totals)
+        return sums, totals
+
+    def on(self, graph: ShardGraph) -> ShardGraph:
+        """The graph whose products take blocks of this shortlist. Exchanges the halo."""
+        if self.ids is None:
+            return graph
+        parts = (graph.indptr, graph.indices, graph.weights, graph.halo, graph.bounds, graph.cells)
+        return _ListedGraph(*parts, graph.halo.extend(self.ids), self.c)
+
+
+@dataclass(frozen=True)
+class _ListedGraph(ShardGraph):
+    """Its product is the dense one's on the listed slots: still symmetric and definite."""
+
+    ids: Array  # of the owned rows, then the halo's
+    c: int
+
+    def product(self, X: Array, shift: Array, out: Array | None = None) -> Array:
+        out = np.empty_like(X) if out is None else out
+        block, result = (values.reshape(self.n, self.ids.shape[1]) for values in (X, out))
+        edges, diagonal = (self.indptr, self.indices, self.weights), self.degree + shift
+        _product(*edges, diagonal, self.ids, block, self.halo.fetch(block), self.c, result)
+        return out
+
+    def reweight(self, Q: Array, epsilon: float, out: Array) -> float:
+        edges = self.indptr, self.indices, self.weights
+        return _reweight(*edges, self.ids, Q, self.halo.fetch(Q), self.c, epsilon**2, out)
+
+
+def solve(graph: ShardGraph, U: Array, Y: Array, Q: Array, iterations: int) -> Convergence:
+    """Improve Q toward (L + U) Q = UY by CG, on a graph from `Shortlist.on`. Communicates."""
+    B = np.empty_like(Y)
+    scale_rows(U, Y, B)
+    if not isinstance(graph, _ListedGraph):
+        return cg(graph, U, B, Q, tol=1e-3, max_iter=iterations)
+    inverse = 1 / (graph.degree + U)
+
+    def jacobi(R: Array, Z: Array) -> None:
+        scale_rows(inverse, R.reshape(Y.shape), Z.reshape(Y.shape))
+
+    # A slot is another class in every row, so the whole block is one column to CG.
+    B, Q = B.reshape(-1, 1), Q.reshape(-1, 1)
+    return cg(graph, U, B, Q, tol=1e-3, max_iter=iterations, precondition=jacobi)
+
+
+def swept(
+    graph: ShardGraph,
+    shortlist: Shortlist,
+    Z: Array,
+    width: int,
+    B: sparse.csr_array | None = None,
+) -> tuple[Shortlist, Array]:
+    """The `width` largest classes of W Z + B, in falling order, for Z ≥ 0. Exchanges the halo."""
+    ids, Z = graph.halo.extend(shortlist.classes(graph.n)), graph.halo.extend(Z)
+    B = sparse.csr_array((graph.n, shortlist.c), dtype=np.float32) if B is None else B
+    return _kept(graph.indptr, graph.indices, graph.weights, ids, Z, B, width)
+
+
+def gathered(
+    W: sparse.csr_array, labels: Array, strength: Array, c: int, width: int
+) -> tuple[Shortlist, Array]:
+    """The `width` largest classes among the labels of W's columns, each with a `strength` ≥ 0."""
+    ids, Z = np.maximum(labels, 0)[:, None], np.where(labels < 0, 0, strength)[:, None]
+    nothing = sparse.csr_array((W.shape[0], c), dtype=np.float32)
+    return _kept(W.indptr, W.indices, W.data, ids, Z, nothing, width)
+
+
+def _kept(
+    indptr: Array, indices: Array, W: Array, ids: Array, Z: Array, B: sparse.csr_array, width: int
+) -> tuple[Shortlist, Array]:
+    """A row with too few classes is filled up with others, at 0."""
+    n, c = B.shape
+    kept, values = (np.empty((n, min(width, c)), kind) for kind in (np.int32, np.float32))
+    ids, Z = np.ascontiguousarray(ids, np.int32), np.ascontiguousarray(Z, np.float32)
+    edges, sources = kernel_arrays(indptr, indices, W), kernel_arrays(B.indptr, B.indices, B.data)
+    _largest(*edges, ids, Z, sources, c, kept, values)
+    return Shortlist(c, kept), values
+
+
+def merged(blocks: Sequence[tuple[Shortlist, Array]], width: int) -> tuple[Shortlist, Array]:
+    """The largest classes of the sum of blocks ≥ 0. Dense blocks are just added."""
+    shortlist, n = blocks[0][0], len(blocks[0][1])
+    if shortlist.ids is None:
+        return shortlist, sum((Z for _, Z in blocks[1:]), blocks[0][1])
+    ids = np.hstack([listed.classes(n) for listed, _ in blocks])
+    identity = np.arange(n + 1), np.arange(n, dtype=np.int32), np.ones(n, np.float32)
+    Z = np.hstack([Z for _, Z in blocks])
+    return _kept(*identity, ids, Z, sparse.csr_array((n, shortlist.c), dtype=np.float32), width)
+
+
+@njit(cache=True, nogil=True)
+def _largest(
+    indptr: Array,
+    indices: Array,
+    W: Array,
+    ids: Array,
+    Z: Array,
+    B: tuple,
+    c: int,
+    kept: Array,
+    out: Array,
+) -> None:
+    total, touched = np.zeros(c, np.float32), np.empty(c + 1, np.uint32)
+    width, last = out.shape[1], len(indices) - 1
+    for i in range(len(out)):
+        count = np.uint64(0)
+        for e in range(indptr[i], indptr[i + 1]):
+            ahead = indices[min(e + _AHEAD, last)]
+            prefetch(Z, Z, ahead, 0)
+            prefetch(ids, ids, ahead, 0)
+            j, w = np.uint64(indices[e]), W[e]
+            for s in range(Z.shape[1]):
+                k, value = np.uint32(ids[j, s]), w * Z[j, s]
+                touched[count] = k
+                count += np.uint64((total[k] == 0) & (value > 0))
+                total[k] += value
+        for e in range(B[0][i], B[0][i + 1]):
+            touched[count] = B[1][e]
+            count += np.uint64(total[B[1][e]] == 0)
+            total[B[1][e]] += B[2][e]
+        filled = 0
+        for k in touched[:count]:
+            value = total[k]
+            if filled < width or value > out[i, width - 1]:
+                place = min(filled, width - 1)
+                filled = place + 1
+                while place and out[i, place - 1] < value:
+                    kept[i, place], out[i, place] = kept[i, place - 1], out[i, place - 1]
+                    place -= 1
+                kept[i, place], out[i, place] = k, value
+        spare = 0
+        while filled < width:
+            if total[spare] == 0:
+                kept[i, filled], out[i, filled] = spare, 0
+                filled += 1
+            spare += 1
+        for k in touched[:count]:
+            total[k] = 0
+
+
+@njit(cache=True, nogil=True)
+def _product(
+    indptr: Array,
+    indices: Array,
+    W: Array,
+    diagonal: Array,
+    ids: Array,
+    X: Array,
+    H: Array,
+    c: int,
+    out: Array,
+) -> None:
+    # Classes that row i does not list gather rubbish, and are cleared before they are next read.
+    total, n, last = np.zeros(c, X.dtype), len(X), len(indices) - 1
+    for i in range(n):
+        for s in range(X.shape[1]):
+            total[np.uint32(ids[i, s])] = 0
+        for e in range(indptr[i], indptr[i + 1]):
+            ahead = indices[min(e + _AHEAD, last)]
+            prefetch(X, H, ahead, 0)
+            prefetch(ids, ids, ahead, 0)
+            j, w = np.uint64(indices[e]), W[e]
+            if indices[e] < n:
+                for s in range(X.shape[1]):
+                    total[np.uint32(ids[j, s])] += w * X[j, s]
+            else:
+                for s in range(X.shape[1]):
+                    total[np.uint32(ids[j, s])] += w * H[indices[e] - n, s]
+        for s in range(X.shape[1]):
+            out[i, s] = diagonal[i] * X[i, s] - total[np.uint32(ids[i, s])]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _reweight(
+    indptr: Array,
+    indices: Array,
+    W: Array,
+    ids: Array,
+    Q: Array,
+    H: Array,
+    c: int,
+    epsilon_squared: float,
+    out: Array,
+) -> float:
+    own, n, last, variation = np.zeros(c), len(Q), len(indices) - 1, 0.0
+    for i in range(n):
+        norm = 0.0
+        for s in range(Q.shape[1]):
+            own[ids[i, s]] = Q[i, s]
+            norm += own[ids[i, s]] ** 2
+        for e in range(indptr[i], indptr[i + 1]):
+            ahead = indices[min(e + _AHEAD, last)]
+            prefetch(Q, H, ahead, 0)
+            prefetch(ids, ids, ahead, 0)
+            j, gap = indices[e], norm
+            for s in range(Q.shape[1]):
+                q = np.float64(Q[j, s] if j < n else H[j - n, s])
+                gap += q * (q - 2 * own[np.uint32(ids[np.uint64(j), s])])
+            length = np.sqrt(max(gap, 0.0) + epsilon_squared)
+            variation += W[e] * length
+            out[e] = W[e] / (2 * length)
+        for s in range(Q.shape[1]):
+            own[ids[i, s]] = 0
+    return variation / 2
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _products(X: Array, A: Array, ids: Array, out: Array) -> None:
+    for i in range(len(X)):
+        for s in range(ids.shape[1]):
+            k, value = np.uint64(ids[i, s]), np.float32(0)
+            for f in range(X.shape[1]):
+                value += X[i, f] * A[k, f]
+            out[i, s] = value
+
+
+@njit(cache=True, nogil=True)
+def _sums(R: Array, ids: Array, X: Array, sums: Array, totals: Array) -> None:
+    for i in range(len(X)):
+        for s in range(ids.shape[1]):
+            if abs(R[i, s]) > _NEGLIGIBLE:
+                k, weight = np.uint64(ids[i, s]), np.float64(R[i, s])
+                totals[k] += weight
+                for f in range(X.shape[1]):
+                    sums[k, f] += weight * X[i, f]

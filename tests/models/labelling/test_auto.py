@@ -1,0 +1,166 @@
+"""The default labelling."""
+
+import copy
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits, make_circles, make_moons
+from sklearn.utils import shuffle
+
+from l1dist.linalg.cg import Convergence
+from l1dist.models.labelling import auto, shortlists
+from l1dist.models.problem import State
+from tests.models.labelling.solving import Data, clouds, spoilt
+from tests.samples import few_labels
+from tests.shards import finish, sharded
+
+X, Y = clouds(features=100)
+CLOUDS = Data(X)
+MANY_X, MANY_Y = clouds(40, 40, gap=7)
+MANY = Data(MANY_X)
+DIGITS, TRUTH = shuffle(*load_digits(return_X_y=True), random_state=0)
+
+
+def spirals():
+    y = np.arange(1600) % 2
+    angle = np.sqrt(np.random.default_rng(0).permutation(np.linspace(4, 150, 1600)))
+    X = angle[:, None] * np.column_stack([np.cos(angle + np.pi * y), np.sin(angle + np.pi * y)])
+    return X + 0.25 * np.random.default_rng(1).standard_normal(X.shape), y
+
+
+def unequal_blobs():
+    random = np.random.default_rng(0)
+    y = random.permutation(np.repeat([0, 1, 2], [1200, 250, 60]))
+    centres, widths = np.array([[0, 0], [8, 0], [0, 7.5]]), np.array([2, 0.5, 0.2])
+    return centres[y] + widths[y, None] * random.standard_normal((len(y), 2)), y
+
+
+SHAPES = {
+    "rings": lambda: make_circles(1200, noise=0.06, factor=0.5, random_state=0),
+    "moons": lambda: make_moons(1200, noise=0.09, random_state=0),
+    "spirals": spirals,
+    "unequal blobs": unequal_blobs,
+}
+
+
+@pytest.mark.parametrize("each", [2, 10])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_shapes_that_no_gaussian_fits_come_out_right(shape, each):
+    X, y = SHAPES[shape]()
+    labels = Data(X).solve(few_labels(y, each))[0].labels
+    assert min((labels == y)[y == k].mean() for k in np.unique(y)) > 0.97
+
+
+@pytest.mark.parametrize("each", [1, 15])
+def test_features_beat_the_graph_alone_on_gaussian_classes(each):
+    given = few_labels(Y, each)
+    solution, history = CLOUDS.solve(given)
+    spread = CLOUDS.solve(given, method="spread")[0]
+    assert (solution.labels != Y).mean() < 0.7 * (spread.labels != Y).mean()
+    assert len(history.choices) == 1
+
+
+@pytest.mark.parametrize("dense", [10, 0])
+def test_the_l1_step_mends_wrong_labels_only_if_cg_works(dense, monkeypatch):
+    monkeypatch.setattr(auto, "DENSE_CLASSES", dense)
+    data, given = Data(DIGITS), spoilt(few_labels(TRUTH, 20), 0.3)
+    solution, history = data.solve(given)
+    monkeypatch.setattr(shortlists, "cg", lambda *args, **options: Convergence(0, 1.0))
+    idle = data.solve(given)[0]
+    assert (solution.labels != TRUTH).mean() < 0.6 * (idle.labels != TRUTH).mean()
+    assert (np.diff(history.objective) < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "y", "shards"), [(CLOUDS, Y, 7), (MANY, MANY_Y, 3)], ids=["dense", "listed"]
+)
+def test_the_shard_count_changes_nothing(data, y, shards):
+    given = spoilt(few_labels(y, 8), 0.1)
+    (one, history), (many, again) = (data.solve(given, n, reject=0.1) for n in (1, shards))
+    assert np.array_equal(one.labels, many.labels)
+    assert np.allclose(one.confidence, many.confidence, atol=1e-3)
+    assert np.allclose(one.members["novelty"], many.members["novelty"], atol=1e-3)
+    assert history.choices == again.choices
+    assert history.figures["agreement"] == again.figures["agreement"]
+    for table in ("suspects", "next"):
+        assert set(one.tables[table]["rows"]) == set(many.tables[table]["rows"])
+
+
+@pytest.mark.parametrize(("data", "y"), [(CLOUDS, Y), (MANY, MANY_Y)], ids=["dense", "listed"])
+def test_a_solve_goes_on_from_its_pauses_to_the_same_end(data, y):
+    given = few_labels(y, 6)
+
+    def run(state, consume):
+        def program(graph, rows):
+            return consume(data.steps(graph, rows, state, given))
+
+        return sharded(data.W, 1, program, np.float32)[0]
+
+    state = State()
+    saved = run(state, lambda steps: [copy.deepcopy(state) for _ in steps if state.arrays])
+    expected = data.solve(given)[0]
+    for resumed in (saved[0], *saved[-8::2], saved[-1]):
+        solution = run(resumed, finish)
+        assert np.array_equal(solution.labels, expected.labels)
+        assert np.array_equal(solution.confidence, expected.confidence)
+        assert resumed.history == state.history
+
+
+def test_shortlists_label_as_well_as_dense_blocks(monkeypatch):
+    given = few_labels(MANY_Y, 3)
+    listed = MANY.solve(given, keep=("scores", "probabilities"))[0]
+    monkeypatch.setattr(auto, "DENSE_CLASSES", 40)
+    dense = MANY.solve(given)[0]
+    assert (listed.labels == MANY_Y).mean() > (dense.labels == MANY_Y).mean() - 0.01 > 0.9
+    assert np.array_equal(listed.Q.argmax(axis=1), listed.labels)
+    assert np.array_equal(listed.probabilities.argmax(axis=1), listed.labels)
+    assert np.allclose(listed.probabilities.max(axis=1), listed.confidence, atol=1e-4)
+
+
+def test_memory_does_not_follow_rows_times_classes():
+    X, y = clouds(1500, 6, features=12, gap=40)
+    data, given = Data(X), few_labels(y, 2)
+    MANY.solve(few_labels(MANY_Y, 2))  # compiles the kernels
+    tracemalloc.start()
+    solution = data.solve(given)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.4 * len(X) * 1500 * 4
+    assert (solution.labels == y).mean() > 0.97
+
+
+@pytest.mark.parametrize("dense", [4, 0])
+def test_class_shares_are_met(dense, monkeypatch):
+    monkeypatch.setattr(auto, "DENSE_CLASSES", dense)
+    shares = [0.3, 0.3, 0.2, 0.2]
+    labels = CLOUDS.solve(few_labels(Y), shares=shares)[0].labels
+    assert np.allclose(np.bincount(labels) / len(Y), shares, atol=0.01)
+
+
+def test_fidelity_decides_whether_wrong_labels_stand_and_max_iter_bounds_the_steps():
+    given = spoilt(few_labels(Y, 20), 0.2)
+    wrong = (given >= 0) & (given != Y)
+    firm, history = CLOUDS.solve(given, fidelity=50, max_iter=2)
+    assert (firm.labels == given)[wrong].all()
+    assert len(history.objective) == 2
+    assert (CLOUDS.solve(given, fidelity=0.05)[0].labels == Y)[wrong].mean() > 0.7
+
+
+def test_a_wild_row_spoils_nothing():
+    wild = X.copy()
+    wild[[0, -1]] = [[1e12], [-1e12]]
+    solution = Data(wild).solve(few_labels(Y, 15))[0]
+    assert (solution.labels == Y).mean() > 0.9
+    assert solution.members["novelty"][-1] > 0.999
+
+
+def test_predictions_use_the_features_too():
+    old, new = slice(700), slice(700, None)
+    data, given = Data(X[old]), few_labels(Y[old], 15)
+    solution = data.solve(given)[0]
+    answer = data.predict(solution, given, X[new], keep=("probabilities",))
+    solution.model.pop("slopes")
+    voted = data.predict(solution, given, X[new])
+    assert (answer["labels"] != Y[new]).mean() < 0.7 * (voted["labels"] != Y[new]).mean()
+    assert np.array_equal(answer["probabilities"].argmax(axis=1), answer["labels"])
