@@ -15,12 +15,21 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from l1dist.errors import InputError, L1DistError, SettingsError
+from l1dist.events import ignore
+from l1dist.inputs.features import ArrayFeatures, GivenGraph
 from l1dist.inputs.labels import GivenLabels, check_class_count
-from l1dist.jobs import in_memory
-from l1dist.jobs.opening import check_clusters
-from l1dist.models.voting import Neighbourhood, vote
+from l1dist.jobs import holding, predicting
+from l1dist.jobs.opening import Held
+from l1dist.jobs.predicting import Predictor
+from l1dist.jobs.stages import run_job
+from l1dist.models.voting import Neighbourhood
+from l1dist.runtime.base import InProcess
+from l1dist.runtime.clusters import Site, current_client
 from l1dist.runtime.collections import is_dask_array, with_known_shape
+from l1dist.runtime.run import Run
 from l1dist.settings import make_settings
+from l1dist.store import files
+from l1dist.store.results import Result
 
 Array = np.ndarray
 _AS_SETTINGS = {"n_clusters": "clusters", "n_neighbors": "neighbors"}
@@ -85,35 +94,48 @@ class _GraphEstimator(BaseEstimator):
             X = validate_data(self, X, reset=reset, accept_sparse=given and "csr", **options)
         return sparse.csr_array(X) if given else X
 
-    def _fit(self, job: str, X: Any, given: GivenLabels | None, **options: Any) -> dict[str, Array]:
+    def _fit(self, job: str, X: Any, given: GivenLabels | None, **options: Any) -> dict[str, Any]:
         values = {_AS_SETTINGS.get(name, name): v for name, v in self.get_params().items()}
         state = values.pop("random_state")
         if not isinstance(state, numbers.Integral):
             with _as_input_errors():
                 state = check_random_state(state).randint(2**31)
         del values["affinity"]
-        values |= {"job": job, "input": "X", "output": "-", "seed": state, **options}
+        values |= {"job": job, "input": "X", "output": "-", "seed": state, "workers": 0, **options}
         names = {setting: name for name, setting in _AS_SETTINGS.items()} | {"seed": "random_state"}
         settings = make_settings(values, source=type(self).__name__, names=names)
-        check_clusters(settings.cluster_count, X.shape[0], "X")
-        self._fitted = in_memory.fit(X, settings, given)
-        self._X = None if sparse.issparse(X) else X.copy()
-        for message in self._fitted.warnings:
+        source = (
+            GivenGraph("X", X.shape[0], X.nnz, X) if sparse.issparse(X) else ArrayFeatures.of(X)
+        )
+        blocks = ("scores", "probabilities") if given else ("scores",)
+        client = current_client() if is_dask_array(X) else None
+        with holding.passing_folder(shared=client is not None) as folder:
+            settings = settings.model_copy(update={"output": files.join(folder, "result")})
+            summary = run_job(settings, Site(settings, client), ignore, Held(source, given, blocks))
+            result = Result.open(settings.output)
+            rows = {name: result.read(name) for name in result.record["members"]}
+            self._result = holding.Frozen.of(settings.output, without=blocks)
+        for message in summary["warnings"]:
             warnings.warn(message, stacklevel=3)
-        self.objective_history_ = np.array(self._fitted.history["objective"])
+        self.objective_history_ = np.array(summary["objective"])
         self.n_iter_ = len(self.objective_history_)
-        self.converged_ = self._fitted.history["converged"]
-        return self._fitted.rows
+        self.converged_ = summary["converged"]
+        self.confidence_ = rows["confidence"]
+        return rows | {"summary": summary}
 
-    def _vote(self, X: Any) -> dict[str, Array]:
+    def _vote(self, X: Any, *keep: str) -> dict[str, Array]:
         with _as_input_errors():
             check_is_fitted(self, "n_iter_")
-        X, known = self._checked(X, reset=False), self._fitted.rows
-        if self._X is not None:
-            return in_memory.predict(self._fitted, self._X, X, cosine=self.metric == "cosine")
-        if X.nnz and X.data.min() < 0:
-            raise InputError("X has negative weights; weights must be at least 0")
-        return vote(Neighbourhood(X, known), known["scores"].shape[1], probabilities=True)
+        X = self._checked(X, reset=False)
+        with self._result.opened() as result:
+            if result.record["features"]:
+                predictor = Predictor.of(Run(InProcess(), result.path), result, keep)
+                return predicting.predict_array(predictor, result, X)
+            if X.nnz and X.data.min() < 0:
+                raise InputError("X has negative weights; weights must be at least 0")
+            problem, model = predicting.fitted(result, keep)
+            known = predicting.known_rows(result, problem, 0, result.rows)
+            return predicting.answer(problem, model, Neighbourhood(X, known))
 
 
 class L1SpectralClustering(ClusterMixin, _GraphEstimator):
@@ -149,7 +171,7 @@ class L1SpectralClustering(ClusterMixin, _GraphEstimator):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | str = 8,
         *,
         n_neighbors: int = 10,
         metric: str = "euclidean",
@@ -265,7 +287,7 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """(m, c) probabilities, which even out for rows far from all fitted ones."""
-        return self._vote(X)["probabilities"]
+        return self._vote(X, "probabilities")["probabilities"]
 
     def _classes(self, codes: Array) -> Array:
         classes = self.classes_

@@ -67,3 +67,13 @@ def command(capsys, monkeypatch):
 @pytest.fixture
 def jobs(tmp_path):
     return Jobs(tmp_path)
+
+
+@pytest.fixture
+def approximate(monkeypatch):
+    """Small data takes the path of large data: several blocks and cells, and a bounded search."""
+    monkeypatch.setattr("l1dist.knn.cells.is_small", lambda rows, dimensions: False)
+    monkeypatch.setattr("l1dist.knn.cells.SMALLEST_CELL", 1000)
+    monkeypatch.setattr("l1dist.knn.leaves.LEAF_ROWS", 50)
+    monkeypatch.setattr("l1dist.index.probing.CHEAP_WORK", 0)
+    monkeypatch.setattr("l1dist.inputs.features.BLOCK_ROWS", 1500)

@@ -37,3 +37,18 @@ def save(path, values, **options):
 
 def read(result, name="labels"):
     return zarr.open_group(str(result), mode="r")[name][:]
+
+
+def embeddings(rows, topics=6, seed=0):
+    """Unit rows of 128 features that vary in 20 directions around their topics; their topics."""
+    fixed, random = np.random.default_rng(99), np.random.default_rng(seed)
+    turn, means = fixed.standard_normal((20, 128)), 1.4 * fixed.standard_normal((50, 20))
+    y = random.permutation(np.arange(rows) % topics)
+    X = (means[y] + random.standard_normal((rows, 20))) @ turn
+    return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), y
+
+
+def recall_of(W, X, k=10):
+    """The share of the rows' true neighbours that are edges of W."""
+    true = kneighbors_graph(X, k)
+    return (W.multiply(true) > 0).sum() / true.nnz

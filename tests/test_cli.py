@@ -204,9 +204,7 @@ def test_the_demo_runs_on_a_cluster_and_again_in_the_same_folder(command):
 
 def test_warmup_runs_every_solver_and_asks_for_the_search_kernels(command, monkeypatch):
     searched = []  # compiling pynndescent takes minutes
-    monkeypatch.setattr(
-        "l1dist.commands.warmup.approximate_search", lambda X, *_: searched.append(X)
-    )
+    monkeypatch.setattr("l1dist.knn.descent.descend", lambda side, _: searched.append(side.cloud))
     assert "cached" in command("warmup").err
     assert searched
-    assert all(len(points) >= 20_000 and points.dtype == np.float32 for points in searched)
+    assert all(len(cloud) >= 20_000 and cloud.points.dtype == np.int8 for cloud in searched)

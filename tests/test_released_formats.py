@@ -1,10 +1,12 @@
 """Stores written by released versions must keep opening. Never regenerate the fixtures.
 
 `format-1-graph.zarr` and `format-1-result.zarr` were made from ROWS, stored at SOURCE, with the ids
-`row-0`, `row-1`, … The result is a label job with `--scores` and the labels GIVEN.
+`row-0`, `row-1`, … The result is a label job with `--scores` and the labels GIVEN. The stores in
+`format-N/` are those of `released`.
 """
 
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,11 @@ import xarray
 
 import l1dist
 from l1dist.commands.report.gathering import write_report
-from l1dist.review.tables import export
+from l1dist.review.export import export
 from l1dist.store import files
 from l1dist.store.results import Result
+from tests import released
+from tests.doors import same_groups
 from tests.samples import read, save
 
 GRAPH = Path(__file__).parent / "fixtures" / "format-1-graph.zarr"
@@ -77,3 +81,69 @@ def test_the_result_predicts_and_can_be_followed(tmp_path, inputs):
         source, tmp_path / "next.zarr", labels, ids=ids, previous=RESULT, workers=0
     )
     assert summary["changed"] == 0
+
+
+@pytest.fixture(params=sorted(GRAPH.parent.glob("format-?")), ids=lambda path: path.name)
+def stores(request, tmp_path):
+    """A copy of one format's stores, with their inputs in place."""
+    released.stored_inputs()
+    yield shutil.copytree(request.param, tmp_path / "stores")
+    files.remove(released.HOME)
+
+
+def test_every_store_is_whole_and_up_to_date(stores):
+    for name in released.stored_inputs():
+        Result.open(f"{stores}/{name}.zarr").verify()
+        assert released.run(name, stores)["status"] == "up-to-date"
+
+
+@pytest.mark.parametrize("name", ["next-night", "label", "prediction"])
+def test_every_result_opens_exports_and_reports(stores, tmp_path, name):
+    path, result = f"{stores}/{name}.zarr", l1dist.load(stores / f"{name}.zarr")
+    table = result.table()
+    rows = table["id"].str.removeprefix("row-").astype(int)
+    assert same_groups(table["label"].to_numpy(), released.GROUP[rows])
+    assert xarray.open_zarr(path)["labels"].shape == (result.summary["rows"],)
+    assert export(path, str(tmp_path / "table.csv"), "labels") == len(table)
+    if name == "label":
+        assert result.summary["graph"]["cells"] > 1
+        assert result.table("suspects")["id"].tolist() == ["row-30"]
+        write_report(path, str(tmp_path / "report.html"))
+        assert "row-30" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_every_result_predicts_as_it_did(stores):
+    found = l1dist.load(stores / "label.zarr").predict(released.X[released.ROWS :])
+    assert (
+        found["label"].tolist() == l1dist.load(stores / "prediction.zarr").table()["label"].tolist()
+    )
+    clusters = l1dist.load(stores / "cluster.zarr").predict(released.X[:200])["label"]
+    assert clusters.tolist() == read(stores / "cluster.zarr")[:200].tolist()
+
+
+def test_every_graph_serves_jobs_whose_results_predict(stores, tmp_path):
+    l1dist.cluster(stores / "graph.zarr", tmp_path / "out.zarr", 3, workers=0)
+    assert same_groups(read(tmp_path / "out.zarr"), released.GROUP[: released.FIRST_NIGHT])
+    assert (
+        l1dist.read_graph(tmp_path / "out.zarr") != l1dist.read_graph(stores / "graph.zarr")
+    ).nnz == 0
+    found = l1dist.load(tmp_path / "out.zarr").predict(released.X[released.ROWS :])
+    assert same_groups(found["label"].to_numpy(), released.GROUP[released.ROWS :])
+
+
+def test_nights_after_an_upgrade_keep_their_method_and_their_ids(stores, tmp_path):
+    function, arguments, options = released.stored_inputs()["next-night"]
+    previous = stores / "next-night.zarr"
+    method = Result.open(str(previous)).record["settings"]["method"]
+    for night in ("first", "second"):
+        output = tmp_path / f"{night}.zarr"
+        summary = function(
+            *arguments, output, previous=previous, max_changed=0, workers=0, **options
+        )
+        assert (summary["changed"], summary["compared"]) == (0, released.ROWS)
+        assert Result.open(str(output)).record["settings"]["method"] == method
+        previous = output
+    function(
+        *arguments, tmp_path / "third.zarr", previous=previous, method="auto", workers=0, **options
+    )
+    assert Result.open(str(tmp_path / "third.zarr")).record["settings"]["method"] == "auto"

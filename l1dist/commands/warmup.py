@@ -2,11 +2,15 @@
 
 import logging
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
 from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
-from l1dist.knn.descent import approximate_search
+from l1dist.knn import descent, leaves
+from l1dist.knn.clouds import Side
+from l1dist.knn.space import Space
+from l1dist.models.methods import METHODS
 
 log = logging.getLogger("l1dist")
 
@@ -21,11 +25,20 @@ def warm_up() -> None:
     logging.disable(logging.WARNING)  # about this made-up data
     try:
         with warnings.catch_warnings(action="ignore"):
-            for method in ("multilevel", "paper"):
+            for method in (method.name for method in METHODS["cluster"]):
                 L1SpectralClustering(2, method=method, max_iter=2).fit(X).predict(X[:2])
-            for method in ("spread", "paper"):
+            for method in (method.name for method in METHODS["label"]):
                 L1LabelPropagation(method=method, max_iter=2).fit(X, y)
+            for count in (40, "auto"):
+                L1SpectralClustering(count, max_iter=2).fit(X)
+            L1LabelPropagation(max_iter=2).fit(X, np.arange(len(X)) // 10 % 100).predict(X[:2])
     finally:
         logging.disable(logging.NOTSET)
     log.info("compiling pynndescent, which takes a few minutes the first time")
-    approximate_search(random.random((20_000, 4), np.float32), 10, 0)
+    X = random.normal(size=(20_000, 96))
+    space = Space.fit(X, np.zeros(96), np.ones(96), np.zeros((0, 0)), cosine=True)
+    cloud = replace(space, step=np.array(0.02), rough=np.array(0.5))(X)
+    order, cut = leaves.cut(cloud)
+    side = Side.numbered(cloud.take(order), 10)
+    descent.search_cell(side, cut, 0)
+    side.cloud.distances(np.arange(2), cut.centres, np.arange(2))

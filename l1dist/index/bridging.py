@@ -2,64 +2,79 @@
 
 import numpy as np
 
-from l1dist.index.cell_tasks import Build, node_points, row_table
+from l1dist.index.build import Build, read_points
+from l1dist.knn.cells import group_means
 from l1dist.knn.components import join_pieces, nearest_in_larger
 from l1dist.runtime.run import Run
-from l1dist.store import files, packs
-from l1dist.store.graphs import StoredGraph
+from l1dist.runtime.tasks import Outcome, run_tasks
+from l1dist.store.packs import Section, joined, section
 
 Array = np.ndarray
 
 # Bridges compare every small component with every node, or with a share of them past this work.
 BRIDGE_WORK = 2e10
-# That share is so many runs of a cell's rows: few blocks to read, yet from all over the input.
-SAMPLED_RUNS = 8
+# A task offers bridges from a run of cells, and there are at most this many tasks.
+MOST_OFFERS = 32
 
 
-def find_components(
-    run: Run, build: Build, graph: StoredGraph, links: Array, sizes: Array, pieces: Array
-) -> dict[str, Array]:
-    """What `StoredGraph.components` gives. Cell i has the pieces `pieces[i]:pieces[i + 1]`."""
-    of_piece = join_pieces(links, sizes)
-    size = np.bincount(of_piece, sizes).astype(np.int64)
+def find_components(run: Run, build: Build, cells: int) -> dict[str, Array]:
+    """What `StoredGraph.components` gives."""
+    report = run_tasks(run, build.folder, "join", _join, [(build, cells)]).reports[0]
+    size, of_piece = report["size"], report["of_piece"]
     bridge = np.full(len(size), -1, np.int32)
     if len(size) > 1:
-        where = [(build, graph, *each) for each in enumerate(np.split(of_piece, pieces[1:-1]))]
-        sums = np.zeros((len(size), len(build.geometry()["centre"])))
-        with_small = [arguments for arguments in where if arguments[-1].any()]
-        for found, total in run.runtime.map("centre", _sum_points, with_small):
+        with_small = np.flatnonzero(
+            np.maximum.reduceat(of_piece, build.posted("pieces")["starts"][:-1])
+        )
+        sums = np.zeros((len(size), build.space().dimensions))
+        for found, total in run.runtime.map(
+            "centre", _sum_points, [(build, c) for c in with_small.tolist()]
+        ):
             sums[found] += total
-        path = files.join(build.folder, "centres.pack")
-        packs.write(path, [packs.section(centres=(sums / size[:, None])[1:])])
-        stride = int(1 + sums.size * graph.nodes / BRIDGE_WORK)
-        offers = run.runtime.map("bridge", _offer_bridges, [(*w, path, stride) for w in where])
-        node, distance = (np.array(column) for column in zip(*offers, strict=True))
-        bridge[1:] = node[distance.argmin(axis=0), np.arange(len(size) - 1)]
+        build.post("centres", section(centres=(sums / size[:, None])[1:]))
+        stride = int(1 + sums.size * size.sum() / BRIDGE_WORK)
+        runs = np.array_split(np.arange(cells), min(cells, MOST_OFFERS))
+        offers = run.runtime.map(
+            "bridge", _offer_bridges, [(build, r.tolist(), stride) for r in runs]
+        )
+        bridge[1:] = _best(offers)[0]
     return {"of_piece": of_piece, "size": size, "bridge": bridge}
 
 
-def _cell_components(graph: StoredGraph, cell: int, of_piece: Array) -> Array:
-    piece = graph.members(cell)["piece"]
-    return of_piece[piece - piece.min()]
+def _join(build: Build, cells: int) -> Outcome:
+    links = joined([build.kept("weigh", cell, "links") for cell in range(cells)], "links")
+    sizes = joined([build.kept("assemble", cell, "sizes") for cell in range(cells)], "sizes")
+    of_piece = join_pieces(links, sizes)
+    size = np.bincount(of_piece, sizes).astype(np.int64)
+    return Outcome(Section({"of_piece": of_piece, "size": size}))
 
 
-def _sum_points(
-    build: Build, graph: StoredGraph, cell: int, of_piece: Array
-) -> tuple[Array, Array]:
-    component = _cell_components(graph, cell, of_piece)
-    found, place = np.unique(component[component > 0], return_inverse=True)
-    points = node_points(build, cell, np.flatnonzero(component))
-    sums = np.zeros((len(found), points.shape[1]))
-    np.add.at(sums, place, points)
-    return found, sums
+def _components(build: Build, cell: int) -> Array:
+    of_piece = build.kept("join", 0, "report")["of_piece"][build.posted("pieces")["starts"][cell] :]
+    return of_piece[build.kept("merge", cell, "nodes")["piece"]]
 
 
-def _offer_bridges(
-    build: Build, graph: StoredGraph, cell: int, of_piece: Array, path: str, stride: int
-) -> tuple[Array, Array]:
-    component = _cell_components(graph, cell, of_piece)
-    runs = np.array_split(np.argsort(row_table(build, cell)["first"]), SAMPLED_RUNS * stride)
-    nodes = np.concatenate([*runs[::stride], [component.argmin()]])
-    points = node_points(build, cell, nodes)
-    nearest, distance = nearest_in_larger(packs.read(path)["centres"], points, component[nodes])
-    return graph.starts[cell] + nodes[nearest], distance
+def _sum_points(build: Build, cell: int) -> tuple[Array, Array]:
+    component = _components(build, cell)
+    found, place, count = np.unique(
+        component[component > 0], return_inverse=True, return_counts=True
+    )
+    points = read_points(build.graph, cell, build.space()).points[component > 0]
+    return found, group_means(points.astype(np.float64), place) * count[:, None]
+
+
+def _offer_bridges(build: Build, cells: list[int], stride: int) -> tuple[Array, Array]:
+    offers: list[tuple[Array, Array]] = []
+    centres, starts = build.posted("centres")["centres"], build.starts()
+    for cell in cells:
+        component = _components(build, cell)
+        nodes = np.append(np.arange(0, len(component), stride), component.argmin())
+        points = read_points(build.graph, cell, build.space()).points[nodes]
+        nearest, distance = nearest_in_larger(centres, points, component[nodes])
+        offers = [_best([*offers, (starts[cell] + nodes[nearest], distance)])]
+    return offers[0]
+
+
+def _best(offers: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    node, distance = (np.array(column) for column in zip(*offers, strict=True))
+    return node[distance.argmin(axis=0), np.arange(node.shape[1])], distance.min(axis=0)

@@ -23,13 +23,17 @@ LARGEST_SAMPLE_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class Scan:
-    """`sample` lists packs of `rows` and their values `X`. `spread` is each feature's range."""
+    """`spread` is each feature's range. `sample` lists packs of `rows` and their values `X`.
+
+    One task can hold their sections `first`. The sample is `divided` if they have a `rest`.
+    """
 
     features: Features
     fingerprint: str
     sample: list[str]
     spread: np.ndarray | None
     blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
+    divided: bool = False
 
 
 def reduction_rows(features: Features, settings: Settings) -> int:
@@ -40,15 +44,17 @@ def reduction_rows(features: Features, settings: Settings) -> int:
     return min(max(rows, 4 * (settings.pca or 0)), features.shape[0])
 
 
-def sample_size(features: Features, settings: Settings) -> int:
+def sample_sizes(features: Features, settings: Settings) -> tuple[int, int]:
+    """How many rows the layout's first task holds, and how many the cells need in all."""
     rows, columns = features.shape
     wanted = cells.cell_count(rows, settings.pca or columns) * cells.SAMPLE_PER_CELL
-    wanted = min(wanted, LARGEST_SAMPLE_BYTES // (4 * columns))
-    return min(max(wanted, SMALLEST_SAMPLE, reduction_rows(features, settings)), rows)
+    held = min(wanted, LARGEST_SAMPLE_BYTES // (4 * columns))
+    held = min(max(held, SMALLEST_SAMPLE, reduction_rows(features, settings)), rows)
+    return held, min(max(held, wanted), rows)
 
 
 def scan_for_graph(run: Run, features: Features, settings: Settings) -> Scan:
-    sample, cosine = sample_size(features, settings), settings.metric == "cosine"
+    sample, cosine = sample_sizes(features, settings), settings.metric == "cosine"
     return scan(
         run, features, cosine=cosine, sample=sample, seed=settings.seed, ranges=settings.scale
     )
@@ -59,18 +65,51 @@ def scan(
     features: Features,
     *,
     cosine: bool,
-    sample: int = 0,
+    sample: tuple[int, int] = (0, 0),
     seed: int = 0,
     ranges: bool = False,
 ) -> Scan:
     """Raises `InputError` for rows that have no neighbours: NaN, infinite, or zero under cosine."""
-    chosen = np.sort(np.random.default_rng(seed).choice(features.shape[0], sample, replace=False))
+    chosen = np.random.default_rng(seed).choice(features.shape[0], sample[1], replace=False)
+    parts = [np.sort(part) for part in np.split(chosen, [sample[0]])]
     tasks, folder = [], run.folder("sample", uuid.uuid4().hex)
     for start, stop in features.blocks:
-        rows = chosen[slice(*np.searchsorted(chosen, [start, stop]))]
-        path = files.join(folder, f"{start}.pack") if len(rows) else None
+        rows = [part[slice(*np.searchsorted(part, [start, stop]))] for part in parts]
+        path = files.join(folder, f"{start}.pack") if any(map(len, rows)) else None
         tasks.append((features, start, stop, cosine, ranges, rows, path))
     reports = run.runtime.map("scan", _scan_block, tasks)
+    refuse_unusable(features.path, reports)
+    blocks = [(*run, r["fingerprint"]) for run, r in zip(features.blocks, reports, strict=True)]
+    spread = None
+    if ranges:
+        high = np.max([report["high"] for report in reports], axis=0)
+        spread = high - np.min([report["low"] for report in reports], axis=0)
+    name = key_of(features.shape, features.dtype.name, sum(block[2] for block in blocks) % 2**64)
+    return Scan(
+        features,
+        name,
+        [task[-1] for task in tasks if task[-1]],
+        spread,
+        blocks,
+        sample[0] < sample[1],
+    )
+
+
+def unusable(X: np.ndarray, start: int, *, cosine: bool) -> dict:
+    """For each kind of row that has no neighbours: how many a block has, and the first."""
+
+    def rows_where(mask: Any) -> tuple[int, list[int]]:
+        return int(mask.sum()), (start + np.flatnonzero(mask)[:5]).tolist()
+
+    found: dict = {"broken": (0, []), "zero": (0, [])}
+    if X.dtype.kind == "f" and not (finite := np.isfinite(X)).all():
+        found["broken"] = rows_where(~finite.all(axis=1))
+    if cosine and not X[:, 0].all():
+        found["zero"] = rows_where(~X.any(axis=1))
+    return found
+
+
+def refuse_unusable(name: str, reports: list[dict]) -> None:
     problems = {
         "broken": ("hold NaN or infinity", "remove or repair them"),
         "zero": ("are all zeros and have no direction", "remove them, or use the euclidean metric"),
@@ -78,16 +117,7 @@ def scan(
     for kind, (problem, remedy) in problems.items():
         if count := sum(report[kind][0] for report in reports):
             first = [row for report in reports for row in report[kind][1]][:5]
-            raise InputError(
-                f"{count:,} rows of {features.path} {problem}, first {some(first)}; {remedy}"
-            )
-    blocks = [(*run, r["fingerprint"]) for run, r in zip(features.blocks, reports, strict=True)]
-    spread = None
-    if ranges:
-        high = np.max([report["high"] for report in reports], axis=0)
-        spread = high - np.min([report["low"] for report in reports], axis=0)
-    name = key_of(features.shape, features.dtype.name, sum(block[2] for block in blocks) % 2**64)
-    return Scan(features, name, [task[-1] for task in tasks if task[-1]], spread, blocks)
+            raise InputError(f"{count:,} rows of {name} {problem}, first {some(first)}; {remedy}")
 
 
 def read_again(features: Features, start: int, stop: int, scanned: int) -> np.ndarray:
@@ -107,21 +137,19 @@ def _scan_block(
     stop: int,
     cosine: bool,
     ranges: bool,
-    sampled: np.ndarray,
+    sampled: list[np.ndarray],
     path: str | None,
 ) -> dict:
     X = features.read(start, stop)
-
-    def rows_where(mask: Any) -> tuple[int, list[int]]:
-        return int(mask.sum()), (start + np.flatnonzero(mask)[:5]).tolist()
-
-    report: dict = {"fingerprint": fingerprint(X, start), "broken": (0, []), "zero": (0, [])}
-    if X.dtype.kind == "f" and not (finite := np.isfinite(X)).all():
-        report["broken"] = rows_where(~finite.all(axis=1))
-    if cosine:
-        report["zero"] = rows_where(~X.any(axis=1))
+    report = unusable(X, start, cosine=cosine) | {"fingerprint": fingerprint(X, start)}
     if ranges:
         report |= {"low": X.min(axis=0).astype(float), "high": X.max(axis=0).astype(float)}
     if path:
-        packs.write(path, [packs.section(rows=sampled, X=X[sampled - start])])
+        packs.write(
+            path,
+            {
+                name: packs.section(rows=rows, X=X[rows - start])
+                for name, rows in zip(("first", "rest"), sampled, strict=True)
+            },
+        )
     return report

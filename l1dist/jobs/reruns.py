@@ -7,7 +7,6 @@ from l1dist.errors import DamagedError, InputError
 from l1dist.jobs.opening import Inputs
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings, affecting
-from l1dist.store import packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Result
 
@@ -63,22 +62,36 @@ def is_up_to_date(inputs: Inputs, existing: Result | None, key: str) -> bool:
     return False
 
 
-def earlier_graph(run: Run, key: str, results: list[Result | None]) -> StoredGraph | None:
-    """The graph named `key` in one of `results`, if it is whole."""
+def earlier_graph(
+    run: Run, key: str, results: list[Result | None], *, points: bool
+) -> StoredGraph | None:
+    """The graph named `key` in one of `results`, if it is whole and has any wanted `points`."""
     for result in results:
-        try:
-            if result and result.job != "predict" and (graph := result.graph).meta["key"] == key:
-                run.runtime.map("verify", _verify, [(path,) for path in graph.paths])
+        graph = graph_of(run, result)
+        if result and graph and graph.meta["key"] == key and (graph.has_points or not points):
+            try:
+                graph.verify_whole()
+                cells = [(graph.kinds, cell) for cell in range(graph.cells)]
+                run.runtime.map("verify", graph.parts.verify, cells)
+            except DamagedError as error:
+                _unread(run, error)
+            else:
                 log.info("the rows have not changed: reusing the graph of %s", result.path)
                 return graph
-        except DamagedError as error:
-            run.warn([f"{error.path} could not be read, so the graph was built again"])
     return None
+
+
+def graph_of(run: Run, result: Result | None) -> StoredGraph | None:
+    try:
+        return result.graph if result and result.job != "predict" else None
+    except DamagedError as error:
+        _unread(run, error)
+        return None
+
+
+def _unread(run: Run, error: DamagedError) -> None:
+    run.warn([f"{error.path} could not be read, so the graph was built again"])
 
 
 def _identity(result: Result) -> str:
     return key_of(result.record["key"], result.record["previous"])
-
-
-def _verify(path: str) -> None:
-    packs.verified(path)

@@ -1,29 +1,35 @@
 """A job from start to end: claim, scan, build, solve, judge, write, publish."""
 
 import contextlib
+import logging
 import time
 import uuid
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from l1dist.errors import DamagedError, InputError, RejectedError
+from l1dist.errors import DamagedError, RejectedError
 from l1dist.events import Event, JobEnded, Listener, StageStarted
-from l1dist.index import graphing, scanning
-from l1dist.inputs.features import Features, GivenGraph
-from l1dist.jobs import predicting, reruns, summaries, writing
-from l1dist.jobs.opening import Held, Inputs, open_inputs, reference_rows, rows_changed
+from l1dist.index import building, importing, scanning
+from l1dist.inputs.features import ArrayFeatures, Features, GivenGraph
+from l1dist.jobs import holding, memory, predicting, reruns, summaries, writing
+from l1dist.jobs.opening import Held, Inputs, open_inputs
+from l1dist.jobs.predicting import Predictor
 from l1dist.jobs.summaries import Summary
+from l1dist.models.methods import choose
 from l1dist.runtime.clusters import Site
 from l1dist.runtime.run import Run, check_reach, key_of
+from l1dist.runtime.tasks import run_tasks
 from l1dist.settings import Settings
 from l1dist.solve import sizing, solving
-from l1dist.store import files
+from l1dist.solve.ranks import Before
+from l1dist.store import files, reading, results
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Draft, Result
 from l1dist.store.work import Work
+
+log = logging.getLogger("l1dist")
 
 
 def run_job(
@@ -34,7 +40,8 @@ def run_job(
         Work(files.absolute(settings.output)).recover()  # `previous` may name OUTPUT
         inputs = open_inputs(settings, held)
         with inputs.work.claimed(), contextlib.ExitStack() as stack:
-            return _Job(inputs, site, listener, stack, began).run_to_the_end()
+            estimator = bool(held and held.keep)
+            return _Job(inputs, site, listener, stack, began, estimator).run_to_the_end()
 
 
 @dataclass(frozen=True)
@@ -54,10 +61,12 @@ class _Job:
         listener: Listener,
         stack: contextlib.ExitStack,
         began: float,
+        estimator: bool,
     ) -> None:
         self.inputs, self.settings, self.work = inputs, inputs.settings, inputs.work
         self.site, self.listener, self.stack, self.began = site, listener, stack, began
-        self.run = Run(site.quick_look(self.heard), self.work.scratch)
+        self.run = Run(site.quick_look(self.heard), self.work.scratch, quiet=estimator)
+        self.estimator = estimator  # it passes the warnings on, and keeps the solver's own types
         self.existing = Result.find(self.settings.output)
         self.started = False
 
@@ -90,35 +99,48 @@ class _Job:
             self.run.runtime.emit(JobEnded(status))
 
     def attempt(self) -> Summary:
-        # With a result in place the job may be up to date, which needs no cluster to find out.
-        if self.existing is None or self.site.is_remote:
-            self.start_cluster(fits=self.existing is None)
-        with self.run.stage("scan"):
-            source = self.scan()
-            fingerprints = {"input": source.fingerprint, **self.inputs.fingerprints()}
-            key = reruns.result_key(self.inputs, fingerprints)
-            current = reruns.is_up_to_date(self.inputs, self.existing, key)
-        if current:
-            return self.up_to_date()
-        self.start_cluster(fits=True)
-        summary = summaries.start(self.settings, self.inputs.rows)
-        if self.inputs.model and source.scan:
-            draft = self.predict(self.inputs.model, source.scan, key, summary)
-        else:
-            draft = self.solve(source, key, summary)
+        inputs = self.inputs
+        store = inputs.source if isinstance(inputs.source, Result) else None
+        if inputs.keeps_method:
+            log.info(
+                "keeping the earlier result's method, %s; name the method auto to switch to the "
+                "new default",
+                self.settings.method,
+            )
+        with reading.unchanged(inputs.model, store):
+            # With a result in place the job may be up to date, which needs no cluster to find out.
+            if self.existing is None or self.site.is_remote:
+                self.start_cluster(fits=self.existing is None)
+            with self.run.stage("scan"):
+                source = self.scan()
+                fingerprints = {"input": source.fingerprint, **inputs.fingerprints()}
+                key = reruns.result_key(inputs, fingerprints)
+                current = reruns.is_up_to_date(inputs, self.existing, key)
+            if current:
+                return self.up_to_date()
+            self.start_cluster(fits=True)
+            summary = summaries.start(self.settings, inputs.rows)
+            if inputs.model and source.scan:
+                draft = self.predict(inputs.model, source.scan, key, summary)
+            else:
+                with reading.unchanged(inputs.previous):
+                    draft = self.solve(source, key, summary)
         with self.run.stage("publish"):
             record: dict[str, Any] = {
                 "fingerprint": fingerprints,
                 "key": key,
-                "previous": reruns.previous_record(self.inputs),
+                "previous": reruns.previous_record(inputs),
             }
             record |= {"features": self.features_record(source), "summary": self.finished(summary)}
-            writing.seal(draft, self.inputs, record)
+            writing.seal(draft, inputs, record)
             self.work.publish(draft.path)
         return record["summary"]
 
     def start_cluster(self, *, fits: bool) -> None:
         """Start or join the cluster once and, if asked, refuse a job that does not fit it."""
+        if self.inputs.model and self.settings.workers is None and not self.site.is_remote:
+            self.check_memory(self.run.runtime.workers())  # predicting starts none unasked
+            return
         if fits and not self.site.is_remote:
             self.check_memory(self.site.planned_workers(self.inputs.rows))
         if not self.started:
@@ -127,12 +149,21 @@ class _Job:
                 runtime = self.site.open(self.inputs.rows, name, self.heard)
                 self.run.runtime, self.started = self.stack.enter_context(runtime), True
                 if self.site.is_remote:
-                    check_reach(self.run, [self.settings.input])
+                    check_reach(self.run, [] if self.holds_input else [self.settings.input])
         if fits and self.site.is_remote:
             self.check_memory(self.run.runtime.workers())
 
+    @property
+    def holds_input(self) -> bool:
+        source = self.inputs.source
+        return isinstance(source, ArrayFeatures) or getattr(source, "matrix", None) is not None
+
     def check_memory(self, workers: list) -> None:
-        sizing.check(workers, self.inputs.memory(workers))
+        inputs = self.inputs
+        if inputs.model and isinstance(inputs.source, Features):
+            sizing.check(workers, memory.predicting(workers, inputs.source, inputs.model))
+        else:
+            sizing.check(workers, inputs.memory(workers))
 
     def scan(self) -> _Source:
         source, settings = self.inputs.source, self.settings
@@ -140,8 +171,11 @@ class _Job:
             return _Source(source.graph.meta["key"], graph=source.graph)
         if isinstance(source, GivenGraph):
             folder = self.run.folder("given", uuid.uuid4().hex)
-            (graph,) = self.run.runtime.map("import", graphing.import_graph, [(source, folder)])
+            (graph,) = self.run.runtime.map("import", importing.import_graph, [(source, folder)])
             return _Source(graph.meta["key"], graph=graph)
+        stays = settings.workers == 0 or (settings.workers is None and bool(self.inputs.model))
+        in_process = stays and not self.site.is_remote
+        source = holding.within_reach(self.run, source, in_process=in_process)
         if self.inputs.model:
             scan = scanning.scan(self.run, source, cosine=settings.metric == "cosine")
         else:
@@ -167,61 +201,88 @@ class _Job:
     def finished(self, summary: Summary) -> Summary:
         return summary | summaries.of_run(self.run, time.perf_counter() - self.began)
 
+    def graph(self, source: _Source) -> tuple[StoredGraph, bool]:
+        """The graph, and whether it was there already."""
+        inputs, settings, run = self.inputs, self.settings, self.run
+        if source.scan is None:
+            assert source.graph is not None
+            return source.graph, isinstance(inputs.source, Result)
+        uses_points = bool(
+            inputs.problem and choose(settings.job, inputs.problem.method).uses_points
+        )
+        wanted, earlier = (
+            building.graph_key(source.scan, settings),
+            [inputs.previous, self.existing],
+        )
+        if graph := reruns.earlier_graph(
+            run, wanted, earlier, points=uses_points or not settings.lean
+        ):
+            return graph, True
+        graph = building.build_knn(
+            run, source.scan, settings, reruns.graph_of(run, inputs.previous)
+        )
+        if not settings.lean:
+            run.flush(graph.folder)
+        return graph, False
+
     def solve(self, source: _Source, key: str, summary: Summary) -> Draft:
         """Get the graph and, unless that is the whole job, solve on it and apply the gates."""
         inputs, settings, run = self.inputs, self.settings, self.run
         labels = solving.labels_for(inputs.given, settings.seed)
         if inputs.previous:
             labels["previous"] = inputs.previous_labels()
-        wanted = graphing.graph_key(source.fingerprint, settings)
-        graph = source.graph or reruns.earlier_graph(run, wanted, [inputs.previous, self.existing])
-        reused = graph is not None and not isinstance(inputs.source, GivenGraph)
-        if graph is None:
-            assert source.scan is not None
-            graph = graphing.build_knn(run, source.scan, settings)
-            run.flush(graph.folder)
-        graphing.check_distinct(settings.input, graph.rows, graph.nodes, settings.cluster_count)
+        graph, reused = self.graph(source)
+        building.check_distinct(settings.input, graph.rows, graph.nodes, settings.cluster_count)
         if source.graph is None:
             self.work.keep()
         run.warn(graph.meta["warnings"])
         summary |= summaries.of_graph(graph, reused=reused)
         answer = None
         if inputs.problem:
-            name = key_of(key, graph.meta["key"], reruns.previous_record(inputs), writing.version())
-            answer = solving.solve(run, name, graph, inputs.problem, labels)
-            summary |= summaries.of_solve(answer.outcome, inputs.rows)
+            name = key_of(key, graph.meta, reruns.previous_record(inputs), writing.version())
+            before, durable = self.model_before(graph), not run.scratch.startswith("memory://")
+            answer = solving.solve(
+                run, name, graph, inputs.problem, labels, before, checkpoints=durable
+            )
+            summary |= summaries.of_solve(settings.job, answer.outcome, inputs.rows)
             summaries.check_gates(settings, self.finished(summary))
         self.work.keep()
         with run.stage("write"):
-            chunk_rows = answer.chunk_rows if answer else solving.CHUNK_ROWS
-            draft = writing.start_draft(inputs, run.folder("draft", uuid.uuid4().hex), chunk_rows)
-            writing.write_graph(run, draft, graph)
+            draft = writing.start_draft(
+                run, inputs, answer.chunk_rows if answer else solving.CHUNK_ROWS
+            )
+            writing.write_model(
+                run, draft, graph, answer.folder if answer else None, lean=settings.lean
+            )
             if answer:
-                writing.write_answer(run, draft, answer)
+                writing.write_answer(
+                    run, draft, answer.chunks, answer.outcome["members"], own_types=self.estimator
+                )
         return draft
+
+    def model_before(self, graph: StoredGraph) -> Before | None:
+        previous = self.inputs.previous
+        if previous is None or not previous.has_fitted:
+            return None
+        old = reruns.graph_of(self.run, previous)
+        same_space = (
+            old is not None and "space" in old.meta and old.meta["space"] == graph.meta.get("space")
+        )
+        return Before(previous.model(results.FITTED), same_space)
 
     def predict(self, model: Result, new: scanning.Scan, key: str, summary: Summary) -> Draft:
-        run, queries, reference = self.run, new.features, reference_rows(model)
-        with run.stage("scan"):
-            try:
-                old = scanning.scan(run, reference, cosine=False)
-            except InputError:
-                raise rows_changed(model) from None
-            if old.fingerprint != model.record["features"]["fingerprint"]:
-                raise rows_changed(model)
-        sizes = np.zeros(len(model.summary["sizes"]) + 1, np.int64)
+        run, rows, length = self.run, self.inputs.rows, solving.CHUNK_ROWS
         with run.stage("predict"):
-            folder = run.folder("predict", key_of(key, queries.block_rows, reference.block_rows))
-            predictor = predicting.Predictor(model.graph, folder, len(sizes) - 1)
-            staged = run.folder("draft", uuid.uuid4().hex)
-            draft = writing.start_draft(self.inputs, staged, queries.block_rows)
-            for wave in predicting.predict(run, predictor, old, partial(_known, model), new):
-                chunks = [(draft, v.start, v.folder, v.name, v.sources, v.chunk) for v in wave]
-                for counts in run.runtime.map("write", writing.write_chunk, chunks):
-                    sizes[: len(counts)] += counts
-        summary |= summaries.of_sizes(sizes[1:].tolist(), self.inputs.rows)
+            predictor = Predictor.of(run, model).rejecting(model, self.settings.reject)
+            work = [(predictor, new.features, blocks, length) for blocks in predicting.batches(new)]
+            folder = run.folder("predict", key_of(key, new.features.blocks))
+            done = run_tasks(
+                run, folder, "predict", predicting.predict_batch, work, receivers=-(-rows // length)
+            )
+        run.warn(predicting.strangers(sum(done.each("far")), rows, model.path))
+        with run.stage("write"):
+            draft = writing.start_draft(run, self.inputs, length)
+            writing.write_answer(run, draft, done.inboxes, done.each("members")[0])
+        sizes = np.sum([report["sizes"] for report in done.reports], axis=0).tolist()
+        summary |= summaries.of_sizes(sizes, rows) | {"novel_rows": sum(done.each("rejected"))}
         return draft
-
-
-def _known(model: Result, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    return model.read("labels", start, stop), model.read("confidence", start, stop)

@@ -10,6 +10,9 @@ from l1dist.store.graphs import StoredGraph
 
 Summary = dict[str, Any]
 
+# On fewer rows, a share of changed ones says little.
+FEWEST_COMPARED = 100
+
 
 def start(settings: Settings, rows: int) -> Summary:
     """Every job's summary has these keys; what does not apply to it stays empty."""
@@ -25,6 +28,13 @@ def start(settings: Settings, rows: int) -> Summary:
         "agreement": None,
         "recall": None,
         "changed": None,
+        "compared": 0,
+        "clusters": None,
+        "new_clusters": [],
+        "retired_clusters": [],
+        "thresholds": None,
+        "novel_groups": None,
+        "novel_rows": 0,
     }
 
 
@@ -39,6 +49,8 @@ def of_graph(graph: StoredGraph, *, reused: bool) -> Summary:
             "cells": graph.cells,
             "search": search,
             "reused": reused,
+            "update": None if reused else graph.meta.get("update"),
+            "rebuilt": graph.rebuilt,
         },
     }
 
@@ -47,12 +59,16 @@ def of_sizes(sizes: list[int], rows: int) -> Summary:
     return {"sizes": sizes, "unknown": rows - sum(sizes)}
 
 
-def of_solve(outcome: dict[str, Any], rows: int) -> Summary:
+def of_solve(job: str, outcome: dict[str, Any], rows: int) -> Summary:
     history = outcome["history"]
     summary = {name: history[name] for name in ("converged", "objective", "changing", "rounds")}
     summary |= {
-        name: outcome[name] for name in ("changed", "suspects", "shards") if name in outcome
+        name: outcome[name]
+        for name in ("changed", "compared", "suspects", "shards")
+        if name in outcome
     }
+    if job == "cluster":
+        summary["clusters"] = sum(size > 0 for size in outcome["sizes"])
     return summary | history["figures"] | of_sizes(outcome["sizes"], rows)
 
 
@@ -74,6 +90,13 @@ def check_gates(settings: Settings, summary: Summary) -> None:
         failures.append(
             f"a share {changed:.3f} of the rows changed, and --max-changed is "
             f"{settings.max_changed:g}; check the input against the previous run's"
+        )
+    # A night that follows nothing has nothing to compare, and format 1 did not count.
+    compared, rows = summary.get("compared"), summary["rows"]
+    if settings.max_changed is not None and compared and compared < min(FEWEST_COMPARED, rows / 2):
+        failures.append(
+            f"only {compared:,} of the {rows:,} rows are also in the previous result, too few for "
+            "--max-changed; check --ids and --previous"
         )
     if failures:
         message = f"not published: {'; and '.join(failures)}"

@@ -1,6 +1,7 @@
 """Writing a result in scratch, ready to be published."""
 
 import importlib.metadata
+import uuid
 from typing import Any
 
 import numpy as np
@@ -8,70 +9,87 @@ import numpy as np
 from l1dist.errors import L1DistError
 from l1dist.jobs.opening import Inputs
 from l1dist.runtime.run import Run
-from l1dist.solve import ranks, solving
-from l1dist.store import files, packs, results
-from l1dist.store.graphs import StoredGraph
+from l1dist.runtime.tasks import Inbox
+from l1dist.store import files, groups, results
+from l1dist.store.graphs import Parts, StoredGraph
+from l1dist.store.packs import Section
 from l1dist.store.results import Draft
 
 LIBRARIES = ("l1dist", "dask", "dask-ml", "numba", "numpy", "pynndescent", "scipy", "zarr")
-CELLS_AT_ONCE = 4
 
 
 def version() -> str:
     return importlib.metadata.version("l1dist")
 
 
-def start_draft(inputs: Inputs, folder: str, chunk_rows: int) -> Draft:
-    """An empty result with its ids and classes."""
-    draft = Draft(folder, inputs.rows, chunk_rows)
+def start_draft(run: Run, inputs: Inputs, chunk_rows: int) -> Draft:
+    """An empty result with its ids, classes and text."""
+    draft = Draft(run.folder("draft", uuid.uuid4().hex), inputs.rows, chunk_rows)
     if inputs.ids is not None:
         draft.add("ids", inputs.ids)
     if inputs.classes is not None:
         draft.add("classes", np.array(inputs.classes, np.dtypes.StringDType()))
-    if inputs.settings.job != "graph":
-        draft.create("labels")
-        draft.create("confidence")
-    if inputs.problem and inputs.settings.scores:
-        draft.create("scores", columns=inputs.problem.width)
+    if inputs.text is not None:
+        draft.create("text")
+        starts = range(0, draft.rows, chunk_rows)
+        run.runtime.map("text", _write_text, [(draft, inputs.text, start) for start in starts])
     return draft
 
 
-def write_chunk(
-    draft: Draft, start: int, folder: str, name: str, sources: list[int] | range, chunk: int
-) -> np.ndarray:
-    """The task that fills one chunk of every member. Returns the rows by label, from −1."""
-    values = solving.read_chunk(folder, name, sources, chunk)
-    if len(values["labels"]) != min(draft.chunk_rows, draft.rows - start):
+def _write_text(draft: Draft, text: Any, start: int) -> None:
+    draft.write(start, {"text": text.read(start, min(start + draft.chunk_rows, draft.rows))})
+
+
+def write_answer(
+    run: Run,
+    draft: Draft,
+    chunks: list[Inbox],
+    members: dict[str, list],
+    *,
+    own_types: bool = False,
+) -> None:
+    """`members` has the type and the shape of a row of each array in the mail."""
+    for name, (dtype, shape) in members.items():
+        draft.create(name, columns=shape[0] if shape else 0, dtype=dtype if own_types else None)
+    work = [(draft, index * draft.chunk_rows, inbox) for index, inbox in enumerate(chunks)]
+    run.runtime.map("write", write_chunk, work)
+
+
+def write_chunk(draft: Draft, start: int, inbox: Inbox) -> None:
+    """The task that fills one chunk of every member."""
+    values = inbox.read().get("answer", {"rows": np.zeros(0, int)})
+    order = np.argsort(rows := values.pop("rows"), kind="stable")
+    if not np.array_equal(rows[order], np.arange(start, min(start + draft.chunk_rows, draft.rows))):
         raise L1DistError(f"the answer lacks rows after row {start:,}; nothing was published")
-    draft.write(start, values)
-    return np.bincount(values["labels"] + 1)
+    draft.write(start, {name: column[order] for name, column in values.items()})
 
 
-def write_answer(run: Run, draft: Draft, answer: solving.Answer) -> None:
-    cells = range(answer.cells)
-    chunks = [
-        (draft, i * draft.chunk_rows, answer.folder, "answer", cells, i) for i in answer.chunks
-    ]
-    run.runtime.map("write", write_chunk, chunks)
-    if "suspects" in answer.outcome:
-        review = packs.verified(files.join(answer.folder, ranks.REVIEW))
-        files.write(files.join(draft.path, results.REVIEW), [review])
-
-
-def write_graph(run: Run, draft: Draft, graph: StoredGraph) -> None:
-    target = StoredGraph(files.join(draft.path, results.GRAPH), graph.meta)
+def write_model(
+    run: Run, draft: Draft, graph: StoredGraph, solved: str | None, *, lean: bool
+) -> None:
+    """Store the graph and, from the folder of a solve, what that left."""
+    model = files.join(draft.path, results.MODEL)
+    meta = {
+        name: value for name, value in graph.meta.items() if not (lean and name == "point_bytes")
+    }
+    target = StoredGraph(files.join(model, results.GRAPH), meta)
     # Scratch is about to go, so its files can be taken over. Two results never share one.
     ours = files.holds(run.scratch, graph.folder)
-    pairs = list(zip(graph.paths, target.paths, strict=True))
-    batches = [(pairs[i : i + CELLS_AT_ONCE], ours) for i in range(0, len(pairs), CELLS_AT_ONCE)]
-    run.runtime.map("store-graph", _store, batches)
+    copies = [(graph.parts, target.kinds, target.folder, ours)]
+    if solved:
+        left = files.join(solved, results.MODEL)
+        for name in results.fitted_groups(left):
+            groups.copy(files.join(left, name), files.join(model, name), may_link=True)
+        if target.has_points:
+            copies.append((Parts(left), (results.ANSWERS,), model, True))
+            groups.write(files.join(model, results.ANSWERS), Section())
+    run.runtime.map("store-graph", _store, [(copies, cell) for cell in range(graph.cells)])
+    StoredGraph.commit(target.folder, meta, graph.components().arrays, graph.geometry().arrays)
 
 
-def _store(pairs: list[tuple[str, str]], may_link: bool) -> None:
-    for source, target in pairs:
-        content = packs.verified(source)
-        if not (may_link and files.link(source, target)):
-            files.write(target, [content])
+def _store(copies: list[tuple[Parts, tuple[str, ...], str, bool]], cell: int) -> None:
+    for parts, kinds, target, may_link in copies:
+        parts.copy(kinds, cell, target, may_link)
 
 
 def seal(draft: Draft, inputs: Inputs, record: dict[str, Any]) -> None:
@@ -81,6 +99,7 @@ def seal(draft: Draft, inputs: Inputs, record: dict[str, Any]) -> None:
     record |= {
         "settings": {n: files.redact(v) if isinstance(v, str) else v for n, v in settings.items()},
         "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
+        "keeps_method": inputs.keeps_method,
         "finished": results.now(),
     }
     draft.seal(record)

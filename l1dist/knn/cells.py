@@ -1,4 +1,4 @@
-"""Overlapping cells of feature space. They follow from the data and the seed alone."""
+"""Cells of feature space. They follow from the data and the seed alone."""
 
 import numpy as np
 from numba import njit
@@ -19,11 +19,8 @@ SMALLEST_CELL = 8_000
 # Exact search wins while it costs less than starting pynndescent: about 10¹¹ multiplications.
 EXACT_ROWS = 10_000
 EXACT_WORK = 1e11
-# A row also joins the next nearest cells whose squared distance is within this factor of its own.
-SPILL = 1.25
-COPIES = 3
-# A cell whose members, copies included, exceed this many times the intended size is split.
-CROWDED = 2.2
+# A cell with more than this many times the intended size is split.
+CROWDED = 1.6
 SAMPLE_PER_CELL = 128
 # A cell around a few outliers could not fill their neighbour lists.
 FEWEST_SAMPLED = 16
@@ -41,25 +38,23 @@ def cell_count(rows: int, dimensions: int) -> int:
     return max(1, round(rows / size))
 
 
-def route(X: Array, centres: Array, copies: int) -> Array:
-    """Each row's home cell, then up to `copies - 1` cells that it spills into, or −1."""
-    cells, distance = exact_search(X, centres, min(copies, len(centres)))
-    cells[distance > SPILL * distance[:, :1]] = -1
-    return cells
+def route(X: Array, centres: Array) -> Array:
+    """Each point's cell."""
+    return exact_search(X, centres, 1)[0][:, 0]
 
 
-def fit_centres(sample: Array, count: int, copies: int, seed: int) -> Array:
+def fit_centres(sample: Array, count: int, seed: int) -> Array:
     """About `count` k-means centres of distinct sample points, with crowded cells split."""
     random = np.random.default_rng(seed)
     count = min(count, len(sample))
     centres, size = _k_means(sample, count, random), len(sample) / count
     for _ in range(4):
-        cells = route(sample, centres, copies)
-        load = np.bincount(cells[cells >= 0], minlength=len(centres))
+        cells = route(sample, centres)
+        load = np.bincount(cells, minlength=len(centres))
         crowded = np.flatnonzero(load > CROWDED * size)
         if not len(crowded) or len(centres) >= 2 * count:
             break
-        parts = [_split(sample[cells[:, 0] == cell], size, random) for cell in crowded]
+        parts = [_split(sample[cells == cell], size, random) for cell in crowded]
         centres = _populated(sample, np.vstack([np.delete(centres, crowded, axis=0), *parts]))
     return _chained(centres)
 
@@ -74,7 +69,7 @@ def _split(members: Array, size: float, random: np.random.Generator) -> Array:
 def _k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
     centres = sample[random.choice(len(sample), count, replace=False)]
     for _ in range(8):
-        centres = group_means(sample, route(sample, centres, 1)[:, 0])
+        centres = group_means(sample, route(sample, centres))
     return _populated(sample, centres)
 
 
@@ -86,7 +81,7 @@ def group_means(points: Array, group: Array) -> Array:
 
 
 def _populated(sample: Array, centres: Array) -> Array:
-    sizes = np.bincount(route(sample, centres, 1)[:, 0], minlength=len(centres))
+    sizes = np.bincount(route(sample, centres), minlength=len(centres))
     return centres[sizes >= min(FEWEST_SAMPLED, sizes.max())]
 
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 from numba import njit
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 Array = np.ndarray
 
@@ -31,10 +29,7 @@ def _unite(root: Array, first: Array, second: Array) -> None:
 
 def join_pieces(links: Array, sizes: Array) -> Array:
     """Each piece's component, by size. A link has one piece in each half of its 64 bits."""
-    # By SciPy, because this runs on the driver, which otherwise never starts numba.
-    ends, shape = (links >> 32, links & 0xFFFFFFFF), (len(sizes), len(sizes))
-    edges = sparse.coo_array((np.ones(len(links), bool), ends), shape=shape)
-    return rank_by_size(connected_components(edges, directed=False)[1], sizes)
+    return rank_by_size(connect(len(sizes), links >> 32, links & 0xFFFFFFFF), sizes)
 
 
 def rank_by_size(component: Array, sizes: Array) -> Array:

@@ -16,6 +16,8 @@ Array = np.ndarray
 
 # Products are made in tiles that stay in cache.
 _TILE_POINTS, _TILE_VALUES = 512, 1 << 17
+# With so few points on one side, preparing a product costs more than it saves.
+_FEW = 6
 
 
 def empty_lists(rows: int, k: int) -> tuple[Array, Array]:
@@ -29,7 +31,7 @@ def exact_search(
     index, distance = empty_lists(len(queries), k)
     skip = np.full(len(queries), -1) if skip is None else skip
     everything = np.arange(len(queries)), np.arange(len(points))
-    compare(queries, points, [everything], skip, index, distance)
+    compare(queries, points, [everything], skip, everything[1], index, distance)
     return index, distance
 
 
@@ -38,29 +40,34 @@ def compare(
     points: Array,
     pairs: Iterable[tuple[Array, Array]],
     skip: Array,
+    names: Array,
     index: Array,
     distance: Array,
 ) -> None:
     """For each pair of positions, offer the lists of those `queries` all of those `points`.
 
-    A query must not meet a point twice. Matrix products only rule points out, with room for their
-    rounding: ‖x‖² − 2xy + ‖y‖² cancels badly in float32. Listed distances are summed directly.
+    Lists hold the points' `names`, but never `skip[query]`. Matrix products only rule points out,
+    with room for their rounding: ‖x‖² − 2xy + ‖y‖² cancels badly in float32. Listed distances are
+    summed directly.
     """
     queries, points = (np.require(X, np.float32, ["C", "W"]) for X in (queries, points))
-    skip = np.require(skip, np.int64, ["C", "W"])
+    lists = *(np.require(given, np.int32, ["C", "W"]) for given in (skip, names)), index, distance
     shrink = 1 - (points.shape[1] + 8) * 2.0**-22  # the room: a few roundings for each term
     for asking, offered in pairs:
+        if min(len(asking), len(offered)) <= _FEW:
+            _one_by_one(queries, asking, points, offered, *lists)
+            continue
         for left in range(0, len(offered), _TILE_POINTS):
-            names = offered[left : left + _TILE_POINTS]
-            origin = points[names[len(names) // 2]]
-            Y, y2 = _centred(points, names, origin, shrink)
+            tile = offered[left : left + _TILE_POINTS]
+            origin = points[tile[len(tile) // 2]]
+            Y, y2 = _centred(points, tile, origin, shrink)
             Y *= -2
             Y[:, -1] = y2
             height = max(128, _TILE_VALUES // max(Y.shape))
             for top in range(0, len(asking), height):
                 rows = asking[top : top + height]
                 X, x2 = _centred(queries, rows, origin, shrink)
-                _select(X @ Y.T, x2, queries, rows, points, names, skip, index, distance)
+                _select(X @ Y.T, x2, queries, rows, points, tile, *lists)
 
 
 def _centred(X: Array, rows: Array, origin: Array, shrink: float) -> tuple[Array, Array]:
@@ -121,32 +128,60 @@ def _select(
     queries: Array,
     rows: Array,
     points: Array,
-    names: Array,
+    tile: Array,
     skip: Array,
+    names: Array,
     index: Array,
     distance: Array,
 ) -> None:
-    """`partial[r, j] + x2[r]` is at most the squared distance of `rows[r]` from `names[j]`."""
+    """`partial[r, j] + x2[r]` is at most the squared distance of `rows[r]` from `tile[j]`."""
     last = index.shape[1] - 1
     for r in range(len(rows)):
         i = rows[r]
         # A list that is not full would take most of the first points, only to drop them again. So
         # those under a guess at its last distance come first, and the others in a second pass.
-        guess = _guess(partial, r, last + 2) if index[i, last] < 0 else np.float32(np.inf)
+        guess = _guess(partial, r, last + 2) if distance[i, last] == np.inf else np.float32(np.inf)
         for second in range(1 + (guess < np.inf)):
             bound = distance[i, last] - x2[r] if second else min(distance[i, last] - x2[r], guess)
             if second and bound <= guess:
                 break
-            for first in range(0, len(names), WIDTH):
+            for first in range(0, len(tile), WIDTH):
                 lanes = load(partial, partial, r, first)
                 hits = below(lanes, bound) & ~(below(lanes, guess) * second)
                 while hits:
                     j = first + trailing_zeros(hits)
                     hits &= hits - 1
-                    if j < len(names) and names[j] != skip[i]:
-                        length = _squared_distance(queries, i, points, names[j])
-                        _insert(index, distance, i, names[j], length)
+                    name = names[tile[j]] if j < len(tile) else skip[i]
+                    if name != skip[i] and _new(index, i, name):
+                        length = _squared_distance(queries, i, points, tile[j])
+                        _insert(index, distance, i, name, length)
                         bound = min(bound, distance[i, last] - x2[r])
+
+
+@njit(cache=True, nogil=True)
+def _one_by_one(
+    queries: Array,
+    rows: Array,
+    points: Array,
+    tile: Array,
+    skip: Array,
+    names: Array,
+    index: Array,
+    distance: Array,
+) -> None:
+    for i in rows:
+        for j in tile:
+            length = _squared_distance(queries, i, points, j)
+            if length <= distance[i, -1] and names[j] != skip[i] and _new(index, i, names[j]):
+                _insert(index, distance, i, names[j], length)
+
+
+@njit(cache=True, nogil=True)
+def _new(index: Array, i: int, name: int) -> bool:
+    known = False
+    for slot in range(index.shape[1]):
+        known |= index[i, slot] == name
+    return not known
 
 
 @njit(cache=True, nogil=True)
@@ -179,9 +214,9 @@ def _merge(index: Array, distance: Array, rows: Array, more: Array, lengths: Arr
     for r in range(len(rows)):
         i = rows[r]
         for s in range(more.shape[1]):
-            if more[r, s] >= 0 and lengths[r, s] <= distance[i, last]:
-                known = False
-                for slot in range(last + 1):
-                    known |= index[i, slot] == more[r, s]
-                if not known:
-                    _insert(index, distance, i, more[r, s], lengths[r, s])
+            if (
+                more[r, s] >= 0
+                and lengths[r, s] <= distance[i, last]
+                and _new(index, i, more[r, s])
+            ):
+                _insert(index, distance, i, more[r, s], lengths[r, s])

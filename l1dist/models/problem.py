@@ -195,6 +195,8 @@ class Method:
     solve: Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solution]]
     # For each node: how many values of `dtype` a solve holds at its peak, and how many it sends.
     values: Callable[[Problem], tuple[float, float]]
+    # The bytes that each rank holds besides its shard, given how many nodes there are in all.
+    shared: Callable[[Problem, int], float] = lambda problem, nodes: 0
     dtype: type = np.float32
     uses_points: bool = False
     # Raises a `SettingsError` or an `InputError` for a problem that the method cannot solve.

@@ -10,7 +10,7 @@ import numpy as np
 from l1dist.errors import InputError, SettingsError
 from l1dist.review.writing import as_arrow
 from l1dist.settings import SOLVING
-from l1dist.store import files, reading, results
+from l1dist.store import files, reading
 from l1dist.store.results import Result
 
 if TYPE_CHECKING:
@@ -56,9 +56,7 @@ def batches(
 
 
 def stored(result: Result, name: str) -> Mapping[str, Array] | None:
-    if result.job != "label" or name not in ("suspects", "next"):
-        return None
-    return result.review(results.SUSPECTS if name == "suspects" else results.NEXT).arrays
+    return result.stored_table(name)
 
 
 def runs(result: Result, rows: int | None = None) -> Iterator[tuple[int, int]]:

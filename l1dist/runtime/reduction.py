@@ -6,6 +6,9 @@ import numpy as np
 
 Array = np.ndarray
 
+# Up to this many features a full SVD takes seconds. Beyond, only the wanted axes are found.
+FULL_SVD_FEATURES = 1024
+
 
 def fit_reduction(
     sample: Array, least_spread: Array | None, dimensions: int | None
@@ -37,7 +40,15 @@ def fit_reduction(
             X -= scaler.mean_
             X /= spread
             mean, scale = mean + scale * scaler.mean_, scale * spread
-        if dimensions is not None:
+        if dimensions is not None and min(X.shape) > max(FULL_SVD_FEATURES, 2 * dimensions):
+            from sklearn.utils.extmath import randomized_svd
+
+            middle = X.mean(axis=0)
+            X -= middle
+            spare = 10 + dimensions // 4
+            found = randomized_svd(X, dimensions, n_oversamples=spare, n_iter=4, random_state=0)
+            mean, axes = mean + scale * middle, np.ascontiguousarray(found[2].T)
+        elif dimensions is not None:
             pca = PCA(min(dimensions, *X.shape), svd_solver="full")
             pca.fit(da.from_array(X, chunks=-1, name=False))
             mean = mean + scale * np.asarray(pca.mean_)  # dask-ml leaves this one uncomputed

@@ -7,15 +7,14 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from l1dist.errors import InputError
 from l1dist.events import StageFinished, StageStarted
 from l1dist.runtime.base import Runtime
-from l1dist.store import files, packs
-from l1dist.store.packs import Section
+from l1dist.store import files
 
 log = logging.getLogger("l1dist")
 
@@ -23,10 +22,6 @@ log = logging.getLogger("l1dist")
 def key_of(*parts: Any) -> str:
     """A short name for the content of JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def task_path(folder: str, name: str, index: int) -> str:
-    return files.join(folder, name, f"{index}.pack")
 
 
 @dataclass
@@ -89,29 +84,6 @@ class Run:
             self._chores.pop().join()
         files.remove(self.scratch)
 
-    def saved_tasks(
-        self,
-        folder: str,
-        name: str,
-        function: Callable[..., list[Section]],
-        arguments: Sequence[tuple],
-        sizes: Sequence[int] | None = None,
-    ) -> list[Section]:
-        """Run each task whose pack is not there yet, and return every task's report.
-
-        A task returns its pack's sections, the last of which is its report to the driver. Packs
-        appear whole or not at all, so each one is its own task's commit. Given `sizes`, large
-        tasks go first, so that no worker is left alone with one at the end.
-        """
-        paths = [task_path(folder, name, index) for index in range(len(arguments))]
-        present = set(files.names(files.join(folder, name)))
-        todo = [i for i, path in enumerate(paths) if path.rsplit("/", 1)[1] not in present]
-        todo.sort(key=lambda i: 0 if sizes is None else -sizes[i])
-        self.resumed |= len(todo) < len(paths)
-        calls = [(paths[i], function, arguments[i]) for i in todo]
-        fresh = dict(zip(todo, self.runtime.map(name, _save, calls), strict=True))
-        return [fresh[i] if i in fresh else packs.read(path, -1) for i, path in enumerate(paths)]
-
 
 def check_reach(run: Run, paths: list[str]) -> None:
     """Refuse to start unless every worker sees the scratch folder and `paths`."""
@@ -130,28 +102,3 @@ def check_reach(run: Run, paths: list[str]) -> None:
 
 def _missing(paths: list[str]) -> list[str]:
     return [path for path in paths if not path.startswith("http") and not files.exists(path)]
-
-
-def _save(path: str, function: Callable[..., list[Section]], arguments: tuple) -> Section:
-    sections = function(*arguments)
-    packs.write(path, sections)
-    return sections[-1]
-
-
-def shuffled(sections: list[Section], **report: Any) -> list[Section]:
-    """A pack with a section for each receiver, and a report that says which are not empty."""
-    receivers = [index for index, section in enumerate(sections) if section.arrays]
-    return [*sections, Section(meta={"receivers": receivers, **report})]
-
-
-def senders(reports: list[Section], receivers: int) -> list[list[int]]:
-    """For each receiver of a shuffle, the tasks that have something for it."""
-    found: list[list[int]] = [[] for _ in range(receivers)]
-    for sender, report in enumerate(reports):
-        for receiver in report.meta["receivers"]:
-            found[receiver].append(sender)
-    return found
-
-
-def received(folder: str, name: str, sources: Iterable[int], receiver: int) -> list[Section]:
-    return [packs.read(task_path(folder, name, source), receiver) for source in sources]

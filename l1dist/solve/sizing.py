@@ -7,6 +7,7 @@ import numpy as np
 from l1dist.errors import InputError
 from l1dist.inputs.features import Features, GivenGraph
 from l1dist.knn import cells
+from l1dist.knn.space import EIGHT_BIT_WIDTHS
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem
 from l1dist.runtime.base import Worker
@@ -34,10 +35,13 @@ class Solve:
     nodes: list[int]
     entries: list[int]
     problem: Problem
+    point_bytes: int = 0
 
     @classmethod
     def of(cls, graph: StoredGraph, problem: Problem) -> "Solve":
-        return cls(graph.meta["nodes"], graph.meta["entries"], problem)
+        return cls(
+            graph.meta["nodes"], graph.meta["entries"], problem, graph.meta.get("point_bytes", 0)
+        )
 
     @classmethod
     def expected(
@@ -51,7 +55,7 @@ class Solve:
             entries = int(rows * settings.neighbors * ENTRIES_PER_NEIGHBOUR)
             count = cells.cell_count(rows, settings.pca or source.shape[1])
         each = [-(-total // count) for total in (rows, entries)]
-        return cls([each[0]] * count, [each[1]] * count, problem)
+        return cls([each[0]] * count, [each[1]] * count, problem, point_bytes(source, settings))
 
     def places(self, workers: list[Worker]) -> list[str]:
         """The worker of each shard: one shard a thread, dealt evenly, and no more than cells."""
@@ -65,12 +69,23 @@ class Solve:
         value, (blocks, sent) = np.dtype(method.dtype).itemsize, method.values(self.problem)
         halo = min(HALO_PER_DOUBLING * np.log2(len(places)), 1)
         node = NODE_BYTES + (blocks + HALO_COPIES * halo * sent) * value
+        node += self.point_bytes * method.uses_points
         cost = node * np.array(self.nodes) + ENTRY_VALUES * value * np.array(self.entries)
         cuts = split_cells(self.nodes, len(places))
         held = dict.fromkeys((worker.name for worker in workers), 0)
         for rank, place in enumerate(places):
-            held[place] += int(cost[cuts[rank] : cuts[rank + 1]].sum())
+            own = cost[cuts[rank] : cuts[rank + 1]].sum()
+            held[place] += int(own + method.shared(self.problem, sum(self.nodes)))
         return held
+
+
+def point_bytes(source: Features | GivenGraph, settings: Settings) -> int:
+    """Before the index exists. Wide rows may yet need float32, so the solve checks again."""
+    if isinstance(source, GivenGraph):
+        return 0
+    dimensions = settings.pca or source.shape[1]
+    rounded = dimensions in EIGHT_BIT_WIDTHS and not cells.is_small(source.shape[0], dimensions)
+    return dimensions * (1 if rounded else 4)
 
 
 def check(workers: list[Worker], needs: dict[str, int]) -> None:
@@ -79,7 +94,8 @@ def check(workers: list[Worker], needs: dict[str, int]) -> None:
             raise InputError(
                 f"the job needs about {size(needs[worker.name])} of memory on each worker, but "
                 f"{worker.name} can use {size(worker.memory)}; raise --memory-limit, add workers "
-                "or machines, or ask for fewer clusters, classes, neighbours or --pca dimensions"
+                "or machines, leave out --scores, or ask for fewer clusters, classes, neighbours "
+                "or --pca dimensions"
             )
 
 

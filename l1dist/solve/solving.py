@@ -12,10 +12,12 @@ from l1dist.errors import DamagedError, InputError, TemporaryError, WorkerLostEr
 from l1dist.inputs.labels import GivenLabels
 from l1dist.models.methods import choose
 from l1dist.models.problem import History, Problem
-from l1dist.runtime.run import Run, received
+from l1dist.runtime.run import Run
+from l1dist.runtime.tasks import Inbox, collect
 from l1dist.settings import Settings
 from l1dist.solve import ranks, sizing
-from l1dist.solve.ranks import Checkpoint, Round, Solve
+from l1dist.solve.delivery import deliver
+from l1dist.solve.ranks import Before, Checkpoint, Round, Solve
 from l1dist.store import files, packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section
@@ -37,21 +39,13 @@ class Answer:
     """A finished solve, still in scratch. `outcome` is what `ranks.run_rank` returned."""
 
     folder: str
-    rows: int
-    cells: int
     chunk_rows: int
+    chunks: list[Inbox]
     outcome: dict[str, Any]
 
-    @property
-    def chunks(self) -> range:
-        return range(-(-self.rows // self.chunk_rows))
 
-
-def read_chunk(folder: str, name: str, sources: list[int] | range, chunk: int) -> dict[str, Array]:
-    """One chunk's arrays in row order, from the sections that the cells left for it."""
-    parts = received(folder, name, sources, chunk)
-    order = np.argsort(packs.joined(parts, "rows"), kind="stable")
-    return {key: packs.joined(parts, key)[order] for key in parts[0].arrays if key != "rows"}
+def chunk_rows(problem: Problem) -> int:
+    return min(CHUNK_ROWS, CHUNK_VALUES // max(1, problem.width * bool(problem.keep)))
 
 
 def pose(
@@ -108,12 +102,18 @@ def held_out(given: GivenLabels, seed: int) -> Array:
     return held if len(held) >= FEWEST_HELD else held[:0]
 
 
-def labels_for(given: GivenLabels | None, seed: int | None) -> dict[str, tuple[Array, Array]]:
-    """What `solve` takes. Without a seed, no agreement is measured."""
+def labels_for(given: GivenLabels | None, seed: int) -> dict[str, tuple[Array, Array]]:
+    """What `solve` takes."""
     if given is None:
         return {}
-    held = slice(0) if seed is None else held_out(given, seed)
-    return {"given": (given.rows, given.codes), "held": (given.rows[held], given.codes[held])}
+    parts = {
+        "given": slice(None),
+        "held": held_out(given, seed),
+        "verified": getattr(given, "verified", None),
+    }
+    return {
+        n: (given.rows[part], given.codes[part]) for n, part in parts.items() if part is not None
+    }
 
 
 def solve(
@@ -122,26 +122,29 @@ def solve(
     graph: StoredGraph,
     problem: Problem,
     labels: dict[str, tuple[Array, Array]],
+    before: Before | None = None,
     *,
     checkpoints: bool = True,
 ) -> Answer:
-    """`labels` has rows and codes under `given` and `held` (labelling), and `previous`."""
-    folder = run.folder("solve", key)
-    chunk_rows = min(CHUNK_ROWS, CHUNK_VALUES // problem.width)
+    """`labels` has rows and codes for each kind of label that `Known` has."""
+    folder, length = run.folder("solve", key), chunk_rows(problem)
     done = files.join(folder, "outcome.pack")
     if files.exists(done):
         run.resumed = True
     else:
         with run.stage("solve"):
-            for name, (rows, codes) in labels.items():
-                ranks.save_row_labels(folder, name, rows, codes)
+            if labels:
+                deliver(run, folder, graph, labels)
             run.resumed |= files.exists(files.join(folder, "checkpoint.pack"))
-            task = partial(Solve, problem, graph, folder, chunk_rows)
+            task = partial(Solve, problem, graph, folder, length, tuple(labels), before)
             size = sizing.Solve.of(graph, problem)
             packs.write(done, [Section(meta=_until_done(run, task, size, folder, checkpoints))])
     outcome = packs.read(done).meta
+    for choice in outcome["history"]["choices"]:
+        log.info("%s", choice)
     run.warn(outcome["history"]["warnings"])
-    return Answer(folder, graph.rows, graph.cells, chunk_rows, outcome)
+    chunks = collect(run, files.join(folder, "answer"), graph.cells, -(-graph.rows // length))
+    return Answer(folder, length, chunks, outcome)
 
 
 def _until_done(

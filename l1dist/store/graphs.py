@@ -1,10 +1,7 @@
-"""A stored graph: a folder with one pack for each cell, and `graph.pack` to describe them.
+"""A stored graph with its index: Zarr groups for the whole, and for each kind of part of a cell.
 
-A node is a distinct row. Nodes are numbered by cell, and by locality inside it.
-
-A cell's pack has two sections. EDGES: `indptr` (int64), `columns` (global nodes) and `weights`.
-MEMBERS: `rows` (every input row whose node is here, ascending) with their local `nodes`, and for
-each node its `piece` (its connected part of the cell, numbered through all cells).
+A node is a distinct row. Nodes are numbered by cell, and by leaf inside it. docs/formats.md lists
+the arrays.
 """
 
 from collections.abc import Mapping
@@ -16,28 +13,64 @@ import numpy as np
 from scipy import sparse
 
 from l1dist.shard.partition import offsets
-from l1dist.store import files, packs
+from l1dist.store import files, format1, groups, packs
+from l1dist.store.packs import Section
 
 Array = np.ndarray
 
-EDGES, MEMBERS = 0, 1
-INDEX = "graph.pack"
+# The parts of a cell. Only a kNN graph that is not lean has those of the index.
+GRAPH_PARTS, INDEX_PARTS = ("edges", "members"), ("leaves", "points", "lists")
 
 
-def part_path(folder: str, cell: int) -> str:
-    return files.join(folder, f"cell-{cell:05d}.pack")
+def part_path(folder: str, kind: str, cell: int) -> str:
+    return files.join(folder, kind, f"{cell:05d}")
+
+
+def write_part(folder: str, kind: str, cell: int, **arrays: Array) -> None:
+    groups.write(part_path(folder, kind, cell), Section(arrays))
+
+
+def read_part(folder: str, kind: str, cell: int) -> Section:
+    return groups.read(part_path(folder, kind, cell))
 
 
 def write_cell(
     folder: str, cell: int, W: sparse.csr_array, rows: Array, nodes: Array, piece: Array
 ) -> None:
-    edges = packs.section(
-        indptr=W.indptr.astype("<i8"), columns=W.indices.astype("<i4"), weights=W.data.astype("<f4")
-    )
-    members = packs.section(
-        rows=rows.astype("<i4"), nodes=nodes.astype("<i4"), piece=piece.astype("<i4")
-    )
-    packs.write(part_path(folder, cell), [edges, members])
+    edges = {
+        "indptr": W.indptr.astype("i8"),
+        "columns": W.indices.astype("i4"),
+        "weights": W.data.astype("f4"),
+    }
+    write_part(folder, "edges", cell, **edges)
+    members = {"rows": rows, "nodes": nodes, "piece": piece}
+    write_part(folder, "members", cell, **{n: v.astype("i4") for n, v in members.items()})
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Where a graph's cells are. Small enough to send with each task."""
+
+    folder: str
+    format: int = 2
+
+    def read(self, kind: str, cell: int) -> Section:
+        return (format1.of_cell if self.format == 1 else read_part)(self.folder, kind, cell)
+
+    def verify(self, kinds: tuple[str, ...], cell: int) -> None:
+        for kind in kinds:
+            if self.format == 1:
+                self.read(kind, cell)
+            else:
+                groups.verify(part_path(self.folder, kind, cell))
+
+    def copy(self, kinds: tuple[str, ...], cell: int, target: str, may_link: bool) -> None:
+        for kind in kinds:
+            path = part_path(target, kind, cell)
+            if self.format == 1:
+                groups.write(path, self.read(kind, cell))
+            else:
+                groups.copy(part_path(self.folder, kind, cell), path, may_link=may_link)
 
 
 @dataclass(frozen=True)
@@ -47,14 +80,18 @@ class StoredGraph:
     `meta` has `key` (the fingerprint of input and settings), `rows`, `recall`, `warnings`, and for
     each cell its count of `nodes` and `entries`. A kNN graph also has `neighbors`, `exact`, and
     each cell's `radius`: a squared distance that holds the neighbours of nearly all its nodes.
+    `search` has what the last fresh build measured. With an index, there is `point_bytes`.
     """
 
     folder: str
     meta: dict[str, Any]
+    format: int = 2
+    rebuilt: str | None = None  # why this run did not update the previous index
 
     @classmethod
-    def open(cls, folder: str) -> "StoredGraph":
-        return cls(folder, packs.read(files.join(folder, INDEX)).meta)
+    def open(cls, folder: str, format: int = 2) -> "StoredGraph":
+        found = format1.of_graph(folder, "meta") if format == 1 else groups.read(folder)
+        return cls(folder, found.meta, format)
 
     @classmethod
     def commit(
@@ -64,10 +101,15 @@ class StoredGraph:
         components: Mapping[str, Array],
         geometry: Mapping[str, Array],
     ) -> "StoredGraph":
-        """Write the index, once every cell is in place."""
-        sections = [packs.Section(meta=meta), packs.Section(components), packs.Section(geometry)]
-        packs.write(files.join(folder, INDEX), sections)
-        return cls(folder, meta)
+        """Write what describes the whole, once every cell is in place."""
+        graph = cls(folder, meta)
+        content: dict[str, Any] = {"components": components, "space": geometry} | {
+            kind: {} for kind in graph.kinds
+        }
+        for name, arrays in content.items():
+            groups.write(files.join(folder, name), Section(arrays))
+        groups.write(folder, Section(meta=meta))
+        return graph
 
     @property
     def rows(self) -> int:
@@ -79,7 +121,7 @@ class StoredGraph:
 
     @property
     def has_points(self) -> bool:
-        return "step" in self.meta
+        return "point_bytes" in self.meta
 
     @cached_property
     def starts(self) -> Array:
@@ -91,29 +133,45 @@ class StoredGraph:
         return int(self.starts[-1])
 
     @property
-    def paths(self) -> list[str]:
-        parts = [part_path(self.folder, cell) for cell in range(self.cells)]
-        return [*parts, files.join(self.folder, INDEX)]
+    def parts(self) -> Parts:
+        return Parts(self.folder, self.format)
 
-    def edges(self, cell: int) -> packs.Section:
-        return packs.read(part_path(self.folder, cell), EDGES)
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return GRAPH_PARTS + INDEX_PARTS * self.has_points
 
-    def members(self, cell: int) -> packs.Section:
-        return packs.read(part_path(self.folder, cell), MEMBERS)
+    def edges(self, cell: int) -> Section:
+        return self.parts.read("edges", cell)
 
-    def components(self) -> packs.Section:
+    def members(self, cell: int) -> Section:
+        return self.parts.read("members", cell)
+
+    def _whole(self, name: str) -> Section:
+        if self.format == 1:
+            return format1.of_graph(self.folder, name)
+        return groups.read(files.join(self.folder, name))
+
+    def verify_whole(self) -> None:
+        """Check all but the cells."""
+        for name in ("components", "space"):
+            if self.format == 1:
+                self._whole(name)
+            else:
+                groups.verify(files.join(self.folder, name))
+
+    def components(self) -> Section:
         """`of_piece`, and by component (0 has most nodes) its `size` and its `bridge`.
 
         The bridge is the nearest node of a larger component, or −1.
         """
-        return packs.read(files.join(self.folder, INDEX), 1)
+        return self._whole("components")
 
-    def geometry(self) -> packs.Section:
+    def geometry(self) -> Section:
         """The space's arrays, the cells' `centres`, and `sample_rows` with their `sample_points`.
 
         A given graph has none of them.
         """
-        return packs.read(files.join(self.folder, INDEX), 2)
+        return self._whole("space")
 
     def to_scipy(self) -> sparse.csr_array:
         """The whole graph in input row order, with each duplicate joined to its first copy."""

@@ -1,20 +1,21 @@
-"""Pack files: checksummed sections of named arrays, for saved work and stored graphs.
+"""Pack files: named, checksummed sections of arrays, for saved work.
 
-A shuffle writes one pack per sender with a section per receiver, which each receiver fetches by a
-ranged read. All integers are little-endian.
+Any section can be fetched by one ranged read. All integers are little-endian.
 
-    file     "L1DPACK1", u64 count, (count + 1) u64 offsets, the sections
-    section  u32 CRC-32C of the rest, u32 header length, JSON header, the arrays' bytes
-    header   {"index": i, "meta": any JSON, "arrays": [[name, dtype, shape], ...]}
+    file       "L1DPACK2", u64 length of the directory, the directory, the sections
+    directory  a section whose meta is {name: [start, stop]}, counted from the directory's end
+    section    u32 CRC-32C of the rest, u32 header length, JSON header, the arrays' bytes
+    header     {"index": its name, "meta": any JSON, "arrays": [[name, dtype, shape], ...]}
 
 The header and each array are padded to a multiple of 8 bytes.
 """
 
+import contextlib
 import errno
 import json
 import math
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,8 +25,11 @@ import numpy as np
 from l1dist.errors import DamagedError
 from l1dist.store import files
 
-MAGIC = b"L1DPACK1"
-_TABLE = len(MAGIC) + 8
+MAGIC = b"L1DPACK2"
+# The first read takes this much, which holds most directories and the whole of a small pack.
+_HEAD = 4096
+
+Directory = dict[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -43,93 +47,112 @@ def section(**arrays: np.ndarray) -> Section:
     return Section(arrays)
 
 
-def write(path: str, sections: Iterable[Section]) -> None:
-    encoded = [_encode(index, item) for index, item in enumerate(sections)]
-    sizes = [_TABLE + 8 * (len(encoded) + 1), *(sum(map(len, pieces)) for pieces in encoded)]
-    table = np.array([len(encoded), *np.cumsum(sizes)], "<u8").tobytes()
-    files.write(path, [MAGIC, table, *(piece for pieces in encoded for piece in pieces)])
+def write(path: str, sections: Mapping[str, Section] | Sequence[Section]) -> Directory:
+    """Returns where each section lies in the file. A list's sections are named 0, 1, …"""
+    named = (
+        sections if isinstance(sections, Mapping) else {str(i): s for i, s in enumerate(sections)}
+    )
+    places, body, end = {}, [], 0
+    for name, item in named.items():
+        body += (pieces := _encode(name, item))
+        places[name] = end, (end := end + sum(map(len, pieces)))
+    listing = b"".join(_encode("", Section(meta=places)))
+    files.write(path, [MAGIC, struct.pack("<Q", len(listing)), listing, *body])
+    return _shifted(places, 16 + len(listing))
 
 
-def read(path: str, index: int = 0) -> Section:
-    """One section. A negative index counts from the last."""
-    try:
-        if index < 0:
-            count, first = struct.unpack("<QQ", files.read(path, len(MAGIC), _TABLE + 8))
-            if first != _TABLE + 8 * (count + 1):  # a wrong count would lead to a sound section
-                raise _damaged(path)
-            index += count
-        entry = files.read(path, _TABLE + 8 * index, _TABLE + 8 * index + 16)
-        start, stop = struct.unpack("<QQ", entry)
-        data = files.read(path, start, stop) if start < stop < start + 2**34 else b""
-    except FileNotFoundError:
-        raise _damaged(path, "is missing") from None
-    except (struct.error, OverflowError, MemoryError, ValueError):
-        raise _damaged(path) from None
-    except OSError as error:
-        # EINVAL is an offset that no file can have, or a range past an object's end.
-        if error.errno != errno.EINVAL:
-            raise
-        raise _damaged(path) from None
-    return _decode(path, index, data)
+def read(path: str, name: str = "0") -> Section:
+    head, places = _open(path)
+    start, stop = places[name]
+    return (
+        decode(path, name, head[start:stop])
+        if stop <= len(head)
+        else read_at(path, name, start, stop)
+    )
+
+
+def directory(path: str) -> Directory:
+    return _open(path)[1]
+
+
+def read_at(path: str, name: str | int, start: int, stop: int) -> Section:
+    with reading(path):
+        return decode(path, name, files.read(path, start, stop))
 
 
 def joined(sections: Sequence[Section], name: str) -> np.ndarray:
     return np.concatenate([item[name] for item in sections])
 
 
-def verified(path: str) -> bytes:
-    """The whole file, after checking every section."""
+def _open(path: str) -> tuple[bytes, Directory]:
+    with reading(path):
+        head = files.read(path, 0, _HEAD)
+        magic, length = struct.unpack_from("<8sQ", head)
+    if magic != MAGIC or length > 2**30:
+        raise damaged(path)
+    end = 16 + length
+    listing = decode(path, "", head[16:end]) if end <= len(head) else read_at(path, "", 16, end)
+    return head, _shifted(listing.meta, end)
+
+
+def _shifted(places: Mapping[str, Sequence[int]], by: int) -> Directory:
+    return {name: (start + by, stop + by) for name, (start, stop) in places.items()}
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Word what goes wrong in reading a file of ours that is missing, cut short or garbled."""
     try:
-        data = files.read(path)
-        (count,) = struct.unpack_from("<Q", data, len(MAGIC))
-        table = np.frombuffer(data, "<u8", count + 1, _TABLE).tolist()
+        yield
+    except DamagedError:
+        raise
     except FileNotFoundError:
-        raise _damaged(path, "is missing") from None
-    except (struct.error, OverflowError, ValueError):
-        raise _damaged(path) from None
-    if not data.startswith(MAGIC) or table[-1] != len(data):
-        raise _damaged(path)
-    for index in range(count):
-        _decode(path, index, data[table[index] : table[index + 1]])
-    return data
+        raise damaged(path, "is missing") from None
+    except (struct.error, OverflowError, ValueError, KeyError, TypeError):
+        raise damaged(path) from None
+    except OSError as error:
+        # EINVAL is an offset that no file can have, or a range past an object's end.
+        if error.errno != errno.EINVAL:
+            raise
+        raise damaged(path) from None
 
 
-def _encode(index: int, item: Section) -> list[bytes]:
-    arrays = {name: np.asarray(array) for name, array in item.arrays.items()}
-    layout = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
-    header = json.dumps({"index": index, "meta": item.meta, "arrays": layout}).encode()
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """The array's bytes, without a copy where they lie in order."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def _encode(name: str, item: Section) -> list[Any]:
+    arrays = {key: np.asarray(array) for key, array in item.arrays.items()}
+    layout = [[key, array.dtype.str, array.shape] for key, array in arrays.items()]
+    header = json.dumps({"index": name, "meta": item.meta, "arrays": layout}).encode()
     header += b" " * (-len(header) % 8)
-    pieces = [struct.pack("<I", len(header)), header]
+    pieces: list[Any] = [struct.pack("<I", len(header)), header]
     for array in arrays.values():
-        pieces += [array.tobytes(), bytes(-array.nbytes % 8)]
+        pieces += [as_bytes(array), bytes(-array.nbytes % 8)]
     checksum = 0
     for piece in pieces:
         checksum = google_crc32c.extend(checksum, piece)
-    return [struct.pack("<I", checksum), *pieces]
+    return [struct.pack("<I", checksum), *(memoryview(piece) for piece in pieces)]
 
 
-def _decode(path: str, index: int, data: bytes) -> Section:
-    if len(data) < 8 or struct.pack("<I", _checksum(data)) != data[:4]:
-        raise _damaged(path)
+def decode(path: str, name: str | int, data: bytes) -> Section:
+    if (
+        len(data) < 8
+        or struct.pack("<I", google_crc32c.value(np.frombuffer(data, np.uint8)[4:])) != data[:4]
+    ):
+        raise damaged(path)
     position = 8 + struct.unpack_from("<I", data, 4)[0]
     header = json.loads(data[8:position])
-    if header["index"] != index:
-        raise _damaged(path)
+    if header["index"] != name:
+        raise damaged(path)
     arrays = {}
-    for name, dtype, shape in header["arrays"]:
+    for key, dtype, shape in header["arrays"]:
         # frombuffer refuses object types, so reading a pack never unpickles.
-        arrays[name] = np.frombuffer(data, dtype, math.prod(shape), position).reshape(shape)
-        position += arrays[name].nbytes + -arrays[name].nbytes % 8
+        arrays[key] = np.frombuffer(data, dtype, math.prod(shape), position).reshape(shape)
+        position += arrays[key].nbytes + -arrays[key].nbytes % 8
     return Section(arrays, header["meta"])
 
 
-def _checksum(data: bytes) -> int:
-    # The library takes bytes but no memoryview; small slices avoid a second copy of the section.
-    checksum = 0
-    for start in range(4, len(data), 1 << 16):
-        checksum = google_crc32c.extend(checksum, data[start : start + (1 << 16)])
-    return checksum
-
-
-def _damaged(path: str, problem: str = "fails its checksum") -> DamagedError:
+def damaged(path: str, problem: str = "fails its checksum") -> DamagedError:
     return DamagedError(f"{path} {problem}; restore it, or run the job that made it again", path)

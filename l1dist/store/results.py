@@ -1,4 +1,4 @@
-"""The result store: a Zarr format 3 group with the attribute `l1dist`, and a private `model/`."""
+"""The result store: a Zarr format 3 group with the attribute `l1dist`, and `model/`."""
 
 import datetime
 import glob
@@ -12,18 +12,23 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from l1dist.errors import DamagedError, InputError
-from l1dist.store import arrays, files, packs
-from l1dist.store.graphs import StoredGraph
+from l1dist.store import arrays, files, format1, groups
+from l1dist.store.graphs import Parts, StoredGraph
+from l1dist.store.packs import Section
 
-FORMAT = 1
-GRAPH = "model/graph"
-REVIEW = "model/review.pack"
-SUSPECTS, NEXT = 0, 1  # the sections of REVIEW
+FORMAT = 2
+MODEL = "model"
+# Its groups: the graph and index, the answer by node, the method's own arrays, and tables.
+GRAPH, ANSWERS, FITTED, TABLES = "graph", "answers", "fitted", "tables"
 
 # Name: (dimensions, type, fill value). Ids keep the type that they were given in.
 MEMBERS: dict[str, tuple[tuple[str, ...], Any, Any]] = {
     "labels": (("row",), "int32", -1),
     "confidence": (("row",), "float32", 0),
+    "novelty": (("row",), "float32", 0),
+    "levels": (("row", "level"), "int32", -1),
+    "probabilities": (("row", "class"), "float32", 0),  # only in an estimator's own store
+    "text": (("row",), str, ""),
     "scores": (("row", "class"), "float32", 0),
     "classes": (("class",), str, ""),
     "ids": (("row",), None, None),
@@ -83,19 +88,34 @@ class Result:
         return self.read("classes").tolist() if self.has("classes") else None
 
     @property
+    def format(self) -> int:
+        return self.record["format"]
+
+    def model(self, *names: str) -> str:
+        """The path of something in `model/`."""
+        return files.join(self.path, MODEL, *names)
+
+    @property
     def graph(self) -> StoredGraph:
-        return StoredGraph.open(files.join(self.path, GRAPH))
+        return StoredGraph.open(self.model(GRAPH), self.format)
+
+    @property
+    def has_fitted(self) -> bool:
+        return self.format > 1 and self.job in ("cluster", "label")
 
     @property
     def keeps_method(self) -> bool:
         """Whether a job that follows this result, and names no method, goes on with its method."""
-        return self.record.get("keeps_method", self.record["format"] == 1)
+        return self.record.get("keeps_method", self.format == 1)
 
     def stored_table(self, name: str) -> dict[str, np.ndarray] | None:
         """The columns of a table that the run left, if it left one."""
-        if self.job != "label" or name not in ("suspects", "next"):
-            return None
-        return dict(self.review(SUSPECTS if name == "suspects" else NEXT).arrays)
+        if self.has_fitted:
+            stored = name in groups.read(self.model(TABLES)).meta
+            found = groups.read(self.model(TABLES, name)) if stored else None
+        else:
+            found = format1.table(self.model(), name) if self.job == "label" else None
+        return None if found is None else dict(found.arrays)
 
     def has(self, name: str) -> bool:
         return name in self.record["members"]
@@ -114,7 +134,7 @@ class Result:
     def pick(self, name: str, rows: np.ndarray) -> np.ndarray:
         """A member's values at some rows, read a chunk at a time."""
         step = arrays.open_node(files.join(self.path, name)).chunks[0]
-        values = np.resize(self.read(name, 0, 1), len(rows))
+        values = np.repeat(self.read(name, 0, 1), len(rows), axis=0)
         for chunk in np.unique(rows // step).tolist():
             start, inside = chunk * step, rows // step == chunk
             values[inside] = self.read(name, start, min(start + step, self.rows))[
@@ -122,20 +142,30 @@ class Result:
             ]
         return values
 
-    def review(self, table: int) -> packs.Section:
-        return packs.read(files.join(self.path, REVIEW), table)
-
     def verify(self) -> None:
         """Check every stored byte against its checksum."""
         for name in self.record["members"]:
             array = arrays.open_node(files.join(self.path, name))
             for start in range(0, array.shape[0], array.chunks[0]):
                 self.read(name, start, min(start + array.chunks[0], array.shape[0]))
-        if self.job != "predict":
-            for path in self.graph.paths:
-                packs.verified(path)
-        if self.job == "label":
-            packs.verified(files.join(self.path, REVIEW))
+        if self.job == "predict":
+            return
+        graph = self.graph
+        graph.verify_whole()
+        for cell in range(graph.cells):
+            graph.parts.verify(graph.kinds, cell)
+            if self.has_fitted and graph.has_points:
+                Parts(self.model()).verify((ANSWERS,), cell)
+        for name in fitted_groups(self.model()) if self.has_fitted else ():
+            groups.verify(self.model(name))
+        for name in ("suspects", "next") if self.format == 1 else ():
+            self.stored_table(name)
+
+
+def fitted_groups(model: str) -> list[str]:
+    """The groups in the folder `model` that a solve leaves for the whole result."""
+    tables = groups.read(files.join(model, TABLES)).meta
+    return [FITTED, TABLES, *(f"{TABLES}/{name}" for name in tables)]
 
 
 @dataclass(frozen=True)
@@ -146,16 +176,17 @@ class Draft:
     rows: int
     chunk_rows: int
 
-    def create(self, name: str, *, columns: int = 0, like: np.ndarray | None = None) -> Any:
-        dimensions, dtype, fill = MEMBERS[name]
-        if like is not None and dtype is None:
-            dtype, fill = (like.dtype, 0) if like.dtype.kind in "iu" else (str, "")
-        sizes = {"row": (self.rows, min(self.chunk_rows, self.rows)), "class": (columns, columns)}
+    def create(self, name: str, *, columns: int = 0, dtype: Any = None) -> Any:
+        dimensions, usual, fill = MEMBERS[name]
+        if usual is None:
+            dtype, fill = (dtype, 0) if dtype.kind in "iu" else (str, "")
+        sizes = dict.fromkeys(dimensions, (columns, columns))
+        sizes["row"] = self.rows, min(self.chunk_rows, self.rows)
         return zarr.create_array(
             arrays.store_for(files.join(self.path, name), read_only=False),
             shape=[sizes[dimension][0] for dimension in dimensions],
             chunks=tuple(sizes[dimension][1] for dimension in dimensions),
-            dtype=dtype,
+            dtype=usual if dtype is None else dtype,
             fill_value=fill,
             compressors=[ZstdCodec(level=1), Crc32cCodec()],
             dimension_names=dimensions,
@@ -171,7 +202,7 @@ class Draft:
 
     def add(self, name: str, values: np.ndarray) -> None:
         """A whole member that the driver holds: `ids` or `classes`."""
-        self.create(name, columns=len(values), like=values)
+        self.create(name, columns=len(values), dtype=values.dtype if name == "ids" else None)
         self.write(0, {name: values})
 
     def seal(self, record: dict[str, Any]) -> None:
@@ -181,17 +212,14 @@ class Draft:
             name: json.loads(files.read(files.join(self.path, name, "zarr.json")))
             for name in members
         }
-        if "model" in files.names(self.path):
-            self._group("model/zarr.json", {}, {})
-            listed["model"] = json.loads(files.read(files.join(self.path, "model/zarr.json")))
+        if MODEL in files.names(self.path):
+            groups.write(files.join(self.path, MODEL), Section())
+            listed[MODEL] = json.loads(files.read(files.join(self.path, MODEL, "zarr.json")))
         record = {"format": FORMAT, **record, "members": members}
-        self._group("zarr.json", {"l1dist": record}, listed)
-
-    def _group(self, name: str, attributes: dict[str, Any], listed: dict[str, Any]) -> None:
         inline = {"kind": "inline", "must_understand": False, "metadata": listed}
-        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        group = {"zarr_format": 3, "node_type": "group", "attributes": {"l1dist": record}}
         text = json.dumps(group | {"consolidated_metadata": inline}, indent=1, allow_nan=False)
-        files.write(files.join(self.path, name), [text.encode()])
+        files.write(files.join(self.path, "zarr.json"), [text.encode()])
 
 
 def now() -> str:

@@ -134,7 +134,9 @@ def test_a_corrupt_checkpoint_costs_only_the_solve(harm, killed_in, jobs, output
 
 
 @soak
-@pytest.mark.parametrize("pattern", ["solve-*/checkpoint-*/1.pack", "graph-*/cell-00001.pack"])
+@pytest.mark.parametrize(
+    "pattern", ["solve-*/checkpoint-*/1.pack", "graph-*/edges/00001/weights/c.0"]
+)
 def test_corrupt_work_that_one_worker_finds_stops_the_other_too(pattern, killed_in, jobs, output):
     killed_in("solve", output)
     damage(output, pattern, flip)
@@ -147,9 +149,9 @@ def test_corrupt_work_that_one_worker_finds_stops_the_other_too(pattern, killed_
     ("stage", "pattern", "harm"),
     [
         ("solve", "solve-*/checkpoint.pack", flip),
-        ("solve", "graph-*/graph.pack", cut),
-        ("solve", "graph-*/cell-00002.pack", os.remove),
-        pytest.param("weights", "build-*/search/0.pack", cut, marks=soak),
+        ("solve", "graph-*/zarr.json", cut),
+        ("solve", "graph-*/members/00002/rows/c.0", os.remove),
+        pytest.param("weights", "build-*/settle/0.pack", cut, marks=soak),
         pytest.param("weights", "build-*/layout/0.pack", flip, marks=soak),
     ],
 )
@@ -160,7 +162,7 @@ def test_other_corrupt_work_is_done_again(stage, pattern, harm, killed_in, jobs,
     jobs["cluster"].check(output)
 
 
-@pytest.mark.parametrize("pattern", ["answer/0.pack", "outcome.pack", "review.pack"])
+@pytest.mark.parametrize("pattern", ["answer/0.pack", "outcome.pack", "model/tables/next/rows/c.0"])
 def test_a_corrupt_answer_is_never_published(pattern, jobs, output, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt

@@ -12,11 +12,9 @@ FOLDER = os.environ["L1DIST_TEST_GATES"]
 # Module: the stage that each of its functions belongs to.
 GATES = {
     "l1dist.index.scanning": {"_scan_block": "scan"},
-    "l1dist.index.cell_tasks": {
-        "route_block": "cells",
-        "search_cell": "search",
-        "weigh_cell": "weights",
-    },
+    "l1dist.index.placing": {"place_block": "cells"},
+    "l1dist.index.visiting": {"host_cell": "search"},
+    "l1dist.index.weighing": {"weigh_cell": "weights"},
     "l1dist.shard.comm": {"Comm.allreduce": "solve"},
     "l1dist.jobs.writing": {"write_chunk": "write"},
     "l1dist.store.publishing": {"publish": "publish"},

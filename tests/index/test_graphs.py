@@ -1,13 +1,15 @@
+import shutil
+
 import numpy as np
 import pytest
+import zarr
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 import l1dist
 from l1dist.inputs import features
-from l1dist.knn import cells
-from tests.samples import blobs, few_labels, read, save
+from tests.samples import blobs, embeddings, few_labels, read, recall_of, save
 
 
 def graph_of(X, folder, **options):
@@ -19,14 +21,6 @@ def graph_of(X, folder, **options):
         **options,
     )
     return l1dist.read_graph(folder / "g.zarr"), summary
-
-
-@pytest.fixture
-def approximate(monkeypatch):
-    """Small data takes the path of large data: several blocks, and overlapping cells."""
-    monkeypatch.setattr(cells, "is_small", lambda rows, dimensions: False)
-    monkeypatch.setattr(cells, "SMALLEST_CELL", 2500)
-    monkeypatch.setattr(features, "BLOCK_ROWS", 3000)
 
 
 def test_weights_follow_the_documented_formula(tmp_path):
@@ -41,7 +35,9 @@ def test_weights_follow_the_documented_formula(tmp_path):
     assert np.allclose(W.toarray(), np.where(A * A.T > 0, A, (A + A.T) / 6), rtol=1e-4, atol=0)
 
 
-def test_overlapping_cells_find_the_neighbours_and_estimate_their_recall(tmp_path, approximate):
+def test_cells_find_the_neighbours_and_estimate_their_recall(tmp_path, monkeypatch):
+    monkeypatch.setattr("l1dist.knn.cells.is_small", lambda rows, dimensions: False)
+    monkeypatch.setattr("l1dist.knn.cells.SMALLEST_CELL", 2500)
     X = blobs(10_000, features=8, spread=3)[0]
     W, summary = graph_of(X, tmp_path)
     index = NearestNeighbors(n_neighbors=10).fit(X).kneighbors()[1]
@@ -53,15 +49,80 @@ def test_overlapping_cells_find_the_neighbours_and_estimate_their_recall(tmp_pat
     assert recall == pytest.approx(summary["recall"], abs=0.02)
 
 
-def test_a_graph_that_misses_neighbours_warns(tmp_path, approximate):
-    summary = graph_of(np.random.default_rng(0).random((600, 60)), tmp_path)[1]
-    assert summary["warnings"] == []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cells, "SPILL", 1.0)
-        patch.setattr(cells, "SMALLEST_CELL", 100)
-        summary = graph_of(np.random.default_rng(1).random((600, 60)), tmp_path)[1]
-    assert summary["recall"] < 0.9
+def test_wide_rows_get_the_recall_that_is_asked_for_in_eight_bits(tmp_path, approximate):
+    X, found = embeddings(5000, topics=1)[0], []
+    for wanted in (0.8, 0.97):
+        W, summary = graph_of(X, tmp_path, metric="cosine", recall=wanted)
+        assert (
+            zarr.open_array(tmp_path / "g.zarr/model/graph/points/00000/points", mode="r").dtype
+            == "i1"
+        )
+        assert summary["recall"] == pytest.approx(wanted, abs=0.025)
+        found.append(recall_of(W, X))
+        assert found[-1] == pytest.approx(wanted, abs=0.04)
+    assert found[0] < found[1]
+
+
+def test_the_graph_is_the_same_on_any_number_of_threads_and_through_relays(
+    tmp_path, approximate, monkeypatch
+):
+    X = embeddings(4000)[0]
+    W = graph_of(X, tmp_path)[0]
+    shutil.rmtree(tmp_path / "g.zarr")
+    monkeypatch.setattr("l1dist.runtime.tasks.FAN_OUT", 2)
+    assert (graph_of(X, tmp_path, threads=3)[0] != W).nnz == 0
+
+
+def test_a_sample_too_large_for_one_task_is_laid_out_in_two_levels(
+    tmp_path, approximate, monkeypatch
+):
+    monkeypatch.setattr("l1dist.index.scanning.LARGEST_SAMPLE_BYTES", 0)
+    monkeypatch.setattr("l1dist.index.scanning.SMALLEST_SAMPLE", 300)
+    monkeypatch.setattr("l1dist.knn.cells.CELL_ROWS", 200)
+    X = embeddings(5000)[0]
+    W, summary = graph_of(X, tmp_path)
+    assert 20 <= summary["graph"]["cells"] <= 40
+    assert recall_of(W, X) > 0.88
+
+
+def test_a_graph_that_misses_neighbours_warns(tmp_path, approximate, monkeypatch):
+    X = np.random.default_rng(0).random((3000, 60))
+    assert graph_of(X, tmp_path)[1]["warnings"] == []
+    monkeypatch.setattr("l1dist.index.probing.MOST_VISITS", 2)
+    summary = graph_of(X[1:], tmp_path)[1]
+    assert summary["recall"] < 0.85
     assert "of the true nearest neighbours" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize("features", [40, 1100])
+def test_pca_keeps_the_cosine_neighbours_of_rows_of_unequal_length(tmp_path, features):
+    random = np.random.default_rng(0)
+    unit = (random.normal(size=(1200, 8)) + 1) @ random.normal(size=(8, features))
+    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+    W = graph_of(unit * random.lognormal(0, 1, (1200, 1)), tmp_path, metric="cosine", pca=8)[0]
+    assert recall_of(W, unit) > 0.999
+
+
+@pytest.mark.parametrize("noise", [1e-8, 1e-3])
+def test_near_duplicates_are_one_node_as_copies_are(tmp_path, noise):
+    X = embeddings(1600)[0]
+    source = np.repeat(np.arange(100), 12)
+    near = X[source] + noise * np.random.default_rng(0).normal(size=(1200, 128))
+    summary = graph_of(np.vstack([X, near]), tmp_path)[1]
+    assert 1600 <= summary["graph"]["nodes"] <= 1605  # a clump on a border is two
+
+
+def test_a_dense_cluster_is_not_taken_for_duplicates(tmp_path):
+    X, y = blobs(1500)
+    X[y == 0] /= 200
+    assert graph_of(X, tmp_path)[1]["graph"]["nodes"] == 1500
+
+
+def test_one_vector_in_many_rows_is_warned_of(tmp_path):
+    X = blobs(1000)[0]
+    X[7::25] = 0
+    (warning,) = graph_of(X, tmp_path)[1]["warnings"]
+    assert "40 of the 1,000 rows are identical (first rows 7, 32, 57" in warning
 
 
 def test_copies_in_other_blocks_join_their_first_and_components_are_counted(tmp_path, approximate):

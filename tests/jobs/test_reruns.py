@@ -159,7 +159,15 @@ def test_overwrite_keeps_a_file_that_somebody_added(folder):
 
 @pytest.mark.parametrize("harm", ["flip", "remove"])
 @pytest.mark.parametrize(
-    "name", ["labels/c/0", "classes/c/0", "model/graph/cell-00001.pack", "model/review.pack"]
+    "name",
+    [
+        "labels/c/0",
+        "classes/c/0",
+        "model/graph/edges/00001/weights/c.0",
+        "model/graph/points/00000/points/c.0.0",
+        "model/answers/00001/labels/c.0",
+        "model/tables/next/rows/c.0",
+    ],
 )
 def test_a_damaged_result_is_noticed_and_overwrite_mends_it(folder, name, harm):
     folder.run()

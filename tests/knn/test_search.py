@@ -6,7 +6,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from l1dist.knn import cells, descent, search
+from l1dist.knn import cells, descent, leaves, search
+from l1dist.knn.clouds import Cloud, Side, meet_leaves
 from l1dist.knn.components import connect
 from l1dist.knn.rows import fingerprint, first_copies
 
@@ -50,19 +51,6 @@ def test_recall_counts_ties_as_found_and_farther_rows_as_missed():
     assert search.recall(np.float32([[2, 2, 2], [1, 3, np.inf]]), truth) == 4 / 5
 
 
-def test_approximate_search_tries_harder_on_hard_data(monkeypatch):
-    X = RANDOM.standard_normal((4000, 40)).astype(np.float32)
-    truth = search.exact_search(X, X, 10, np.arange(4000))[1]
-    index, distance = descent.approximate_search(X, 10, 0)
-    assert (index != np.arange(4000)[:, None]).all()
-    monkeypatch.setattr(descent, "EFFORTS", descent.EFFORTS[:1])
-    assert (
-        search.recall(descent.approximate_search(X, 10, 0)[1], truth)
-        < 0.9
-        < search.recall(distance, truth)
-    )
-
-
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2), st.integers(0, 1)), min_size=1))
 def test_each_row_finds_its_first_copy(rows):
     assert first_copies(np.float32(rows)).tolist() == [rows.index(row) for row in rows]
@@ -82,7 +70,7 @@ def test_the_fingerprint_ignores_blocks_but_sees_one_value_and_the_order(cut, ro
 def test_crowded_cells_are_split_and_outliers_get_none():
     dense, wide = RANDOM.normal(0, 0.01, (3000, 3)), RANDOM.normal(0, 30, (1000, 3))
     X = np.vstack([dense, wide, [[1e6, 0, 0]]]).astype(np.float32)
-    sizes = np.bincount(cells.route(X, cells.fit_centres(X, 16, 3, 0), 1)[:, 0])
+    sizes = np.bincount(cells.route(X, cells.fit_centres(X, 16, 0)))
     assert cells.FEWEST_SAMPLED <= sizes.min() <= sizes.max() < 3 * len(X) / 16
 
 
@@ -109,14 +97,33 @@ def test_exact_search_gives_ties_to_the_first_point(seed, k, count):
     assert (search.exact_search(queries, points, k)[0] == expected).all()
 
 
-def test_descent_starts_from_most_of_the_true_neighbours(monkeypatch):
-    X = RANDOM.random((6000, 6), np.float32)
-    X = X[cells.locality_order(X)]
+def searched_cell(X):
+    order, cut = leaves.cut(Cloud(X, 0))
+    side = Side.numbered(Cloud(X[order], 0), 10)
+    meet_leaves(side, side, cut.starts, np.arange(len(X)), cut.of_point)
+    descent.search_cell(side, cut, 0)
+    assert all(len(set(row) - {i, -1}) == 10 for i, row in enumerate(side.index) if order[i] != 77)
+    truth = search.exact_search(X[order], X[order], 10, np.arange(len(X)))[1]
+    return search.recall(side.distance, truth)
+
+
+def test_descent_starts_from_most_of_the_true_neighbours_and_finds_more(monkeypatch):
+    X = RANDOM.random((6000, 8), np.float32)
     X[77] = 1e15  # as far as an outlier gets
-    monkeypatch.setattr(descent, "EFFORTS", ())
-    index, distance = descent.approximate_search(X, 10, 0)
-    assert search.recall(distance, search.exact_search(X, X, 10, np.arange(6000))[1]) > 0.9
-    assert all(len(set(row) - {i, -1}) == 10 for i, row in enumerate(index) if i != 77)
+    with_descent = searched_cell(X)
+    monkeypatch.setattr(descent, "descend", lambda side, seed: None)
+    assert 0.85 < searched_cell(X) < with_descent - 0.02
+
+
+def test_pynndescent_takes_squared_distances_and_returns_plain_ones():
+    X = 50 * RANDOM.random((3000, 4), np.float32)
+    index, distance = search.exact_search(X, X, 10, np.arange(3000))
+    side = Side(Cloud(X, 0), np.arange(3000), index.copy(), distance.copy())
+    side.index[:, 5:], side.distance[:, 5:] = -1, np.inf
+    descent.descend(side, 0)
+    found = np.square(X[side.index] - X[:, None]).sum(axis=2)
+    assert np.allclose(side.distance, found, rtol=1e-4)
+    assert search.recall(side.distance, distance) > 0.95
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40), st.integers(0, 50))

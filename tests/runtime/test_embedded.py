@@ -44,7 +44,7 @@ def test_a_script_without_a_main_guard_runs_once_and_listens_only_on_loopback(jo
 def test_a_commands_workers_are_forks_and_outlive_the_process_that_forked_them(job, tmp_path):
     (tmp_path / "sklearn.py").write_text("open('imported', 'w')")
     gates, output = Gates(tmp_path), tmp_path / "out.zarr"
-    gates.hold("search", output, after="**/route/*.pack")
+    gates.hold("search", output, after="**/place/*.pack")
     words = ("cluster", job.input, output, "--clusters=4", "--workers=2", "--dashboard=127.0.0.1:0")
     with Process("-P", "-m", "l1dist", *words, env=gates.env, cwd=tmp_path) as run:
         gates.reached(run)

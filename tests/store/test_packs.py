@@ -4,11 +4,11 @@ import pytest
 from l1dist.errors import DamagedError
 from l1dist.store import packs
 
-SECTIONS = [
-    packs.section(a=np.arange(5, dtype=np.int32), b=np.ones((2, 3), np.float32)),
-    packs.Section(),
-    packs.Section({"none": np.zeros((0, 4))}, {"rows": 7}),
-]
+SECTIONS = {
+    "some": packs.section(a=np.arange(5, dtype=np.int32), b=np.ones((2, 3), np.float32)),
+    "empty": packs.Section(),
+    "last": packs.Section({"none": np.zeros((0, 4))}, {"rows": 7}),
+}
 
 
 def plain(section):
@@ -22,23 +22,22 @@ def pack(tmp_path):
 
 
 def assert_noticed(pack, data):
-    """The whole file is refused, and a ranged read gives the right section or none."""
+    """Some section is refused, and the others are right."""
     pack.unlink()  # rewriting in place makes some file systems flush
     pack.write_bytes(data)
-    with pytest.raises(DamagedError, match=r"a\.pack"):
-        packs.verified(str(pack))
-    for index in range(-3, 3):
+    refused = 0
+    for name, written in SECTIONS.items():
         try:
-            found = packs.read(str(pack), index)
+            assert plain(packs.read(str(pack), name)) == plain(written)
         except DamagedError:
-            continue
-        assert plain(found) == plain(SECTIONS[index])
+            refused += 1
+    assert refused
 
 
 def test_sections_come_back_as_written(pack):
-    assert packs.verified(str(pack)) == pack.read_bytes()
-    for index in range(-3, 3):
-        assert plain(packs.read(str(pack), index)) == plain(SECTIONS[index])
+    for name, (start, stop) in packs.directory(str(pack)).items():
+        assert plain(packs.read(str(pack), name)) == plain(SECTIONS[name])
+        assert plain(packs.read_at(str(pack), name, start, stop)) == plain(SECTIONS[name])
 
 
 def test_every_flipped_bit_is_noticed(pack):

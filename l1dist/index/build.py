@@ -1,0 +1,69 @@
+"""What the tasks that build one index share.
+
+layout → place (a block) → settle → probe → visit → host → merge → weigh → assemble (a cell each)
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from l1dist.knn.clouds import Cloud
+from l1dist.knn.leaves import Leaves
+from l1dist.knn.space import Space
+from l1dist.runtime import tasks
+from l1dist.store import files, graphs, packs
+from l1dist.store.packs import Section
+
+# Shorter lists would leave descent too little to go by.
+SHORTEST_LIST = 10
+
+
+@dataclass(frozen=True)
+class Build:
+    """It goes with every task, so whatever grows with the cells is in scratch."""
+
+    folder: str  # of saved tasks
+    graph: str  # the folder of the graph being built
+    rows: int
+    neighbors: int
+    exact: bool
+    seed: int
+    old: str | None = None  # the graph being updated
+
+    @property
+    def list_length(self) -> int:
+        return self.neighbors if self.exact else max(self.neighbors, SHORTEST_LIST)
+
+    def kept(self, name: str, index: int, section: str) -> Section:
+        return tasks.kept(self.folder, name, index, section)
+
+    def post(self, name: str, content: Section) -> None:
+        """Leave something for every later task."""
+        packs.write(files.join(self.folder, f"{name}.pack"), {name: content})
+
+    def posted(self, name: str) -> Section:
+        return packs.read(files.join(self.folder, f"{name}.pack"), name)
+
+    def geometry(self) -> Section:
+        return self.kept("layout", 0, "geometry")
+
+    def space(self) -> Space:
+        return Space.from_arrays(self.kept("layout", 0, "space").arrays)
+
+    def starts(self) -> np.ndarray:
+        """The first node of each cell, then the number of nodes."""
+        return self.posted("nodes")["starts"]
+
+
+def read_points(folder: str, cell: int, space: Space) -> Cloud:
+    return space.cloud(graphs.read_part(folder, "points", cell)["points"])
+
+
+def read_leaves(folder: str, cell: int, space: Space) -> Leaves:
+    found = graphs.read_part(folder, "leaves", cell)
+    return Leaves(space.cloud(found["centres"]), found["starts"])
+
+
+def write_points(folder: str, cell: int, cloud: Cloud, leaves: Leaves) -> None:
+    graphs.write_part(folder, "points", cell, points=cloud.points)
+    graphs.write_part(folder, "leaves", cell, centres=leaves.centres.points, starts=leaves.starts)

@@ -1,0 +1,93 @@
+"""When an earlier result's index is updated, and when it is built afresh.
+
+An update keeps the space, the cells and the leaves. Rows find their old nodes by their points, so
+ids and order do not matter. Only new nodes, and those that lost a neighbour, are searched.
+"""
+
+import numpy as np
+
+from l1dist.index import layout
+from l1dist.index.build import Build
+from l1dist.index.scanning import Scan
+from l1dist.knn.space import Space
+from l1dist.runtime.run import Run
+from l1dist.runtime.tasks import Inbox, Outcome, run_tasks
+from l1dist.store import files, packs
+from l1dist.store.graphs import StoredGraph
+from l1dist.store.packs import Section, section
+
+# The rows have drifted if their squared distance from their cells has changed by this factor.
+DRIFT = 1.15
+# With a larger share of new nodes, building afresh is about as quick and lays the cells out better.
+MOST_NEW = 0.3
+# A cell may grow to this many times the largest one of the last fresh build.
+GROWTH = 2.0
+# The recall may fall this far below that build's: three standard errors of the two estimates.
+RECALL_LOSS = 0.035
+
+
+class Outgrown(Exception):
+    """The old index no longer suits the rows. The message says why."""
+
+
+def obstacle(old: StoredGraph, options: str, *, exact: bool) -> str | None:
+    """Why `old` cannot be updated, as far as that shows before any row is read."""
+    if "neighbors" not in old.meta:
+        return "the previous result was made from a given graph"
+    if not old.has_points:
+        kind = "of format 1" if old.format == 1 else "lean"
+        return f"the previous result is {kind}, and has no index"
+    if old.meta["options"] != options:
+        return "the previous result has other features or search options"
+    return "so few rows are quickly searched exactly" if exact or old.meta["exact"] else None
+
+
+def give_up(folder: str, reason: str) -> None:
+    """Drop an update's saved work, and spare a resumed run from trying it again."""
+    files.remove(folder)
+    packs.write(files.join(folder, "given-up.pack"), [Section(meta=reason)])
+
+
+def given_up(folder: str) -> str | None:
+    path = files.join(folder, "given-up.pack")
+    return packs.read(path).meta if files.exists(path) else None
+
+
+def lay_out(run: Run, build: Build, scan: Scan, old: StoredGraph) -> dict:
+    """As `layout.lay_out`, with the old space and cells."""
+    laid = run_tasks(run, build.folder, "layout", _keep, [(build, scan.sample)]).reports[0].meta
+    now, then = laid["spread"], old.meta["search"]["spread"]
+    if not then / DRIFT <= now <= then * DRIFT:
+        times = np.sqrt(now / max(then, 1e-30))
+        raise Outgrown(f"the rows have drifted, to {times:.2f} times as far from their cells")
+    build.post("old", section(starts=old.starts))
+    return laid
+
+
+def _keep(build: Build, sample: list[str]) -> Outcome:
+    assert build.old is not None
+    geometry, (rows, X) = (
+        StoredGraph.open(build.old).geometry().arrays,
+        layout.read_sample(sample, build.seed),
+    )
+    space = Space.from_arrays(geometry)
+    spread = layout.spread_of(space, geometry["centres"], X)
+    return layout.laid_out({**geometry, **layout.drawn(space, rows, X, build.seed)}, spread=spread)
+
+
+def check_filled(inboxes: list[Inbox]) -> None:
+    if not all(inbox.size for inbox in inboxes):
+        raise Outgrown("all the rows of a cell are gone")
+
+
+def check_changes(old: StoredGraph, nodes: list[int], new: int) -> dict[str, int]:
+    if new > MOST_NEW * sum(nodes):
+        raise Outgrown(f"{new / sum(nodes):.0%} of the rows are new or changed")
+    if max(nodes) > GROWTH * old.meta["search"]["largest"]:
+        raise Outgrown(f"a cell has grown to {max(nodes):,} rows")
+    return {"added": new, "removed": old.nodes - (sum(nodes) - new)}
+
+
+def check_recall(now: float, fresh: float) -> None:
+    if now < fresh - RECALL_LOSS:
+        raise Outgrown(f"its recall has fallen from {fresh:.2f} to {now:.2f}")

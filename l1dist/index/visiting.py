@@ -1,0 +1,121 @@
+"""The search between leaves: nodes travel to the leaves within their reach, and lists come back."""
+
+import numpy as np
+
+from l1dist.index.build import Build, read_leaves, read_points
+from l1dist.index.probing import Reach
+from l1dist.knn import leaves, search
+from l1dist.knn.clouds import Side, meet_all, meet_leaves, nearest
+from l1dist.knn.weights import radius
+from l1dist.runtime.tasks import Inbox, Mail, Outcome
+from l1dist.shard.partition import group_by, offsets
+from l1dist.store import graphs, packs
+from l1dist.store.packs import Section, section
+
+Array = np.ndarray
+
+# A cell's nodes visit only so many of the nearest cells, which bounds what a task reads.
+NEAR_CELLS = 96
+
+
+def cell_of(names: Array, starts: Array) -> Array:
+    return np.searchsorted(starts, names, "right") - 1
+
+
+def visit_cell(build: Build, cell: int, reach: Reach | None) -> Outcome:
+    """Send the nodes out, each with the distance that it has to beat. No `reach` is everywhere."""
+    space, starts, lists = build.space(), build.starts(), build.kept("settle", cell, "lists")
+    cloud, first = read_points(build.graph, cell, space), np.int32(starts[cell])
+    index, distance = (
+        np.where(lists["index"] < 0, -1, lists["index"] + first),
+        lists["distance"].copy(),
+    )
+    asks = _inherit(build, cell, index, distance) if build.old else np.ones(len(cloud), bool)
+    nodes, mail = np.arange(len(cloud)), {}
+    if reach is None:
+        others = np.delete(np.arange(len(starts) - 1), cell)
+        to, who = others.repeat(len(nodes)), np.tile(nodes, len(others))
+    else:
+        centres = space.cloud(build.geometry()["centres"])
+        near = np.union1d(
+            nearest(centres.take(np.array([cell])), centres, NEAR_CELLS)[0][0], [cell]
+        )
+        cuts = [read_leaves(build.graph, other, space) for other in near]
+        ends = offsets([len(cut.centres) for cut in cuts])
+        offered = space.cloud(np.vstack([cut.centres.points for cut in cuts]))
+        own = cuts[np.searchsorted(near, cell)]
+        who, leaf = leaves.visits(
+            cloud, own, radius(distance), asks, offered, reach.margin, reach.among
+        )
+        place = np.repeat(np.arange(len(near)), np.diff(ends))[leaf]
+        to, leaf = near[place], (leaf - ends[place]).astype(np.int32)
+        inside, new = np.flatnonzero(to == cell), np.ones(len(to), bool)
+        new[inside] = (lists["met"][who[inside]] != leaf[inside, None]).all(axis=1)
+        mail["visits"] = Mail(
+            to[new], {"names": (first + who[new]).astype(np.int32), "leaves": leaf[new]}
+        )
+        goes = np.zeros((len(near), len(cloud)), bool)
+        goes[place[new], who[new]] = True
+        place, who = np.nonzero(goes)
+        to = near[place]
+    columns = {
+        "names": (first + nodes).astype(np.int32),
+        "points": cloud.points,
+        "bounds": distance[:, -1].copy(),
+    }
+    mail["guests"] = Mail(to, columns, who)
+    report = Section(meta={"asking": int(asks.sum()), "copies": len(to)})
+    return Outcome(report, {"lists": section(index=index, distance=distance)}, mail)
+
+
+def _inherit(build: Build, cell: int, index: Array, distance: Array) -> Array:
+    """Merge the old lists into these. Returns the nodes that are new or lost a neighbour."""
+    assert build.old is not None
+    starts, old_starts = build.starts(), build.posted("old")["starts"]
+    before = build.kept("settle", cell, "before")["nodes"]
+    stays = np.flatnonzero(before >= 0)
+    old = graphs.read_part(build.old, "lists", cell)
+    names = old["nodes"][before[stays]]
+    listed, renamed = np.flatnonzero(names >= 0), np.full(names.size, -1, np.int32)
+    wanted = names.ravel()[listed]
+    for other, places in enumerate(group_by(cell_of(wanted, old_starts), len(starts) - 1)):
+        if len(places):
+            was = build.kept("settle", other, "before")["nodes"]
+            now = np.full(old_starts[other + 1] - old_starts[other] + 1, -1, np.int32)
+            now[was] = starts[other] + np.arange(len(was))  # new nodes land in the spare last place
+            renamed[listed[places]] = now[wanted[places] - old_starts[other]]
+    renamed = renamed.reshape(names.shape)
+    search.merge_lists(index, distance, stays, renamed, old["distances"][before[stays]])
+    asks = before < 0
+    asks[stays] = ((renamed < 0) & (names >= 0)).any(axis=1)
+    return asks
+
+
+def host_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
+    """Compare the guests with the leaves that they came for, and send home what they found."""
+    lists, mail = build.kept("visit", cell, "lists"), inbox.read()
+    if not mail:
+        return Outcome(kept={"lists": lists})
+    space, starts, arrived = build.space(), build.starts(), mail["guests"]
+    cloud = read_points(build.graph, cell, space)
+    names = np.arange(starts[cell], starts[cell + 1], dtype=np.int32)
+    hosts = Side(cloud, names, lists["index"].copy(), lists["distance"].copy())
+    guests = Side.empty(
+        space.cloud(arrived["points"]), build.list_length, arrived["names"], arrived["bounds"]
+    )
+    # A list's own last neighbour may tie with a new one, which wins if its name is lower.
+    np.nextafter(guests.distance, np.inf, out=guests.distance)
+    if build.exact:
+        meet_all(guests, hosts)
+    else:
+        who = np.searchsorted(guests.names, mail["visits"]["names"])
+        cut = graphs.read_part(build.graph, "leaves", cell)["starts"]
+        meet_leaves(guests, hosts, cut, who, mail["visits"]["leaves"], mutual=True)
+    guest, slot = np.nonzero(guests.index >= 0)
+    found = {
+        "names": guests.names[guest],
+        "found": guests.index[guest, slot],
+        "distance": guests.distance[guest, slot],
+    }
+    kept = {"lists": packs.section(index=hosts.index, distance=hosts.distance)}
+    return Outcome(kept=kept, mail={"found": Mail(cell_of(guests.names, starts)[guest], found)})

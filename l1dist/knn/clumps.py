@@ -1,0 +1,44 @@
+"""Near-duplicates. They would fill each other's lists and cut themselves off from the graph."""
+
+import numpy as np
+
+from l1dist.knn.cells import group_means
+from l1dist.knn.clouds import Side
+from l1dist.knn.components import connect
+from l1dist.knn.leaves import Leaves, gaps
+from l1dist.knn.weights import radius
+
+Array = np.ndarray
+
+# Points this much closer than a leaf is wide differ only by rounding.
+ROUNDING = 1e-5
+# A clump is this much smaller than a usual neighbourhood, which is this quantile's: high, because
+# the clumps' own points may be most of all.
+TIGHT, USUAL = 0.3, 0.8
+# A larger share of the rows is a dense cluster, however tight.
+LARGEST_SHARE = 0.01
+
+
+def representatives(side: Side, leaves: Leaves, rows: int) -> Array:
+    """For each point, the first of its clump, or itself. Its list must have met its leaf."""
+    X, (n, k) = side.cloud.points, side.index.shape
+    first = np.arange(n)
+    some = first[:: max(1, n // 512)]
+    width = np.quantile(gaps(X[some], leaves.centres.points[leaves.of_point[some]]), USUAL)
+    usual = np.quantile(radius(side.distance), USUAL)
+    kinds = (ROUNDING**2 * width, 2, n), (TIGHT**2 * usual, k // 2 + 2, LARGEST_SHARE * rows)
+    for limit, fewest, most in kinds:
+        tail, slot = np.nonzero(side.distance <= limit)
+        if not len(tail):
+            continue
+        clump = connect(n, tail, side.index[tail, slot])
+        size = np.bincount(clump)[clump]
+        members = np.flatnonzero((size >= fewest) & (size <= most))
+        if not len(members):
+            continue
+        _, leader, clump = np.unique(clump[members], return_index=True, return_inverse=True)
+        points = X[members] - X[members[leader[clump]]].astype(np.float32)
+        # Chains of close points, as along a dense line, are no clumps.
+        chained = np.bincount(clump, gaps(points, group_means(points, clump)[clump]) > limit) > 0
+        first[members[~chained[clump]]] = members[leader[clump[~chained[clump]]]]
+    return first[first]
