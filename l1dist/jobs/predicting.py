@@ -12,13 +12,13 @@ from scipy import sparse
 from l1dist.errors import InputError
 from l1dist.index import restoring, scanning
 from l1dist.index.lookup import Lookup, grouped
-from l1dist.inputs.features import ArrayFeatures, Features
+from l1dist.inputs.features import Features
+from l1dist.inputs.held import held_features
 from l1dist.jobs import opening
 from l1dist.knn.clouds import Cloud
 from l1dist.models.methods import choose
 from l1dist.models.problem import Arrays, Problem, Stopping
 from l1dist.models.voting import Neighbourhood
-from l1dist.runtime.collections import is_dask_array
 from l1dist.runtime.run import Run, key_of
 from l1dist.runtime.tasks import Mail, Outcome
 from l1dist.solve.saving import published
@@ -176,7 +176,7 @@ def predict_array(predictor: Predictor, result: Result, X: Any) -> dict[str, Arr
     space, width = predictor.lookup.space, result.record["features"]["shape"][1]
     if getattr(X, "shape", None) == (0, width):
         return {name: values[:0] for name, values in predictor(space(np.ones((1, width)))).items()}
-    features = ArrayFeatures.of(X if is_dask_array(X) else np.asarray(X))
+    features = held_features(X)
     if features.shape[1] != width:
         raise InputError(
             f"X has {features.shape[1]:,} features, but {result.path} was made from {width:,}; "

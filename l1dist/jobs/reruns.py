@@ -7,6 +7,7 @@ from l1dist.errors import DamagedError, InputError
 from l1dist.jobs.opening import Inputs
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings, affecting
+from l1dist.store import files
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Result
 
@@ -44,7 +45,9 @@ def is_up_to_date(inputs: Inputs, existing: Result | None, key: str) -> bool:
     if existing is None:
         return False
     settings, record = inputs.settings, existing.record
-    follows = settings.previous == settings.output or record["previous"] == previous_record(inputs)
+    follows = files.same(settings.previous or "", settings.output) or record[
+        "previous"
+    ] == previous_record(inputs)
     problem = "a result of other inputs or settings"
     if record["key"] == key and follows:
         try:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from l1dist.errors import DamagedError, RejectedError
-from l1dist.events import Event, JobEnded, Listener, StageStarted
+from l1dist.events import Event, JobEnded, Listener, StageStarted, TasksDone
 from l1dist.index import building, importing, scanning
-from l1dist.inputs.features import ArrayFeatures, Features, GivenGraph
+from l1dist.inputs.features import Features, GivenGraph
 from l1dist.jobs import holding, memory, predicting, reruns, summaries, writing
 from l1dist.jobs.opening import Held, Inputs, open_inputs
 from l1dist.jobs.predicting import Predictor
@@ -113,6 +113,7 @@ class _Job:
                 self.start_cluster(fits=self.existing is None)
             with self.run.stage("scan"):
                 source = self.scan()
+                inputs.check_unchanged()
                 fingerprints = {"input": source.fingerprint, **inputs.fingerprints()}
                 key = reruns.result_key(inputs, fingerprints)
                 current = reruns.is_up_to_date(inputs, self.existing, key)
@@ -133,7 +134,9 @@ class _Job:
             }
             record |= {"features": self.features_record(source), "summary": self.finished(summary)}
             writing.seal(draft, inputs, record)
-            self.work.publish(draft.path)
+            self.work.publish(
+                draft.path, lambda *count: self.run.runtime.emit(TasksDone("copy", *count))
+            )
         return record["summary"]
 
     def start_cluster(self, *, fits: bool) -> None:
@@ -149,14 +152,9 @@ class _Job:
                 runtime = self.site.open(self.inputs.rows, name, self.heard)
                 self.run.runtime, self.started = self.stack.enter_context(runtime), True
                 if self.site.is_remote:
-                    check_reach(self.run, [] if self.holds_input else [self.settings.input])
+                    check_reach(self.run, self.inputs.reached)
         if fits and self.site.is_remote:
-            self.check_memory(self.run.runtime.workers())
-
-    @property
-    def holds_input(self) -> bool:
-        source = self.inputs.source
-        return isinstance(source, ArrayFeatures) or getattr(source, "matrix", None) is not None
+            self.run.runtime.workers(check=self.check_memory)
 
     def check_memory(self, workers: list) -> None:
         inputs = self.inputs

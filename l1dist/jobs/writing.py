@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,14 +31,13 @@ def start_draft(run: Run, inputs: Inputs, chunk_rows: int) -> Draft:
     if inputs.classes is not None:
         draft.add("classes", np.array(inputs.classes, np.dtypes.StringDType()))
     if inputs.text is not None:
-        draft.create("text")
-        starts = range(0, draft.rows, chunk_rows)
-        run.runtime.map("text", _write_text, [(draft, inputs.text, start) for start in starts])
+        # By the driver, since text that the caller holds would travel whole with every task.
+        texts = replace(draft, chunk_rows=inputs.text.RUN_ROWS)
+        texts.create("text")
+        for start in range(0, draft.rows, texts.chunk_rows):
+            stop = min(start + texts.chunk_rows, draft.rows)
+            texts.write(start, {"text": inputs.text.read(start, stop)})
     return draft
-
-
-def _write_text(draft: Draft, text: Any, start: int) -> None:
-    draft.write(start, {"text": text.read(start, min(start + draft.chunk_rows, draft.rows))})
 
 
 def write_answer(

@@ -12,6 +12,7 @@ from l1dist.errors import DamagedError, InputError, TemporaryError, WorkerLostEr
 from l1dist.inputs.labels import GivenLabels
 from l1dist.models.methods import choose
 from l1dist.models.problem import History, Problem
+from l1dist.runtime.base import Worker
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox, collect
 from l1dist.settings import Settings
@@ -109,7 +110,7 @@ def labels_for(given: GivenLabels | None, seed: int) -> dict[str, tuple[Array, A
     parts = {
         "given": slice(None),
         "held": held_out(given, seed),
-        "verified": getattr(given, "verified", None),
+        "verified": given.verified,
     }
     return {
         n: (given.rows[part], given.codes[part]) for n, part in parts.items() if part is not None
@@ -162,14 +163,17 @@ def _until_done(
         if report.step:
             run.runtime.emit(report.step)
 
+    def check(workers: list[Worker]) -> None:
+        sizing.check(
+            workers, {name: sizing.IDLE + held for name, held in size.memory(workers).items()}
+        )
+
     wanted, cause = 1, ""
     for attempt in range(ATTEMPTS):
-        workers = run.runtime.workers(wanted)
+        workers = run.runtime.workers(wanted) if attempt else run.runtime.workers(check=check)
         wanted = len(workers)
         try:
-            sizing.check(
-                workers, {name: sizing.IDLE + held for name, held in size.memory(workers).items()}
-            )
+            check(workers)
         except InputError as error:
             if not attempt:
                 raise

@@ -238,7 +238,8 @@ def as_pattern(path: str) -> str | None:
 
 def newest(pattern: str, job: str, *, other_than: str) -> Result | None:
     """The most recently finished result of such a `job` that matches `pattern`."""
-    matches = {files.absolute(path) for path in files.glob(pattern)} - {other_than}
+    matches = {files.absolute(path) for path in files.glob(pattern)}
+    matches = {path for path in matches if not files.same(path, other_than)}
     found = [result for path in sorted(matches) if (result := Result.find(path))]
     found = [result for result in found if result.job == job]
     return max(found, key=lambda result: result.record["finished"], default=None)
