@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from l1dist.inputs.columns import Column, to_text
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# Text is read and fingerprinted in runs of this many rows. Stored fingerprints depend on it.
-RUN_ROWS = 1 << 16
-
 
 @dataclass(frozen=True)
 class Text:
     """A column, and a digest of each run of its rows as they were when the job opened it."""
+
+    # Text is read and fingerprinted in runs of this many rows. Stored fingerprints depend on it.
+    RUN_ROWS: ClassVar[int] = 1 << 16
 
     column: Column
     digests: tuple[bytes, ...]
@@ -28,7 +28,7 @@ class Text:
     @classmethod
     def of(cls, column: Column, rows: int) -> Self:
         column.check(rows, "texts")
-        return cls(column, tuple(_digest(_run(column, at)) for at in range(0, rows, RUN_ROWS)))
+        return cls(column, tuple(_digest(_run(column, at)) for at in range(0, rows, Text.RUN_ROWS)))
 
     @property
     def fingerprint(self) -> str:
@@ -38,13 +38,13 @@ class Text:
         """Missing text is empty. Raises `TemporaryError` if these rows have changed."""
         parts = [
             to_text(self._unchanged(at)[max(start - at, 0) : stop - at])
-            for at in range(start - start % RUN_ROWS, stop, RUN_ROWS)
+            for at in range(start - start % Text.RUN_ROWS, stop, Text.RUN_ROWS)
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _unchanged(self, start: int) -> pa.ChunkedArray:
         values = _run(self.column, start)
-        if _digest(values) != self.digests[start // RUN_ROWS]:
+        if _digest(values) != self.digests[start // Text.RUN_ROWS]:
             raise changed(self.column.name)
         return values
 
@@ -58,7 +58,9 @@ def changed(name: str) -> TemporaryError:
 
 def _run(column: Column, start: int) -> pa.ChunkedArray:
     return (
-        column.plain(start, min(start + RUN_ROWS, column.rows)).cast("large_string").fill_null("")
+        column.plain(start, min(start + Text.RUN_ROWS, column.rows))
+        .cast("large_string")
+        .fill_null("")
     )
 
 

@@ -328,7 +328,7 @@ def _open_previous(inputs: Inputs, path: str) -> None:
     settings = inputs.settings
     if pattern := results.as_pattern(path):
         previous = results.newest(pattern, settings.job, other_than=settings.output)
-    elif path == settings.output and not Result.find(path):
+    elif files.same(path, settings.output) and not Result.find(path):
         previous = None  # a job that follows its own output has to start somewhere
     else:
         previous = Result.open(path, (settings.job,))

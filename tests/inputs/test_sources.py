@@ -125,7 +125,7 @@ def test_what_is_saved_again_after_opening_is_noticed(tmp_path, role):
 
 
 def test_text_is_read_in_any_runs_and_only_as_it_was(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "RUN_ROWS", 7)
+    monkeypatch.setattr(text.Text, "RUN_ROWS", 7)
     words = [f"é {row}" if row % 5 else "" for row in range(30)]
     np.save(path := tmp_path / "text.npy", words)
     stored = text.Text.of(formats.open_column(str(path), "text"), 30)
