@@ -19,7 +19,6 @@ from l1dist.inputs.labels import GivenLabels, read_labels
 from l1dist.inputs.parquet import ParquetColumn
 from l1dist.inputs.tables import Reading
 from l1dist.inputs.text import Text, changed
-from l1dist.jobs import memory
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem
 from l1dist.runtime.base import Worker
@@ -59,6 +58,8 @@ class Inputs:
 
     def memory(self, workers: list[Worker], graph: StoredGraph | None = None) -> dict[str, int]:
         """The projected peak of each worker, given the graph if it need not be built."""
+        from l1dist.jobs import memory  # which imports this module, through `predicting`
+
         if isinstance(self.source, Result):
             graph = self.source.graph
         source = None if graph or isinstance(self.source, Result) else self.source
