@@ -69,8 +69,7 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
 
     A new row is averaged as the run's own were, with its neighbours' cluster means for them.
     """
-    width = max(problem.width, problem.columns, int(around.known["labels"].max(initial=0)) + 1)
-    answer = by_vote(replace(problem, columns=width), model, around)
+    answer = by_vote(problem, model, around)
     W, labels = around.W, around.known["labels"]
     row, label = np.repeat(np.arange(W.shape[0]), np.diff(W.indptr)), labels[W.indices]
     met = (label >= 0) & (W.data > 0)
@@ -112,7 +111,7 @@ def _start(
         return _continued(nodes, kept, kept.labels, least, why, state)
 
     yield Pause("contracting")
-    most = problem.columns or counting.scanned(nodes.total_rows(), least)
+    most = problem.columns or counting.scanned(nodes.total_rows(), least) // candidates.PARTS
     levels = pieces.contracted(graph, max(most, kept.k if kept else 0), problem.seed)
     top = Top.of(nodes, basis, levels, pieces.top_nodes(graph, levels)[0])
     k = problem.columns or (kept.k if kept is not None and kept.k > 1 else 0)

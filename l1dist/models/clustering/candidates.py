@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from l1dist.linalg.hierarchy import Level
-from l1dist.models.clustering import clouds, merging, multilevel, pieces, refining, tallies
+from l1dist.models.clustering import clouds, coarse, merging, multilevel, pieces, refining, tallies
 from l1dist.models.clustering.clouds import Basis
 from l1dist.models.clustering.pieces import Pieces
 from l1dist.models.problem import Nodes, Pause, Problem
@@ -25,6 +25,8 @@ EVEN = 0.06
 # better separated (variance between clusters over that inside) by this power of the factor by
 # which they cut more, and cuts below `CLEAN`, as a share of all edge weight, count alike.
 PRICE, CLEAN = 0.3, 1e-3
+# Their graph's clusters seldom win, so a graph large enough to be contracted gets few starts.
+RIVAL_STARTS = 2
 # Other data may hold shapes that no centre describes. There the power is 1, up to this factor,
 # and the graph's clusters stay if their centres explain under this share of what the others' do.
 MOST_COST, SHAPELY = 1.5, 0.75
@@ -93,12 +95,12 @@ def parts(nodes: Nodes, top: Top, k: int, count: int) -> Array:
 def best(nodes: Nodes, top: Top, k: int, problem: Problem) -> Generator[Pause, None, Choice]:
     """Exactly k clusters of the local nodes. Communicates."""
     graph, comm, basis, points = nodes.graph, nodes.graph.comm, top.basis, nodes.points
-    by_graph = yield from _by_graph(nodes, top, k, problem)
+    embedding = basis is not None and _is_embedding(basis, problem)
+    starts = RIVAL_STARTS if embedding and top.levels else coarse.STARTS
+    by_graph = yield from _by_graph(nodes, top, k, problem, starts)
     if basis is None or points is None or k == 1:
         return Choice(by_graph, "the graph's clusters")
 
-    embedding = problem.cosine or basis.unevenness < EVEN
-    embedding = embedding and clouds.is_wide(basis.sample.T @ basis.sample.astype(float))
     yield Pause("merging")
     small = parts(nodes, top, k, max(k, min(PARTS * k, len(top.pieces) // PART_PIECES)))
     yield Pause("merging")
@@ -129,12 +131,19 @@ def best(nodes: Nodes, top: Top, k: int, problem: Problem) -> Generator[Pause, N
     return Choice(by_graph, f"the graph's clusters, {rival}")
 
 
+def _is_embedding(basis: Basis, problem: Problem) -> bool:
+    even = problem.cosine or basis.unevenness < EVEN
+    return even and clouds.is_wide((basis.sample.T @ basis.sample).astype(float))
+
+
 def _merged(directed: Pieces, small: Array, k: int) -> Array:
     return polished(directed, merging.merge(directed.merged(small), k)[small])
 
 
-def _by_graph(nodes: Nodes, top: Top, k: int, problem: Problem) -> Generator[Pause, None, Array]:
+def _by_graph(
+    nodes: Nodes, top: Top, k: int, problem: Problem, starts: int
+) -> Generator[Pause, None, Array]:
     if 1 < k <= refining.FEW:
-        return (yield from multilevel.search(nodes, top.levels, k, problem))
+        return (yield from multilevel.search(nodes, top.levels, k, problem, starts))
     yield Pause("coarse-search")
     return nodes.graph.comm.from_root(lambda: merging.low_score(top.pieces.plain(), k))[top.of_node]

@@ -149,14 +149,18 @@ def lloyd(graph: ShardGraph, Z: Array, count: Array, labels: Array, k: int) -> A
     A node stands for `count` others. No cluster is emptied.
     """
     comm, settled = graph.comm, SETTLED * graph.comm.allreduce(count.sum())
+    sums = _sums(comm, Z, count, labels, k)
     for _ in range(LLOYD_STEPS):
-        centres = unit(_sums(comm, Z, count, labels, k).astype(np.float32))
+        centres = unit(sums.astype(np.float32))
         moved = np.empty(graph.n, np.int32)
         _nearest_around(
             graph.indptr, graph.indices, tallies.extended(graph, labels), Z, centres, moved
         )
         moved = tallies.at_least(comm, count, labels, moved, np.ones(k))
-        changed, labels = comm.allreduce(count[moved != labels].sum()), moved
+        some = np.flatnonzero(moved != labels)
+        sums += _sums(comm, Z[some], count[some], moved[some], k)
+        sums -= _sums(comm, Z[some], count[some], labels[some], k)
+        changed, labels = comm.allreduce(count[some].sum()), moved
         if changed <= settled:
             break
     return labels

@@ -7,11 +7,13 @@ import numpy as np
 
 from l1dist.errors import SettingsError
 from l1dist.models import published
-from l1dist.models.clustering import auto, clouds, job, multilevel, paper, refining
+from l1dist.models.clustering import auto, clouds, job, multilevel, paper, pieces, refining
 from l1dist.models.problem import Known, Method, Nodes, Pause, Problem, Solution, State
 
 # LOBPCG's blocks, and the memberships beside them.
 BLOCKS = 6.5
+# A node of the gathered level: its edges and coordinates, and the copies that merging makes.
+GATHERED_NODE_BYTES = 3000
 
 
 def _is_dense(problem: Problem) -> bool:
@@ -36,6 +38,10 @@ def _multilevel_values(problem: Problem) -> tuple[float, float]:
     return (BLOCKS * k, k) if _is_dense(problem) else _auto_values(problem)
 
 
+def _gathered_bytes(problem: Problem, nodes: int) -> int:
+    return GATHERED_NODE_BYTES * min(nodes, pieces.most_gathered(problem.columns))
+
+
 def _check_paper(problem: Problem) -> None:
     if not _is_dense(problem):
         asked = f"{problem.columns:,}" if problem.columns else "auto"
@@ -52,6 +58,7 @@ METHODS = (
         refining.STOPPING,
         partial(job.cluster, inside=auto.cluster, crumbs=True),
         values=_auto_values,
+        shared=_gathered_bytes,
         uses_points=True,
         predict=auto.predict,
     ),
@@ -61,6 +68,7 @@ METHODS = (
         refining.STOPPING,
         partial(job.cluster, inside=_by_graph, crumbs=True),
         values=_multilevel_values,
+        shared=_gathered_bytes,
         predict=auto.predict,
     ),
     Method(

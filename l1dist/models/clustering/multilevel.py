@@ -32,7 +32,7 @@ def cluster(
         old[known.previous.nodes] = known.previous.codes
     if not state.arrays:
         levels = coarsen(graph, graph.degree.astype(np.float64), GATHERED_NODES, problem.seed)
-        start = yield from search(nodes, levels, k, problem)
+        start = yield from search(nodes, levels, k, problem, coarse.STARTS)
         kept = _inherited(nodes, k, old, start)
         if kept is not None and score(nodes, k, kept) < score(nodes, k, start) + CLEARLY_BETTER:
             start, figures["continued"] = kept, True
@@ -44,7 +44,7 @@ def cluster(
 
 
 def search(
-    nodes: Nodes, levels: list[Level], k: int, problem: Problem
+    nodes: Nodes, levels: list[Level], k: int, problem: Problem, starts: int
 ) -> Generator[Pause, None, Array]:
     """Cluster the last level from several starts, which the ranks share out."""
     graph, comm, seed = nodes.graph, nodes.graph.comm, problem.seed
@@ -73,7 +73,7 @@ def search(
     def match(i: int) -> coarse.Partition:
         return coarse.combine(W, volume, k, found[2 * i : 2 * i + 2], seed=seed + len(found) + i)
 
-    found = yield from shared_out(coarse.STARTS, start)
+    found = yield from shared_out(starts, start)
     while len(found) > 1:  # a knock-out, so that combining is shared out too
         found = yield from shared_out((len(found) + 1) // 2, match)
     return lift(levels, found[0].labels[top.start : top.start + top.n])

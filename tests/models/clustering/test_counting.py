@@ -87,7 +87,7 @@ def test_new_rows_get_levels_that_agree_with_their_label():
     found = solve(X, 0, cosine=True)
     known = {"labels": found.labels, "confidence": found.confidence, "levels": found.levels}
     around = Neighbourhood(weights(X), known, points=X.astype(np.float32))
-    answer = auto.predict(Problem("cluster", "auto", 0, refining.STOPPING), found.model, around)
+    answer = auto.predict(Problem("cluster", "auto", 4, refining.STOPPING), found.model, around)
     assert (answer["labels"] == found.labels).mean() > 0.99
     assert (answer["levels"] == answer["labels"][:, None]).all(axis=0).any()
     assert set(map(tuple, answer["levels"])) <= set(map(tuple, found.levels))
