@@ -4,6 +4,7 @@ import contextlib
 import numbers
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from l1dist import notebook
 from l1dist.errors import InputError, L1DistError, SettingsError
-from l1dist.events import ignore
-from l1dist.inputs.features import ArrayFeatures, GivenGraph
-from l1dist.inputs.labels import GivenLabels, check_class_count
+from l1dist.inputs.held import HeldColumn, held_input, plain_rows
+from l1dist.inputs.labels import GivenLabels, by_position, merged
+from l1dist.inputs.matching import Entries
 from l1dist.jobs import holding, predicting
 from l1dist.jobs.opening import Held
 from l1dist.jobs.predicting import Predictor
@@ -27,12 +28,14 @@ from l1dist.runtime.base import InProcess
 from l1dist.runtime.clusters import Site, current_client
 from l1dist.runtime.collections import is_dask_array, with_known_shape
 from l1dist.runtime.run import Run
-from l1dist.settings import make_settings
+from l1dist.settings import make_settings, unlabelled_words
 from l1dist.store import files
 from l1dist.store.results import Result
 
 Array = np.ndarray
 _AS_SETTINGS = {"n_clusters": "clusters", "n_neighbors": "neighbors"}
+# With more classes and more values than these, a dense block would outweigh the whole job.
+DENSE_CLASSES, DENSE_VALUES = 1_000, 1 << 27
 
 
 class _WrongTypeError(InputError, TypeError):
@@ -58,14 +61,20 @@ def _as_input_errors() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-def _labelled_rows(y: Array) -> Array:
-    """Among text, the empty string and pandas' missing values mean unlabelled, as −1 does."""
-    if y.dtype.kind not in "OU":
-        return np.flatnonzero(y != -1)
+def _targets(y: Any, rows: int, unlabelled: Any) -> tuple[Entries, Array]:
+    """The labelled rows, read as a job would read them, and their labels in the caller's type."""
     import pandas as pd
 
-    cells = pd.Series(y.astype(object), dtype=object)
-    return np.flatnonzero(~(cells.isna() | cells.isin([-1, "-1", ""])))
+    with _as_input_errors():
+        if isinstance(y, list | tuple) and not (y and np.ndim(y[0])):
+            y = pd.Series(y, dtype=object)  # NumPy would turn NaN among strings into "nan"
+        elif not (isinstance(y, pd.Series | pd.Categorical) or np.ma.isMA(y)):
+            y = np.asarray(y)
+            y = column_or_1d(y.astype(object) if y.dtype.kind == "T" else y, warn=True)
+        entries = by_position(HeldColumn.of(y, "y"), rows, unlabelled_words(unlabelled))
+        values = np.asarray(y.take(entries.rows))
+        plain = values.dtype.kind != "O" or all(isinstance(value, str) for value in values)
+        return entries, values if plain else np.array(values.tolist())
 
 
 class _GraphEstimator(BaseEstimator):
@@ -85,6 +94,7 @@ class _GraphEstimator(BaseEstimator):
             )
         given, fewest = self.affinity == "precomputed", 2 if reset else 1
         with _as_input_errors():
+            X = plain_rows(X)
             if is_dask_array(X) and not given:
                 if X.ndim != 2:
                     raise InputError(f"X is {X.ndim}-D; give a 2-D array of rows")
@@ -101,17 +111,23 @@ class _GraphEstimator(BaseEstimator):
             with _as_input_errors():
                 state = check_random_state(state).randint(2**31)
         del values["affinity"]
+        if values["method"] == "auto":  # the default, which a given graph can fall back from
+            del values["method"]
         values |= {"job": job, "input": "X", "output": "-", "seed": state, "workers": 0, **options}
         names = {setting: name for name, setting in _AS_SETTINGS.items()} | {"seed": "random_state"}
         settings = make_settings(values, source=type(self).__name__, names=names)
-        source = (
-            GivenGraph("X", X.shape[0], X.nnz, X) if sparse.issparse(X) else ArrayFeatures.of(X)
-        )
-        blocks = ("scores", "probabilities") if given else ("scores",)
+        width = len(given.classes) if given else settings.cluster_count or 0
+        blocks: tuple[str, ...] = ("scores", "probabilities") if given else ("scores",)
+        if width > DENSE_CLASSES and width * X.shape[0] > DENSE_VALUES:
+            blocks = ()
+        held = Held(held_input(X), given, blocks)
         client = current_client() if is_dask_array(X) else None
-        with holding.passing_folder(shared=client is not None) as folder:
+        with (
+            holding.passing_folder(shared=client is not None) as folder,
+            notebook.progress() as heard,
+        ):
             settings = settings.model_copy(update={"output": files.join(folder, "result")})
-            summary = run_job(settings, Site(settings, client), ignore, Held(source, given, blocks))
+            summary = run_job(settings, Site(settings, client), heard, held)
             result = Result.open(settings.output)
             rows = {name: result.read(name) for name in result.record["members"]}
             self._result = holding.Frozen.of(settings.output, without=blocks)
@@ -126,16 +142,18 @@ class _GraphEstimator(BaseEstimator):
     def _vote(self, X: Any, *keep: str) -> dict[str, Array]:
         with _as_input_errors():
             check_is_fitted(self, "n_iter_")
-        X = self._checked(X, reset=False)
+        X, reject = self._checked(X, reset=False), getattr(self, "reject", None)
         with self._result.opened() as result:
             if result.record["features"]:
                 predictor = Predictor.of(Run(InProcess(), result.path), result, keep)
-                return predicting.predict_array(predictor, result, X)
+                return predicting.predict_array(predictor.rejecting(result, reject), result, X)
             if X.nnz and X.data.min() < 0:
                 raise InputError("X has negative weights; weights must be at least 0")
             problem, model = predicting.fitted(result, keep)
             known = predicting.known_rows(result, problem, 0, result.rows)
-            return predicting.answer(problem, model, Neighbourhood(X, known))
+            return predicting.answer(
+                replace(problem, reject=reject), model, Neighbourhood(X, known)
+            )
 
 
 class L1SpectralClustering(ClusterMixin, _GraphEstimator):
@@ -145,17 +163,25 @@ class L1SpectralClustering(ClusterMixin, _GraphEstimator):
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int or "auto", default=8
+    min_cluster_size : int or None, default=None
+        With "auto", the fewest rows of a cluster; None follows the number of rows.
     n_neighbors : int, default=10
     metric : {"euclidean", "cosine"}, default="euclidean"
     affinity : {"nearest_neighbors", "precomputed"}, default="nearest_neighbors"
         With "precomputed", `fit` takes a sparse (n, n) matrix of weights, and `predict` the
         (m, n) weights from new rows to those.
-    method : {"multilevel", "paper"}, default="multilevel"
+    method : {"auto", "multilevel", "paper"}, default="auto"
+        "auto" uses the features as well as the graph, and is "multilevel" on a precomputed one.
+    scale : bool, default=False
+    pca : int or None, default=None
+        Standardise the features, and reduce them to this many dimensions, before the search.
+    recall : float or None, default=None
+        The share of true neighbours that the search aims for.
     max_iter : int or None, default=None
         The most IRLS steps; None is the method's own, and 0 switches the ℓ1 steps off.
     tol : float or None, default=None
-        Stop when a step changes the labels ("multilevel") or the objective ("paper") by less.
+        Stop when a step changes the labels, or the objective ("paper"), by less.
     random_state : int, RandomState or None, default=0
 
     Attributes
@@ -163,7 +189,11 @@ class L1SpectralClustering(ClusterMixin, _GraphEstimator):
     labels_ : (n,) int32
         −1 only for nodes of a precomputed graph in components too small to be clusters.
     embedding_ : (n, n_clusters)
-        Q. Duplicate rows count once in D, and rows that were set aside are 0.
+        Q. Duplicate rows count once in D, and rows that were set aside are 0. None past both
+        1,000 clusters and 2²⁷ values.
+    confidence_ : (n,)
+    levels_ : (n, levels) int32
+        Nested clusterings, coarsest first, of which one is `labels_`. Only "auto" finds several.
     objective_history_ : (n_iter_,)
     n_iter_ : int
     converged_ : bool
@@ -173,26 +203,35 @@ class L1SpectralClustering(ClusterMixin, _GraphEstimator):
         self,
         n_clusters: int | str = 8,
         *,
+        min_cluster_size: int | None = None,
         n_neighbors: int = 10,
         metric: str = "euclidean",
         affinity: str = "nearest_neighbors",
-        method: str = "multilevel",
+        method: str = "auto",
+        scale: bool = False,
+        pca: int | None = None,
+        recall: float | None = None,
         max_iter: int | None = None,
         tol: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.affinity = affinity
         self.method = method
+        self.scale = scale
+        self.pca = pca
+        self.recall = recall
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = self._fit("cluster", self._checked(X, reset=True), None)
-        self.labels_, self.embedding_ = rows["labels"], rows["scores"]
+        self.labels_, self.embedding_ = rows["labels"], rows.get("scores")
+        self.levels_ = rows.get("levels", self.labels_[:, None].copy())
         return self
 
     def predict(self, X: Any) -> Array:
@@ -203,19 +242,24 @@ class L1SpectralClustering(ClusterMixin, _GraphEstimator):
 class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
     """Labelling that minimises the ℓ1 variation of Q over a graph, plus Tr (Q − Y)ᵀ U (Q − Y).
 
-    −1 in `y` marks an unlabelled row. A NumPy array is handled in this process, and a Dask array
-    on the current client.
+    −1 or a missing value in `y` marks an unlabelled row. A NumPy array is handled in this
+    process, and a Dask array on the current client.
 
     Parameters
     ----------
-    n_neighbors, metric, affinity, max_iter, tol, random_state
+    n_neighbors, metric, affinity, scale, pca, recall, max_iter, tol, random_state
         As for `L1SpectralClustering`.
-    method : {"spread", "paper"}, default="spread"
+    method : {"auto", "spread", "paper"}, default="auto"
+        "auto" uses the features as well as the graph, and is "spread" on a precomputed one.
     fidelity : float or None, default=None
         U on labelled rows: the entry itself for "paper" (None is 100), and a multiple of the
-        row's degree for "spread".
+        row's degree otherwise.
     class_shares : {"equal", "labels"}, dict or None, default=None
         The class sizes to aim for: equal, as among the given labels, or a share for each class.
+    reject : float or None, default=None
+        Give −1 to rows like no known class, at the cost of this share of the others.
+    unlabelled : str, list or None, default=None
+        More labels that mean no label, such as "Unknown".
 
     Attributes
     ----------
@@ -225,7 +269,13 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
     label_distributions_ : (n, c)
         Probabilities, equal where no label reaches.
     scores_ : (n, c)
-        Q.
+        Q. This and the probabilities are None past both 1,000 classes and 2²⁷ values.
+    confidence_ : (n,)
+        The estimated probability that the row's class is right.
+    novelty_ : (n,)
+        From 0 to 1; higher is less like every labelled class.
+    agreement_ : float or None
+        The share of held-out labels that the others get right; None if they are too few.
     objective_history_ : (n_iter_,)
     n_iter_ : int
     converged_ : bool
@@ -237,9 +287,14 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
         n_neighbors: int = 10,
         metric: str = "euclidean",
         affinity: str = "nearest_neighbors",
-        method: str = "spread",
+        method: str = "auto",
+        scale: bool = False,
+        pca: int | None = None,
+        recall: float | None = None,
         fidelity: float | None = None,
         class_shares: str | Mapping[Any, float] | None = None,
+        reject: float | None = None,
+        unlabelled: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
         random_state: Any = 0,
@@ -248,8 +303,13 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
         self.metric = metric
         self.affinity = affinity
         self.method = method
+        self.scale = scale
+        self.pca = pca
+        self.recall = recall
         self.fidelity = fidelity
         self.class_shares = class_shares
+        self.reject = reject
+        self.unlabelled = unlabelled
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -258,27 +318,19 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
         if y is None:
             raise InputError("labelling requires y to be passed, but the target y is None")
         X = self._checked(X, reset=True)
-        with _as_input_errors():
-            y = np.asarray(y)
-            y = column_or_1d(y.astype(object) if y.dtype.kind == "T" else y, warn=True)
-            if len(y) != X.shape[0]:
-                raise InputError(
-                    f"y has {len(y):,} entries and X {X.shape[0]:,} rows; give one a row"
-                )
-            rows = _labelled_rows(y)
-            with warnings.catch_warnings(action="ignore"):  # few labels look like a regression
-                check_classification_targets(y[rows])
-            self.classes_, codes = np.unique(y[rows], return_inverse=True)
+        entries, values = _targets(y, X.shape[0], self.unlabelled)
+        given = merged([entries])
+        self.classes_, codes = np.unique(values, return_inverse=True)
         names = [str(value) for value in self.classes_.tolist()]
-        check_class_count(names, "y")
         shares = self.class_shares
         if isinstance(shares, Mapping):
             named = dict(zip(self.classes_.tolist(), names, strict=True))
             shares = {named.get(key, key): share for key, share in shares.items()}
-        given = GivenLabels(rows.astype(np.int32), codes.astype(np.int32), names)
+        given = replace(given, codes=codes.astype(np.int32), classes=names)
         answer = self._fit("label", X, given, labels="y", class_shares=shares)
         self.transduction_ = self._classes(answer["labels"])
-        self.label_distributions_, self.scores_ = answer["probabilities"], answer["scores"]
+        self.label_distributions_, self.scores_ = answer.get("probabilities"), answer.get("scores")
+        self.novelty_, self.agreement_ = answer["novelty"], answer["summary"]["agreement"]
         return self
 
     def predict(self, X: Any) -> Array:
@@ -287,7 +339,17 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """(m, c) probabilities, which even out for rows far from all fitted ones."""
-        return self._vote(X, "probabilities")["probabilities"]
+        found = self._vote(X, "probabilities")["probabilities"].astype(np.float64)
+        return found / found.sum(axis=1, keepdims=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label in `y`."""
+        found = self.predict(X)
+        entries, values = _targets(y, len(found), self.unlabelled)
+        if not len(values):
+            raise InputError("y has no labels, so there is nothing to score; label some rows")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[entries.rows]
+        return float(np.average(found[entries.rows] == values, weights=weights))
 
     def _classes(self, codes: Array) -> Array:
         classes = self.classes_

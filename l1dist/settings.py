@@ -218,8 +218,7 @@ class Settings(BaseModel):
     @field_validator("unlabelled", mode="before")
     @classmethod
     def _words(cls, value: Any) -> Any:
-        words = value if isinstance(value, list | tuple | set | None) else [value]
-        return tuple(sorted({str(word) for word in words or ()})) or None
+        return unlabelled_words(value) or None
 
     @field_validator("clusters", mode="wrap")
     @classmethod
@@ -292,6 +291,12 @@ OPTIONS: dict[str, Option] = {
     if isinstance(item, Option)
 }
 REQUIRED = {"cluster": "clusters", "label": "labels", "predict": "result"}
+
+
+def unlabelled_words(value: object) -> tuple[str, ...]:
+    """One label or several, as text."""
+    words = value if isinstance(value, list | tuple | set | None) else [value]
+    return tuple(sorted({str(word) for word in words or ()}))
 
 
 def parse_shares(value: object) -> str | dict[str, float]:

@@ -1,5 +1,6 @@
 import pickle
 
+import anndata
 import dask
 import dask.array as da
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from l1dist import L1DistError, L1LabelPropagation, L1SpectralClustering
 from tests.doors import same_groups
-from tests.samples import blobs, few_labels, knn_weights
+from tests.samples import blobs, few_labels, knn_weights, read
 
 X, y = blobs(300)
 GIVEN = few_labels(y)
@@ -75,6 +76,7 @@ def test_the_estimators_agree_with_the_jobs(jobs):
     ("blank", "container"),
     [
         (-1, list),
+        (np.nan, list),
         (-1, lambda cells: np.array(cells, object)),
         ("", np.array),
         ("", lambda cells: np.array(cells, np.dtypes.StringDType())),
@@ -99,6 +101,37 @@ def test_rows_that_no_label_reaches_are_minus_one_with_a_warning(classes):
     assert (model.predict(NEW) == classes[NEW_Y]).all()
     np.testing.assert_allclose(model.label_distributions_[y == 2], 0.5)
     np.testing.assert_allclose(model.predict_proba(NEW)[NEW_Y == 2], 0.5)
+
+
+@pytest.mark.parametrize("kind", ["Int64", float, "category"])
+def test_missing_numbers_are_unlabelled_and_are_not_scored(kind):
+    given = pd.Series(GIVEN, range(300, 0, -1)).astype("Int64").mask(GIVEN < 0).astype(kind)
+    model = L1LabelPropagation().fit(pd.Series(list(X)), given)
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert (model.transduction_ == y).all()
+    assert model.score(X, given) == model.score(X, GIVEN) == 1
+    assert model.score(X[:3], [y[0], -1, y[2] + 1], sample_weight=[3, 9, 1]) == 0.75
+
+
+def test_labelling_offers_what_the_command_does(jobs):
+    given = np.array([*NAMES, "Unknown"], "T")[few_labels(y, 20)]
+    options = {"reject": 0.1, "unlabelled": "Unknown", "pca": 4}
+    model = L1LabelPropagation(**options).fit(TOUCHING, given)
+    assert (
+        model.transduction_.tolist()
+        == np.array([*NAMES, -1], object)[jobs.label(TOUCHING, given, **options)].tolist()
+    )
+    assert model.agreement_ == jobs.summary["agreement"] > 0.8
+    assert (model.confidence_ == read(jobs.output, "confidence")).all()
+    assert (model.novelty_ == read(jobs.output, "novelty")).all()
+    assert model.predict(np.full((1, 5), 99.0)).tolist() == [-1]
+
+
+def test_the_number_of_clusters_can_be_chosen():
+    model = L1SpectralClustering("auto", min_cluster_size=30).fit(X)
+    assert same_groups(model.labels_, y)
+    assert (model.labels_ == model.levels_.T).all(axis=1).any()
+    assert model.confidence_.shape == (300,)
 
 
 def test_class_shares_are_keyed_by_class():
@@ -201,6 +234,9 @@ def test_dask_arrays_run_on_the_current_client_and_numpy_does_not(tmp_path):
 
 BAD_CALLS = {
     "NaN": lambda: L1SpectralClustering().fit(X * np.nan),
+    "masked": lambda: L1SpectralClustering().fit(np.ma.masked_less(X, 0)),
+    "obsm": lambda: L1SpectralClustering().fit(anndata.AnnData(X, obsm={"X_pca": X})),
+    "length 4": lambda: L1SpectralClustering().fit([*X, X[0, :4]]),
     "2D array": lambda: L1SpectralClustering().fit(y),
     "1-D": lambda: L1SpectralClustering().fit(da.ones(9)),
     "Sparse": lambda: L1SpectralClustering().fit(sparse.csr_array(X)),

@@ -50,7 +50,11 @@ def plain_rows(X: Any, name: str = "X") -> Any:
     if hasattr(X, "columns") and hasattr(X, "iloc"):
         if X.shape[1] == 1 and len(X) and np.ndim(X.iloc[0, 0]):
             return _stacked(X.iloc[:, 0], name)
-        nullable = {n: float for n, kind in X.dtypes.items() if hasattr(kind, "numpy_dtype")}
+        nullable = {
+            column: float
+            for column, kind in X.dtypes.items()
+            if kind.kind in "biuf" and not isinstance(kind, np.dtype)
+        }
         return X.astype(nullable) if nullable else X
     column = len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
     if (column or isinstance(X, list | tuple)) and any(np.ndim(row) for row in X):

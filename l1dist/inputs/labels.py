@@ -93,7 +93,9 @@ def by_position(column: Column, rows: int, unlabelled: tuple[str, ...] = ()) -> 
     distinct = values.unique().drop_null()
     names = as_strings(pa.chunked_array([distinct]), column.name)
     if pa.types.is_floating(values.type) and any("." in name or "e" in name for name in names):
-        raise InputError(f"{column.name} holds fractions, which are not classes; use integers")
+        raise InputError(
+            f"{column.name} holds continuous values, which are not classes; use integers"
+        )
     codes = pc.index_in(values, distinct).fill_null(-1).to_numpy()
     blank = [code for code, name in enumerate(names) if name in ("", "-1", *unlabelled)]
     labelled = np.flatnonzero((codes >= 0) & ~np.isin(codes, blank))
