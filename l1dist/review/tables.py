@@ -55,10 +55,6 @@ def batches(
         yield from map(_form, parts) if for_review else parts
 
 
-def stored(result: Result, name: str) -> Mapping[str, Array] | None:
-    return result.stored_table(name)
-
-
 def runs(result: Result, rows: int | None = None) -> Iterator[tuple[int, int]]:
     """The start and stop of each batch of the result's rows, or of `rows` others."""
     rows = result.rows if rows is None else rows
@@ -105,7 +101,7 @@ def _labels(result: Result, level: int | None) -> Iterator[Columns]:
 
 
 def _listed(result: Result, name: str) -> Iterator[Columns]:
-    table = stored(result, name)
+    table = result.stored_table(name)
     if table is None:
         raise InputError(_why_not(result, name))
     for start, stop in runs(result, len(table["rows"])):
@@ -158,7 +154,7 @@ def class_figures(result: Result) -> Columns:
         "agreement": np.full(len(size), np.nan),
         "confused": np.full(len(size), -1),
         "typical": np.full((len(size), 0), -1),
-        **(stored(result, "classes") or {}),
+        **(result.stored_table("classes") or {}),
         "size": size,
     }
     if "confidence" not in figures:

@@ -1,5 +1,6 @@
-"""Thirty kills at seeded random moments of jobs that replace an older result."""
+"""Two hundred kills at seeded random moments of jobs that replace an older result."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -9,11 +10,50 @@ import time
 import numpy as np
 import pytest
 
+import l1dist
 from l1dist.store.results import Result
-from tests.processes import Cluster, until
-from tests.samples import read
+from tests.doors import contents
+from tests.processes import Cluster, command, until, work_folder
+from tests.samples import blobs, few_labels, read, save
 
 pytestmark = pytest.mark.soak
+
+KILLS = 200
+KINDS = ("cluster", "label", "graph", "predict", "auto", "cluster-night", "label-night")
+# A stage takes longer on a cluster than undisturbed in this process: at least this many seconds.
+SHORTEST_STAGE = 0.15
+
+
+class Trial:
+    """A job, its undisturbed result, and an older result of another seed for it to replace."""
+
+    def __init__(self, folder, job, sources, **options):
+        self.job, self.sources, self.options = job, sources, options
+        self.undisturbed, self.older = folder / "undisturbed.zarr", folder / "older.zarr"
+        self.seconds = self.call(self.undisturbed)["seconds"]
+        self.call(self.older, seed=1, **({"ids": None} if job == "predict" else {}))
+        self.key = Result.open(str(self.undisturbed)).record["key"]
+        assert Result.open(str(self.older)).record["key"] != self.key
+
+    def call(self, output, **options):
+        function = l1dist.build_graph if self.job == "graph" else getattr(l1dist, self.job)
+        return function(*self.sources, output, workers=0, **self.options | options)
+
+    def start(self, output, **where):
+        named = [f"--{name}={value}" for name, value in (self.options | where).items()]
+        return command(self.job, *self.sources, output, "--overwrite", *named)
+
+    def is_new(self, output):
+        """Whether OUTPUT is the undisturbed result. Otherwise it must be the older one."""
+        result = Result.open(str(output))
+        result.verify()
+        new = result.record["key"] == self.key
+        like = self.undisturbed if new else self.older
+        if self.job == "graph":
+            assert (l1dist.read_graph(output) != l1dist.read_graph(like)).nnz == 0
+        else:
+            assert (read(output) == read(like)).mean() >= (0.995 if new else 1)
+        return new
 
 
 @pytest.fixture(scope="module")
@@ -23,45 +63,76 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def older(jobs, tmp_path_factory):
-    """For each job, a result on another graph."""
-    folder = tmp_path_factory.mktemp("older")
-    for kind, job in jobs.items():
-        job.call(folder / kind, neighbors=3)
-    return folder
+def trial_of(tmp_path_factory):
+    data, made = tmp_path_factory.mktemp("data"), {}
+    X, y = blobs(3100, centres=4, features=6, spread=2.6)
+    given = few_labels(y, 15)
+
+    def night(name, rows):
+        values = {"rows": X[rows], "ids": np.arange(len(X))[rows], "labels": given[rows]}
+        return [save(data / f"{name}-{key}.zarr", value) for key, value in values.items()]
+
+    # The second night drops 20 rows and adds 40.
+    first, second = night("first", slice(3000)), night("second", slice(20, 3040))
+
+    def pose(kind):
+        job, _, later = kind.partition("-")
+        rows, ids, labels = second if later or job == "predict" else first
+        options = {"ids": ids} | ({"previous": trial(job).undisturbed} if later else {})
+        if job == "predict":
+            return job, [trial("label").undisturbed, rows], options
+        own = {
+            "cluster": {"clusters": 4},
+            "auto": {"clusters": "auto"},
+            "label": {"labels": labels},
+        }
+        return "cluster" if job == "auto" else job, [rows], options | own.get(job, {})
+
+    def trial(kind):
+        if kind not in made:
+            job, sources, options = pose(kind)
+            made[kind] = Trial(tmp_path_factory.mktemp(kind), job, sources, **options)
+        return made[kind]
+
+    return trial
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_kill_at_any_moment_leaves_a_whole_result(seed, jobs, cluster, older, output):
-    chance = random.Random(seed)
-    job = jobs[chance.choice(sorted(jobs))]
-    victim = ("driver", "worker", "driver")[seed % 3]
-    # Counted from a stage's start, so that the moments cover the job on a machine of any speed.
-    stage = chance.choice(["scan", "cells", "search", "weights", "solve", "solve", "write"])
-    delay = chance.uniform(0, 0.8 if stage == "solve" else 0.15)
-    shutil.copytree(older / job.kind, output)
-    cluster.client.wait_for_workers(2)
-    where = {} if seed % 10 == 0 else {"scheduler": cluster.address}
+def kill(run, workers, chance):
+    """Kill one of the workers, or else the driver. Whether the job was still running."""
+    if not run.running:
+        return False
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(chance.choice(workers or [run.pid]), signal.SIGKILL)
+    status = run.wait()
+    assert status in ((0,) if workers else (0, -signal.SIGKILL))
+    return bool(workers or status)
 
-    def whole():
-        result = Result.open(str(output))
-        result.verify()
-        if result.record["settings"]["neighbors"] == 3:
-            np.testing.assert_array_equal(read(output), read(older / job.kind))
-        else:
-            assert (read(output) == job.labels).mean() >= 0.995
 
-    with job.start(output, "--overwrite", **where) as run:
-        until(lambda: f"{stage}: started" in run.stderr or not run.running, "the stage")
-        time.sleep(delay)
-        if victim == "driver":
-            run.send(signal.SIGKILL)
-        elif workers := (cluster.nannies if where else run).workers():
-            os.kill(chance.choice(workers), signal.SIGKILL)
-        assert run.wait() in ((0, -signal.SIGKILL) if victim == "driver" else (0,))
-    whole()
+@pytest.mark.parametrize("seed", range(KILLS))
+def test_a_kill_at_any_moment_leaves_a_whole_result(seed, trial_of, cluster, output):
+    chance, trial = random.Random(seed), trial_of(KINDS[seed % len(KINDS)])
+    embedded = {"workers": 2, "dashboard": "127.0.0.1:0"}
+    where = embedded if seed % 9 == 0 else {"scheduler": cluster.address}
+    earlier = trial.options.get("previous")
+    before = earlier and contents(earlier)
+    stages = [stage for stage in trial.seconds if stage not in ("start", "total")]
+    killed = False
+    while not killed:  # a job that ends before its moment has proved nothing
+        # Counted from a stage's start, so that the moments cover the job at any speed.
+        stage = chance.choice(stages)
+        delay = chance.uniform(0, max(SHORTEST_STAGE, min(trial.seconds[stage], 1)))
+        shutil.rmtree(output, ignore_errors=True)
+        shutil.copytree(trial.older, output)
+        cluster.client.wait_for_workers(2)
+        with trial.start(output, **where) as run:
+            until(lambda: f"{stage}: started" in run.stderr or not run.running, stage)  # noqa: B023
+            time.sleep(delay)
+            workers = (run if where is embedded else cluster.nannies).workers() if seed % 2 else []
+            killed = kill(run, workers, chance)
+            assert killed or run.wait() == 0
+    assert trial.is_new(output) or not workers
     until(lambda: not any(cluster.client.processing().values()), "the dead job's tasks to end")
-    job.call(output, overwrite=True)
-    whole()
-    assert Result.open(str(output)).record["settings"]["neighbors"] == 10
-    job.check(output)
+    trial.call(output, overwrite=True)
+    assert trial.is_new(output)
+    assert not work_folder(output).exists()
+    assert before == (earlier and contents(earlier))

@@ -38,9 +38,7 @@ def _gather(result: Result) -> ReportData:
         known = result.read("confidence", *run)[result.read("labels", *run) >= 0]
         histogram += np.histogram(known, len(histogram), (0, 1))[0]
     previous = result.record["previous"]
-    stored = {
-        name: tables.stored(result, name) for name in ("suspects", "next", "novel", "changed")
-    }
+    stored = {name: result.stored_table(name) for name in ("suspects", "next", "novel", "changed")}
     count = max(len(result.summary["sizes"]), len(previous["sizes"]) if previous else 0)
     return ReportData(
         name=files.redact(result.path).rsplit("/", 1)[-1],

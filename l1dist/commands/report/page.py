@@ -13,7 +13,6 @@ from markupsafe import Markup
 
 # Longer lists fold away, in parts that open quickly. Past the last part, exports have the rest.
 _ROWS_SHOWN, _ROWS_A_FOLD, _FOLDS = 10, 500, 20
-_TEXT_LENGTH = 200
 # A class is pointed out if fewer of its held-out labels than this came out right.
 _WEAK = 0.5
 
@@ -109,10 +108,10 @@ def _jointed(name: object) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[_/])(?=.)", str(name)))
 
 
-def _short(text: str) -> str:
-    if len(text) <= _TEXT_LENGTH:
+def _short(text: str, length: int) -> str:
+    if len(text) <= length:
         return text
-    return re.sub(r"\s\S{0,30}$", "", text[:_TEXT_LENGTH]) + "…"
+    return re.sub(r"\s\S{0,30}$", "", text[:length]) + "…"
 
 
 def _percent(share: float) -> str:
