@@ -48,7 +48,9 @@ def progress() -> Iterator[Listener]:
     if not (ipython and hasattr(ipython.get_ipython(), "kernel")):
         yield ignore
         return
-    line = ipython.display.display({"text/plain": "l1dist: opening"}, raw=True, display_id=True)
+    from IPython.display import display
+
+    line = display({"text/plain": "l1dist: opening"}, raw=True, display_id=True)
     stage, began, shown = "", time.monotonic(), 0.0
 
     def listener(event: Event) -> None:

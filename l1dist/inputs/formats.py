@@ -30,6 +30,11 @@ def open_column(path: str, role: str) -> Column:
         return npy.open_column(path)
     if anndata_reading.is_h5ad(path):
         return anndata_reading.open_column(path)
+    if files.is_local(path) and is_table(path) and not containers.member(path):
+        raise InputError(
+            f"{path} is not an array; for {role}, name a column of a Parquet INPUT or of AnnData's "
+            "obs, a 1-D Zarr array, or a .npy file"
+        )
     return zarr_arrays.open_column(path, role)
 
 

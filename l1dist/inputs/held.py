@@ -85,7 +85,7 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
         raise InputError(f"{name} is sparse, but features must be dense; convert it with toarray()")
     X = plain_rows(X, name)
     if not (hasattr(X, "dask") and hasattr(X, "compute_chunk_sizes")):
-        X = np.asarray(X)
+        X = plain_rows(np.asarray(X), name)  # Arrow's lists show their vectors only now
         if X.dtype.kind == "O":
             try:
                 X = X.astype(float)

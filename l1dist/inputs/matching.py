@@ -33,6 +33,7 @@ def match_rows(
     `ids` holds the distinct id of every row, as integers or strings. Without it, an id is a row
     number from 0. `12.0` means 12, unless the string `12.0` is itself an id.
     """
+    ids = None if table.numbered else ids
     if ids is None:
         numbers = _integers(table.ids, 0, row_count - 1)
         rows = np.array([-1 if n is None else n for n in numbers], np.int64)
@@ -40,7 +41,7 @@ def match_rows(
         rows = _find_integers(table.ids, ids)
     else:
         rows = _find_strings(table.ids, ids)
-    notes = [*table.warnings, *_doubts_about_index(table, row_count)]
+    notes = [*table.warnings, *_doubts_about_index(table, row_count, ids)]
     if len(unknown := np.flatnonzero(rows < 0)):
         _refuse_rounded(table, unknown)
         notes.append(_unknown(table, unknown, row_count, numbered=ids is None, skip=skip_missing))
@@ -111,8 +112,8 @@ def _positions(wanted: object, known: object) -> np.ndarray:
     return rows[np.asarray(pc.index_in(wanted, distinct).fill_null(-1))]
 
 
-def _doubts_about_index(table: LabelTable, row_count: int) -> list[str]:
-    if not table.counted or table.counted == range(row_count):
+def _doubts_about_index(table: LabelTable, row_count: int, ids: np.ndarray | None) -> list[str]:
+    if not table.counted or (ids is None and table.counted == range(row_count)):
         return []
     return [
         f"{table.name} has no id column, so its unnamed index was used, which merely counts from "

@@ -47,6 +47,7 @@ class Reading:
     unlabelled: tuple[str, ...] = ()
     several: bool = False
     input_ids: str | None = None  # the column of the input that holds its ids
+    input: str | None = None  # its path: as a label table it needs no ids
 
     def given(self, role: str) -> str | None:
         return self.id_column if role == "id" else self.label_column
@@ -65,6 +66,7 @@ class LabelTable:
     verified: list[str] | None = None  # the cells of that column; once tidied, "" where false
     header: tuple[str, ...] = ()
     counted: range | None = None  # the ids, if they are an unnamed index that counts the entries
+    numbered: bool = False  # the ids are row numbers, even if the input has ids
 
     def only(self, keep: list[bool]) -> LabelTable:
         return replace(

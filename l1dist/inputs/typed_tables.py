@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,18 +22,25 @@ from l1dist.inputs.tables import (
     tidy,
 )
 
+# The made-up id column of a table that is the input itself.
+_OWN_ROW = "(row number)"
+
 
 def from_parquet(dataset: parquet.Dataset, reading: Reading) -> LabelTable:
     """Only the columns that are needed are read, so this may be the input itself."""
     header, index = list(dataset.names), parquet.pandas_index(dataset)
+    if own := dataset.path == reading.input:
+        index, reading = range(dataset.rows), replace(reading, id_column=_OWN_ROW)
 
     def column(name: str) -> Column:
-        if name or not index:
+        if name not in ("", _OWN_ROW) or not index:
             return dataset.column(name)
         if isinstance(index, range):
             return HeldColumn.of(np.arange(index.start, index.stop, index.step), dataset.path)
         return dataset.column(index)
 
+    if own:
+        return replace(_table(dataset.path, [_OWN_ROW, *header], column, reading), numbered=True)
     indexed = index and not candidates(header, "id", reading)
     return _table(dataset.path, ["", *header] if indexed else header, column, reading)
 

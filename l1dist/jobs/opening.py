@@ -248,7 +248,9 @@ def _open_text(inputs: Inputs, written: str | None, held: Any) -> None:
 def _read_labels(inputs: Inputs, held: tuple[Any, ...], input_ids: str | None) -> GivenLabels:
     settings, names = inputs.settings, inputs.settings.label_sources
     columns = settings.id_column, settings.label_column
-    reading = Reading(*columns, settings.unlabelled or (), len(names) > 1, input_ids)
+    reading = Reading(
+        *columns, settings.unlabelled or (), len(names) > 1, input_ids, settings.input
+    )
     sources = list(zip(names, held or [None] * len(names), strict=True))
     skip = settings.missing_labels == "warn"
     read = partial(read_labels, sources, inputs.rows, inputs.ids, reading, skip_missing=skip)

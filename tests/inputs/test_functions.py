@@ -53,10 +53,10 @@ def test_a_notebook_shows_progress_and_a_summary_in_which_text_stays_text(jobs, 
     shown = []
     line = SimpleNamespace(update=lambda content, raw: shown.append(content["text/plain"]))
     ipython = SimpleNamespace(
-        get_ipython=lambda: SimpleNamespace(kernel=object()),
-        display=SimpleNamespace(display=lambda *_, **options: line),
+        get_ipython=lambda: SimpleNamespace(kernel=object()), display=lambda *_, **options: line
     )
-    monkeypatch.setitem(sys.modules, "IPython", ipython)
+    for name in ("IPython", "IPython.display"):
+        monkeypatch.setitem(sys.modules, name, ipython)
     labels = FRAME["label"].replace("bee", "<CAT>")
     summary = l1dist.label(X, jobs.path(), labels, workers=0)
     assert any(text.startswith("l1dist: scan") for text in shown)

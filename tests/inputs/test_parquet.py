@@ -86,6 +86,12 @@ def test_ids_and_labels_can_be_columns_of_the_input(jobs):
     assert (labels == jobs.label(X, few_labels(y))).all()
 
 
+def test_labels_in_the_input_stay_with_their_rows_whatever_its_id_column_says(jobs):
+    columns = {"id": np.arange(300)[::-1], "label": few_labels(y), "v": X}
+    polars.DataFrame(columns).write_parquet(path := jobs.path(".parquet"))
+    assert (jobs.label(path, path) == y).mean() > 0.8
+
+
 def test_a_job_file_names_columns_as_a_flag_does(tmp_path, command):
     FRAME.to_parquet(tmp_path / "rows.parquet")
     (tmp_path / "a.csv").write_bytes(table(IDS[:9], y[:9]))

@@ -6,6 +6,7 @@ import anndata
 import dask.array
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 import xarray
 from hypothesis import given
@@ -30,7 +31,7 @@ def test_rows_in_memory_may_come_in_any_wrapping():
     column, unknown = pd.Series(list(X)), dask.array.from_array(X, 50)
     unknown = unknown[unknown[:, 0] < 1e9]
     frames = [column.to_frame(), pd.DataFrame(X, dtype="Float64"), pd.DataFrame(X, dtype=object)]
-    for rows in (X.tolist(), column, np.ma.array(X), unknown, *frames):
+    for rows in (X.tolist(), column, np.ma.array(X), pyarrow.array(list(X)), unknown, *frames):
         features = held_features(rows)
         assert features.shape == X.shape
         assert (np.asarray(features.array) == X).all()
