@@ -156,12 +156,12 @@ def _doubts(classes: list[str], counts: np.ndarray, source: str) -> list[str]:
             f"{source} has labels that join other classes ({some(joined)}), and each was taken as "
             "a class of its own; a row has one class, so write one name in each cell"
         )
-    return notes + [
-        f"the classes {' and '.join(map(repr, group))} differ only in case, spaces, zeros or "
-        f"Unicode form and were kept apart; correct {source} if they are one class"
-        for group in spellings.values()
-        if len(group) > 1
-    ]
+    if alike := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+        notes.append(
+            f"the classes {some(alike, 10)} differ only in case, spaces, zeros or Unicode form and "
+            f"were kept apart; correct {source} if they are one class"
+        )
+    return notes
 
 
 def check_class_count(classes: list[str], source: str, notes: Sequence[str] = ()) -> None:
