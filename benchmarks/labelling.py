@@ -6,6 +6,7 @@ Each run's figures are kept in the work folder, and only missing ones are comput
 """
 
 import json
+import time
 import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.model_selection import KFold
@@ -34,7 +36,7 @@ SETTINGS = {
     "20": partial(sample_labels, per_class=20),
     "20-wrong": partial(sample_labels, per_class=20, wrong=0.3),
 }
-SEEDS = (10, 11)
+SEEDS = (30, 31)
 
 
 def kept(function: Callable[..., dict]) -> Callable[..., dict]:
@@ -324,6 +326,23 @@ def overnight(bench: Bench) -> dict:
     return plain(pd.DataFrame({name: nights(bench, name) for name in TOPIC_SETS}).T)
 
 
+def cost(bench: Bench) -> dict:
+    """CPU seconds on 100,000 rows of phrases1m, with 5,000 labels from k-means."""
+    X = np.load(bench.data / "phrases1m.npz")["X"][::10].astype(np.float32)
+    source, began = bench.fresh("phrases-graph"), time.process_time()
+    l1dist.build_graph(bench.save("rows", X), source, metric="cosine", workers=0)
+    seconds, rows = {"graph": time.process_time() - began}, np.arange(0, len(X), 20)
+    for method, c in (("spread", 10), ("auto", 10), ("auto", 1000)):
+        given = np.full(len(X), -1)
+        given[rows] = KMeans(c, init="random", max_iter=10, random_state=0, n_init=1).fit_predict(
+            X[rows]
+        )
+        began = time.process_time()
+        labelled(bench, source, given, method=method)
+        seconds[f"{method} {c}"] = time.process_time() - began
+    return plain(pd.Series(seconds))
+
+
 if __name__ == "__main__":
-    cases = [accuracy, parts, pixels, shortlists, suspects, novelty, predictions, overnight]
+    cases = [accuracy, parts, pixels, shortlists, suspects, novelty, predictions, overnight, cost]
     command(cases, __doc__)()

@@ -35,7 +35,10 @@ WITH_FEATURES, GRAPH_ONLY = np.array([1.2, 1.0, 1.0]), np.array([3.0, 0.0, 0.0])
 # They suit it if their borders cut at most the first multiple of what the spread's borders cut,
 # and not at all from the second on: curved classes make straight borders dear.
 CUT_RATIOS = (2.5, 5.5)
-# Nor do they if they miss this many times as many held-out labels as the spread.
+# Where averaging mends most of their cut, it runs round stray rows and not through a class. Such
+# a cut is compared with the spread's plus this share of the graph, as the spread's may be near 0.
+STRAYS = 0.005
+# Nor do Gaussians suit the data if they miss this many times as many held-out labels as the spread.
 MISS_RATIO = 2.5
 # U over the degree. ℓ1 mends much where classes are sharp in the graph, but wears away classes
 # that overlap in it, so U rises from the first to the second as the features earn their weight.
@@ -140,11 +143,11 @@ class Auto:
         if nodes.points is None:
             history.notes |= {"weights": GRAPH_ONLY.tolist(), "U": FIDELITIES[0]}
             return
-        cuts, found = np.full(2, 1e-9), []
+        cuts, found = np.full(3, 1e-9), []
         for fold in folds.trials or [None]:
             yield Pause("experts")
             shortlist, experts = self._experts(fold)
-            cuts += [_cut(nodes.graph, shortlist.best(Z)) for Z in experts[:2]]
+            cuts += [_cut(nodes.graph, shortlist.best(Z)) for Z in experts]
             held = folds.given.where(folds.held(fold) & folds.scored)
             listed = shortlist[held.nodes]
             prior = listed.by_slot(np.log(folds.training_counts(fold)))
@@ -157,7 +160,8 @@ class Auto:
         )
         values, prior, right = (part[np.argsort(rows)] for part in held_out)
         misses = (~np.take_along_axis(right, values.argmax(axis=1), axis=1)).sum(axis=0)
-        ratio = cuts[1] / cuts[0]
+        volume = comm.allreduce(nodes.graph.degree.sum(dtype=float)) * len(found)
+        ratio = cuts[1] / (cuts[0] + STRAYS * volume * (2 * cuts[2] < cuts[1]))
         suit = np.interp(ratio, CUT_RATIOS, (1, 0)) * (misses[1] <= MISS_RATIO * (misses[0] + 1))
         weights = default = suit * WITH_FEATURES + (1 - suit) * GRAPH_ONLY
         if len(rows):
@@ -199,7 +203,7 @@ class Auto:
         if fold not in self.models:
             self.sample = self.sample or gaussians.Sample.of(comm, nodes.points, folds.sample)
             training = folds.given.where(folds.sampled & ~folds.held(fold))
-            start = softmax(SHARPNESS * S[folds.sample])
+            start = S[folds.sample]
             self.models[fold] = gaussians.fit(self.sample, shortlist[folds.sample], start, training)
         G = np.empty_like(S)
         for rows, X in nodes.points.blocks():

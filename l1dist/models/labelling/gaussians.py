@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from l1dist.models.labelling.evidence import softmax, typical_margin
+from l1dist.models.labelling.evidence import behind, softmax, typical_margin
 from l1dist.models.labelling.shortlists import Shortlist
 from l1dist.models.points import Points
 from l1dist.models.problem import RowLabels
@@ -18,7 +18,10 @@ from l1dist.shard.comm import Comm
 Array = np.ndarray
 
 COORDINATES = 256
-EM_STEPS = 6
+EM_STEPS = 12
+# EM starts from the spread and from the nearest mean of labelled rows, with these weights.
+# More of the spread, and EM keeps the mistakes that it makes when labels are few.
+START = (0.4, 1.0)
 # The covariance is moved this far toward a sphere: it would otherwise fit EM's own mistakes.
 SHRINKAGE = 0.6
 # A class's mean leans at least m / (m + TRUST) toward the mean of its m labelled rows.
@@ -74,8 +77,8 @@ def tamed(comm: Comm, X: Array) -> Array:
     return X * np.minimum(1, longest / np.maximum(length, 1e-30)).astype(np.float32)[:, None]
 
 
-def fit(sample: Sample, shortlist: Shortlist, R: Array, training: RowLabels) -> Linear:
-    """Log odds in units of the median margin. EM starts from R, the sample's class shares.
+def fit(sample: Sample, shortlist: Shortlist, spread: Array, training: RowLabels) -> Linear:
+    """Log odds in units of the median margin. `spread` is the sample's evidence from the graph.
 
     `shortlist` is the sample's, and the nodes of `training` are in the sample.
     """
@@ -83,6 +86,10 @@ def fit(sample: Sample, shortlist: Shortlist, R: Array, training: RowLabels) -> 
     labelled = np.searchsorted(sample.nodes, training.nodes)
     own = Shortlist(c, training.codes.astype(np.int32)[:, None])
     known, counts = class_means(comm, own, np.ones((len(labelled), 1), np.float32), X[labelled])
+    centres = known.astype(np.float32)
+    near = Linear(centres, -0.5 * np.einsum("kf,kf->k", centres, centres))(X, shortlist)
+    near = behind(near / np.float32(typical_margin(comm, near)))
+    R = softmax(START[0] * spread + START[1] * near)
     for _ in range(EM_STEPS):
         R[labelled] = shortlist[labelled].holds(training.codes)
         means, sizes = class_means(comm, shortlist, R, X)
