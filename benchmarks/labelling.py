@@ -27,7 +27,7 @@ from l1dist.models.labelling import auto
 
 # No default of the labelling itself was chosen on these.
 HELD_OUT = ("clinc150", "snips", "20news", "worm_neuron")
-PIXEL_SETS = ("digits", "usps", "pendigits", "coil20", "mnist50")
+PIXEL_SETS = ("digits", "usps", "pendigits", "coil20")
 MANY_CLASSES = ("clinc150", "googlenews", "cifar100")
 TOPIC_SETS = ("banking77", "clinc150", "stackoverflow", "googlenews", "20news")
 SETTINGS = {

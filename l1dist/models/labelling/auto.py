@@ -35,6 +35,8 @@ WITH_FEATURES, GRAPH_ONLY = np.array([1.2, 1.0, 1.0]), np.array([3.0, 0.0, 0.0])
 # They suit it if their borders cut at most the first multiple of what the spread's borders cut,
 # and not at all from the second on: curved classes make straight borders dear.
 CUT_RATIOS = (2.5, 5.5)
+# The same for their borders after averaging over neighbours.
+AVERAGED_CUT_RATIOS = (1.3, 1.8)
 # Where averaging mends most of their cut, it runs round stray rows and not through a class. Such
 # a cut is compared with the spread's plus this share of the graph, as the spread's may be near 0.
 STRAYS = 0.005
@@ -76,9 +78,11 @@ class Auto:
             self.weights, self.fidelity = np.array(history.notes["weights"]), history.notes["U"]
             yield Pause("experts")
         shortlist, Y = self._blend(fold)
+        prior = shortlist[training.nodes], Y[training.nodes]
         if shortlist.ids is not None:
+            # A label's class stays on its node's list, whatever the experts think of it.
+            np.add.at(Y, training.nodes, prior[0].holds(training.codes))
             shortlist, Y = shortlists.merged([(shortlist, Y)], SOLVED)
-        prior = Y[training.nodes]
         U = pull_of_labels(
             nodes.graph, self.folds, fold, self.fidelity, self.problem.fidelity or FIDELITIES[0]
         )
@@ -103,7 +107,7 @@ class Auto:
         yield from irls(listed, state, model, self.problem.stopping)
 
         first = shortlist.best(Y)
-        Y[training.nodes] = prior
+        Y[training.nodes] = shortlist[training.nodes].taken(*prior)
         P = normalise(Y**Y_POWER * (Q.clip(0) + FLOOR) ** Q_POWER)
         labels = arrays["labels"]
         if self.problem.shares is not None:  # ℓ1 has shifted the sizes
@@ -161,8 +165,11 @@ class Auto:
         values, prior, right = (part[np.argsort(rows)] for part in held_out)
         misses = (~np.take_along_axis(right, values.argmax(axis=1), axis=1)).sum(axis=0)
         volume = comm.allreduce(nodes.graph.degree.sum(dtype=float)) * len(found)
-        ratio = cuts[1] / (cuts[0] + STRAYS * volume * (2 * cuts[2] < cuts[1]))
-        suit = np.interp(ratio, CUT_RATIOS, (1, 0)) * (misses[1] <= MISS_RATIO * (misses[0] + 1))
+        ratio, averaged = cuts[1:] / (cuts[0] + STRAYS * volume * (2 * cuts[2] < cuts[1]))
+        suit = min(
+            np.interp(ratio, CUT_RATIOS, (1, 0)), np.interp(averaged, AVERAGED_CUT_RATIOS, (1, 0))
+        )
+        suit *= misses[1] <= MISS_RATIO * (misses[0] + 1)
         weights = default = suit * WITH_FEATURES + (1 - suit) * GRAPH_ONLY
         if len(rows):
             weights = comm.from_root(
@@ -203,8 +210,8 @@ class Auto:
         if fold not in self.models:
             self.sample = self.sample or gaussians.Sample.of(comm, nodes.points, folds.sample)
             training = folds.given.where(folds.sampled & ~folds.held(fold))
-            start = S[folds.sample]
-            self.models[fold] = gaussians.fit(self.sample, shortlist[folds.sample], start, training)
+            spread = shortlist[folds.sample], S[folds.sample]
+            self.models[fold] = gaussians.fit(self.sample, *spread, training)
         G = np.empty_like(S)
         for rows, X in nodes.points.blocks():
             G[rows] = self.models[fold](X, shortlist[rows])

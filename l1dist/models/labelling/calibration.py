@@ -108,7 +108,9 @@ def thresholds(
         agreeing = precision * (1 - wrong)
         error = np.sqrt(agreeing * (1 - agreeing) / np.maximum(tried, 1)) / (1 - wrong)
         able = (tried * (1 - precision) >= 1) & (seen >= precision - error)
-        able = np.flatnonzero(able & (rows > 0) & (expected >= precision * rows))
+        able = np.flatnonzero(
+            able & (CONFIDENCES > 0) & (rows > 0) & (expected >= precision * rows)
+        )
         found[str(precision)] = (
             {
                 "confidence": round(float(CONFIDENCES[able[0]]), 3),

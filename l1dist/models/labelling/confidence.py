@@ -15,7 +15,7 @@ Array = np.ndarray
 
 
 def calibrated(
-    nodes: Nodes, folds: Folds, answer: Answer, trials: Trials, history: History
+    nodes: Nodes, folds: Folds, answer: Answer, trials: Trials, rejected: Array, history: History
 ) -> Array:
     """Each node's confidence. Adds `agreement` and `thresholds` to the history. Communicates."""
     comm, given, c = nodes.graph.comm, folds.given, folds.c
@@ -37,10 +37,10 @@ def calibrated(
     confidence = np.maximum(
         curve(answer.shortlist.at(answer.P, answer.labels)), np.float32(1.001 / max(c, 1.001))
     )
-    weights = nodes.rows.copy()
+    weights, published = nodes.rows.copy(), np.where(rejected, 0, confidence)
     weights[given.nodes] = 0
     above = comm.allreduce(
-        [calibration.histogram(confidence, w) for w in (weights, weights * confidence)]
+        [calibration.histogram(published, w) for w in (weights, weights * published)]
     )
     history.figures["thresholds"] = calibration.thresholds(
         above[0], above[1], curve(sure), agrees, curve.wrong

@@ -56,8 +56,8 @@ def label(
     yield Pause("review")
 
     members, tables = solution.members, dict(solution.tables)
-    regional = np.full(len(kept), np.inf, np.float32)
-    regional[kept] = members["regional"]
+    regional, rejected = np.full(len(kept), np.inf, np.float32), np.zeros(len(kept), bool)
+    regional[kept], rejected[kept] = members["regional"], members["rejected"]
     solution = replace(solution, members={"novelty": members["novelty"]}).expand(kept)
     labels, free = solution.labels, np.bincount(given.nodes, minlength=len(kept)) == 0
     _keep(solution, given.where(alone))
@@ -82,14 +82,9 @@ def label(
     typical = review.typical(comm, labels, merit, nodes.first, c)
     tables["classes"] = {**tables["classes"], "typical": typical}
 
-    rejected = np.zeros(len(kept), bool)
-    if problem.reject is not None:
-        rejected = (
-            kept & free & (unlike > novelty.threshold(solution.model["run_levels"], problem.reject))
-        )
-        labels[rejected], solution.confidence[rejected] = -1, 0
-        if solution.probabilities is not None:
-            solution.probabilities[rejected] = 1 / c
+    labels[rejected], solution.confidence[rejected] = -1, 0
+    if solution.probabilities is not None:
+        solution.probabilities[rejected] = 1 / c
     history.figures["novel_rows"] = int(comm.allreduce(nodes.rows[rejected].sum()))
     return replace(solution, tables=tables)
 
@@ -110,7 +105,12 @@ def _solved(
     answer.labels[verified.nodes] = verified.codes
     trials = yield from tried(comm, nodes.component, folds, run, labeller.enough)
     del run
-    sure = confidence.calibrated(nodes, folds, answer, trials, state.history)
+    unlike = yield from novelty.measure(nodes, levels, folds, answer.labels)
+    rejected = np.zeros(nodes.graph.n, bool)
+    if problem.reject is not None:
+        rejected = unlike.values > novelty.threshold(unlike.model["run_levels"], problem.reject)
+        rejected[folds.given.nodes] = False
+    sure = confidence.calibrated(nodes, folds, answer, trials, rejected, state.history)
     tables = {
         "suspects": review.ranked(comm, **review.suspects(nodes, folds, answer, trials)),
         "classes": classes.held_out(comm, folds.given.codes, trials.guess, folds.c),
@@ -122,9 +122,7 @@ def _solved(
         if "probabilities" in problem.keep
         else None
     )
-    del answer
-    unlike = yield from novelty.measure(nodes, levels, folds, labels)
-    members = {"novelty": unlike.values, "regional": unlike.regional}
+    members = {"novelty": unlike.values, "regional": unlike.regional, "rejected": rejected}
     return Solution(labels, sure, Q, P, members, tables, model | unlike.model)
 
 
@@ -137,7 +135,7 @@ def _nothing(problem: Problem, state: State) -> Solution:
         "suspects": {"rows": none, "given": none, "label": none, "score": empty},
         "classes": classes.held_out(Comm(), none, none, problem.columns),
     }
-    members = dict.fromkeys(("novelty", "regional"), empty)
+    members = dict.fromkeys(("novelty", "regional", "rejected"), empty)
     return Solution(none, empty, Q, Q, members, tables)
 
 

@@ -26,6 +26,7 @@ MOST_NEXT_ROWS = 1_000
 TYPICAL_ROWS = 5
 # A label is also doubted if the trial that held it out gave it less than this probability.
 UNLIKELY = 0.05
+TIE_BREAK = 1e-3
 
 
 def suspects(nodes: Nodes, folds: Folds, answer: Answer, trials: Trials) -> dict[str, Array]:
@@ -42,6 +43,8 @@ def suspects(nodes: Nodes, folds: Folds, answer: Answer, trials: Trials) -> dict
     )
     support = listed.at(around, given.codes).clip(0, 1)
     support = np.where(trials.guess < 0, support, np.sqrt(support * trials.support))
+    # Among labels without any support, the surest proposals come first.
+    support += TIE_BREAK * (1 - support) * (1 - listed.at(around, label).clip(0, 1))
     columns = {"rows": given.rows, "given": given.codes, "label": label, "score": 1 - support}
     return {name: v[(label != given.codes) & ~folds.verified] for name, v in columns.items()}
 

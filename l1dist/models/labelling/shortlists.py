@@ -63,6 +63,12 @@ class Shortlist:
         """Each row's value for its class in `codes`."""
         return Z.sum(axis=1, where=self.holds(codes))
 
+    def taken(self, other: "Shortlist", Z: Array) -> Array:
+        """A block of another shortlist, in this one's slots."""
+        if self.ids is None:
+            return other.dense(Z)
+        return np.column_stack([other.at(Z, codes) for codes in self.ids.T])
+
     def dense(self, Z: Array) -> Array:
         if self.ids is None:
             return Z

@@ -147,6 +147,11 @@ def test_fidelity_decides_whether_wrong_labels_stand_and_max_iter_bounds_the_ste
     assert (CLOUDS.solve(given, fidelity=0.05)[0].labels == Y)[wrong].mean() > 0.7
 
 
+def test_a_firm_label_stands_among_many_classes():
+    given = spoilt(few_labels(MANY_Y, 5), 0.2)
+    assert (MANY.solve(given, fidelity=50)[0].labels == given)[given >= 0].all()
+
+
 def test_a_wild_row_spoils_nothing():
     wild = X.copy()
     wild[[0, -1]] = [[1e12], [-1e12]]

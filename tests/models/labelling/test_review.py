@@ -95,6 +95,10 @@ def test_classes_without_labels_are_novel_and_lead_the_next_rows(method):
     assert (solution.labels < 0)[y >= 5].mean() > 0.9
     assert (solution.labels[KNOWN >= 0] >= 0).all()
     assert history.figures["novel_rows"] == (solution.labels < 0).sum()
+    assert (
+        history.figures["thresholds"]["0.9"]["share"]
+        <= (solution.labels >= 0)[KNOWN < 0].mean() + 1e-4
+    )
     assert history.figures["novel_groups"] == 2
     novel = solution.tables["novel"]
     assert sorted(np.unique(y[novel["rows"][novel["group"] == g]]).item() for g in (0, 1)) == [5, 6]
