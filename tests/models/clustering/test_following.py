@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 from l1dist.models.clustering import candidates
 from tests.models.clustering.solving import solve, topics, two_starts  # noqa: F401
+from tests.samples import read
 
 EVERY, TOPIC = topics(3000, 8, noise=1.4)
 X, Y = EVERY[TOPIC < 6], TOPIC[TOPIC < 6]
@@ -80,3 +81,18 @@ def test_another_number_of_clusters_keeps_the_ids_that_it_can(first):
     night = solve(X, 7, before=first, cosine=True)
     assert night.history.figures["new_clusters"] == [6]
     assert changed(first, night) < 0.1
+
+
+def test_jobs_hand_ids_levels_and_the_model_from_night_to_night(jobs):
+    old, gone = X[:900], Y[:900] == 0
+    options = {"clusters": "auto", "metric": "cosine"}
+    before = jobs.cluster(old, ids=np.arange(900), **options)
+    rows, ids = np.vstack([old[~gone], EVERY[TOPIC == 6][:30]]), np.arange(930)
+    ids = np.append(ids[:900][~gone], ids[900:])
+    labels = jobs.cluster(rows, ids=ids, previous=jobs.output, scores=True, **options)
+    assert jobs.summary["new_clusters"] == [6]
+    assert jobs.summary["retired_clusters"] == [before[gone][0]]
+    assert jobs.summary["changed"] <= 0.01
+    assert (read(jobs.output, "levels") == labels[:, None]).all(axis=0).any()
+    assert read(jobs.output, "scores").any(axis=0).sum() == 6
+    assert (jobs.predict(jobs.output, EVERY[TOPIC == 6][30:90]) == 6).mean() > 0.8
