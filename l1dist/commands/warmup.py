@@ -8,7 +8,7 @@ import numpy as np
 
 from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
 from l1dist.knn import descent, leaves
-from l1dist.knn.clouds import Side
+from l1dist.knn.clouds import Side, nearest
 from l1dist.knn.space import Space
 from l1dist.models.methods import METHODS
 
@@ -38,7 +38,8 @@ def warm_up() -> None:
     X = random.normal(size=(20_000, 96))
     space = Space.fit(X, np.zeros(96), np.ones(96), np.zeros((0, 0)), cosine=True)
     cloud = replace(space, step=np.array(0.02), rough=np.array(0.5))(X)
-    order, cut = leaves.cut(cloud)
-    side = Side.numbered(cloud.take(order), 10)
-    descent.search_cell(side, cut, 0)
-    side.cloud.distances(np.arange(2), cut.centres, np.arange(2))
+    centres = cloud.like(leaves.first_centres(cloud))
+    near = nearest(cloud, centres, 4)[0]
+    order = np.argsort(near[:, 0])
+    starts = np.searchsorted(near[order, 0], np.arange(len(centres) + 1))
+    descent.search_cell(Side.numbered(cloud.take(order), 10), starts, near[order], 0)

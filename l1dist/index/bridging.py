@@ -23,9 +23,8 @@ def find_components(run: Run, build: Build, cells: int) -> dict[str, Array]:
     size, of_piece = report["size"], report["of_piece"]
     bridge = np.full(len(size), -1, np.int32)
     if len(size) > 1:
-        with_small = np.flatnonzero(
-            np.maximum.reduceat(of_piece, build.posted("pieces")["starts"][:-1])
-        )
+        pieces = build.posted("pieces")["starts"]
+        with_small = np.unique(np.searchsorted(pieces, np.flatnonzero(of_piece), "right") - 1)
         sums = np.zeros((len(size), build.space().dimensions))
         for found, total in run.runtime.map(
             "centre", _sum_points, [(build, c) for c in with_small.tolist()]
@@ -33,7 +32,8 @@ def find_components(run: Run, build: Build, cells: int) -> dict[str, Array]:
             sums[found] += total
         build.post("centres", section(centres=(sums / size[:, None])[1:]))
         stride = int(1 + sums.size * size.sum() / BRIDGE_WORK)
-        runs = np.array_split(np.arange(cells), min(cells, MOST_OFFERS))
+        filled = np.flatnonzero(np.diff(pieces))
+        runs = np.array_split(filled, min(len(filled), MOST_OFFERS))
         offers = run.runtime.map(
             "bridge", _offer_bridges, [(build, r.tolist(), stride) for r in runs]
         )

@@ -1,6 +1,6 @@
 """What the tasks that build one index share.
 
-layout → place (a block) → settle → probe → visit → host → merge → weigh → assemble (a cell each)
+layout → place (by block) → settle → probe → visit → host → merge → weigh → assemble (by cell)
 """
 
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from l1dist.knn.clouds import Cloud
-from l1dist.knn.leaves import Leaves
+from l1dist.knn.leaves import Atlas
 from l1dist.knn.space import Space
 from l1dist.runtime import tasks
 from l1dist.store import files, graphs, packs
@@ -47,6 +47,9 @@ class Build:
     def geometry(self) -> Section:
         return self.kept("layout", 0, "geometry")
 
+    def atlas(self) -> Atlas:
+        return Atlas.of(self.geometry().arrays)
+
     def space(self) -> Space:
         return Space.from_arrays(self.kept("layout", 0, "space").arrays)
 
@@ -59,11 +62,11 @@ def read_points(folder: str, cell: int, space: Space) -> Cloud:
     return space.cloud(graphs.read_part(folder, "points", cell)["points"])
 
 
-def read_leaves(folder: str, cell: int, space: Space) -> Leaves:
-    found = graphs.read_part(folder, "leaves", cell)
-    return Leaves(space.cloud(found["centres"]), found["starts"])
+def read_leaves(folder: str, cell: int) -> np.ndarray:
+    """The local node at which each of the cell's leaves starts, then the number of nodes."""
+    return graphs.read_part(folder, "leaves", cell)["starts"]
 
 
-def write_points(folder: str, cell: int, cloud: Cloud, leaves: Leaves) -> None:
+def write_points(folder: str, cell: int, cloud: Cloud, starts: np.ndarray) -> None:
     graphs.write_part(folder, "points", cell, points=cloud.points)
-    graphs.write_part(folder, "leaves", cell, centres=leaves.centres.points, starts=leaves.starts)
+    graphs.write_part(folder, "leaves", cell, starts=starts)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from l1dist.errors import DamagedError, InputError, some
 from l1dist.index import layout, placing, probing, updating, visiting, weighing
 from l1dist.index.bridging import find_components
 from l1dist.index.build import Build
-from l1dist.index.probing import Reach, Truth
+from l1dist.index.probing import Truth
 from l1dist.index.scanning import Scan
 from l1dist.index.updating import Outgrown
 from l1dist.knn import cells
@@ -60,7 +60,7 @@ def build_knn(
     """Update the index of `old` if that is sound, and otherwise build one."""
     (rows, features), key = scan.features.shape, graph_key(scan, settings)
     exact = cells.is_small(rows, settings.pca or features)
-    saved = key_of(key, scan.features.blocks)
+    saved = key_of(key, scan.blocks)
     plan = partial(Build, rows=rows, neighbors=settings.neighbors, exact=exact, seed=settings.seed)
     if old is not None:
         folder = run.folder("update", key_of(saved, old.meta))
@@ -121,11 +121,9 @@ class _Building:
             )
             blocks = [(features, *block) for block in self.scan.blocks]
             placed = self.tasks("place", placing.place_block, blocks, receivers=laid["cells"])
-            if old:
-                updating.check_filled(placed.inboxes)
         with run.stage("search"):
             settled = self.by_cell("settle", placing.settle_cell, placed.inboxes)
-            meta |= {"nodes": settled.each("nodes"), "leaves": settled.each("leaves")}
+            meta["nodes"] = settled.each("nodes")
             check_distinct(
                 features.path, build.rows, sum(meta["nodes"]), self.settings.cluster_count
             )
@@ -138,7 +136,7 @@ class _Building:
             meta["search"] = (
                 old.meta["search"]
                 if old
-                else laid | self.reaches(truth, laid) | {"largest": max(meta["nodes"])}
+                else laid | self.visits(truth, laid) | {"largest": max(meta["nodes"])}
             )
             hosted = self.search(meta)
         with run.stage("weights"):
@@ -171,27 +169,21 @@ class _Building:
         self.build.post("probes", Section(probes))
         every = [(cell,) for cell in range(len(settled.reports))]
         found = self.tasks("probe", probing.probe_cell, every, sizes=settled.each("nodes"))
-        return Truth.of(found.reports, len(probes["nodes"]), self.build.neighbors)
+        return Truth.of(found.reports, self.build.neighbors)
 
-    def reaches(self, truth: Truth | None, laid: dict) -> dict[str, Any]:
-        """How far the nodes of a build search, and how far rows that come later do."""
+    def visits(self, truth: Truth | None, laid: dict) -> dict[str, Any]:
+        """How many leaves the nodes of a build visit, and how many a row that comes later does."""
         if truth is None:
             return {}
         work = self.build.rows * (self.settings.pca or self.scan.features.shape[1])
-        reach = truth.reach(self.settings.recall, laid["survival"], work)
-        return {"reach": asdict(reach), "alone": asdict(truth.reach_alone(reach))}
+        visits = truth.visits(self.settings.recall, laid["survival"], work)
+        return {"visits": visits, "alone": truth.visits_alone(visits)}
 
     def search(self, meta: dict[str, Any]) -> Finished:
-        nodes, reach = meta["nodes"], None
-        if self.build.exact:
-            log.info("searching %d cells exactly", len(nodes))
-        else:
-            reach = Reach(**meta["search"]["alone" if self.old else "reach"])
-            log.info(
-                "searching %d cells with pynndescent: a row visits about %.0f of %s leaves",
-                *(len(nodes), reach.visits, f"{sum(meta['leaves']):,}"),
-            )
-        every = [(cell, reach) for cell in range(len(nodes))]
+        nodes, visits = meta["nodes"], meta["search"].get("alone" if self.old else "visits")
+        how = f"with pynndescent; a row visits {visits} leaves" if visits else "exactly"
+        log.info("searching %d cells %s", len(nodes), how)
+        every = [(cell, visits) for cell in range(len(nodes))]
         sent = self.tasks("visit", visiting.visit_cell, every, receivers=len(nodes), sizes=nodes)
         if self.old:
             meta["update"]["searched"] = sum(sent.each("asking"))

@@ -1,25 +1,29 @@
-"""Fitting the space and the cells to the sample.
+"""Fitting the space, the cells and their leaves to the samples.
 
-If one task cannot hold enough rows for every cell, it fits regions instead, and a task for each
-region then fits that region's cells to its share of the whole sample.
+One task fits the space and the cells. If it cannot hold enough rows for every cell, it fits regions
+instead, and a task for each region fits that region's cells. Leaves are then fitted cell by cell,
+and moved by steps of k-means over all cells: left inside their cells' borders, they would need over
+twice the comparisons for the same recall.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 
 import numpy as np
 
 from l1dist.index.build import Build
-from l1dist.index.scanning import Scan, reduction_rows
-from l1dist.knn import cells
-from l1dist.knn.clouds import nearest
+from l1dist.index.scanning import Scan, reduction_rows, sample_size
+from l1dist.knn import cells, leaves
+from l1dist.knn.clouds import Cloud, nearest
+from l1dist.knn.leaves import Atlas
 from l1dist.knn.rows import first_copies
 from l1dist.knn.space import Space
 from l1dist.runtime.reduction import fit_reduction
 from l1dist.runtime.run import Run
-from l1dist.runtime.tasks import Inbox, Mail, Outcome, run_tasks
+from l1dist.runtime.tasks import Finished, Inbox, Mail, Outcome, run_tasks
 from l1dist.settings import Settings
+from l1dist.shard.partition import offsets
 from l1dist.store import packs
 from l1dist.store.packs import Section, joined, section
 
@@ -27,6 +31,7 @@ Array = np.ndarray
 
 # The report draws this many rows, from at most this many coordinates each.
 DRAWN_ROWS, DRAWN_DIMENSIONS = 2_500, 32
+K_MEANS_STEPS = 2
 
 
 def lay_out(run: Run, build: Build, scan: Scan, settings: Settings) -> dict:
@@ -34,17 +39,40 @@ def lay_out(run: Run, build: Build, scan: Scan, settings: Settings) -> dict:
     features = scan.features
     count = cells.cell_count(build.rows, settings.pca or features.shape[1])
     options = settings.metric == "cosine", settings.pca, reduction_rows(features, settings)
-    if not scan.divided:
-        work = [(build, scan.sample, scan.spread, count, *options)]
-        return run_tasks(run, build.folder, "layout", _fit, work).reports[0].meta
-    work = [(build, scan.sample, scan.spread, math.isqrt(count) + 1, *options)]
-    found = run_tasks(run, build.folder, "regions", _fit, work).reports[0].meta
-    parts = [(build, path) for path in scan.sample]
-    sent = run_tasks(run, build.folder, "divide", _divide, parts, receivers=found["cells"])
-    share = count / sum(sent.each("rows"))
-    run_tasks(run, build.folder, "refine", _refine, [(build, box, share) for box in sent.inboxes])
-    joining = [(build, scan.sample, found)]
-    return run_tasks(run, build.folder, "layout", _join, joining).reports[0].meta
+
+    def tasks(name: str, function: Callable, each: list[tuple], receivers: int = 0) -> Finished:
+        work = [(build, *arguments) for arguments in each]
+        return run_tasks(run, build.folder, name, function, work, receivers=receivers)
+
+    def fit(name: str, count: int) -> dict:
+        return tasks(name, _fit, [(scan.sample, scan.spread, count, *options)]).reports[0].meta
+
+    def divide(name: str, count: int) -> list[tuple]:
+        sent = tasks(f"divide-{name}", _divide, [(name, path) for path in scan.sample], count)
+        return [(name, *each) for each in enumerate(sent.inboxes)]
+
+    if build.exact:
+        return fit("layout", count)
+    if sample_size(features, settings) >= min(count * cells.SAMPLE_PER_CELL, build.rows):
+        laid = fit("cells", count)
+    else:
+        laid = fit("regions", math.isqrt(count) + 1)
+        share = count / (leaves.SAMPLED * build.rows)
+        tasks("refine", _refine, [(*each, share) for each in divide("regions", laid["cells"])])
+        laid = tasks("cells", _join_cells, [(scan.sample, laid)]).reports[0].meta
+
+    count = laid["cells"]
+    tasks("leaves-0", _first_leaves, divide("cells", count))
+    for step in range(K_MEANS_STEPS):
+        atlas = f"atlas-{step}"
+        tasks(atlas, _join_leaves, [(f"leaves-{step}", laid)])
+        sent = tasks(
+            f"nearest-{step}", _send_to_leaves, [(atlas, cell) for cell in range(count)], count
+        )
+        tasks(
+            f"leaves-{step + 1}", _move_leaves, [(atlas, *each) for each in enumerate(sent.inboxes)]
+        )
+    return tasks("layout", _join_leaves, [(f"leaves-{K_MEANS_STEPS}", laid)]).reports[0].meta
 
 
 def laid_out(geometry: Mapping[str, Array], **report: float) -> Outcome:
@@ -119,26 +147,67 @@ def _leading_axes(X: Array, seed: int) -> Array:
     return np.linalg.qr(X.T @ (X @ np.linalg.qr(X.T @ start)[0]))[0].astype(np.float32)
 
 
-def _divide(build: Build, path: str) -> Outcome:
-    regions = build.kept("regions", 0, "geometry")
-    space = Space.from_arrays(regions.arrays)
-    cloud = space(joined([packs.read(path, name) for name in ("first", "rest")], "X"))
-    region = nearest(cloud, space.cloud(regions["centres"]), 1)[0][:, 0]
-    mail = {"sample": Mail(region, {"points": cloud.points})}
-    return Outcome(Section(meta={"rows": len(cloud)}), mail=mail)
+def _divide(build: Build, name: str, path: str) -> Outcome:
+    """Send a block's part of the larger sample to the nearest of the centres of `name`."""
+    geometry = build.kept(name, 0, "geometry")
+    space = Space.from_arrays(geometry.arrays)
+    cloud = space(packs.read(path, "more")["X"])
+    to = nearest(cloud, space.cloud(geometry["centres"]), 1)[0][:, 0]
+    return Outcome(mail={"sample": Mail(to, {"points": cloud.points})})
 
 
-def _refine(build: Build, inbox: Inbox, share: float) -> Outcome:
-    points = inbox.read()["sample"]["points"]
-    count = max(1, round(share * len(points)))
-    centres = cells.fit_centres(_distinct(points).astype(np.float32), count, build.seed)
-    return Outcome(kept={"cells": section(centres=centres)})
+def _arrived(geometry: Section, index: int, inbox: Inbox) -> Cloud:
+    """The distinct sampled points of a region or a cell; its centre if it has none."""
+    points = inbox.read().get("sample", {}).get("points", geometry["centres"][[index]])
+    return Space.from_arrays(geometry.arrays).cloud(_distinct(points))
 
 
-def _join(build: Build, sample: list[str], regions: dict) -> Outcome:
-    geometry = dict(build.kept("regions", 0, "geometry").arrays)
-    space = Space.from_arrays(geometry)
-    found = joined([build.kept("refine", i, "cells") for i in range(regions["cells"])], "centres")
-    geometry["centres"] = space.cloud(geometry["centres"]).like(found).points
-    spread = spread_of(space, geometry["centres"], read_sample(sample, build.seed)[1])
+def _refine(build: Build, name: str, region: int, inbox: Inbox, share: float) -> Outcome:
+    sample = _arrived(build.kept(name, 0, "geometry"), region, inbox)
+    count = max(1, round(share * len(sample)))
+    points = sample.points[:: max(1, len(sample) // (count * cells.SAMPLE_PER_CELL))]
+    centres = cells.fit_centres(points.astype(np.float32), count, build.seed)
+    return Outcome(kept={"cells": section(centres=sample.like(centres).points)})
+
+
+def _join_cells(build: Build, sample: list[str], regions: dict) -> Outcome:
+    parts = [build.kept("refine", region, "cells") for region in range(regions["cells"])]
+    geometry = {**build.kept("regions", 0, "geometry").arrays, "centres": joined(parts, "centres")}
+    X = read_sample(sample, build.seed)[1]
+    spread = spread_of(Space.from_arrays(geometry), geometry["centres"], X)
     return laid_out(geometry, survival=regions["survival"], spread=spread)
+
+
+def _first_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
+    sample = _arrived(build.kept(name, 0, "geometry"), cell, inbox)
+    kept = {
+        "leaves": section(centres=leaves.first_centres(sample)),
+        "sample": section(points=sample.points),
+    }
+    return Outcome(kept=kept)
+
+
+def _join_leaves(build: Build, name: str, laid: dict) -> Outcome:
+    parts = [build.kept(name, cell, "leaves") for cell in range(laid["cells"])]
+    found = {
+        "leaves": joined(parts, "centres"),
+        "first_leaf": offsets([len(p["centres"]) for p in parts]),
+    }
+    return laid_out({**build.kept("cells", 0, "geometry").arrays, **found}, **laid)
+
+
+def _send_to_leaves(build: Build, name: str, cell: int) -> Outcome:
+    atlas = Atlas.of(build.kept(name, 0, "geometry").arrays)
+    points = build.kept("leaves-0", cell, "sample")["points"]
+    leaf = atlas.nearest(atlas.cells.like(points), 1)[:, 0]
+    return Outcome(mail={"sample": Mail(atlas.cell_of(leaf), {"points": points, "leaves": leaf})})
+
+
+def _move_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
+    atlas = Atlas.of(build.kept(name, 0, "geometry").arrays)
+    first, last = atlas.first_leaf[cell : cell + 2]
+    centres = atlas.leaves.points[first:last].copy()
+    if sample := inbox.read().get("sample"):
+        means = cells.group_means(sample["points"].astype(np.float32), sample["leaves"] - first)
+        centres[np.unique(sample["leaves"]) - first] = atlas.leaves.like(means).points
+    return Outcome(kept={"leaves": section(centres=centres)})

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from l1dist.index.build import read_leaves, read_points
-from l1dist.knn.clouds import Cloud, Side, meet, meet_all, meet_leaves, nearest
+from l1dist.knn.clouds import Cloud, Side, meet, meet_all, meet_leaves
+from l1dist.knn.leaves import Atlas
 from l1dist.knn.space import Space
-from l1dist.shard.partition import group_by, offsets
+from l1dist.shard.partition import group_by
 from l1dist.store.graphs import StoredGraph
 
 Array = np.ndarray
@@ -19,8 +20,8 @@ T = TypeVar("T")
 
 # The most recently used parts are kept, up to about this many bytes.
 CACHE_BYTES = 1 << 30
-# A row looks for leaves in so many of the nearest cells, and visits at least so many leaves.
-NEAR_CELLS, FEWEST_VISITS = 16, 16
+# The graph of format 1 has no leaves, so a row visits so many cells.
+WHOLE_CELLS = 3
 
 
 class Lookup:
@@ -35,10 +36,9 @@ class Lookup:
         return Lookup, (self.graph, self.folder)
 
     @cached_property
-    def _geometry(self) -> tuple[Space, Cloud]:
-        geometry = self.graph.geometry()
-        space = Space.from_arrays(geometry.arrays)
-        return space, space.cloud(geometry["centres"])
+    def _geometry(self) -> tuple[Space, Atlas]:
+        geometry = self.graph.geometry().arrays
+        return Space.from_arrays(geometry), Atlas.of(geometry)
 
     @property
     def space(self) -> Space:
@@ -60,49 +60,35 @@ class Lookup:
         guests = Side.empty(cloud, min(meta["neighbors"], self.graph.nodes))
         if meta["exact"]:
             for cell in range(self.graph.cells):
-                meet_all(guests, self._points(cell))
+                meet_all(guests, self._cell(cell)[0])
             return guests.index, guests.distance
-        first_leaf, chosen = offsets(meta["leaves"]), self._leaves_of(cloud)
-        who, slot = np.nonzero(chosen >= 0)
-        leaf = chosen[who, slot]
-        for cell, visits in grouped(np.searchsorted(first_leaf, leaf, "right") - 1):
-            starts, within = self._leaves(cell)[1], leaf[visits] - first_leaf[cell]
-            meet_leaves(guests, self._points(cell), starts, who[visits], within)
+        atlas = self._geometry[1]
+        chosen = atlas.nearest(cloud, meta.get("search", {}).get("alone", WHOLE_CELLS))
+        self._visit(guests, *np.nonzero(chosen >= 0), chosen)
+        # Those leaves can all have been emptied by nights of deletions.
+        for cell in (
+            range(self.graph.cells) if len(lost := np.flatnonzero(guests.index[:, 0] < 0)) else ()
+        ):
+            hosts = self._cell(cell)[0]
+            meet(guests, hosts, lost, np.array([[0, len(lost), 0, len(hosts.cloud)]]))
         return guests.index, guests.distance
 
-    def points(self, cell: int) -> Array:
-        return self._points(cell).cloud.points
-
-    def _leaves_of(self, cloud: Cloud) -> Array:
-        visits = self.graph.meta.get("search", {}).get("alone", {}).get("visits", 0)
-        chosen = Side.empty(cloud, max(FEWEST_VISITS, round(visits)))
-        near = nearest(cloud, self._geometry[1], NEAR_CELLS)[0]
-        for cell, places in grouped(near.ravel()):
-            centres = self._leaves(cell)[0]
-            meet(
-                chosen,
-                centres,
-                places // near.shape[1],
-                np.array([[0, len(places), 0, len(centres.cloud)]]),
+    def _visit(self, guests: Side, who: Array, slot: Array, chosen: Array) -> None:
+        atlas, leaf = self._geometry[1], chosen[who, slot]
+        for cell, visits in grouped(atlas.cell_of(leaf)):
+            meet_leaves(
+                guests, *self._cell(cell), who[visits], leaf[visits] - atlas.first_leaf[cell]
             )
-        return chosen.index
 
-    def _points(self, cell: int) -> Side:
-        def read() -> Side:
+    def _cell(self, cell: int) -> tuple[Side, Array]:
+        def read() -> tuple[Side, Array]:
             cloud = read_points(self.folder, cell, self.space)
-            return Side.numbered(cloud, first=self.graph.starts[cell])
+            return Side.numbered(cloud, first=self.graph.starts[cell]), read_leaves(
+                self.folder, cell
+            )
 
         each = self.space.dimensions * (2 if self.space.step else 4)  # 8-bit ones are also rough
         return self.cached("points", cell, each * self.graph.meta["nodes"][cell], read)
-
-    def _leaves(self, cell: int) -> tuple[Side, Array]:
-        counts = self.graph.meta["leaves"]
-
-        def read() -> tuple[Side, Array]:
-            cut = read_leaves(self.folder, cell, self.space)
-            return Side.numbered(cut.centres, first=sum(counts[:cell])), cut.starts
-
-        return self.cached("leaves", cell, 4 * self.space.dimensions * counts[cell], read)
 
 
 def grouped(cells: Array) -> list[tuple[int, Array]]:

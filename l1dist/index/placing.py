@@ -4,22 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from l1dist.index.build import Build, read_leaves, read_points, write_points
+from l1dist.index.build import Build, read_points, write_points
 from l1dist.index.scanning import read_again
 from l1dist.inputs.features import Features
-from l1dist.knn import clumps, descent, leaves
-from l1dist.knn.clouds import Cloud, Side, meet_all, meet_leaves, nearest
-from l1dist.knn.leaves import Leaves
+from l1dist.knn import clumps, descent
+from l1dist.knn.cells import locality_order
+from l1dist.knn.clouds import Cloud, Side, meet_leaves
+from l1dist.knn.leaves import Atlas
 from l1dist.knn.rows import first_copies
 from l1dist.knn.space import Space
-from l1dist.knn.weights import radius
 from l1dist.runtime.tasks import Inbox, Mail, Outcome
 from l1dist.store.packs import Section, section
 
 Array = np.ndarray
 
-# About this many nodes are probes. They set the reach, and give the recall to about ±0.01.
-PROBES = 400
+# About this many nodes are probes. They set the visits, and give the recall to about ±0.01.
+PROBES = 500
 
 
 def place_block(
@@ -38,8 +38,17 @@ def place_block(
     is_first = first == np.arange(len(cloud))
     distinct, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
     asking = cloud.take(distinct) if len(copies) else cloud
-    home = nearest(asking, space.cloud(geometry["centres"]), 1)[0][:, 0]
-    columns = {"rows": rows, "points": cloud.points, **(extra(start, stop) if extra else {})}
+    atlas = Atlas.of(geometry.arrays)
+    # In a fresh build, the nearest leaves of a row are also those that it will visit.
+    near = np.zeros((len(cloud), 1 if build.old or build.exact or extra else atlas.short), np.int32)
+    near[distinct] = atlas.nearest(asking, near.shape[1])
+    home = atlas.cell_of(near[distinct, 0])
+    columns = {
+        "rows": rows,
+        "points": cloud.points,
+        "near": near,
+        **(extra(start, stop) if extra else {}),
+    }
     again = {"rows": rows[copies], "originals": rows[first[copies]]}
     mail = {
         "distinct": Mail(home, columns, distinct),
@@ -48,81 +57,79 @@ def place_block(
     return Outcome(section(outliers=rows[clipped]), mail=mail)
 
 
+def arrivals(build: Build, cell: int, inbox: Inbox) -> tuple[dict[str, Array], Array, Array]:
+    """A cell's distinct points with their columns, in order of leaf; its rows, and their points."""
+    atlas, mail = build.atlas(), inbox.read()
+    if not mail:
+        none = np.zeros(0, np.int32)
+        return {"points": atlas.cells.points[:0], "near": none.reshape(0, 1)}, none, none
+    columns, copies = mail["distinct"], mail["copies"]
+    firsts, place = np.unique(first_copies(columns["points"]), return_inverse=True)
+    # Inside a leaf, near points are put together where that is cheap. It helps the solver's cache.
+    order = (
+        np.arange(len(firsts)) if atlas.cells.scale else locality_order(columns["points"][firsts])
+    )
+    order = order[np.argsort(columns["near"][firsts[order], 0], kind="stable")]
+    rows, place = columns.pop("rows"), np.argsort(order)[place]
+    place = np.append(place, place[np.searchsorted(rows, copies["originals"])])
+    rows = np.append(rows, copies["rows"])
+    ascending = np.argsort(rows, kind="stable")
+    columns = {name: values.take(firsts[order], axis=0) for name, values in columns.items()}
+    return columns, rows[ascending], place[ascending].astype(np.int32)
+
+
+def leaf_starts(atlas: Atlas, cell: int, near: Array) -> Array:
+    return np.searchsorted(
+        near[:, 0], np.arange(atlas.first_leaf[cell], atlas.first_leaf[cell + 1] + 1)
+    )
+
+
 def settle_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     """Store the cell's points and leaves, and search inside it. Lists hold local nodes so far."""
-    space, mail = build.space(), inbox.read()
-    rows, copies = mail["distinct"]["rows"], mail["copies"]
-    firsts, node = np.unique(first_copies(mail["distinct"]["points"]), return_inverse=True)
-    cloud = space.cloud(mail.pop("distinct")["points"].take(firsts, axis=0))
-    before = np.full(len(cloud), -1)
-    if build.old:
-        before, order, cut = _as_before(build.old, cell, space, cloud)
-    else:
-        order, cut = leaves.cut(cloud)
-    side, node, before = (
-        _in_leaves(cloud.take(order), cut, build),
-        np.argsort(order)[node],
-        before[order],
-    )
-    leader = clumps.representatives(side, cut, build.rows)
-    chosen, place = np.unique(leader, return_inverse=True)
-    if len(chosen) < len(leader):
-        cut = Leaves.of(cut.centres, cut.of_point[chosen])
-        side, node, before = (
-            _in_leaves(side.cloud.take(chosen), cut, build),
-            place[node],
-            before[chosen],
-        )
-    write_points(build.graph, cell, side.cloud, cut)
+    atlas, (columns, rows, node) = build.atlas(), arrivals(build, cell, inbox)
+    near, first_leaf = columns["near"], atlas.first_leaf[cell]
 
-    met = cut.of_point[:, None]
-    if build.exact:
-        meet_all(side, side)
-    elif not build.old:
-        met = descent.search_cell(side, cut, build.seed)
-    node = np.append(node, node[np.searchsorted(rows, copies["originals"])]).astype(np.int32)
-    rows = np.append(rows, copies["rows"])
-    order = np.argsort(rows, kind="stable")
+    def in_leaves(cloud: Cloud) -> tuple[Side, Array]:
+        side, starts = Side.numbered(cloud, build.list_length), leaf_starts(atlas, cell, near)
+        meet_leaves(side, side, starts, np.arange(len(cloud)), near[:, 0] - first_leaf)
+        return side, starts
+
+    side, starts = in_leaves(atlas.cells.like(columns.pop("points")))
+    chosen, place = np.unique(clumps.representatives(side, build.rows), return_inverse=True)
+    if len(chosen) < len(near):
+        near, node = near[chosen], place[node].astype(np.int32)
+        side, starts = in_leaves(side.cloud.take(chosen))
+    write_points(build.graph, cell, side.cloud, starts)
+
+    before = np.full(len(near), -1, np.int32)
+    if build.old:  # each node's number in the old cell, if it was there
+        known = read_points(build.old, cell, build.space()).points
+        before[:] = first_copies(np.vstack([known, side.cloud.points]))[len(known) :]
+        before[before >= len(known)] = -1
+    elif not build.exact:
+        descent.search_cell(side, starts, np.where(near < 0, -1, near - first_leaf), build.seed)
     kept = {
-        "members": section(rows=rows[order], nodes=node[order]),
-        "lists": section(index=side.index, distance=side.distance, met=met.astype(np.int32)),
-        "before": section(nodes=before.astype(np.int32)),
+        "members": section(rows=rows, nodes=node),
+        "lists": section(index=side.index, distance=side.distance),
+        "near": section(leaves=near),
+        "before": section(nodes=before),
     }
-    counts = np.bincount(node)
-    figures = {"nodes": len(counts), "leaves": len(cut.centres), "new": int((before < 0).sum())}
-    most = [int(counts.max()), rows[order][node[order] == counts.argmax()][:5].tolist()]
-    probes = {} if build.exact else _probes(build, cell, side, cut)
-    return Outcome(Section(probes, figures | {"most_repeated": most}), kept)
+    counts = np.bincount(node, minlength=1)
+    most = [int(counts.max()), rows[node == counts.argmax()][:5].tolist()]
+    figures = {"nodes": len(near), "new": int((before < 0).sum()), "most_repeated": most}
+    return Outcome(Section({} if build.exact else _probes(build, cell, side, near), figures), kept)
 
 
-def _as_before(old: str, cell: int, space: Space, cloud: Cloud) -> tuple[Array, Array, Leaves]:
-    """Each point's node in the old cell, or −1; and an order in which those keep their leaves."""
-    known, cut = read_points(old, cell, space), read_leaves(old, cell, space)
-    before = first_copies(np.vstack([known.points, cloud.points]))[len(known) :]
-    ranked = np.argsort(before, kind="stable")
-    before[before >= len(known)] = -1
-    leaf = np.where(before < 0, -1, cut.of_point[before])[ranked]
-    order, cut = leaves.extend(cloud.take(ranked), leaf, cut.centres)
-    return before, ranked[order], cut
-
-
-def _in_leaves(cloud: Cloud, cut: Leaves, build: Build) -> Side:
-    """The points with lists that have met their own leaves."""
-    side = Side.numbered(cloud, build.list_length)
-    meet_leaves(side, side, cut.starts, np.arange(len(cloud)), cut.of_point)
-    return side
-
-
-def _probes(build: Build, cell: int, side: Side, cut: Leaves) -> dict[str, Array]:
+def _probes(build: Build, cell: int, side: Side, near: Array) -> dict[str, Array]:
     chance = np.random.default_rng([build.seed, cell]).random(len(side.cloud))
-    # The first cell always has one, however few of the rows are distinct.
-    nodes = np.flatnonzero(chance <= max(PROBES / build.rows, chance.min() * (cell == 0)))
+    # Where most rows are copies, the first cells still have a probe each.
+    least = chance.min(initial=1) if cell < PROBES // 10 else 0
+    nodes = np.flatnonzero(chance <= max(PROBES / build.rows, least))
     return {
         "cells": np.full(len(nodes), cell),
         "nodes": nodes,
+        "leaves": near[nodes, 0],
         "points": side.cloud.points[nodes],
-        "centres": cut.centres.points[cut.of_point[nodes]],
-        "radii": radius(side.distance[nodes]),
         "index": side.index[nodes],
         "distance": side.distance[nodes],
     }

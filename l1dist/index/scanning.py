@@ -1,14 +1,17 @@
 """The first pass over the rows: check them, fingerprint them, and set a sample aside."""
 
+import os
 import uuid
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import psutil
 
 from l1dist.errors import InputError, TemporaryError, some
-from l1dist.inputs.features import Features
-from l1dist.knn import cells
+from l1dist.inputs.features import ArrayFeatures, Features, SavedFeatures
+from l1dist.inputs.npy import NpyFeatures
+from l1dist.knn import cells, leaves
 from l1dist.knn.rows import fingerprint
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
@@ -19,13 +22,17 @@ PCA_BYTES = 64 << 20
 PCA_ROWS = (5_000, 50_000)
 SMALLEST_SAMPLE = 4_096
 LARGEST_SAMPLE_BYTES = 256 << 20
+# Rows are parked from this size, up to this share of the memory and of the free disk.
+LEAST_PARKED, PARKED_SHARE = 128 << 20, 0.25
+_PLAIN = (ArrayFeatures, NpyFeatures, SavedFeatures)
 
 
 @dataclass(frozen=True)
 class Scan:
     """`spread` is each feature's range. `sample` lists packs of `rows` and their values `X`.
 
-    One task can hold their sections `first`. The sample is `divided` if they have a `rest`.
+    One task can hold their sections `first`; `more` is a larger sample, for the leaves. Reading
+    `features` again gives the rows that were scanned, perhaps from a copy in scratch.
     """
 
     features: Features
@@ -33,7 +40,6 @@ class Scan:
     sample: list[str]
     spread: np.ndarray | None
     blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
-    divided: bool = False
 
 
 def reduction_rows(features: Features, settings: Settings) -> int:
@@ -44,20 +50,40 @@ def reduction_rows(features: Features, settings: Settings) -> int:
     return min(max(rows, 4 * (settings.pca or 0)), features.shape[0])
 
 
-def sample_sizes(features: Features, settings: Settings) -> tuple[int, int]:
-    """How many rows the layout's first task holds, and how many the cells need in all."""
+def sample_size(features: Features, settings: Settings) -> int:
+    """How many rows the layout's first task holds."""
     rows, columns = features.shape
     wanted = cells.cell_count(rows, settings.pca or columns) * cells.SAMPLE_PER_CELL
-    held = min(wanted, LARGEST_SAMPLE_BYTES // (4 * columns))
-    held = min(max(held, SMALLEST_SAMPLE, reduction_rows(features, settings)), rows)
-    return held, min(max(held, wanted), rows)
+    wanted = min(wanted, LARGEST_SAMPLE_BYTES // (4 * columns))
+    return min(max(wanted, SMALLEST_SAMPLE, reduction_rows(features, settings)), rows)
 
 
-def scan_for_graph(run: Run, features: Features, settings: Settings) -> Scan:
-    sample, cosine = sample_sizes(features, settings), settings.metric == "cosine"
-    return scan(
-        run, features, cosine=cosine, sample=sample, seed=settings.seed, ranges=settings.scale
+def scan_for_graph(run: Run, features: Features, settings: Settings, *, park: bool) -> Scan:
+    """If the rows will be read again, it may `park` them: decoding costs more than a plain copy."""
+    rows, columns = features.shape
+    size, small = (
+        rows * columns * features.dtype.itemsize,
+        cells.is_small(rows, settings.pca or columns),
     )
+    park &= files.is_local(run.scratch) and not isinstance(features, _PLAIN)
+    park = park and LEAST_PARKED <= size <= PARKED_SHARE * min(
+        psutil.virtual_memory().total, _free_bytes(run.scratch)
+    )
+    return scan(
+        run,
+        features,
+        cosine=settings.metric == "cosine",
+        sample=sample_size(features, settings),
+        more=0 if small else leaves.SAMPLED,
+        seed=settings.seed,
+        ranges=settings.scale,
+        park=park,
+    )
+
+
+def _free_bytes(folder: str) -> int:
+    os.makedirs(folder, exist_ok=True)
+    return psutil.disk_usage(folder).free
 
 
 def scan(
@@ -65,18 +91,23 @@ def scan(
     features: Features,
     *,
     cosine: bool,
-    sample: tuple[int, int] = (0, 0),
+    sample: int = 0,
+    more: float = 0,
     seed: int = 0,
     ranges: bool = False,
+    park: bool = False,
 ) -> Scan:
     """Raises `InputError` for rows that have no neighbours: NaN, infinite, or zero under cosine."""
-    chosen = np.random.default_rng(seed).choice(features.shape[0], sample[1], replace=False)
-    parts = [np.sort(part) for part in np.split(chosen, [sample[0]])]
-    tasks, folder = [], run.folder("sample", uuid.uuid4().hex)
+    chosen = np.sort(np.random.default_rng(seed).choice(features.shape[0], sample, replace=False))
+    tasks, folder, parked = [], run.folder("sample", uuid.uuid4().hex), None
+    if park:
+        parked = SavedFeatures(
+            features.path, features.shape, features.dtype, 1, files.join(folder, "rows")
+        )
     for start, stop in features.blocks:
-        rows = [part[slice(*np.searchsorted(part, [start, stop]))] for part in parts]
-        path = files.join(folder, f"{start}.pack") if any(map(len, rows)) else None
-        tasks.append((features, start, stop, cosine, ranges, rows, path))
+        rows = chosen[slice(*np.searchsorted(chosen, [start, stop]))]
+        path = files.join(folder, f"{start}.pack") if len(rows) or more else None
+        tasks.append((features, start, stop, cosine, ranges, parked, rows, more, seed, path))
     reports = run.runtime.map("scan", _scan_block, tasks)
     refuse_unusable(features.path, reports)
     blocks = [(*run, r["fingerprint"]) for run, r in zip(features.blocks, reports, strict=True)]
@@ -85,14 +116,7 @@ def scan(
         high = np.max([report["high"] for report in reports], axis=0)
         spread = high - np.min([report["low"] for report in reports], axis=0)
     name = key_of(features.shape, features.dtype.name, sum(block[2] for block in blocks) % 2**64)
-    return Scan(
-        features,
-        name,
-        [task[-1] for task in tasks if task[-1]],
-        spread,
-        blocks,
-        sample[0] < sample[1],
-    )
+    return Scan(parked or features, name, [task[-1] for task in tasks if task[-1]], spread, blocks)
 
 
 def unusable(X: np.ndarray, start: int, *, cosine: bool) -> dict:
@@ -137,19 +161,21 @@ def _scan_block(
     stop: int,
     cosine: bool,
     ranges: bool,
-    sampled: list[np.ndarray],
+    parked: SavedFeatures | None,
+    sampled: np.ndarray,
+    more: float,
+    seed: int,
     path: str | None,
 ) -> dict:
     X = features.read(start, stop)
     report = unusable(X, start, cosine=cosine) | {"fingerprint": fingerprint(X, start)}
     if ranges:
         report |= {"low": X.min(axis=0).astype(float), "high": X.max(axis=0).astype(float)}
+    if parked:
+        parked.write(start, X)
     if path:
-        packs.write(
-            path,
-            {
-                name: packs.section(rows=rows, X=X[rows - start])
-                for name, rows in zip(("first", "rest"), sampled, strict=True)
-            },
-        )
+        # One draw for each row of the input, so that the sample does not depend on the blocks.
+        draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(stop - start)
+        first = packs.section(rows=sampled, X=X[sampled - start])
+        packs.write(path, {"first": first, "more": packs.section(X=X[draws < more])})
     return report

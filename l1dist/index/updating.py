@@ -11,7 +11,7 @@ from l1dist.index.build import Build
 from l1dist.index.scanning import Scan
 from l1dist.knn.space import Space
 from l1dist.runtime.run import Run
-from l1dist.runtime.tasks import Inbox, Outcome, run_tasks
+from l1dist.runtime.tasks import Outcome, run_tasks
 from l1dist.store import files, packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section, section
@@ -73,11 +73,6 @@ def _keep(build: Build, sample: list[str]) -> Outcome:
     space = Space.from_arrays(geometry)
     spread = layout.spread_of(space, geometry["centres"], X)
     return layout.laid_out({**geometry, **layout.drawn(space, rows, X, build.seed)}, spread=spread)
-
-
-def check_filled(inboxes: list[Inbox]) -> None:
-    if not all(inbox.size for inbox in inboxes):
-        raise Outgrown("all the rows of a cell are gone")
 
 
 def check_changes(old: StoredGraph, nodes: list[int], new: int) -> dict[str, int]:

@@ -1,29 +1,25 @@
-"""The search between leaves: nodes travel to the leaves within their reach, and lists come back."""
+"""The search between leaves: nodes travel to their nearest leaves, and lists come back."""
 
 import numpy as np
 
 from l1dist.index.build import Build, read_leaves, read_points
-from l1dist.index.probing import Reach
-from l1dist.knn import leaves, search
-from l1dist.knn.clouds import Side, meet_all, meet_leaves, nearest
-from l1dist.knn.weights import radius
+from l1dist.knn import search
+from l1dist.knn.clouds import Side, meet_all, meet_leaves
+from l1dist.knn.descent import GUESSED_LEAVES
 from l1dist.runtime.tasks import Inbox, Mail, Outcome
-from l1dist.shard.partition import group_by, offsets
+from l1dist.shard.partition import group_by
 from l1dist.store import graphs, packs
 from l1dist.store.packs import Section, section
 
 Array = np.ndarray
-
-# A cell's nodes visit only so many of the nearest cells, which bounds what a task reads.
-NEAR_CELLS = 96
 
 
 def cell_of(names: Array, starts: Array) -> Array:
     return np.searchsorted(starts, names, "right") - 1
 
 
-def visit_cell(build: Build, cell: int, reach: Reach | None) -> Outcome:
-    """Send the nodes out, each with the distance that it has to beat. No `reach` is everywhere."""
+def visit_cell(build: Build, cell: int, visits: int | None) -> Outcome:
+    """Send out the nodes, each with a distance to beat. Without `visits` they go everywhere."""
     space, starts, lists = build.space(), build.starts(), build.kept("settle", cell, "lists")
     cloud, first = read_points(build.graph, cell, space), np.int32(starts[cell])
     index, distance = (
@@ -32,32 +28,26 @@ def visit_cell(build: Build, cell: int, reach: Reach | None) -> Outcome:
     )
     asks = _inherit(build, cell, index, distance) if build.old else np.ones(len(cloud), bool)
     nodes, mail = np.arange(len(cloud)), {}
-    if reach is None:
+    if visits is None:
         others = np.delete(np.arange(len(starts) - 1), cell)
         to, who = others.repeat(len(nodes)), np.tile(nodes, len(others))
     else:
-        centres = space.cloud(build.geometry()["centres"])
-        near = np.union1d(
-            nearest(centres.take(np.array([cell])), centres, NEAR_CELLS)[0][0], [cell]
+        atlas, near = build.atlas(), build.kept("settle", cell, "near")["leaves"]
+        asking = np.flatnonzero(asks)
+        chosen = (
+            near[asking, :visits]
+            if visits <= near.shape[1]
+            else atlas.nearest(cloud.take(asking), visits)
         )
-        cuts = [read_leaves(build.graph, other, space) for other in near]
-        ends = offsets([len(cut.centres) for cut in cuts])
-        offered = space.cloud(np.vstack([cut.centres.points for cut in cuts]))
-        own = cuts[np.searchsorted(near, cell)]
-        who, leaf = leaves.visits(
-            cloud, own, radius(distance), asks, offered, reach.margin, reach.among
-        )
-        place = np.repeat(np.arange(len(near)), np.diff(ends))[leaf]
-        to, leaf = near[place], (leaf - ends[place]).astype(np.int32)
+        who, slot = np.nonzero(chosen >= 0)
+        who, leaf = asking[who], chosen[who, slot]
+        to = atlas.cell_of(leaf)
         inside, new = np.flatnonzero(to == cell), np.ones(len(to), bool)
-        new[inside] = (lists["met"][who[inside]] != leaf[inside, None]).all(axis=1)
-        mail["visits"] = Mail(
-            to[new], {"names": (first + who[new]).astype(np.int32), "leaves": leaf[new]}
-        )
-        goes = np.zeros((len(near), len(cloud)), bool)
-        goes[place[new], who[new]] = True
-        place, who = np.nonzero(goes)
-        to = near[place]
+        new[inside] = (near[who[inside], :GUESSED_LEAVES] != leaf[inside, None]).all(axis=1)
+        who, to, leaf = who[new], to[new], (leaf - atlas.first_leaf[to])[new].astype(np.int32)
+        mail["visits"] = Mail(to, {"names": (first + who).astype(np.int32), "leaves": leaf})
+        pairs = np.sort(to * len(cloud) + who)  # a node goes to a cell once, for all its leaves
+        to, who = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(cloud), 1))
     columns = {
         "names": (first + nodes).astype(np.int32),
         "points": cloud.points,
@@ -109,7 +99,7 @@ def host_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
         meet_all(guests, hosts)
     else:
         who = np.searchsorted(guests.names, mail["visits"]["names"])
-        cut = graphs.read_part(build.graph, "leaves", cell)["starts"]
+        cut = read_leaves(build.graph, cell)
         meet_leaves(guests, hosts, cut, who, mail["visits"]["leaves"], mutual=True)
     guest, slot = np.nonzero(guests.index >= 0)
     found = {

@@ -18,7 +18,7 @@ Array = np.ndarray
 
 def first_rows(members: Section) -> Array:
     """The first row of each of a cell's nodes."""
-    first = np.empty(members["nodes"].max() + 1, np.int32)
+    first = np.empty(members["nodes"].max(initial=-1) + 1, np.int32)
     first[members["nodes"][::-1]] = members["rows"][::-1]  # the last write stays
     return first
 
@@ -58,9 +58,9 @@ def merge_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
         "pieces": piece[tails[leaves]],
         "distance": distance[leaves],
     }
-    radius = float(np.quantile(radii, 0.99, method="lower"))
+    radius = float(np.quantile(radii, 0.99, method="lower")) if len(radii) else 0.0
     return Outcome(
-        Section(report, {"radius": radius, "pieces": int(piece.max()) + 1}),
+        Section(report, {"radius": radius, "pieces": int(piece.max(initial=-1)) + 1}),
         {
             "inner": section(tail=tail, head=head, weight=weight),
             "nodes": section(radii=radii, piece=piece),

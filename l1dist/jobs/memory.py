@@ -2,7 +2,6 @@
 
 from l1dist.index import lookup, scanning
 from l1dist.inputs.features import Features, GivenGraph
-from l1dist.jobs.predicting import BATCH_BYTES
 from l1dist.knn import cells
 from l1dist.runtime.base import Worker
 from l1dist.settings import Settings
@@ -14,6 +13,8 @@ PYNNDESCENT = 200_000_000
 DASK_ML = 100_000_000
 # A cell hosts about this many times as many nodes as it has, on wide rows.
 GUESTS = 6
+# A predict task takes this many bytes of new rows, since it may have to read every cell for them.
+BATCH_BYTES = 128 << 20
 
 
 def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int) -> int:
@@ -31,7 +32,7 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
     search = max(
         members * (8 * dimensions + 3 * stored + lists), guests * (3 * stored + lists // 4)
     )
-    layout = scanning.sample_sizes(source, settings)[0] * (2 * source.row_bytes + 8 * dimensions)
+    layout = scanning.sample_size(source, settings) * (2 * source.row_bytes + 8 * dimensions)
     if fitted := scanning.reduction_rows(source, settings):
         layout += DASK_ML + 5 * 8 * fitted * columns
     return max(layout, min(threads, count) * max(place, search))

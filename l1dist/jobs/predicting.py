@@ -14,7 +14,7 @@ from l1dist.index import restoring, scanning
 from l1dist.index.lookup import Lookup, grouped
 from l1dist.inputs.features import Features
 from l1dist.inputs.held import held_features
-from l1dist.jobs import opening
+from l1dist.jobs import memory, opening
 from l1dist.knn.clouds import Cloud
 from l1dist.models.methods import choose
 from l1dist.models.problem import Arrays, Problem, Stopping
@@ -28,8 +28,6 @@ from l1dist.store.results import Result
 
 Array = np.ndarray
 
-# A task takes this many bytes of new rows, since it may have to read every cell for them.
-BATCH_BYTES = 128 << 20
 # A method is given so few rows at once that a dense block of them has at most this many values.
 BLOCK_VALUES = 1 << 23
 # The members of a result that its method sees on the nodes around a new row.
@@ -153,7 +151,7 @@ def joined(parts: Iterable[dict[str, Array]]) -> dict[str, Array]:
 
 def batches(scan: scanning.Scan) -> list[list[tuple[int, int, int]]]:
     """The scanned blocks, in runs for one task each."""
-    count = max(1, BATCH_BYTES // (scan.features.block_rows * scan.features.row_bytes))
+    count = max(1, memory.BATCH_BYTES // (scan.features.block_rows * scan.features.row_bytes))
     return [scan.blocks[first : first + count] for first in range(0, len(scan.blocks), count)]
 
 

@@ -177,7 +177,7 @@ class _Job:
         if self.inputs.model:
             scan = scanning.scan(self.run, source, cosine=settings.metric == "cosine")
         else:
-            scan = scanning.scan_for_graph(self.run, source, settings)
+            scan = scanning.scan_for_graph(self.run, source, settings, park=self.existing is None)
         return _Source(scan.fingerprint, scan)
 
     def features_record(self, source: _Source) -> dict[str, Any] | None:

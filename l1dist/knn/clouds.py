@@ -36,17 +36,6 @@ class Cloud:
     def take(self, chosen: Array) -> "Cloud":
         return Cloud(self.points.take(chosen, axis=0), self.scale)
 
-    def distances(self, asking: Array, other: "Cloud", offered: Array) -> Array:
-        """Approximate squared distances, `asking` × `offered`. The first should lie together."""
-        if self.scale:
-            return eight_bit.rough_distances(self.rough, asking, other.rough, offered)
-        origin = self.points[asking[0]]
-        X, Y = self.points[asking] - origin, other.points[offered] - origin
-        squares = X @ (-2 * Y.T)
-        squares += np.einsum("ij,ij->i", X, X)[:, None]
-        squares += np.einsum("ij,ij->i", Y, Y)
-        return squares
-
 
 @dataclass(frozen=True)
 class Side:
@@ -113,6 +102,8 @@ def meet_leaves(
     guests: Side, hosts: Side, starts: Array, who: Array, leaf: Array, *, mutual: bool = False
 ) -> None:
     """The guest `who[i]` visits the hosts of `leaf[i]`, which begin at `starts[leaf[i]]`."""
+    if not len(who):
+        return
     order = np.argsort(leaf.astype(np.uint16) if len(starts) <= 2**16 else leaf, kind="stable")
     ends = offsets(np.bincount(leaf, minlength=len(starts) - 1))
     runs = np.column_stack([ends[:-1], ends[1:], starts[:-1], starts[1:]])

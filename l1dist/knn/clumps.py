@@ -5,13 +5,14 @@ import numpy as np
 from l1dist.knn.cells import group_means
 from l1dist.knn.clouds import Side
 from l1dist.knn.components import connect
-from l1dist.knn.leaves import Leaves, gaps
+from l1dist.knn.leaves import gaps
 from l1dist.knn.weights import radius
 
 Array = np.ndarray
 
-# Points this much closer than a leaf is wide differ only by rounding.
-ROUNDING = 1e-5
+# Points differ only by rounding if they are this much closer than their cell is wide, or than a
+# usual neighbourhood is.
+ROUNDING, NEGLIGIBLE = 3e-6, 1e-3
 # A clump is this much smaller than a usual neighbourhood, which is this quantile's: high, because
 # the clumps' own points may be most of all.
 TIGHT, USUAL = 0.3, 0.8
@@ -19,14 +20,19 @@ TIGHT, USUAL = 0.3, 0.8
 LARGEST_SHARE = 0.01
 
 
-def representatives(side: Side, leaves: Leaves, rows: int) -> Array:
+def representatives(side: Side, rows: int) -> Array:
     """For each point, the first of its clump, or itself. Its list must have met its leaf."""
     X, (n, k) = side.cloud.points, side.index.shape
     first = np.arange(n)
-    some = first[:: max(1, n // 512)]
-    width = np.quantile(gaps(X[some], leaves.centres.points[leaves.of_point[some]]), USUAL)
+    if n < 2:
+        return first
+    some = X[:: max(1, n // 512)]
+    width = np.quantile(gaps(some, np.median(some, axis=0)), USUAL)
     usual = np.quantile(radius(side.distance), USUAL)
-    kinds = (ROUNDING**2 * width, 2, n), (TIGHT**2 * usual, k // 2 + 2, LARGEST_SHARE * rows)
+    kinds = (
+        (max(ROUNDING**2 * width, NEGLIGIBLE**2 * usual), 2, n),
+        (TIGHT**2 * usual, k // 2 + 2, LARGEST_SHARE * rows),
+    )
     for limit, fewest, most in kinds:
         tail, slot = np.nonzero(side.distance <= limit)
         if not len(tail):

@@ -9,13 +9,12 @@ import warnings
 
 import numpy as np
 
-from l1dist.knn.clouds import Side, meet_leaves, nearest
-from l1dist.knn.leaves import Leaves
+from l1dist.knn.clouds import Side, meet_leaves
 from l1dist.knn.search import merge_lists
 
 Array = np.ndarray
 
-# The leaves of the guess, the point's own among them.
+# The guess takes those of a point's nearest so many leaves that are in its cell.
 GUESSED_LEAVES = 4
 # pynndescent's candidates a round. From a good guess, more cost far more than they find.
 CANDIDATES = 10
@@ -24,14 +23,13 @@ CANDIDATES = 10
 _one_search_at_a_time = threading.Lock()
 
 
-def search_cell(side: Side, leaves: Leaves, seed: int) -> Array:
-    """Improve lists that have met their own leaves. Returns the leaves that each point has met."""
-    met = nearest(side.cloud, leaves.centres, GUESSED_LEAVES)[0]
-    who, slot = np.nonzero(met != leaves.of_point[:, None])
-    meet_leaves(side, side, leaves.starts, who, met[who, slot], mutual=bool(side.cloud.scale))
-    if len(leaves.centres) > GUESSED_LEAVES:
+def search_cell(side: Side, starts: Array, near: Array, seed: int) -> None:
+    """Improve lists that have met their own leaves. `near` has each point's nearest, own first."""
+    others = near[:, 1:GUESSED_LEAVES]
+    who, slot = np.nonzero((others >= 0) & (others < len(starts) - 1))
+    meet_leaves(side, side, starts, who, others[who, slot], mutual=bool(side.cloud.scale))
+    if len(starts) > 2 and len(side.cloud) > 2 * side.index.shape[1]:
         descend(side, seed)
-    return met
 
 
 def descend(side: Side, seed: int) -> None:
@@ -42,14 +40,14 @@ def descend(side: Side, seed: int) -> None:
 
         warnings.filterwarnings("ignore", "Failed to correctly find n_neighbors")
         # One thread, because the answer depends on the thread count. One array type, because
-        # each other one compiles for a minute. It stops early, since it starts near the end.
+        # each other one compiles for a minute. One round, since it starts near the end.
         found, lengths = pynndescent.NNDescent(
             np.require(side.cloud.points, np.float32, ["C", "W"]),
             n_neighbors=side.index.shape[1] + 1,  # it lists each point as its own first neighbour
             init_graph=np.column_stack([rows, side.index]),
             init_dist=np.pad(side.distance, ((0, 0), (1, 0))),
             max_candidates=CANDIDATES,
-            delta=0.1,
+            n_iters=1,
             n_jobs=1,
             random_state=seed,
         ).neighbor_graph

@@ -58,21 +58,16 @@ def rough_scale(codes: Array) -> float:
 
 def roughen(codes: Array, scale: float) -> Rough:
     rows = len(codes) + TALL
-    width = -(-codes.shape[1] // STEP) * STEP
-    room = np.zeros(rows * width + STEP, np.int8)  # aligned, since split loads cost double
-    values = room[-room.ctypes.data % STEP :][: rows * width].reshape(rows, width)
+    values = _aligned(rows, -(-codes.shape[1] // STEP) * STEP)
     half, total = np.zeros((2, rows), np.uint16)
     _roughen(np.require(codes, np.int8, ["C", "W"]), np.float32(scale), values, half, total)
     return Rough(values, half, total, scale)
 
 
-def rough_distances(queries: Rough, asking: Array, points: Rough, offered: Array) -> Array:
-    """Squared distances in the codes' units, good to about a percent of a typical one."""
-    chosen = np.pad(offered, (0, WIDE))
-    points = Rough(points.values[chosen], points.half[chosen], points.total[chosen], points.scale)
-    out = np.empty((len(asking) + TALL, len(chosen)), np.uint16)
-    _fill(queries, np.require(asking, np.int64, ["C", "W"]), points, len(offered), out)
-    return np.multiply(out[: len(asking), : len(offered)], np.float32(2 / points.scale**2))
+def _aligned(rows: int, width: int) -> Array:
+    """Zeros, placed so that no load is split between cache lines."""
+    room = np.zeros(rows * width + STEP, np.int8)
+    return room[-room.ctypes.data % STEP :][: rows * width].reshape(rows, width)
 
 
 def _picked(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
@@ -167,21 +162,37 @@ def _hits(typing: Any, j: Any, U: Any, S: Any, u: Any, s: Any, tall: Any, wide: 
 
 
 @intrinsic
-def _store(typing: Any, j: Any, U: Any, S: Any, u: Any, s: Any, out: Any) -> Any:
-    """Write a tile into the first rows of `out`, from column j on."""
+def _head(typing: Any, X: Any, i: Any, Y: Any, j: Any) -> Any:
+    """The squared distance of two rows over their whole runs of 16 coordinates."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        half, (array,) = _tile(context, builder, signature, values)
-        width = cgutils.unpack_tuple(builder, array.shape)[1]
-        for a in range(TALL):
-            pair = _picked(builder, half, half, [*range(a * WIDE, (a + 1) * WIDE)])
-            place = builder.gep(
-                array.data, [builder.add(builder.mul(width, width.type(a)), values[0])]
+        arrays = [
+            context.make_array(signature.args[a])(context, builder, values[a]) for a in (0, 2)
+        ]
+        width, number = cgutils.unpack_tuple(builder, arrays[0].shape)[1], values[1].type
+        starts = [builder.mul(values[a], width) for a in (1, 3)]
+        run, sums = (ir.VectorType(ir.IntType(32), lanes) for lanes in (16, 8))
+        total = cgutils.alloca_once_value(builder, ir.Constant(sums, None))
+        with cgutils.for_range_slice(
+            builder, number(0), builder.and_(width, number(-16)), number(16)
+        ) as (k, _):
+            x, y = (
+                builder.sext(
+                    _load(builder, array, builder.add(start, k), ir.VectorType(ir.IntType(8), 16)),
+                    _LANES,
+                )
+                for array, start in zip(arrays, starts, strict=True)
             )
-            builder.store(pair, builder.bitcast(place, pair.type.as_pointer()), align=2)
-        return context.get_dummy_value()
+            gap = builder.sext(builder.sub(x, y), run)
+            squares = builder.mul(gap, gap)
+            pairs = (_picked(builder, squares, squares, [*range(odd, 16, 2)]) for odd in (0, 1))
+            builder.store(builder.add(builder.load(total), builder.add(*pairs)), total)
+        add = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(ir.IntType(32), [sums]), "llvm.vector.reduce.add.v8i32"
+        )
+        return builder.call(add, [builder.load(total)])
 
-    return types.void(types.intp, U, S, u, s, out), build
+    return types.int32(X, types.intp, Y, types.intp), build
 
 
 @njit(cache=True, nogil=True)
@@ -191,7 +202,8 @@ def _roughen(codes: Array, scale: float, values: Array, half: Array, total: Arra
         while True:
             squares = sums = np.int32(0)
             for k in range(len(code)):
-                value = np.int32(min(max(np.rint(code[k] * factor), -_LARGEST), _LARGEST))
+                value = np.int32(np.rint(np.float32(code[k]) * factor))
+                value = max(min(value, np.int32(_LARGEST)), np.int32(-_LARGEST))
                 row[k] = value
                 squares, sums = np.int32(squares + value * value), np.int32(sums + value)
             if squares <= BALL**2:
@@ -200,59 +212,41 @@ def _roughen(codes: Array, scale: float, values: Array, half: Array, total: Arra
         half[i], total[i] = (squares + 1) // 2, sums
 
 
-@njit(cache=True, nogil=True)
-def _gather(queries: Rough, asking: Array, first: int, U: Array, term: Array) -> None:
-    for a in range(TALL):
-        i = asking[min(first + a, len(asking) - 1)]
-        source, target, term[a] = queries.values[i], U[a], queries.half[i]
-        for k in range(len(source)):
-            target[k] = source[k] + _OFFSET
+# Counting references to arrays would cost as much as scoring a pair, and nothing here allocates.
+_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)
 
 
-@njit(cache=True, nogil=True)
-def _terms(points: Rough) -> Array:
-    """What each point adds to half a squared distance, given that the queries are offset."""
-    terms = np.empty(len(points.half), np.uint16)
-    for j in range(len(terms)):
-        terms[j] = points.half[j] + _OFFSET * points.total[j]
-    return terms
-
-
-@njit(cache=True, nogil=True)
-def _fill(queries: Rough, asking: Array, points: Rough, count: int, out: Array) -> None:
-    S, terms = points.values, _terms(points)
-    U, term = np.empty((TALL, S.shape[1]), np.int8), np.empty(TALL, np.uint16)
-    for first in range(0, len(asking), TALL):
-        _gather(queries, asking, first, U, term)
-        rows = out[first:]
-        for j in range(0, count, WIDE):
-            _store(j, U, S, term, terms, rows)
-
-
-@njit(cache=True, nogil=True)
-def _bound(distance: float, scale: float, dimensions: int) -> float:
+@_kernel
+def _bound(distance: float, scale: float, noise: float) -> float:
     """Half the rough squared distance that a pair this far apart will hardly exceed."""
-    square = distance * scale**2 + dimensions / 6  # rounding both ends adds 1/12 each, squared
-    return min(square / 2 + SLACK * np.sqrt(square / 6) + 1, 65535.0)
+    square = np.float32(distance * scale * scale + noise)
+    return min(
+        square * np.float32(0.5) + np.float32(SLACK / 6**0.5) * np.sqrt(square) + np.float32(1),
+        np.float32(65535),
+    )
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def _offer(index: Array, distance: Array, i: int, name: int, length: float) -> bool:
-    """Ties go to the lower name."""
-    slot = index.shape[1] - 1
-    if (distance[i, slot], index[i, slot]) < (length, name):
+    """Ties go to the lower name. The list is shifted without branches, which would mispredict."""
+    row, one, last = np.uint64(i), np.uint64(1), np.uint64(index.shape[1] - 1)
+    if length > distance[row, last]:
         return False
-    for place in range(slot + 1):
-        if index[i, place] == name:
-            return False
-    while slot and (length, name) < (distance[i, slot - 1], index[i, slot - 1]):
-        index[i, slot], distance[i, slot] = index[i, slot - 1], distance[i, slot - 1]
-        slot -= 1
-    index[i, slot], distance[i, slot] = name, length
+    ahead = known = np.uint64(0)
+    for slot in range(last + one):
+        other, far = index[row, slot], distance[row, slot]
+        ahead += np.uint64((far < length) | ((far == length) & (other < name)))
+        known |= np.uint64(other == name)
+    if known or ahead > last:
+        return False
+    for step in range(last):
+        slot = last - step
+        source = slot - np.uint64(slot > ahead)
+        index[row, slot], distance[row, slot] = index[row, source], distance[row, source]
+    index[row, ahead], distance[row, ahead] = name, length
     return True
 
 
-@njit(cache=True, nogil=True)
 def meet(
     guests: Lists,
     queries: Rough,
@@ -266,42 +260,56 @@ def meet(
 
     Their lists get squared distances in the codes' units.
     """
-    S, terms, scale = points.values, _terms(points), points.scale
+    U, (term, tall) = _aligned(TALL, points.values.shape[1]), np.zeros((2, TALL), np.uint16)
+    terms = points.half + np.uint16(_OFFSET) * points.total  # the queries' offset is taken out
+    room = U, term, terms, tall, np.zeros(len(terms), np.uint16)
+    _meet(guests, queries, hosts, points, asking, runs, mutual, room)
+
+
+@_kernel
+def _meet(
+    guests: Lists,
+    queries: Rough,
+    hosts: Lists,
+    points: Rough,
+    asking: Array,
+    runs: Array,
+    mutual: bool,
+    room: tuple,
+) -> None:
+    (U, term, terms, tall, wide), S, scale = room, points.values, np.float32(points.scale)
     X, Y, width, last = (
         guests.points,
         hosts.points,
         hosts.points.shape[1],
         guests.found.shape[1] - 1,
     )
-    U, term = np.empty((TALL, S.shape[1]), np.int8), np.empty(TALL, np.uint16)
-    tall, wide = np.empty(TALL, np.uint16), np.zeros(len(S), np.uint16)
+    noise = np.float32(width / 6)  # rounding each end adds 1/12 a coordinate
     for run in range(len(runs)):
-        some, start, stop = asking[runs[run, 0] : runs[run, 1]], runs[run, 2], runs[run, 3]
+        start, stop = runs[run, 2], runs[run, 3]
         if mutual:
             for j in range(start, stop):
-                wide[j] = _bound(hosts.distance[j, last], scale, width)
-        for first in range(0, len(some), TALL):
-            _gather(queries, some, first, U, term)
-            count = min(TALL, len(some) - first)
+                wide[j] = _bound(hosts.distance[j, last], scale, noise)
+        for first in range(runs[run, 0], runs[run, 1], TALL):
+            count = min(TALL, runs[run, 1] - first)
             for a in range(count):
-                tall[a] = _bound(guests.distance[some[first + a], last], scale, width)
+                i = asking[first + a]
+                term[a], tall[a] = queries.half[i], _bound(guests.distance[i, last], scale, noise)
+                for k in range(np.uint64(S.shape[1])):
+                    U[np.uint64(a), k] = queries.values[np.uint64(i), k] + _OFFSET
             for left in range(start, stop, WIDE):
-                hits = _hits(left, U, S, term, terms, tall, wide)
+                hits = _hits(left, U, S, term, terms, tall, wide) & ((1 << WIDE * count) - 1)
                 while hits:
-                    a, b = divmod(trailing_zeros(hits), WIDE)
+                    a, b = divmod(np.uint64(trailing_zeros(hits)), np.uint64(WIDE))
                     hits &= hits - 1
-                    j = left + b
-                    if a >= count or j >= stop:
+                    i, j = asking[first + np.int64(a)], left + np.int64(b)
+                    if j >= stop or guests.names[i] == hosts.names[j]:
                         continue
-                    i = some[first + a]
-                    if guests.names[i] == hosts.names[j]:
-                        continue
-                    square = np.int32(0)
-                    for k in range(np.uint64(width)):
-                        gap = np.int32(X[np.uint64(i), k]) - np.int32(Y[np.uint64(j), k])
-                        square = np.int32(square + gap * gap)
-                    length = np.float32(np.uint32(square))
+                    square = _head(X, i, Y, j)
+                    for k in range(width & -16, width):
+                        square += (X[i, k] - Y[j, k]) ** 2
+                    length = np.float32(square)
                     if _offer(guests.found, guests.distance, i, hosts.names[j], length):
-                        tall[a] = _bound(guests.distance[i, last], scale, width)
+                        tall[a] = _bound(guests.distance[i, last], scale, noise)
                     if mutual and _offer(hosts.found, hosts.distance, j, guests.names[i], length):
-                        wide[j] = _bound(hosts.distance[j, last], scale, width)
+                        wide[j] = _bound(hosts.distance[j, last], scale, noise)

@@ -22,7 +22,7 @@ def radius(distance: Array) -> Array:
 
 
 def outliers(radii: Array) -> Array:
-    return radii > OUTLYING**2 * np.quantile(radii, 0.9)
+    return radii > OUTLYING**2 * (np.quantile(radii, 0.9) if len(radii) else 0)
 
 
 def edge_weights(distance: Array, source_radius: Array, target_radius: Array) -> Array:

@@ -88,7 +88,7 @@ def test_a_sample_too_large_for_one_task_is_laid_out_in_two_levels(
 def test_a_graph_that_misses_neighbours_warns(tmp_path, approximate, monkeypatch):
     X = np.random.default_rng(0).random((3000, 60))
     assert graph_of(X, tmp_path)[1]["warnings"] == []
-    monkeypatch.setattr("l1dist.index.probing.MOST_VISITS", 2)
+    monkeypatch.setattr("l1dist.index.probing.USUAL_MOST", 2)
     summary = graph_of(X[1:], tmp_path)[1]
     assert summary["recall"] < 0.85
     assert "of the true nearest neighbours" in summary["warnings"][0]

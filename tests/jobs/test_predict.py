@@ -64,7 +64,7 @@ def test_several_batches_give_the_answer_of_one(jobs, monkeypatch):
     expected = jobs.predict(result, NEW)
     confidence = read(jobs.output, "confidence")
     monkeypatch.setattr("l1dist.inputs.features.BLOCK_ROWS", 150)
-    monkeypatch.setattr("l1dist.jobs.predicting.BATCH_BYTES", 1)
+    monkeypatch.setattr("l1dist.jobs.memory.BATCH_BYTES", 1)
     monkeypatch.setattr("l1dist.solve.solving.CHUNK_ROWS", 160)
     assert (jobs.predict(result, save(jobs.path(), NEW, chunks=(50, 5)), ids=ids) == expected).all()
     assert zarr.open_array(jobs.output / "labels", mode="r").nchunks == 3

@@ -42,21 +42,19 @@ def test_a_mutual_meeting_fills_both_sides_once_however_often_it_happens(eight_b
     assert (hosts.index[[0, 40]] == -1).all()
 
 
-def rough_distances():
-    X = np.random.default_rng(0).normal(0, 25, (45, 200)).astype(np.int8)
-    cloud = Cloud(X, rough_scale(X))
-    return X, cloud.distances(np.arange(5), cloud, np.arange(5, 44))
+def some_lists():
+    side = Side.numbered(codes(200, 200), 5)
+    meet_all(side, side)
+    return side.index.tolist()
 
 
-def test_rough_distances_are_close_and_the_same_without_the_x86_instruction(tmp_path):
-    X, rough = rough_distances()
-    assert np.allclose(rough, cdist(X[:5], X[5:44], "sqeuclidean"), rtol=0.02)
-    program = f"from {__name__} import *; print(rough_distances()[1].tolist())"
+def test_lists_are_the_same_without_the_x86_instruction():
+    program = "from tests.knn.test_eight_bit import some_lists; print(some_lists())"
     env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     shown = subprocess.run(
         [sys.executable, "-c", program], env=env, capture_output=True, text=True, check=True
     )
-    assert shown.stdout.strip() == str(rough.tolist())
+    assert shown.stdout.strip() == str(some_lists())
 
 
 @pytest.mark.parametrize(("kind", "rounded"), [("cloud", True), ("sheet", False), ("rogue", False)])

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from l1dist.knn import cells, descent, leaves, search
-from l1dist.knn.clouds import Cloud, Side, meet_leaves
+from l1dist.knn.clouds import Cloud, Side, meet_leaves, nearest
 from l1dist.knn.components import connect
 from l1dist.knn.rows import fingerprint, first_copies
 
@@ -98,10 +98,13 @@ def test_exact_search_gives_ties_to_the_first_point(seed, k, count):
 
 
 def searched_cell(X):
-    order, cut = leaves.cut(Cloud(X, 0))
-    side = Side.numbered(Cloud(X[order], 0), 10)
-    meet_leaves(side, side, cut.starts, np.arange(len(X)), cut.of_point)
-    descent.search_cell(side, cut, 0)
+    centres = Cloud(leaves.first_centres(Cloud(X[::5], 0)), 0)
+    near = nearest(Cloud(X, 0), centres, 4)[0]
+    order = np.argsort(near[:, 0])
+    side, near = Side.numbered(Cloud(X[order], 0), 10), near[order]
+    starts = np.searchsorted(near[:, 0], np.arange(len(centres) + 1))
+    meet_leaves(side, side, starts, np.arange(len(X)), near[:, 0])
+    descent.search_cell(side, starts, near, 0)
     assert all(len(set(row) - {i, -1}) == 10 for i, row in enumerate(side.index) if order[i] != 77)
     truth = search.exact_search(X[order], X[order], 10, np.arange(len(X)))[1]
     return search.recall(side.distance, truth)
