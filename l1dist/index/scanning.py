@@ -20,6 +20,8 @@ from l1dist.store import files, packs
 # PCA is fitted on as many rows as fill this many bytes in float64, and never on fewer than these.
 PCA_BYTES = 64 << 20
 PCA_ROWS = (5_000, 50_000)
+# Unless those would pass this, as with the tens of thousands of genes of a cell.
+MOST_PCA_BYTES = 512 << 20
 SMALLEST_SAMPLE = 4_096
 LARGEST_SAMPLE_BYTES = 256 << 20
 # Rows are parked from this size, up to this share of the memory and of the free disk.
@@ -47,6 +49,7 @@ def reduction_rows(features: Features, settings: Settings) -> int:
     if not (settings.scale or settings.pca):
         return 0
     rows = int(np.clip(PCA_BYTES // (8 * features.shape[1]), *PCA_ROWS))
+    rows = min(rows, MOST_PCA_BYTES // (8 * features.shape[1]))
     return min(max(rows, 4 * (settings.pca or 0)), features.shape[0])
 
 
@@ -55,7 +58,7 @@ def sample_size(features: Features, settings: Settings) -> int:
     rows, columns = features.shape
     wanted = cells.cell_count(rows, settings.pca or columns) * cells.SAMPLE_PER_CELL
     wanted = min(wanted, LARGEST_SAMPLE_BYTES // (4 * columns))
-    return min(max(wanted, SMALLEST_SAMPLE, reduction_rows(features, settings)), rows)
+    return min(max(wanted, reduction_rows(features, settings) or SMALLEST_SAMPLE), rows)
 
 
 def scan_for_graph(run: Run, features: Features, settings: Settings, *, park: bool) -> Scan:

@@ -109,8 +109,15 @@ class _Job:
             )
         with reading.unchanged(inputs.model, store):
             # With a result in place the job may be up to date, which needs no cluster to find out.
-            if self.existing is None or self.site.is_remote:
-                self.start_cluster(fits=self.existing is None)
+            # But a given graph is read whole to tell, which is a worker's business.
+            if (
+                self.existing is None
+                or self.site.is_remote
+                or isinstance(inputs.source, GivenGraph)
+            ):
+                self.start_cluster(
+                    fits=self.existing is None or isinstance(inputs.source, GivenGraph)
+                )
             with self.run.stage("scan"):
                 source = self.scan()
                 inputs.check_unchanged()

@@ -44,7 +44,9 @@ def representatives(side: Side, rows: int) -> Array:
             continue
         _, leader, clump = np.unique(clump[members], return_index=True, return_inverse=True)
         points = X[members] - X[members[leader[clump]]].astype(np.float32)
-        # Chains of close points, as along a dense line, are no clumps.
-        chained = np.bincount(clump, gaps(points, group_means(points, clump)[clump]) > limit) > 0
+        # A clump is no wider than one link. Longer chains are dense lines or cores.
+        chained = (
+            np.bincount(clump, gaps(points, group_means(points, clump)[clump]) > limit / 4) > 0
+        )
         first[members[~chained[clump]]] = members[leader[clump[~chained[clump]]]]
     return first[first]

@@ -107,7 +107,7 @@ def labels_for(given: GivenLabels | None, seed: int) -> dict[str, tuple[Array, A
     """What `solve` takes."""
     if given is None:
         return {}
-    parts = {
+    parts: dict[str, Any] = {
         "given": slice(None),
         "held": held_out(given, seed),
         "verified": given.verified,

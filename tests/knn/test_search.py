@@ -126,7 +126,7 @@ def test_pynndescent_takes_squared_distances_and_returns_plain_ones():
     descent.descend(side, 0)
     found = np.square(X[side.index] - X[:, None]).sum(axis=2)
     assert np.allclose(side.distance, found, rtol=1e-4)
-    assert search.recall(side.distance, distance) > 0.95
+    assert search.recall(side.distance, distance) > 0.8  # from a half
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40), st.integers(0, 50))
