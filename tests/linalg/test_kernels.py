@@ -21,6 +21,13 @@ import l1dist.kernels
 from l1dist.outer import outer
 print(outer(), sum(outer.stats.cache_hits.values()))
 """
+# numba tries a folder by making such a file. Permissions would not stop root.
+READ_ONLY = """
+import tempfile
+def refuse(**options):
+    raise PermissionError
+tempfile.TemporaryFile = refuse
+"""
 
 
 @pytest.fixture
@@ -32,15 +39,17 @@ def package(tmp_path):
     return folder
 
 
-def run(package, **env):
-    with Process("-B", "-c", MAIN, cwd=package.parent, env={"NUMBA_CACHE_DIR": ""} | env) as python:
+def run(package, before="", **env):
+    with Process(
+        "-B", "-c", before + MAIN, cwd=package.parent, env={"NUMBA_CACHE_DIR": ""} | env
+    ) as python:
         assert python.wait() == 0
         return python.stdout.split(), python.stderr
 
 
-def test_a_kernel_is_cached_until_code_that_it_takes_from_another_file_changes(package):
+def test_a_kernel_is_read_from_the_cache_until_code_that_it_takes_from_elsewhere_changes(package):
     assert run(package) == (["1", "0"], "")
-    assert run(package) == (["1", "1"], "")
+    assert run(package, READ_ONLY) == (["1", "1"], "")
     (package / "inner.py").write_text(INNER.format(2))
     assert run(package) == (["2", "0"], "")
 
