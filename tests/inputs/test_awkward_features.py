@@ -6,7 +6,7 @@ import zarr
 from scipy.sparse.csgraph import connected_components
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 
 import l1dist
 from tests.doors import same_groups
@@ -241,8 +241,9 @@ def test_neighbours_agree_with_scikit_learn(jobs, metric, scale, pca):
     points[:, 4] = 2  # a constant feature has no spread to divide by
     W = jobs.graph(points, metric=metric, scale=scale, pca=pca, neighbors=6)
     points = StandardScaler().fit_transform(points) if scale else points
+    points = normalize(points) if metric == "cosine" else points  # before PCA centres them
     points = PCA(pca).fit_transform(points) if pca else points
-    expected = NearestNeighbors(n_neighbors=6, metric=metric).fit(points).kneighbors_graph()
+    expected = NearestNeighbors(n_neighbors=6).fit(points).kneighbors_graph()
     assert ((W.toarray() > 0) == ((expected + expected.T).toarray() > 0)).all()
     assert not (W != W.T).nnz
 
