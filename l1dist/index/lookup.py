@@ -64,21 +64,16 @@ class Lookup:
             return guests.index, guests.distance
         atlas = self._geometry[1]
         chosen = atlas.nearest(cloud, meta.get("search", {}).get("alone", WHOLE_CELLS))
-        self._visit(guests, *np.nonzero(chosen >= 0), chosen)
+        who, leaf = np.nonzero(chosen >= 0)[0], chosen[chosen >= 0]
+        for cell, visits in grouped(atlas.cell_of(leaf)):
+            hosts, starts = self._cell(cell)
+            meet_leaves(guests, hosts, starts, who[visits], leaf[visits] - atlas.first_leaf[cell])
         # Those leaves can all have been emptied by nights of deletions.
-        for cell in (
-            range(self.graph.cells) if len(lost := np.flatnonzero(guests.index[:, 0] < 0)) else ()
-        ):
+        lost = np.flatnonzero(guests.index[:, 0] < 0)
+        for cell in range(self.graph.cells * bool(len(lost))):
             hosts = self._cell(cell)[0]
             meet(guests, hosts, lost, np.array([[0, len(lost), 0, len(hosts.cloud)]]))
         return guests.index, guests.distance
-
-    def _visit(self, guests: Side, who: Array, slot: Array, chosen: Array) -> None:
-        atlas, leaf = self._geometry[1], chosen[who, slot]
-        for cell, visits in grouped(atlas.cell_of(leaf)):
-            meet_leaves(
-                guests, *self._cell(cell), who[visits], leaf[visits] - atlas.first_leaf[cell]
-            )
 
     def _cell(self, cell: int) -> tuple[Side, Array]:
         def read() -> tuple[Side, Array]:
@@ -94,4 +89,4 @@ class Lookup:
 def grouped(cells: Array) -> list[tuple[int, Array]]:
     """Each distinct cell, with the positions that hold it."""
     found, place = np.unique(cells, return_inverse=True)
-    return list(zip(found.tolist(), group_by(place, len(found)), strict=True))
+    return list(zip(found.tolist(), group_by(place, len(found)), strict=False))

@@ -19,7 +19,7 @@ from l1dist.store.packs import Section, section
 Array = np.ndarray
 
 # About this many nodes are probes. They set the visits, and give the recall to about ±0.01.
-PROBES = 500
+PROBES = 400
 
 
 def place_block(

@@ -102,12 +102,27 @@ def meet_leaves(
     guests: Side, hosts: Side, starts: Array, who: Array, leaf: Array, *, mutual: bool = False
 ) -> None:
     """The guest `who[i]` visits the hosts of `leaf[i]`, which begin at `starts[leaf[i]]`."""
-    if not len(who):
-        return
+    meet(guests, hosts, *_runs(starts, who, leaf), mutual=mutual)
+
+
+def _runs(starts: Array, who: Array, leaf: Array) -> tuple[Array, Array]:
     order = np.argsort(leaf.astype(np.uint16) if len(starts) <= 2**16 else leaf, kind="stable")
     ends = offsets(np.bincount(leaf, minlength=len(starts) - 1))
     runs = np.column_stack([ends[:-1], ends[1:], starts[:-1], starts[1:]])
-    meet(guests, hosts, who[order], runs[ends[:-1] < ends[1:]], mutual=mutual)
+    return who[order].astype(np.int64, copy=False), runs[ends[:-1] < ends[1:]]
+
+
+def roughly_nearest(queries: Cloud, points: Cloud, starts: Array, groups: Array, k: int) -> Array:
+    """About the k nearest points to each query, among its `groups`, which begin at `starts`."""
+    rows = np.arange(len(queries))
+    # After a query's first group, which should be its nearest, few points enter its list.
+    meetings = [_runs(starts, rows.repeat(g.shape[1]), g.ravel()) for g in np.hsplit(groups, [1])]
+    if points.scale:
+        return eight_bit.ranked(queries.rough, points.rough, meetings, k)
+    guests, hosts = Side.empty(queries, k), Side.numbered(points)
+    for meeting in meetings:
+        meet(guests, hosts, *meeting)
+    return guests.index
 
 
 def nearest(queries: Cloud, points: Cloud, k: int) -> tuple[Array, Array]:

@@ -6,12 +6,11 @@ Every leaf belongs to a cell. A point lives in its nearest leaf, among those of 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from l1dist.knn.cells import group_means, locality_order
-from l1dist.knn.clouds import Cloud, Side, meet_leaves, nearest
+from l1dist.knn.clouds import Cloud, nearest, roughly_nearest
 from l1dist.knn.space import Space
 
 Array = np.ndarray
@@ -48,11 +47,7 @@ class Atlas:
     @property
     def short(self) -> int:
         """The length of a short list of leaves, which is what most searches need."""
-        return 16 if self.wide else 7
-
-    @cached_property
-    def _hosts(self) -> Side:
-        return Side.numbered(self.leaves)
+        return 24 if self.wide else 8
 
     def cell_of(self, leaves: Array) -> Array:
         return np.searchsorted(self.first_leaf, leaves, "right") - 1
@@ -61,12 +56,7 @@ class Atlas:
         """Each point's nearest leaves, nearest first, padded with −1."""
         tried = max(6, 1.4 * math.sqrt(len(self.cells))) / (1 if self.wide else 2)
         cells = nearest(cloud, self.cells, round(tried * (FARTHER if count > self.short else 1)))[0]
-        guests, points = Side.empty(cloud, count), np.arange(len(cloud))
-        for some in (cells[:, :1], cells[:, 1:]):  # after the nearest cell, few lists change
-            meet_leaves(
-                guests, self._hosts, self.first_leaf, points.repeat(some.shape[1]), some.ravel()
-            )
-        return guests.index
+        return roughly_nearest(cloud, self.leaves, self.first_leaf, cells, count)
 
 
 def first_centres(sample: Cloud) -> Array:

@@ -1,0 +1,144 @@
+"""SIMD pieces for the kernels of `eight_bit`. They give the same results on any CPU."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+# A tile is this many queries by this many points, over so many coordinates a step.
+TALL, WIDE, STEP = 4, 2, 32
+
+_BYTES, _LANES = ir.VectorType(ir.IntType(8), STEP), ir.VectorType(ir.IntType(16), STEP // 2)
+
+
+def _picked(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _products(context: Any, builder: Any, unsigned: Any, signed: Any) -> Any:
+    """The products of two byte vectors, with neighbouring lanes added."""
+    if "+avx2" in context.codegen().magic_tuple()[2]:
+        kind = ir.FunctionType(_LANES, [_BYTES, _BYTES])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pmadd.ub.sw")
+        return builder.call(call, [unsigned, signed])
+    wide = ir.VectorType(ir.IntType(16), STEP)
+    each = builder.mul(builder.sext(unsigned, wide), builder.sext(signed, wide))
+    half = STEP // 2
+    return builder.add(*(_picked(builder, each, each, [*range(s, s + half)]) for s in (0, half)))
+
+
+def _summed(builder: Any, vectors: list[Any]) -> Any:
+    """Eight lanes with the sums of eight vectors, by the shuffles that x86 does in one step."""
+    for run in (1, 2, 4):
+        masks = [
+            [
+                16 * side + base + start + at + k
+                for base in (0, 8)
+                for at in range(0, 4, run)
+                for side in (0, 1)
+                for k in range(run)
+            ]
+            for start in (0, 4)
+        ]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [builder.add(*(_picked(builder, *pair, m) for m in masks)) for pair in pairs]
+    (both,) = vectors
+    return builder.add(*(_picked(builder, both, both, [*range(s, s + 8)]) for s in (0, 8)))
+
+
+def _load(builder: Any, array: Any, place: Any, kind: Any) -> Any:
+    pointer = builder.bitcast(builder.gep(array.data, [place]), kind.as_pointer())
+    return builder.load(pointer, align=1)
+
+
+def _by_lane(builder: Any, tall: Any, wide: Any, j: Any) -> tuple[Any, Any]:
+    """A value for each query and one for each point from j on, spread over a tile's lanes."""
+    down = _load(builder, tall, j.type(0), ir.VectorType(ir.IntType(16), TALL))
+    across = _load(builder, wide, j, ir.VectorType(ir.IntType(16), WIDE))
+    lanes = range(TALL * WIDE)
+    return (
+        _picked(builder, down, down, [lane // WIDE for lane in lanes]),
+        _picked(builder, across, across, [lane % WIDE for lane in lanes]),
+    )
+
+
+def _tile(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, list[Any]]:
+    """Half the squared distances of U's rows from rows j and j + 1 of S; the other arrays."""
+    j, kinds = values[0], signature.args[1:]
+    arrays = zip(kinds, values[1:], strict=True)
+    U, S, u_term, s_term, *others = (context.make_array(k)(context, builder, v) for k, v in arrays)
+    width, number = cgutils.unpack_tuple(builder, S.shape)[1], j.type
+    sums = [cgutils.alloca_once(builder, _LANES) for _ in range(TALL * WIDE)]
+    for total in sums:
+        builder.store(ir.Constant(_LANES, None), total)
+    with cgutils.for_range_slice(builder, number(0), width, number(STEP)) as (k, _):
+
+        def row(array: Any, index: Any) -> Any:
+            return _load(builder, array, builder.add(builder.mul(index, width), k), _BYTES)
+
+        points = [row(S, builder.add(j, number(b))) for b in range(WIDE)]
+        for a in range(TALL):
+            query = row(U, number(a))
+            for total, point in zip(sums[a * WIDE :], points, strict=False):
+                more = _products(context, builder, query, point)
+                builder.store(builder.add(builder.load(total), more), total)
+    dots = _summed(builder, [builder.load(total) for total in sums])
+    return builder.sub(builder.add(*_by_lane(builder, u_term, s_term, j)), dots), others
+
+
+@intrinsic
+def hits_of(
+    typing: Any, j: Any, U: Any, S: Any, u: Any, s: Any, tall: Any, wide: Any, out: Any
+) -> Any:
+    """A bit for each pair of a tile that is within its query's bound or its point's.
+
+    `out` gets the tile.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        half, bounds = _tile(context, builder, signature, values)
+        builder.store(half, builder.bitcast(bounds[2].data, half.type.as_pointer()), align=2)
+        near = [
+            builder.icmp_unsigned("<=", half, b)
+            for b in _by_lane(builder, bounds[0], bounds[1], values[0])
+        ]
+        return builder.zext(builder.bitcast(builder.or_(*near), ir.IntType(8)), ir.IntType(64))
+
+    return types.int64(types.intp, U, S, u, s, tall, wide, out), build
+
+
+@intrinsic
+def head_distance(typing: Any, X: Any, i: Any, Y: Any, j: Any) -> Any:
+    """The squared distance of two rows over their whole runs of 16 coordinates."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arrays = [
+            context.make_array(signature.args[a])(context, builder, values[a]) for a in (0, 2)
+        ]
+        width, number = cgutils.unpack_tuple(builder, arrays[0].shape)[1], values[1].type
+        starts = [builder.mul(values[a], width) for a in (1, 3)]
+        run, sums = (ir.VectorType(ir.IntType(32), lanes) for lanes in (16, 8))
+        total = cgutils.alloca_once_value(builder, ir.Constant(sums, None))
+        with cgutils.for_range_slice(
+            builder, number(0), builder.and_(width, number(-16)), number(16)
+        ) as (k, _):
+            x, y = (
+                builder.sext(
+                    _load(builder, array, builder.add(start, k), ir.VectorType(ir.IntType(8), 16)),
+                    _LANES,
+                )
+                for array, start in zip(arrays, starts, strict=True)
+            )
+            gap = builder.sext(builder.sub(x, y), run)
+            squares = builder.mul(gap, gap)
+            pairs = (_picked(builder, squares, squares, [*range(odd, 16, 2)]) for odd in (0, 1))
+            builder.store(builder.add(builder.load(total), builder.add(*pairs)), total)
+        add = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(ir.IntType(32), [sums]), "llvm.vector.reduce.add.v8i32"
+        )
+        return builder.call(add, [builder.load(total)])
+
+    return types.int32(X, types.intp, Y, types.intp), build
