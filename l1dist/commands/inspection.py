@@ -17,7 +17,7 @@ def plan(settings: Settings) -> tuple[dict[str, Any], str]:
     from l1dist.solve import sizing
 
     inputs = open_inputs(settings)
-    if inputs.model:
+    if inputs.model and not inputs.model.graph.has_points:
         reference_rows(inputs.model)
     workers = Site(settings).planned_workers(inputs.rows)
     needs = inputs.memory(workers)

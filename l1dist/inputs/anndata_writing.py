@@ -130,7 +130,7 @@ def _swap_obs(path: str, columns: dict[str, Any]) -> bool:
         shutil.copytree(obs, copy := files.join(staged, "obs"))
         _add(arrays.writable_group(copy), columns, staged)
         files.flush_all(copy)
-        if swapped := publishing._exchange(copy, obs):
+        if swapped := publishing.exchange_folders(copy, obs):
             files.flush(path)
     return swapped
 

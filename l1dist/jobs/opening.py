@@ -19,6 +19,8 @@ from l1dist.inputs.labels import GivenLabels, read_labels
 from l1dist.inputs.parquet import ParquetColumn
 from l1dist.inputs.tables import Reading
 from l1dist.inputs.text import Text, changed
+from l1dist.jobs import memory
+from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem
 from l1dist.runtime.base import Worker
@@ -58,8 +60,8 @@ class Inputs:
 
     def memory(self, workers: list[Worker], graph: StoredGraph | None = None) -> dict[str, int]:
         """The projected peak of each worker, given the graph if it need not be built."""
-        from l1dist.jobs import memory  # which imports this module, through `predicting`
-
+        if self.model and isinstance(self.source, Features):
+            return memory.predicting(workers, self.source, self.model)
         if isinstance(self.source, Result):
             graph = self.source.graph
         source = None if graph or isinstance(self.source, Result) else self.source
@@ -168,7 +170,7 @@ def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
     if settings.previous:
         _open_previous(inputs, settings.previous)
     if settings.result:
-        _open_model(inputs, Result.open(settings.result, ("cluster", "label")))
+        _take_model(inputs, open_model(settings.result))
     if settings.job in ("cluster", "label"):
         _keep_method(inputs)
         points = (
@@ -318,12 +320,12 @@ def check_clusters(clusters: int | None, rows: int, name: str) -> None:
 
 
 def _check_agreement(settings: Settings, given: GivenLabels) -> None:
-    if settings.min_agreement is not None and not len(solving.held_out(given, settings.seed)):
+    counts = np.bincount(given.codes)
+    if settings.min_agreement is not None and counts[counts > 1].sum() < FEWEST_HELD:
         raise InputError(
             f"{' + '.join(settings.label_sources)} has {len(given.rows):,} labels, too few for "
-            "--min-agreement: it "
-            f"holds out one in {solving.HOLD_ONE_IN} of each class and needs {solving.FEWEST_HELD} "
-            "such; add labels, or remove the option"
+            f"--min-agreement: it needs {FEWEST_HELD} in classes that have several; add labels, or "
+            "remove the option"
         )
 
 
@@ -356,19 +358,28 @@ def _open_previous(inputs: Inputs, path: str) -> None:
         inputs.classes = list(dict.fromkeys([*old, *inputs.classes]))
 
 
-def _open_model(inputs: Inputs, model: Result) -> None:
-    made_from = model.record["features"]
-    if made_from is None:
+def open_model(path: str) -> Result:
+    """A result that new rows can be predicted from."""
+    model = Result.open(path, ("cluster", "label"))
+    if model.record["features"] is None:
         raise InputError(
             f"{model.path} was made from a given graph, which has no features to compare new rows "
             "with; add the rows to the graph and run the job again"
         )
-    assert isinstance(inputs.source, Features)
-    if inputs.source.shape[1] != made_from["shape"][1]:
+    return model
+
+
+def check_width(rows: Features, model: Result) -> None:
+    if rows.shape[1] != (width := model.record["features"]["shape"][1]):
         raise InputError(
-            f"{inputs.source.path} has {inputs.source.shape[1]:,} features, but {model.path} was "
-            f"made from {made_from['shape'][1]:,}; give rows of the same kind"
+            f"{rows.path} has {rows.shape[1]:,} features, but {model.path} was made from "
+            f"{width:,}; give rows of the same kind"
         )
+
+
+def _take_model(inputs: Inputs, model: Result) -> None:
+    assert isinstance(inputs.source, Features)
+    check_width(inputs.source, model)
     inputs.model, inputs.classes = model, model.classes
     options = {
         name: value for name, value in model.record["settings"].items() if name in GRAPH_OPTIONS

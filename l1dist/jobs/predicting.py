@@ -36,19 +36,6 @@ KNOWN = ("labels", "confidence", "novelty", "levels")
 FEWEST_TO_WARN = 10
 
 
-def check_model(result: Result) -> None:
-    if result.job not in ("cluster", "label"):
-        raise InputError(
-            f"{result.path} was made by a {result.job} job; give the result of a cluster "
-            "or label job"
-        )
-    if result.record["features"] is None:
-        raise InputError(
-            f"{result.path} was made from a given graph, which has no features to compare new rows "
-            "with; add the rows to the graph and run the job again"
-        )
-
-
 def fitted(result: Result, keep: tuple[str, ...] = ()) -> tuple[Problem, Arrays]:
     """The problem that `result` solved, and its method's model."""
     if result.has_fitted:
@@ -175,11 +162,7 @@ def predict_array(predictor: Predictor, result: Result, X: Any) -> dict[str, Arr
     if getattr(X, "shape", None) == (0, width):
         return {name: values[:0] for name, values in predictor(space(np.ones((1, width)))).items()}
     features = held_features(X)
-    if features.shape[1] != width:
-        raise InputError(
-            f"X has {features.shape[1]:,} features, but {result.path} was made from {width:,}; "
-            "give rows of the same kind"
-        )
+    opening.check_width(features, result)
     points, reports = [], []
     for start, stop in features.blocks:
         block = np.asarray(features.read(start, stop))

@@ -13,7 +13,7 @@ from l1dist.errors import DamagedError, RejectedError
 from l1dist.events import Event, JobEnded, Listener, StageStarted, TasksDone
 from l1dist.index import building, importing, scanning
 from l1dist.inputs.features import Features, GivenGraph
-from l1dist.jobs import holding, memory, predicting, reruns, summaries, writing
+from l1dist.jobs import holding, predicting, reruns, summaries, writing
 from l1dist.jobs.opening import Held, Inputs, open_inputs
 from l1dist.jobs.predicting import Predictor
 from l1dist.jobs.summaries import Summary
@@ -164,11 +164,7 @@ class _Job:
             self.run.runtime.workers(check=self.check_memory)
 
     def check_memory(self, workers: list) -> None:
-        inputs = self.inputs
-        if inputs.model and isinstance(inputs.source, Features):
-            sizing.check(workers, memory.predicting(workers, inputs.source, inputs.model))
-        else:
-            sizing.check(workers, inputs.memory(workers))
+        sizing.check(workers, self.inputs.memory(workers))
 
     def scan(self) -> _Source:
         source, settings = self.inputs.source, self.settings
@@ -193,7 +189,12 @@ class _Job:
         if not isinstance(rows, Features):
             return rows.record["features"] if isinstance(rows, Result) else None
         path = files.redact(rows.path)
-        return {"path": path, "shape": rows.shape, "fingerprint": source.fingerprint}
+        return {
+            "path": path,
+            "shape": rows.shape,
+            "fingerprint": source.fingerprint,
+            "column": self.settings.vector_column,
+        }
 
     def up_to_date(self) -> Summary:
         assert self.existing is not None
@@ -233,7 +234,7 @@ class _Job:
     def solve(self, source: _Source, key: str, summary: Summary) -> Draft:
         """Get the graph and, unless that is the whole job, solve on it and apply the gates."""
         inputs, settings, run = self.inputs, self.settings, self.run
-        labels = solving.labels_for(inputs.given, settings.seed)
+        labels = solving.labels_for(inputs.given)
         if inputs.previous:
             labels["previous"] = inputs.previous_labels()
         graph, reused = self.graph(source)

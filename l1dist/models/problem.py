@@ -97,7 +97,6 @@ class Known:
     size: Array  # of each component, in nodes
     bridge: Array  # of each component: the nearest node of a larger one, or −1
     given: RowLabels | None = None
-    held: RowLabels | None = None  # the given labels that agreement is measured on
     verified: RowLabels | None = None  # the given labels that are never overruled
     previous: RowLabels | None = None  # as the previous result numbers them
     previous_model: Arrays = field(default_factory=dict)  # its `Solution.model`

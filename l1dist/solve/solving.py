@@ -26,9 +26,6 @@ from l1dist.store.packs import Section
 Array = np.ndarray
 
 ATTEMPTS = 4
-# Agreement holds out one in this many labels of each class, and needs this many in all.
-HOLD_ONE_IN = 4
-FEWEST_HELD = 10
 # A chunk of the result has this many rows, or fewer if its scores would exceed this many values.
 CHUNK_ROWS, CHUNK_VALUES = 1 << 18, 1 << 24
 
@@ -95,26 +92,14 @@ def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> l
     return (shares / shares.sum()).tolist()
 
 
-def held_out(given: GivenLabels, seed: int) -> Array:
-    """The positions of the labels that agreement is measured on; none if they would be too few."""
-    order = np.lexsort((np.random.default_rng(seed).random(len(given.codes)), given.codes))
-    place = np.arange(len(order)) - np.searchsorted(given.codes[order], given.codes[order])
-    held = np.sort(order[place % HOLD_ONE_IN == HOLD_ONE_IN - 1])
-    return held if len(held) >= FEWEST_HELD else held[:0]
-
-
-def labels_for(given: GivenLabels | None, seed: int) -> dict[str, tuple[Array, Array]]:
+def labels_for(given: GivenLabels | None) -> dict[str, tuple[Array, Array]]:
     """What `solve` takes."""
     if given is None:
         return {}
-    parts: dict[str, Any] = {
-        "given": slice(None),
-        "held": held_out(given, seed),
-        "verified": given.verified,
-    }
-    return {
-        n: (given.rows[part], given.codes[part]) for n, part in parts.items() if part is not None
-    }
+    labels = {"given": (given.rows, given.codes)}
+    if given.verified is not None:
+        labels["verified"] = given.rows[given.verified], given.codes[given.verified]
+    return labels
 
 
 def solve(

@@ -35,7 +35,7 @@ def publish(staged: str, work: str, output: str, progress: Progress = _quietly) 
         return
     _move(staged, ready, progress)
     files.flush_all(ready)  # so that a power cut cannot publish empty files
-    if not (os.path.exists(output) and _exchange(ready, output)):
+    if not (os.path.exists(output) and exchange_folders(ready, output)):
         if os.path.exists(output):
             files.rename(output, files.join(work, REPLACED))
         files.rename(ready, output)
@@ -103,7 +103,7 @@ def _move(source: str, target: str, progress: Progress) -> None:
     _copy(source, target, progress)
 
 
-def _exchange(first: str, second: str) -> bool:
+def exchange_folders(first: str, second: str) -> bool:
     """Swap two folders in one step, where Linux and the file system can."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE

@@ -30,7 +30,7 @@ def clustered(graph, rows, state):
 def labelled(graph, rows, state, given=None, W=W, shares=None):
     given = labels_of(few_labels(Y, 8) if given is None else given, rows)
     method = choose("label", "spread")
-    known = Known(np.ones(2), np.full(2, -1), given, given.where(given.rows % 4 == 0))
+    known = Known(np.ones(2), np.full(2, -1), given)
     problem = Problem("label", method.name, 3, method.stopping, shares=shares)
     solution = yield from method.solve(nodes_of(W, graph, rows), problem, known, state)
     state.arrays["review"] = solution.tables

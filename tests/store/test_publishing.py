@@ -44,7 +44,7 @@ def cut_after(steps):
     with pytest.MonkeyPatch.context() as patch:
         for owner, name in [(os, "rename"), *((files, name) for name in STEPS)]:
             patch.setattr(owner, name, counted(getattr(owner, name)))
-        patch.setattr(publishing, "_exchange", counted(publishing._exchange))
+        patch.setattr(publishing, "exchange_folders", counted(publishing.exchange_folders))
         yield
 
 
@@ -54,7 +54,7 @@ def cut_after(steps):
 )
 def test_a_cut_at_any_step_leaves_one_whole_result(place, old, tmp_path, monkeypatch):
     if place == "disk without exchange":
-        monkeypatch.setattr(publishing, "_exchange", lambda first, second: False)
+        monkeypatch.setattr(publishing, "exchange_folders", lambda first, second: False)
     for steps in itertools.count():
         disk, objects = str(tmp_path / str(steps)), f"memory://{uuid.uuid4().hex}"
         root = objects if place.startswith("objects") else disk
@@ -138,7 +138,7 @@ def test_the_old_result_outlasts_the_flush_of_the_new_name(cut_off, tmp_path, mo
 
     for owner, name in [(os, "replace"), (files, "flush"), (files, "remove")]:
         watch(owner, name)
-    monkeypatch.setattr(publishing, "_exchange", lambda first, second: False)
+    monkeypatch.setattr(publishing, "exchange_folders", lambda first, second: False)
     if cut_off:
         publishing.recover(work, output)
     else:
