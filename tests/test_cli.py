@@ -21,21 +21,22 @@ CLUSTER = ["cluster", "x.zarr", "out.zarr", "--clusters", "3", "--workers", "0"]
 LABEL = ["label", "x.zarr", "out.zarr", "--labels", "labels.csv", "--workers", "0"]
 
 DASK = {"workers", "threads", "memory-limit", "scheduler", "dashboard", "json"}
-EVERY_JOB = DASK | {"ids", "scratch", "seed", "overwrite"}
-SEARCH = EVERY_JOB | {"neighbors", "metric", "scale", "pca"}
+EVERY_JOB = DASK | {"ids", "scratch", "seed", "overwrite", "text", "vector-column"}
+SEARCH = EVERY_JOB | {"neighbors", "metric", "scale", "pca", "recall", "lean"}
 SOLVE = SEARCH | {"method", "max-iter", "tol", "scores", "previous", "max-changed"}
 LABELS = {"labels", "fidelity", "id-column", "label-column", "class-shares", "min-agreement"}
+LABELS |= {"reject", "unlabelled", "missing-labels"}
 FLAGS = {
     "demo": DASK,
-    "cluster": SOLVE | {"clusters"},
+    "cluster": SOLVE | {"clusters", "min-cluster-size"},
     "label": SOLVE | LABELS,
     "graph": SEARCH,
-    "predict": EVERY_JOB,
+    "predict": EVERY_JOB | {"reject"},
     "run": {"set", "json"},
     "plan": {"set", "json"},
     "status": {"json"},
     "report": set(),
-    "export": {"table"},
+    "export": {"table", "level", "for-review", "obs", "overwrite"},
     "warmup": set(),
 }
 SUMMARY = {"status", "rows", "unknown", "sizes", "converged", "objective", "agreement", "recall"}
@@ -65,7 +66,7 @@ def test_help_imports_no_heavy_library():
 
 
 def test_the_package_exports_only_its_public_names():
-    functions = {"cluster", "label", "build_graph", "predict", "read_graph"}
+    functions = {"cluster", "label", "build_graph", "predict", "read_graph", "load"}
     classes = {"L1SpectralClustering", "L1LabelPropagation", "L1DistError"}
     assert set(dir(l1dist)) == functions | classes
     assert all(callable(getattr(l1dist, name)) for name in l1dist.__all__)

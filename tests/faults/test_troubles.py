@@ -164,7 +164,7 @@ def test_other_corrupt_work_is_done_again(stage, pattern, harm, killed_in, jobs,
 
 @pytest.mark.parametrize("pattern", ["answer/0.pack", "outcome.pack", "model/tables/next/rows/c.0"])
 def test_a_corrupt_answer_is_never_published(pattern, jobs, output, monkeypatch):
-    def interrupt(*arguments):
+    def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

@@ -51,7 +51,7 @@ class Folder:
 
 @contextlib.contextmanager
 def stopped_at(module, name):
-    def stop(*arguments):
+    def stop(*arguments, **options):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
@@ -215,9 +215,9 @@ def test_a_rejected_run_leaves_the_last_good_result_and_says_why(folder):
 def test_a_run_that_lost_its_claim_stops_and_deletes_nothing(folder, monkeypatch):
     solve = solving.solve
 
-    def taken_over(*arguments):
+    def taken_over(*arguments, **options):
         next(work_folder(folder.output).glob("claim-*")).unlink()
-        return solve(*arguments)
+        return solve(*arguments, **options)
 
     monkeypatch.setattr(solving, "solve", taken_over)
     with pytest.raises(TemporaryError, match="took over"):

@@ -95,10 +95,19 @@ def test_a_gate_raises_in_python_even_for_a_result_that_is_up_to_date(jobs):
 
 
 def test_too_few_labels_give_no_agreement_and_cannot_be_gated(jobs):
-    jobs.label(X, few_labels(y, 2))
+    nine = few_labels(y, 2)
+    nine[nine.argmax()] = -1
+    jobs.label(X, nine)
     assert jobs.summary["agreement"] is None
-    with jobs.refused("10 labels", "--min-agreement"):
-        jobs.label(X, few_labels(y, 2), min_agreement=0.5)
+    with jobs.refused("9 labels", "--min-agreement"):
+        jobs.label(X, nine, min_agreement=0.5)
+
+
+def test_a_gate_that_can_compare_few_rows_refuses(jobs):
+    jobs.cluster(X[:600], 5, ids=IDS[:600])
+    with pytest.raises(l1dist.L1DistError, match="only 3 of the 600 rows") as caught:
+        jobs.cluster(X[597:1197], 5, ids=IDS[597:1197], previous=jobs.output, max_changed=1)
+    assert caught.value.exit_code == 4
 
 
 def test_a_job_can_follow_its_own_output_from_the_first_night(jobs):
