@@ -121,6 +121,8 @@ class _Building:
             )
             blocks = [(features, *block) for block in self.scan.blocks]
             placed = self.tasks("place", placing.place_block, blocks, receivers=laid["cells"])
+            if not old:  # an update may yet give way to a fresh build
+                run.discard(self.scan.folder)
         with run.stage("search"):
             settled = self.by_cell("settle", placing.settle_cell, placed.inboxes)
             meta["nodes"] = settled.each("nodes")

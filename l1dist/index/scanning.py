@@ -42,6 +42,7 @@ class Scan:
     sample: list[str]
     spread: np.ndarray | None
     blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
+    folder: str  # of the samples and that copy
 
 
 def reduction_rows(features: Features, settings: Settings) -> int:
@@ -119,7 +120,9 @@ def scan(
         high = np.max([report["high"] for report in reports], axis=0)
         spread = high - np.min([report["low"] for report in reports], axis=0)
     name = key_of(features.shape, features.dtype.name, sum(block[2] for block in blocks) % 2**64)
-    return Scan(parked or features, name, [task[-1] for task in tasks if task[-1]], spread, blocks)
+    return Scan(
+        parked or features, name, [task[-1] for task in tasks if task[-1]], spread, blocks, folder
+    )
 
 
 def unusable(X: np.ndarray, start: int, *, cosine: bool) -> dict:

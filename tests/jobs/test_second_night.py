@@ -104,9 +104,9 @@ def test_too_few_labels_give_no_agreement_and_cannot_be_gated(jobs):
 
 
 def test_a_gate_that_can_compare_few_rows_refuses(jobs):
-    jobs.cluster(X[:600], 5, ids=IDS[:600])
-    with pytest.raises(l1dist.L1DistError, match="only 3 of the 600 rows") as caught:
-        jobs.cluster(X[597:1197], 5, ids=IDS[597:1197], previous=jobs.output, max_changed=1)
+    jobs.cluster(X[:303], 5, ids=IDS[:303])
+    with pytest.raises(l1dist.L1DistError, match="only 3 of the 330 rows") as caught:
+        jobs.cluster(X[300:], 5, ids=IDS[300:], previous=jobs.output, max_changed=1)
     assert caught.value.exit_code == 4
 
 
