@@ -86,7 +86,7 @@ _kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinl
 
 
 @_kernel
-def _bound(distance: float, scale: float, noise: float) -> float:
+def _bound(distance: float, scale: np.float32, noise: np.float32) -> np.float32:
     """Half the rough squared distance that a pair this far apart will hardly exceed."""
     square = np.float32(distance * scale * scale + noise)
     return min(
@@ -109,9 +109,9 @@ def _offer(index: Array, distance: Array, i: int, name: int, length: float) -> b
     if known or ahead > last:
         return False
     for step in range(last):
-        slot = last - step
-        source = slot - np.uint64(slot > ahead)
-        index[row, slot], distance[row, slot] = index[row, source], distance[row, source]
+        to = last - step
+        source = to - np.uint64(to > ahead)
+        index[row, to], distance[row, to] = index[row, source], distance[row, source]
     index[row, ahead], distance[row, ahead] = name, length
     return True
 
@@ -229,16 +229,18 @@ def _meet(
                     (1 << WIDE * count) - 1
                 )
                 while hits:
-                    a, b = divmod(np.uint64(trailing_zeros(hits)), np.uint64(WIDE))
+                    down, across = divmod(np.uint64(trailing_zeros(hits)), np.uint64(WIDE))
                     hits &= hits - 1
-                    i, j = asking[first + np.int64(a)], left + np.int64(b)
-                    if j >= stop or guests.names[i] == hosts.names[j]:
+                    i, host = asking[first + np.int64(down)], left + np.int64(across)
+                    if host >= stop or guests.names[i] == hosts.names[host]:
                         continue
-                    square = head_distance(X, i, Y, j)
+                    square = head_distance(X, i, Y, host)
                     for k in range(width & -16, width):
-                        square += (X[i, k] - Y[j, k]) ** 2
+                        square += (X[i, k] - Y[host, k]) ** 2
                     length = np.float32(square)
-                    if _offer(guests.found, guests.distance, i, hosts.names[j], length):
-                        tall[a] = _bound(guests.distance[i, last], scale, noise)
-                    if mutual and _offer(hosts.found, hosts.distance, j, guests.names[i], length):
-                        wide[j] = _bound(hosts.distance[j, last], scale, noise)
+                    if _offer(guests.found, guests.distance, i, hosts.names[host], length):
+                        tall[down] = _bound(guests.distance[i, last], scale, noise)
+                    if mutual and _offer(
+                        hosts.found, hosts.distance, host, guests.names[i], length
+                    ):
+                        wide[host] = _bound(hosts.distance[host, last], scale, noise)

@@ -1,7 +1,7 @@
 """The default labelling: experts on the graph and on the features make Y, and ℓ1 has the last word.
 
-The experts are the spread labels, the Gaussians, and the Gaussians' view of a node's neighbours.
-Held-out labels weigh them, starting from defaults that need no labels to choose.
+The experts are the spread labels, the Gaussians, the Gaussians' view of a node's neighbours, and
+logistic regression. Held-out labels weigh them, starting from defaults that take no labels.
 """
 
 import itertools
@@ -15,7 +15,7 @@ from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import slices
 from l1dist.models.irls import Model, irls, next_step, schedule
-from l1dist.models.labelling import calibration, diffusion, gaussians, shortlists
+from l1dist.models.labelling import calibration, diffusion, gaussians, logistic, shortlists
 from l1dist.models.labelling.evidence import behind, softmax, typical_margin
 from l1dist.models.labelling.folds import FOLDS, Folds
 from l1dist.models.labelling.shares import fitted_offsets
@@ -31,7 +31,11 @@ STOPPING = Stopping(max_iter=12, tol=2e-3)
 DENSE_CLASSES, JUDGED, SOLVED = 32, 16, 8
 SPREAD_TOL = 3e-4
 # The experts' default weights where Gaussians suit the data, and where they do not.
-WITH_FEATURES, GRAPH_ONLY = np.array([1.2, 1.0, 1.0]), np.array([3.0, 0.0, 0.0])
+WITH_FEATURES, GRAPH_ONLY = np.array([1.0, 1.0, 1.0, 1.0]), np.array([3.0, 0.0, 0.0, 0.0])
+# Logistic regression has half of its weight with this many labels a class.
+HALF_TAUGHT = 16
+# It counts a label half if the Gaussians give that this share of an even chance.
+DOUBTED = 0.3
 # They suit it if their borders cut at most the first multiple of what the spread's borders cut,
 # and not at all from the second on: curved classes make straight borders dear.
 CUT_RATIOS = (2.5, 5.5)
@@ -62,7 +66,7 @@ class Auto:
     folds: Folds
     problem: Problem
     masses: list[tuple[Shortlist, Array]] = field(default_factory=list)  # of each fold's labels
-    models: dict[int | None, gaussians.Linear] = field(default_factory=dict)
+    models: dict[int | None, list[gaussians.Linear]] = field(default_factory=dict)
     sample: gaussians.Sample | None = None
     weights: Array = field(default_factory=GRAPH_ONLY.copy)
     fidelity: float = FIDELITIES[0]
@@ -117,10 +121,11 @@ class Auto:
         # ℓ1 can wear a very small class away altogether; such a class keeps what Y gave it.
         labels = np.where((nodes.sizes(labels, c) == 0)[first], first, labels)
         stored = {}
-        if weight := np.float32(self.weights[1:].sum()):
-            linear = self.models[fold]
-            stored = {"slopes": weight * linear.A, "offsets": weight * linear.b}
-        return Answer(labels, shortlist, Q, P, stored)
+        if self.weights[1:].any():
+            of_models = np.float32([self.weights[1:3].sum(), self.weights[3]])
+            A, b = ([getattr(model, name) for model in self.models[fold]] for name in "Ab")
+            stored = {"slopes": np.tensordot(of_models, A, 1), "offsets": of_models @ b}
+        return Answer(labels, shortlist, Q, P, stored, self.sample)
 
     def _spread(self, arrays: dict[str, Array]) -> Generator[Pause, None, None]:
         """Spread each fold's labels. Any set of folds then has the sum of their masses."""
@@ -151,7 +156,7 @@ class Auto:
         for fold in folds.trials or [None]:
             yield Pause("experts")
             shortlist, experts = self._experts(fold)
-            cuts += [_cut(nodes.graph, shortlist.best(Z)) for Z in experts]
+            cuts += [_cut(nodes.graph, shortlist.best(Z)) for Z in experts[:3]]
             held = folds.given.where(folds.held(fold) & folds.scored)
             listed = shortlist[held.nodes]
             prior = listed.by_slot(np.log(folds.training_counts(fold)))
@@ -170,13 +175,15 @@ class Auto:
             np.interp(ratio, CUT_RATIOS, (1, 0)), np.interp(averaged, AVERAGED_CUT_RATIOS, (1, 0))
         )
         suit *= misses[1] <= MISS_RATIO * (misses[0] + 1)
-        weights = default = suit * WITH_FEATURES + (1 - suit) * GRAPH_ONLY
+        taught = folds.training_counts(None).mean()
+        with_features = WITH_FEATURES * [1, 1, 1, taught / (taught + HALF_TAUGHT)]
+        weights = default = suit * with_features + (1 - suit) * GRAPH_ONLY
         if len(rows):
             weights = comm.from_root(
                 lambda: calibration.fit_weights(values, prior, right, default, folds.c)
             )
         # Rounded, so that sums taken in another order give the same. The spread breaks ties.
-        weights = np.maximum(np.round(weights, 2), [0.01, 0, 0])
+        weights = np.maximum(np.round(weights, 2), [0.01, 0, 0, 0])
         share = weights[1:].sum() / weights.sum()
         rise = min(suit, np.interp(share, FEATURE_SHARES, (0, 1)))
         fidelity = round(float(FIDELITIES[0] * (FIDELITIES[1] / FIDELITIES[0]) ** rise), 2)
@@ -208,17 +215,30 @@ class Auto:
             return shortlist, [S]
 
         if fold not in self.models:
-            self.sample = self.sample or gaussians.Sample.of(comm, nodes.points, folds.sample)
-            training = folds.given.where(folds.sampled & ~folds.held(fold))
-            spread = shortlist[folds.sample], S[folds.sample]
-            self.models[fold] = gaussians.fit(self.sample, *spread, training)
-        G = np.empty_like(S)
+            self.models[fold] = self._fit(fold, shortlist[folds.sample], S[folds.sample])
+        G, L = np.empty_like(S), np.empty_like(S)
         for rows, X in nodes.points.blocks():
-            G[rows] = self.models[fold](X, shortlist[rows])
+            G[rows], L[rows] = (model(X, shortlist[rows]) for model in self.models[fold])
         around = graph.walk(softmax(SHARPNESS * behind(G)), 1)
         np.log(around.clip(0, out=around) + FLOOR, out=around)
         around /= SHARPNESS
-        return shortlist, [S, G, around]
+        return shortlist, [S, G, around, behind(L)]
+
+    def _fit(self, fold: int | None, listed: Shortlist, spread: Array) -> list[gaussians.Linear]:
+        """The Gaussians and the regression, given the sample's shortlist and spread."""
+        nodes, folds = self.nodes, self.folds
+        assert nodes.points is not None
+        self.sample = self.sample or gaussians.Sample.of(
+            nodes.graph.comm, nodes.points, folds.sample
+        )
+        training = folds.given.where(folds.sampled & ~folds.held(fold))
+        clouds = gaussians.fit(self.sample, listed, spread, training)
+        own = listed[np.searchsorted(folds.sample, training.nodes)]
+        chance = own.at(
+            softmax(behind(clouds(nodes.points.take(training.nodes), own))), training.codes
+        )
+        trust = chance / (chance + DOUBTED / folds.c)
+        return [clouds, logistic.fit(self.sample, listed, training, trust)]
 
     def _blend(self, fold: int | None) -> tuple[Shortlist, Array]:
         """The experts' joint probabilities, with the classes' sizes taken into account."""

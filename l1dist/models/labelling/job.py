@@ -105,7 +105,7 @@ def _solved(
     answer.labels[verified.nodes] = verified.codes
     trials = yield from tried(comm, nodes.component, folds, run, labeller.enough)
     del run
-    unlike = yield from novelty.measure(nodes, levels, folds, answer.labels)
+    unlike = yield from novelty.measure(nodes, levels, folds, answer.labels, answer.sample)
     rejected = np.zeros(nodes.graph.n, bool)
     if problem.reject is not None:
         rejected = unlike.values > novelty.threshold(unlike.model["run_levels"], problem.reject)

@@ -37,7 +37,7 @@ def _paper(nodes: Nodes, levels: list[Level], folds: Folds, problem: Problem) ->
 def _auto_values(problem: Problem) -> tuple[float, float]:
     c = problem.columns
     held, exchanged = (
-        (12 * c, c) if c <= auto.DENSE_CLASSES else (13 * auto.JUDGED, 2 * auto.JUDGED)
+        (13 * c, c) if c <= auto.DENSE_CLASSES else (14 * auto.JUDGED, 2 * auto.JUDGED)
     )
     return held + 30 + 3 * c * len(problem.keep), exchanged
 

@@ -1,8 +1,8 @@
 """How unlike every labelled class a node is, and the threshold that rejects it.
 
-A missing class shows in a whole region, as little mass from the labels and a long way to any class
-mean, so that evidence is averaged over the graph. Averaging would hide a lone stranger, so a
-node's own distance is added back.
+A missing class shows in a whole region, as little mass from the labels, a long way to any class
+mean, and a direction that the labelled rows lack. So that evidence is averaged over the graph.
+Averaging would hide a lone stranger, so a node's own distance is added back.
 """
 
 from collections.abc import Generator
@@ -27,7 +27,9 @@ LEAST_MASS = 1e-3
 NEAREST = 4
 # Signals are in robust standard deviations, kept within these bounds before they are averaged.
 BOUNDS = (-2.5, 8.0)
-DISTANCE_WEIGHT, STEPS = 0.7, 5
+DISTANCE_WEIGHT, LACK_WEIGHT, STEPS = 1.0, 1.5, 6
+# So many directions are watched, after this many mean variances have been added to each.
+LACKING, BLUR = 16, 3.0
 # This many held-out labels set the scale of the average, down to this part of all rows' scale.
 FEWEST_TO_SCALE, NARROWEST = 100, 0.2
 # A node's own distance counts this much, beyond this many standard deviations.
@@ -44,7 +46,7 @@ class Novelty:
 
 
 def measure(
-    nodes: Nodes, levels: list[Level], folds: Folds, labels: Array
+    nodes: Nodes, levels: list[Level], folds: Folds, labels: Array, sample: gaussians.Sample | None
 ) -> Generator[Pause, None, Novelty]:
     """Also without each fold's labels, whose nodes then show how known classes score."""
     graph, comm, given = nodes.graph, nodes.graph.comm, folds.given
@@ -60,24 +62,29 @@ def measure(
         graph, levels, B, comm.allreduce(B.sum(axis=0, dtype=float)), tau, MASS_TOL
     )
     scarce = _standard(nodes, folds, -np.log(mass + LEAST_MASS))[0]
-    far, model = np.zeros_like(scarce), {}
-    if nodes.points is not None:
+    # A label speaks for as many rows as its class has for each label.
+    speaks_for = (nodes.sizes(labels, folds.c) + 1) / counts
+    far, lack, model = np.zeros_like(scarce), np.zeros_like(scarce), {}
+    if nodes.points is not None and sample is not None:
         yield Pause("novelty")
         ones = np.ones((graph.n, 1), np.float32)
         near = shortlists.swept(graph, Shortlist(folds.c, labels[:, None]), ones, NEAREST)[0]
         X = gaussians.tamed(comm, nodes.points.take(given.nodes[folds.sampled]))
         fitted = [_means(nodes, folds, fold, X) for fold in runs]
+        axes = np.hstack([_lacking(sample, folds, fold, speaks_for) for fold in runs])
         for rows, X in nodes.points.blocks():
             far[rows] = _distances(fitted, X, near[rows])
-        far, scale = _standard(nodes, folds, far)
+            along = (X @ axes - sample.mean @ axes).reshape(len(X), len(runs), -1)
+            lack[rows] = np.einsum("ijk,ijk->ij", along, along)
+        (far, scale), lack = _standard(nodes, folds, far), _standard(nodes, folds, lack)[0]
         model = {"means": fitted[-1].A, "lengths": fitted[-1].b, "distance_scale": scale[:, -1]}
-    regional = graph.walk(scarce.clip(*BOUNDS) + DISTANCE_WEIGHT * far.clip(*BOUNDS), STEPS)
-    regional = _standard(nodes, folds, regional)[0]
+    signals = scarce.clip(*BOUNDS) + DISTANCE_WEIGHT * far.clip(*BOUNDS)
+    signals += LACK_WEIGHT * lack.clip(*BOUNDS)
+    regional = _standard(nodes, folds, graph.walk(signals, STEPS))[0]
 
     held = folds.scored & folds.testable[given.codes]
     at, codes = (given.nodes[held], folds.fold[held]), given.codes[held]
-    # A label speaks for as many rows as its class has for each label.
-    weight = comm.concatenate(((nodes.sizes(labels, folds.c) + 1) / counts)[codes])
+    weight = comm.concatenate(speaks_for[codes])
     if len(weight) >= FEWEST_TO_SCALE:
         # Many novel rows widen the spread of all rows, but not that of the held-out ones.
         usual, beyond = _levels(comm.concatenate(regional[at]), weight)
@@ -140,6 +147,27 @@ def _means(nodes: Nodes, folds: Folds, fold: int | None, X: Array) -> gaussians.
     scatter = comm.allreduce(np.einsum("ij,ij->i", X, X, dtype=float) @ used) - counts @ lengths
     noise = scatter / max(counts.sum() - np.count_nonzero(counts), 1) / np.maximum(counts, 1)
     return gaussians.Linear((-2 * means).astype(np.float32), (lengths - noise).astype(np.float32))
+
+
+def _lacking(sample: gaussians.Sample, folds: Folds, fold: int | None, speaks_for: Array) -> Array:
+    """Axes along which all rows spread more than the labelled ones, each scaled by how much more.
+
+    A point's squared length along them is the log odds of a Gaussian on all rows against one on the
+    labelled rows. Communicates.
+    """
+    comm, used = sample.comm, folds.given.where(folds.sampled & ~folds.held(fold))
+    # Only by the root, since a class that has swallowed a missing one seems larger than it is.
+    weight = np.sqrt(speaks_for[used.codes])
+    scale = (sample.variance + BLUR * max(sample.variance.mean(), 1e-30)) ** -0.5
+    Z = sample.X[np.searchsorted(sample.nodes, used.nodes)] * scale
+    moments = comm.allreduce((Z.T * weight) @ Z) / comm.allreduce(weight.sum())
+
+    def axes() -> Array:
+        shortfall, V = np.linalg.eigh(np.diag(sample.variance * scale**2) - moments)
+        shortfall = shortfall[-LACKING:].clip(0, 0.999)
+        return scale[:, None] * V[:, -LACKING:] * np.sqrt(shortfall / (1 - shortfall))
+
+    return (sample.axes @ comm.from_root(axes)).astype(np.float32)
 
 
 def _distances(models: list[gaussians.Linear], X: Array, near: Shortlist) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.labelling.folds import Folds
+from l1dist.models.labelling.gaussians import Sample
 from l1dist.models.labelling.shortlists import Shortlist
 from l1dist.models.problem import Pause, State
 from l1dist.shard.comm import Comm
@@ -26,6 +27,7 @@ class Answer:
     Q: Array
     P: Array
     model: dict[str, Array] = field(default_factory=dict)  # global, for predictions
+    sample: Sample | None = None  # of the points, if the method read them
 
 
 Run = Callable[[int | None, State], Generator[Pause, None, Answer]]
