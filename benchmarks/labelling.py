@@ -216,18 +216,20 @@ def suspects(bench: Bench) -> dict:
     return {"sets": plain(pd.DataFrame(found).T), "mean": plain(pd.DataFrame(found).mean(axis=1))}
 
 
-def without(y: np.ndarray, novel: np.ndarray, wrong: float = 0.0) -> np.ndarray:
+def without(
+    y: np.ndarray, novel: np.ndarray, wrong: float = 0.0, seed: int = SEEDS[0]
+) -> np.ndarray:
     """20 labels, or half the rows, for each class that is not novel; classes are renumbered."""
     codes = np.unique(y[~novel], return_inverse=True)[1]
-    drawn, given = draw_labels(codes, 20, SEEDS[0], wrong), np.full(len(y), -1)
+    drawn, given = draw_labels(codes, 20, seed, wrong), np.full(len(y), -1)
     for k in np.flatnonzero(np.bincount(codes) < 40):
         drawn[np.flatnonzero((codes == k) & (drawn >= 0))[max(1, (codes == k).sum() // 2) :]] = -1
     given[~novel] = drawn
     return given
 
 
-def missing_fifth(y: np.ndarray) -> np.ndarray:
-    classes = np.random.default_rng(SEEDS[0]).permutation(y.max() + 1)
+def missing_fifth(y: np.ndarray, seed: int = SEEDS[0]) -> np.ndarray:
+    classes = np.random.default_rng(seed).permutation(y.max() + 1)
     return np.isin(y, classes[: len(classes) // 5])
 
 
@@ -238,10 +240,10 @@ def needed(found: np.ndarray, missing: np.ndarray, share: float) -> float:
 
 
 @kept
-def novel_run(bench: Bench, name: str, wrong: float) -> dict:
+def novel_run(bench: Bench, name: str, wrong: float, seed: int) -> dict:
     X, y, metric = points(bench, name)
-    novel = y < 0 if name.endswith("+") else missing_fifth(y)
-    given, X = without(y, novel, wrong), scaled(X, metric)
+    novel = y < 0 if name.endswith("+") else missing_fifth(y, seed)
+    given, X = without(y, novel, wrong, seed), scaled(X, metric)
     result, summary = labelled(bench, graph(bench, name), given, reject=0.05)
     free, rejected = given < 0, read(result / "labels") < 0
     nearest = pairwise_distances_argmin_min(X[free], X[~free])[1]
@@ -264,12 +266,12 @@ def novel_run(bench: Bench, name: str, wrong: float) -> dict:
 
 
 def novelty(bench: Bench) -> dict:
-    found = {
-        f"wrong {wrong}": pd.DataFrame({n: novel_run(bench, n, wrong) for n in TOPIC_SETS}).T
-        for wrong in (0.0, 0.1)
-    }
+    def mean(name: str, wrong: float) -> pd.Series:
+        return pd.DataFrame([novel_run(bench, name, wrong, seed) for seed in SEEDS]).mean()
+
+    found = {f"wrong {w}": pd.DataFrame({n: mean(n, w) for n in TOPIC_SETS}).T for w in (0.0, 0.1)}
     figures = {key: plain(frame) | {"mean": plain(frame.mean())} for key, frame in found.items()}
-    return figures | {"strangers": novel_run(bench, "clinc150+", 0.0)}
+    return figures | {"strangers": plain(mean("clinc150+", 0.0))}
 
 
 @kept
@@ -303,7 +305,8 @@ def nights(bench: Bench, name: str) -> dict:
     X, y, metric = points(bench, name)
     count = len(y) // 50
     topic = np.flatnonzero(y == np.abs(np.bincount(y) - count).argmin())
-    others = np.setdiff1d(np.arange(len(y)), topic)
+    count = min(count, len(topic))
+    others = np.setdiff1d(np.arange(len(y)), topic)[: 51 * count]  # so that the topic is 2%
     old, more = others[:-count], others[-count:]
     given = without(y[old], np.zeros(len(old), bool))
     first, summary = labelled(bench, bench.save("rows", X[old]), given, "first", metric=metric)

@@ -17,7 +17,7 @@ Array = np.ndarray
 RECALL, CHEAP_RECALL = 0.9, 0.995
 # Cheap is so many leaves a node, or so many multiplications in all. Rows without structure would
 # need nearly all leaves, so they get a bounded number and a warning.
-CHEAP_VISITS, CHEAP_WORK, USUAL_MOST = 6, 2e11, 64
+CHEAP_VISITS, CHEAP_WORK, USUAL_MOST = 6, 6e10, 64
 # No `--recall` buys more leaves than this.
 MOST_VISITS = 256
 # A row that joins later is visited by nobody, so it aims this high by itself.

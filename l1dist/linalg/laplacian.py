@@ -115,6 +115,11 @@ class ShardGraph:
         _squared_gaps(self.indptr, self.indices, Q, self.halo.fetch(Q), out)
         return _reweight(self.weights, out.dtype.type(epsilon**2), out)
 
+    def cut(self, labels: Array) -> float:
+        """The weight of the edges between different labels, from both ends. Communicates."""
+        extended = self.halo.extend(labels.astype(np.int32, copy=False))
+        return float(self.comm.allreduce(_cut(self.indptr, self.indices, self.weights, extended)))
+
     def gather(self) -> sparse.csr_array:
         """The whole of W on every rank. For small contracted levels only. Communicates."""
         nodes = np.concatenate([self.start + np.arange(self.n), self.halo.nodes]).astype(np.int32)
@@ -130,6 +135,15 @@ def _row_sums(indptr: Array, weights: Array, out: Array) -> None:
         for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             value += weights[e]
         out[i] = value
+
+
+@njit(cache=True, nogil=True)
+def _cut(indptr: Array, indices: Array, W: Array, labels: Array) -> float:
+    cut = 0.0
+    for i in range(len(indptr) - 1):
+        for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            cut += W[e] * (labels[np.uint32(indices[e])] != labels[i])
+    return cut
 
 
 @njit(cache=True, nogil=True)

@@ -18,6 +18,7 @@ from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.clustering import tallies
 from l1dist.models.points import Points
 from l1dist.models.problem import Nodes
+from l1dist.models.rows import uniform
 from l1dist.shard.comm import Comm
 
 Array = np.ndarray
@@ -58,7 +59,7 @@ class Basis:
         """Communicates."""
         comm = nodes.graph.comm
         share = SAMPLE_NODES / nodes.graph.n_global
-        mine = np.flatnonzero(_uniform(nodes.first, seed) < share)
+        mine = np.flatnonzero(uniform(nodes.first, seed) < share)
         X = comm.concatenate(points.take(mine))
         middle = np.median(X[:: max(1, len(X) // 512)], axis=0)
         reach = FARTHEST * float(np.quantile(_lengths(X - middle), 0.99)) or 1.0
@@ -185,12 +186,6 @@ def _sums(comm: Comm, Z: Array, count: Array, labels: Array, k: int) -> Array:
     sums = np.zeros((k, Z.shape[1]))
     _add_rows(Z, count, labels.astype(np.int32, copy=False), sums)
     return comm.allreduce(sums)
-
-
-def _uniform(rows: Array, seed: int) -> Array:
-    """A number from 0 to 1 that follows from the row number and the seed alone."""
-    x = (rows.astype(np.uint64) + np.uint64(seed % 2**32 << 32)) * np.uint64(0x9E3779B97F4A7C15)
-    return (x ^ x >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9) / 2.0**64
 
 
 def _lengths(X: Array) -> Array:

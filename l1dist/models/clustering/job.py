@@ -9,6 +9,7 @@ from l1dist.errors import InputError
 from l1dist.models.clustering import counting, pieces, rounding, tallies
 from l1dist.models.clustering.partition_moves import CRUMB_SHARE
 from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
+from l1dist.models.rows import typical_rows
 
 Array = np.ndarray
 Inside = Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solution]]
@@ -18,7 +19,6 @@ Inside = Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solutio
 CLUMP_NODES, CLUMP_SHARE = 25, 0.1
 # No edge supports a crumb's cluster, only nearness.
 CRUMB_CONFIDENCE = 0.25
-TYPICAL_ROWS = 5
 
 
 def solved_components(size: Array, k: int, *, crumbs: bool) -> int:
@@ -110,7 +110,7 @@ def _described(nodes: Nodes, solution: Solution, k: int) -> dict[str, Array]:
     graph, labels = nodes.graph, solution.labels
     score = solution.confidence * graph.adjacent_sum(graph.degree[:, None].copy())[:, 0]
     return {
-        "typical": tallies.leading_rows(nodes, labels, k, score, TYPICAL_ROWS),
+        "typical": typical_rows(graph.comm, labels, score, nodes.first, k),
         "confused": tallies.largest_in_rows(pieces.gather(nodes, labels, k).W),
     }
 

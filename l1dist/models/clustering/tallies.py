@@ -8,7 +8,6 @@ from numba import njit
 from scipy import sparse
 
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.models.problem import Nodes
 from l1dist.shard.comm import Comm
 
 Array = np.ndarray
@@ -76,25 +75,6 @@ def at_least(comm: Comm, weight: Array, before: Array, after: Array, least: Arra
         if not short.any() or not comm.allreduce(back.sum()):
             return after
         after = np.where(back, before, after)
-
-
-def leading_rows(nodes: Nodes, labels: Array, k: int, score: Array, count: int) -> Array:
-    """The `count` rows of each cluster that score highest, padded with −1."""
-
-    def leading(labels: Array, score: Array, rows: Array) -> tuple[Array, Array]:
-        order = np.lexsort((rows, -score, labels))
-        place = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-        wanted = (place < count) & (labels[order] >= 0)
-        return order[wanted], place[wanted]
-
-    mine = leading(labels, score, nodes.first)[0]
-    labels, score, rows = (
-        nodes.graph.comm.concatenate(values[mine]) for values in (labels, score, nodes.first)
-    )
-    best, place = leading(labels, score, rows)
-    out = np.full((k, count), -1, np.int64)
-    out[labels[best], place] = rows[best]
-    return out
 
 
 def extended(graph: ShardGraph, labels: Array) -> Array:

@@ -4,15 +4,13 @@ The experts are the spread labels, the Gaussians, the Gaussians' view of a node'
 logistic regression. Held-out labels weigh them, starting from defaults that take no labels.
 """
 
-import itertools
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from l1dist.linalg.blocks import normalise, row_max, scale_rows
 from l1dist.linalg.hierarchy import Level
-from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import slices
 from l1dist.models.irls import Model, irls, next_step, schedule
 from l1dist.models.labelling import calibration, diffusion, gaussians, logistic, shortlists
@@ -20,7 +18,7 @@ from l1dist.models.labelling.evidence import behind, softmax, typical_margin
 from l1dist.models.labelling.folds import FOLDS, Folds
 from l1dist.models.labelling.shares import fitted_offsets
 from l1dist.models.labelling.shortlists import Shortlist
-from l1dist.models.labelling.trials import Answer, pull_of_labels
+from l1dist.models.labelling.trials import Answer, pull_of_labels, surroundings
 from l1dist.models.problem import History, Nodes, Pause, Problem, State, Stopping
 
 Array = np.ndarray
@@ -29,7 +27,7 @@ STOPPING = Stopping(max_iter=12, tol=2e-3)
 # Up to this many classes, blocks are dense. Beyond, experts judge so many of a node's classes,
 # and ℓ1 so many.
 DENSE_CLASSES, JUDGED, SOLVED = 32, 16, 8
-SPREAD_TOL = 3e-4
+SPREAD_TOL = 1e-3
 # The experts' default weights where Gaussians suit the data, and where they do not.
 WITH_FEATURES, GRAPH_ONLY = np.array([1.0, 1.0, 1.0, 1.0]), np.array([3.0, 0.0, 0.0, 0.0])
 # Logistic regression has half of its weight with this many labels a class.
@@ -50,6 +48,8 @@ MISS_RATIO = 2.5
 # that overlap in it, so U rises from the first to the second as the features earn their weight.
 # A label, which may be wrong, keeps the first.
 FIDELITIES, FEATURE_SHARES = (0.1, 1.0), (0.1, 0.4)
+# A node's previous class gets these log odds more, so that near ties do not flip every night.
+LOYALTY = 0.7
 EPSILONS = (0.3, 0.1, 0.05, 0.03)
 INNER_ITERATIONS = 6
 SHARPNESS, FLOOR = 3.0, 0.01
@@ -65,11 +65,16 @@ class Auto:
     levels: list[Level]
     folds: Folds
     problem: Problem
+    before: Array | None = None  # each node's class in the previous result, or −1
     masses: list[tuple[Shortlist, Array]] = field(default_factory=list)  # of each fold's labels
     models: dict[int | None, list[gaussians.Linear]] = field(default_factory=dict)
     sample: gaussians.Sample | None = None
+    mass: Array = field(init=False)  # as `Answer.mass`; each run fills in its column
     weights: Array = field(default_factory=GRAPH_ONLY.copy)
     fidelity: float = FIDELITIES[0]
+
+    def __post_init__(self) -> None:
+        self.mass = np.zeros((self.nodes.graph.n, len(self.folds.trials) + 1), np.float32)
 
     def run(self, fold: int | None, state: State) -> Generator[Pause, None, Answer]:
         """Minimise TV(Q) + Tr (Q − Y)ᵀ U (Q − Y) without the labels that `fold` holds out."""
@@ -83,6 +88,9 @@ class Auto:
             yield Pause("experts")
         shortlist, Y = self._blend(fold)
         prior = shortlist[training.nodes], Y[training.nodes]
+        before = self.before if fold is None else None  # it knew the labels that a trial hides
+        if before is not None:
+            Y[shortlist.holds(before)] *= np.exp(LOYALTY)
         if shortlist.ids is not None:
             # A label's class stays on its node's list, whatever the experts think of it.
             np.add.at(Y, training.nodes, prior[0].holds(training.codes))
@@ -93,27 +101,20 @@ class Auto:
         Y[training.nodes] = 0
         np.add.at(Y, training.nodes, shortlist[training.nodes].holds(training.codes))
         normalise(Y)
-        if "Q" not in arrays:
-            arrays |= {"Q": Y.copy(), "labels": shortlist.best(Y)}
-            history.rounds.append(0)
-            yield Pause(next_step(state))
-        Q, graph = arrays["Q"], shortlist.on(nodes.graph)
-        model = Model(
-            schedule(*EPSILONS),
-            improve=lambda weighted: shortlists.solve(weighted, U, Y, Q, INNER_ITERATIONS),
-            decide=lambda: shortlist.best(Q),
-            penalty=lambda: sum(
-                (U[r] @ np.square(Q[r] - Y[r])).sum(dtype=float) for r in slices(graph, Q.shape[1])
-            ),
-            least_steps=len(EPSILONS),
-        )
-        listed = Nodes(graph, nodes.rows, nodes.first, nodes.component)
-        yield from irls(listed, state, model, self.problem.stopping)
+        if fold is None:
+            Q = yield from self._l1(nodes, shortlist, U, Y, state)
+        else:
+            near, Q = surroundings(nodes.graph, self.folds, fold), Y.copy()
+            Q[near] = yield from self._l1(
+                nodes.restrict(near), shortlist[near], U[near], Y[near], state
+            )
 
         first = shortlist.best(Y)
+        if before is not None:  # loyalty is no evidence
+            Y[shortlist.holds(before)] /= np.exp(LOYALTY)
         Y[training.nodes] = shortlist[training.nodes].taken(*prior)
         P = normalise(Y**Y_POWER * (Q.clip(0) + FLOOR) ** Q_POWER)
-        labels = arrays["labels"]
+        labels = shortlist.best(Q)
         if self.problem.shares is not None:  # ℓ1 has shifted the sizes
             labels = shortlist.best(
                 self._shared(shortlist, np.log(P * (Q.clip(0) + FLOOR) + 1e-30))
@@ -125,7 +126,27 @@ class Auto:
             of_models = np.float32([self.weights[1:3].sum(), self.weights[3]])
             A, b = ([getattr(model, name) for model in self.models[fold]] for name in "Ab")
             stored = {"slopes": np.tensordot(of_models, A, 1), "offsets": of_models @ b}
-        return Answer(labels, shortlist, Q, P, stored, self.sample)
+        return Answer(labels, shortlist, Q, P, stored, self.sample, self.mass)
+
+    def _l1(
+        self, nodes: Nodes, shortlist: Shortlist, U: Array, Y: Array, state: State
+    ) -> Generator[Pause, None, Array]:
+        if "Q" not in state.arrays:
+            state.arrays |= {"Q": Y.copy(), "labels": shortlist.best(Y)}
+            state.history.rounds.append(0)
+            yield Pause(next_step(state))
+        Q, graph = state.arrays["Q"], shortlist.on(nodes.graph)
+        model = Model(
+            schedule(*EPSILONS),
+            improve=lambda weighted: shortlists.solve(weighted, U, Y, Q, INNER_ITERATIONS),
+            decide=lambda: shortlist.best(Q),
+            penalty=lambda: sum(
+                (U[r] @ np.square(Q[r] - Y[r])).sum(dtype=float) for r in slices(graph, Q.shape[1])
+            ),
+            least_steps=len(EPSILONS),
+        )
+        yield from irls(replace(nodes, graph=graph), state, model, self.problem.stopping)
+        return Q
 
     def _spread(self, arrays: dict[str, Array]) -> Generator[Pause, None, None]:
         """Spread each fold's labels. Any set of folds then has the sum of their masses."""
@@ -156,7 +177,7 @@ class Auto:
         for fold in folds.trials or [None]:
             yield Pause("experts")
             shortlist, experts = self._experts(fold)
-            cuts += [_cut(nodes.graph, shortlist.best(Z)) for Z in experts[:3]]
+            cuts += [nodes.graph.cut(shortlist.best(Z)) for Z in experts[:3]]
             held = folds.given.where(folds.held(fold) & folds.scored)
             listed = shortlist[held.nodes]
             prior = listed.by_slot(np.log(folds.training_counts(fold)))
@@ -202,6 +223,7 @@ class Auto:
         parts = [(s, S * s.by_slot(f)) for (s, S), f in zip(self.masses, factors, strict=True)]
         shortlist, S = shortlists.merged(parts, JUDGED)
         del parts
+        self.mass[:, -1 if fold is None else fold] = row_max(S)
         if shortlist.ids is None:
             diffusion.to_shares(nodes.graph, S, folds.training(fold).nodes)
         # A step of averaging takes the peak off each label, which may be wrong.
@@ -260,14 +282,3 @@ class Auto:
         shares = np.array(self.problem.shares)
         offsets = fitted_offsets(self.nodes, shortlist, Z / SHARPNESS, shares)
         return Z + shortlist.by_slot(SHARPNESS * offsets)
-
-
-def _cut(graph: ShardGraph, labels: Array) -> float:
-    """The weight of the edges between classes. Communicates."""
-    extended, cut = graph.halo.extend(labels), 0.0
-    for start, stop in itertools.pairwise(graph.cells):
-        ends = graph.indptr[start : stop + 1]
-        entries = slice(ends[0], ends[-1])
-        across = np.repeat(labels[start:stop], np.diff(ends)) != extended[graph.indices[entries]]
-        cut += graph.weights[entries].sum(where=across, dtype=float)
-    return float(graph.comm.allreduce(cut))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from l1dist.models.problem import Nodes, RowLabels
+from l1dist.models.rows import uniform
 
 Array = np.ndarray
 
@@ -30,7 +31,7 @@ class Folds:
     @classmethod
     def draw(cls, nodes: Nodes, given: RowLabels, verified: Array, c: int, seed: int) -> "Folds":
         """Deal each class's labelled nodes round the folds. Communicates."""
-        comm, chance = nodes.graph.comm, _uniform(nodes.first, seed)
+        comm, chance = nodes.graph.comm, uniform(nodes.first, seed)
         labelled, first, node = np.unique(given.nodes, return_index=True, return_inverse=True)
         codes, most = given.codes[first], max(SAMPLE, SAMPLE_PER_CLASS * c)
         counts = comm.allreduce(np.bincount(codes, minlength=c))
@@ -49,7 +50,7 @@ class Folds:
             verified,
             fold[node],
             sampled[node],
-            _uniform(given.rows, seed + 1) * comm.allreduce(len(given.rows)) < SAMPLE,
+            uniform(given.rows, seed + 1) * comm.allreduce(len(given.rows)) < SAMPLE,
             comm.allreduce(tally).reshape(FOLDS, c),
             np.union1d(sample, labelled[sampled]),
         )
@@ -83,12 +84,3 @@ class Folds:
     def training_counts(self, fold: int | None) -> Array:
         """Global: the labels of each class that a trial learns from, at least 1."""
         return np.maximum((self.counts * self.used(fold)).sum(axis=0), 1)
-
-
-def _uniform(rows: Array, seed: int) -> Array:
-    """A number in [0, 1) for each row number, by SplitMix64."""
-    x = rows.astype(np.uint64) + np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
-    x *= np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
-    return (x >> np.uint64(32)) / 2**32

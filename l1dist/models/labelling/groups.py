@@ -9,14 +9,16 @@ from scipy.special import kl_div
 
 from l1dist.linalg.hierarchy import coarsen, lift
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.models.labelling import review
 from l1dist.models.labelling.novelty import BOUNDS
 from l1dist.models.problem import Known, Nodes
+from l1dist.models.rows import typical_rows
 
 Array = np.ndarray
 
 # Groups are made of nodes whose region is this many standard deviations more novel than most.
 STRANGE = 1.5
+# Where most rows have come since the previous result, this is enough.
+STRANGE_IF_NEW = 0.0
 # Such nodes are contracted to this many pieces, or by this factor, and then gathered.
 PIECES, CONTRACTION = 2_000, 16
 # A piece joins its closest neighbour if that takes this share of its edges' weight.
@@ -25,9 +27,9 @@ TIE = 0.015
 WHOLE_NODES, WHOLE_TIES = 100, 0.1
 FEWEST_ROWS = 10
 # A known class also has corners without a label. The evidence for a group is the surprise at how
-# few labels it has, times its novelty. With the first it is worth a label, and with the second it
-# is reported: corners of known classes seldom get there.
-OFFERED, SURE = 4.0, 16.0
+# few labels it has, times its novelty up to a cap. With the first it is worth a label, and with the
+# second it is reported: corners of known classes seldom get there.
+OFFERED, SURE, MOST_NOVELTY = 4.0, 18.0, 4.0
 # A group with under this part of its share of last night's rows adds the surprise at that.
 FEW_OLD = 0.4
 
@@ -58,7 +60,13 @@ def find(nodes: Nodes, known: Known, labels: Array, c: int, regional: Array) -> 
     """The groups, from `Novelty.regional`. Communicates."""
     graph, comm, given = nodes.graph, nodes.graph.comm, known.given
     assert given is not None
-    strange = (regional > STRANGE) & (graph.degree > 0)
+    strange, rows = regional > STRANGE, nodes.total_rows()
+    if known.previous is not None:
+        old = np.bincount(known.previous.nodes, minlength=graph.n)
+        old_share = comm.allreduce(old.sum()) / rows
+        old_around = graph.walk((old > 0).astype(graph.weights.dtype)[:, None], 2)[:, 0]
+        strange |= (old_around < FEW_OLD * old_share) & (regional > STRANGE_IF_NEW)
+    strange &= graph.degree > 0
     inside = graph.walk(strange.astype(graph.weights.dtype)[:, None], 1)[:, 0]
     group, count = _grouped(graph, strange & (inside > 0.5))
 
@@ -66,19 +74,18 @@ def find(nodes: Nodes, known: Known, labels: Array, c: int, regional: Array) -> 
         return comm.allreduce(np.bincount(group + 1, values, count + 1)[1:])
 
     # Labels are expected at the rate of the class that a row was put in.
-    counts, rows = comm.allreduce(np.bincount(given.codes, minlength=c)), nodes.total_rows()
+    counts = comm.allreduce(np.bincount(given.codes, minlength=c))
     rate = np.append(counts / np.maximum(nodes.sizes(labels, c), 1), counts.sum() / rows)
     seen, size = np.bincount(given.nodes, minlength=graph.n), total(nodes.rows)
     strangeness = nodes.rows * regional.clip(*BOUNDS)
     surprise = _surprise(total(nodes.rows * rate[labels]), total(seen))
-    evidence = surprise * total(strangeness) / np.maximum(size, 1)
+    evidence = surprise * np.minimum(total(strangeness) / np.maximum(size, 1), MOST_NOVELTY)
     if known.previous is not None:
-        old = np.bincount(known.previous.nodes, minlength=graph.n)
-        expected, found = size * comm.allreduce(old.sum()) / rows, total(old)
+        expected, found = size * old_share, total(old)
         evidence += np.where(found < FEW_OLD * expected, _surprise(expected, found), 0)
 
-    merit = graph.degree * inside * regional.clip(*BOUNDS)
-    typical = review.typical(comm, np.where(seen > 0, -1, group), merit, nodes.first, count)
+    merit = graph.degree * inside * regional.clip(STRANGE, BOUNDS[1])
+    typical = typical_rows(comm, np.where(seen > 0, -1, group), merit, nodes.first, count)
     sure = evidence > SURE
     order = np.lexsort((typical[:, 0], -np.where(sure, size, evidence.round(3)), ~sure))
     order = order[((size >= FEWEST_ROWS) & (evidence > OFFERED) & (typical[:, 0] >= 0))[order]]

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from l1dist.linalg.hierarchy import DIRECT_NODES, Level, coarsen
-from l1dist.models.labelling import classes, confidence, diffusion, groups, novelty, review
+from l1dist.models.labelling import classes, confidence, diffusion, groups, novelty, review, scouts
 from l1dist.models.labelling.calibration import PRECISIONS
 from l1dist.models.labelling.folds import Folds
 from l1dist.models.labelling.trials import Run, tried
 from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State
+from l1dist.models.rows import typical_rows
 from l1dist.shard.comm import Comm
 
 Array = np.ndarray
@@ -20,7 +21,8 @@ Array = np.ndarray
 class Labeller:
     """A method, as the job runs it."""
 
-    start: Callable[[Nodes, list[Level], Folds, Problem], Run]
+    # Its last argument is each node's class in the previous result, or −1.
+    start: Callable[[Nodes, list[Level], Folds, Problem, Array | None], Run]
     enough: float  # trials go on until they have held out this many labels
     sharpens: bool = True
 
@@ -47,9 +49,12 @@ def label(
     # One hierarchy serves every spreading solve, and gives the review its regions.
     graph, most_regions = inner.graph, review.most_regions(inner.graph)
     levels = coarsen(graph, graph.degree.astype(float), min(most_regions, DIRECT_NODES), 0)
-    region = review.regions(graph, levels, most_regions)
+    region, patch = review.regions(graph, levels, most_regions), np.full(len(kept), -1)
+    patch[kept] = review.regions(graph, levels, scouts.REGIONS)
+    patch[given.nodes] = -1
     if graph.n_global:
-        solution = yield from _solved(labeller, inner, levels, folds, problem, state)
+        before = known.previous and _before(known.previous.restrict(kept), problem, graph.n)
+        solution = yield from _solved(labeller, inner, levels, folds, problem, before, state)
     else:
         solution = _nothing(problem, state)
     del levels
@@ -77,9 +82,10 @@ def label(
     tables["novel"], history.figures["novel_groups"] = found.table(), found.count
     unlike = solution.members["novelty"]
     doubt = 1 - solution.confidence * (1 - unlike)
-    tables["next"] = review.next_rows(nodes, given, doubt, kept, region, found.offers())
+    novel = scouts.choose(nodes, found, regional, patch, c)
+    tables["next"] = review.next_rows(nodes, given, doubt, kept, region, novel)
     merit = nodes.graph.degree * (1 - doubt)
-    typical = review.typical(comm, labels, merit, nodes.first, c)
+    typical = typical_rows(comm, labels, merit, nodes.first, c)
     tables["classes"] = {**tables["classes"], "typical": typical}
 
     labels[rejected], solution.confidence[rejected] = -1, 0
@@ -95,17 +101,18 @@ def _solved(
     levels: list[Level],
     folds: Folds,
     problem: Problem,
+    before: Array | None,
     state: State,
 ) -> Generator[Pause, None, Solution]:
     """The method with all the labels, and then without some. Every component has a label."""
-    comm, run = nodes.graph.comm, labeller.start(nodes, levels, folds, problem)
+    comm, run = nodes.graph.comm, labeller.start(nodes, levels, folds, problem, before)
     answer = yield from run(None, state)
     state.arrays.clear()
     verified = folds.given.where(folds.verified)
     answer.labels[verified.nodes] = verified.codes
     trials = yield from tried(comm, nodes.component, folds, run, labeller.enough)
     del run
-    unlike = yield from novelty.measure(nodes, levels, folds, answer.labels, answer.sample)
+    unlike = yield from novelty.measure(nodes, levels, folds, answer)
     rejected = np.zeros(nodes.graph.n, bool)
     if problem.reject is not None:
         rejected = unlike.values > novelty.threshold(unlike.model["run_levels"], problem.reject)
@@ -124,6 +131,15 @@ def _solved(
     )
     members = {"novelty": unlike.values, "regional": unlike.regional, "rejected": rejected}
     return Solution(labels, sure, Q, P, members, tables, model | unlike.model)
+
+
+def _before(previous: RowLabels, problem: Problem, n: int) -> Array:
+    """Each node's previous class as a solved column; −1 if it had none, or that has no label."""
+    column = np.full(max(problem.width, problem.previous_width or 0) + 1, -1, np.int32)
+    column[problem.places or slice(problem.columns)] = np.arange(problem.columns)
+    before = np.full(n, -1, np.int32)
+    before[previous.nodes] = column[previous.codes]
+    return before
 
 
 def _nothing(problem: Problem, state: State) -> Solution:

@@ -13,23 +13,29 @@ from l1dist.models.labelling.predicting import predict
 from l1dist.models.labelling.trials import Run
 from l1dist.models.problem import Method, Nodes, Problem
 
+Before = np.ndarray | None
+
 # Beyond this many classes `spread` keeps shortlists: it is then `auto` without the features.
 MOST_DENSE_SPREAD = 1_000
 # `spread` repeats its whole solve for each trial, so it stops at this many held-out labels.
 SPREAD_HELD = 300
 
 
-def _auto(nodes: Nodes, levels: list[Level], folds: Folds, problem: Problem) -> Run:
-    return auto.Auto(nodes, levels, folds, problem).run
+def _auto(nodes: Nodes, levels: list[Level], folds: Folds, problem: Problem, before: Before) -> Run:
+    return auto.Auto(nodes, levels, folds, problem, before).run
 
 
-def _spread(nodes: Nodes, levels: list[Level], folds: Folds, problem: Problem) -> Run:
+def _spread(
+    nodes: Nodes, levels: list[Level], folds: Folds, problem: Problem, before: Before
+) -> Run:
     if problem.columns > MOST_DENSE_SPREAD:
-        return _auto(nodes, levels, folds, problem)
+        return _auto(nodes, levels, folds, problem, None)
     return partial(spread.label, nodes, levels, folds, problem)
 
 
-def _paper(nodes: Nodes, levels: list[Level], folds: Folds, problem: Problem) -> Run:
+def _paper(
+    nodes: Nodes, levels: list[Level], folds: Folds, problem: Problem, before: Before
+) -> Run:
     settings = folds.c, problem.fidelity, problem.stopping
     return lambda fold, state: paper.label(nodes, folds.training(fold), *settings, state)
 

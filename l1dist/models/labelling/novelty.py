@@ -12,9 +12,11 @@ import numpy as np
 
 from l1dist.errors import InputError
 from l1dist.linalg.hierarchy import Level
+from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.labelling import diffusion, gaussians, shortlists
 from l1dist.models.labelling.folds import FEWEST_HELD, Folds
 from l1dist.models.labelling.shortlists import Shortlist
+from l1dist.models.labelling.trials import Answer
 from l1dist.models.problem import Arrays, Nodes, Pause
 from l1dist.models.voting import Neighbourhood
 
@@ -33,7 +35,7 @@ LACKING, BLUR = 16, 3.0
 # This many held-out labels set the scale of the average, down to this part of all rows' scale.
 FEWEST_TO_SCALE, NARROWEST = 100, 0.2
 # A node's own distance counts this much, beyond this many standard deviations.
-LONE_WEIGHT, LONE_FROM = 2.0, 0.5
+LONE_WEIGHT, LONE_FROM = 2.0, 0.4
 # A score of this much is a novelty of one half.
 MIDDLE = 3.0
 
@@ -46,21 +48,14 @@ class Novelty:
 
 
 def measure(
-    nodes: Nodes, levels: list[Level], folds: Folds, labels: Array, sample: gaussians.Sample | None
+    nodes: Nodes, levels: list[Level], folds: Folds, answer: Answer
 ) -> Generator[Pause, None, Novelty]:
     """Also without each fold's labels, whose nodes then show how known classes score."""
     graph, comm, given = nodes.graph, nodes.graph.comm, folds.given
     runs = [*folds.trials, None]
     yield Pause("novelty")
-    B = np.zeros((graph.n, len(runs)), graph.degree.dtype)
-    for column, fold in enumerate(runs):
-        sources = folds.training(fold).nodes
-        B[sources, column] = graph.degree[sources]
-    counts = folds.training_counts(None)
-    tau = diffusion.fading(graph, counts)
-    mass = diffusion.mass(
-        graph, levels, B, comm.allreduce(B.sum(axis=0, dtype=float)), tau, MASS_TOL
-    )
+    labels, sample, counts = answer.labels, answer.sample, folds.training_counts(None)
+    mass = _mass(graph, levels, folds) if answer.mass is None else answer.mass
     scarce = _standard(nodes, folds, -np.log(mass + LEAST_MASS))[0]
     # A label speaks for as many rows as its class has for each label.
     speaks_for = (nodes.sizes(labels, folds.c) + 1) / counts
@@ -135,6 +130,17 @@ def _levels(values: Array, weight: Array) -> Array:
     weight = weight[order] / (weight.mean() if len(weight) else 1)
     beyond = (len(weight) - np.cumsum(weight) + 1) / (len(weight) + 1)
     return np.array([values[order], beyond])
+
+
+def _mass(graph: ShardGraph, levels: list[Level], folds: Folds) -> Array:
+    """For a method that has none to hand: the mass of all classes together."""
+    B = np.zeros((graph.n, len(folds.trials) + 1), graph.degree.dtype)
+    for column, fold in enumerate([*folds.trials, None]):
+        sources = folds.training(fold).nodes
+        B[sources, column] = graph.degree[sources]
+    tau = diffusion.fading(graph, folds.training_counts(None))
+    totals = graph.comm.allreduce(B.sum(axis=0, dtype=float))
+    return diffusion.mass(graph, levels, B, totals, tau, MASS_TOL)
 
 
 def _means(nodes: Nodes, folds: Folds, fold: int | None, X: Array) -> gaussians.Linear:

@@ -23,7 +23,6 @@ REGIONS_PER_CELL = 8
 # So many of the largest components without a label come first; the rest compete by size.
 URGENT_COMPONENTS = 20
 MOST_NEXT_ROWS = 1_000
-TYPICAL_ROWS = 5
 # A label is also doubted if the trial that held it out gave it less than this probability.
 UNLIKELY = 0.05
 TIE_BREAK = 1e-3
@@ -47,23 +46,6 @@ def suspects(nodes: Nodes, folds: Folds, answer: Answer, trials: Trials) -> dict
     support += TIE_BREAK * (1 - support) * (1 - listed.at(around, label).clip(0, 1))
     columns = {"rows": given.rows, "given": given.codes, "label": label, "score": 1 - support}
     return {name: v[(label != given.codes) & ~folds.verified] for name, v in columns.items()}
-
-
-def typical(comm: Comm, group: Array, merit: Array, first: Array, count: int) -> Array:
-    """The rows of highest merit in each of `count` groups, padded with −1. Group −1 is none."""
-
-    def leaders(group: Array, merit: Array, first: Array) -> tuple[Array, Array]:
-        order = np.lexsort((first, -merit, group))
-        place = np.arange(len(order)) - np.searchsorted(group[order], group[order])
-        wanted = (place < TYPICAL_ROWS) & (group[order] >= 0)
-        return order[wanted], place[wanted]
-
-    mine = leaders(group, merit, first)[0]
-    group, merit, first = (comm.concatenate(part[mine]) for part in (group, merit, first))
-    picked, place = leaders(group, merit, first)
-    rows = np.full((count, TYPICAL_ROWS), -1, np.int64)
-    rows[group[picked], place] = first[picked]
-    return rows
 
 
 def most_regions(graph: ShardGraph) -> int:
@@ -93,7 +75,7 @@ def next_rows(
     score = np.bincount(region, free * (nodes.rows * doubt)[solved]) / (
         1 + np.bincount(region, labels)
     )
-    picked = np.flatnonzero(free)[_best_of_each(region[free], degree[free], first[free])]
+    picked = np.flatnonzero(free)[best_of_each(region[free], degree[free], first[free])]
     picked = picked[~np.isin(first[picked], novel)]
     offered = ranked(comm, rows=first[picked], score=score[region[picked]])
     lost["score"][:URGENT_COMPONENTS] += offered["score"].max(initial=0)
@@ -115,7 +97,7 @@ def _unreached(nodes: Nodes, mask: Array, offered: Array) -> dict[str, Array]:
         nodes.component, comm.concatenate(nodes.component[np.isin(nodes.first, offered)])
     )
     component, degree, first = nodes.component[mask], nodes.graph.degree[mask], nodes.first[mask]
-    picked = _best_of_each(component, degree, first)
+    picked = best_of_each(component, degree, first)
     parts = (
         component[picked],
         degree[picked],
@@ -123,15 +105,15 @@ def _unreached(nodes: Nodes, mask: Array, offered: Array) -> dict[str, Array]:
         np.bincount(component, nodes.rows[mask])[component[picked]],
     )
     component, degree, first, rows = (comm.concatenate(part) for part in parts)
-    picked = _best_of_each(component, degree, first)
+    picked = best_of_each(component, degree, first)
     return ranked(Comm(), rows=first[picked], score=np.bincount(component, rows)[component[picked]])
 
 
-def _best_of_each(group: Array, degree: Array, first: Array) -> Array:
-    """The position of each group's highest degree; the earliest row wins a tie."""
-    top = np.zeros(group.max(initial=0) + 1, degree.dtype)
-    np.maximum.at(top, group, degree)
-    tied = np.flatnonzero(degree == top[group])
+def best_of_each(group: Array, merit: Array, first: Array) -> Array:
+    """The position of each group's highest merit ≥ 0; the earliest row wins a tie."""
+    top = np.zeros(group.max(initial=0) + 1, merit.dtype)
+    np.maximum.at(top, group, merit)
+    tied = np.flatnonzero(merit == top[group])
     tied = tied[np.argsort(first[tied])]
     return tied[np.unique(group[tied], return_index=True)[1]]
 

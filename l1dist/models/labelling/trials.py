@@ -16,6 +16,9 @@ Array = np.ndarray
 
 # U over the degree at a verified label: far more than all of its edges can pull.
 VERIFIED = 100.0
+# On a graph of more nodes than this, a trial solves ℓ1 only around the labels that it holds out:
+# at least so many edges from them, and on until it has this share of the nodes, or this many edges.
+WHOLE_NODES, FEWEST_EDGES, SHARE, MOST_EDGES = 200_000, 2, 0.05, 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Answer:
     P: Array
     model: dict[str, Array] = field(default_factory=dict)  # global, for predictions
     sample: Sample | None = None  # of the points, if the method read them
+    # The spread mass of each node's strongest class: a column for each trial, then the real run's.
+    mass: Array | None = None
 
 
 Run = Callable[[int | None, State], Generator[Pause, None, Answer]]
@@ -81,3 +86,14 @@ def pull_of_labels(
     verified = folds.given.nodes[folds.verified & ~folds.held(fold)]
     U[verified] = max(VERIFIED, fidelity) * graph.degree[verified]
     return U
+
+
+def surroundings(graph: ShardGraph, folds: Folds, fold: int) -> Array:
+    """The mask of the nodes that decide a trial's answers. Communicates."""
+    near = np.full((graph.n, 1), graph.n_global <= WHOLE_NODES, np.float32)
+    near[folds.given.nodes[folds.held(fold)]] = 1
+    for edges in range(MOST_EDGES * (graph.n_global > WHOLE_NODES)):
+        if edges >= FEWEST_EDGES and graph.comm.allreduce(near.sum()) >= SHARE * graph.n_global:
+            break
+        near[graph.adjacent_sum(near) > 0] = 1
+    return near[:, 0] > 0

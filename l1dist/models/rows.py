@@ -1,0 +1,39 @@
+"""Choosing rows in ways that do not depend on how they are sharded."""
+
+import numpy as np
+
+from l1dist.shard.comm import Comm
+
+Array = np.ndarray
+
+TYPICAL_ROWS = 5
+
+
+def uniform(rows: Array, seed: int) -> Array:
+    """A number in [0, 1) for each row number, by SplitMix64."""
+    x = rows.astype(np.uint64) + np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
+    x *= np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
+    return (x >> np.uint64(32)) / 2**32
+
+
+def typical_rows(comm: Comm, group: Array, merit: Array, first: Array, count: int) -> Array:
+    """The rows of highest merit in each of `count` groups, padded with −1. Group −1 is none.
+
+    Communicates.
+    """
+
+    def leaders(group: Array, merit: Array, first: Array) -> tuple[Array, Array]:
+        order = np.lexsort((first, -merit, group))
+        place = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+        wanted = place < TYPICAL_ROWS
+        return order[wanted], place[wanted]
+
+    mine = np.flatnonzero(group >= 0)
+    mine = mine[leaders(group[mine], merit[mine], first[mine])[0]]
+    group, merit, first = (comm.concatenate(part[mine]) for part in (group, merit, first))
+    picked, place = leaders(group, merit, first)
+    rows = np.full((count, TYPICAL_ROWS), -1, np.int64)
+    rows[group[picked], place] = first[picked]
+    return rows
