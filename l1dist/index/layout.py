@@ -199,7 +199,7 @@ def _join_leaves(build: Build, name: str, laid: dict) -> Outcome:
 def _send_to_leaves(build: Build, name: str, cell: int) -> Outcome:
     atlas = Atlas.of(build.kept(name, 0, "geometry").arrays)
     points = build.kept("leaves-0", cell, "sample")["points"]
-    leaf = atlas.nearest(atlas.cells.like(points), 1)[:, 0]
+    leaf = atlas.nearest(atlas.cells.like(points), 1, effort=0.5)[:, 0]
     return Outcome(mail={"sample": Mail(atlas.cell_of(leaf), {"points": points, "leaves": leaf})})
 
 

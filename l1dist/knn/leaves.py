@@ -19,10 +19,13 @@ Array = np.ndarray
 LEAF_ROWS = 200
 # Leaves are fitted to this share of the rows.
 SAMPLED = 0.2
-# From this many dimensions on, neighbours lie in about twice as many cells and leaves.
-WIDE = 96
+# A point's leaves are sought in this many times the root of the number of cells, or in a few. A
+# cell costs about as much as a visit to a leaf, and these cells save as many visits.
+TRIED, FEWEST_TRIED = 2.3, 8
+# Below this many dimensions neighbours lie in fewer leaves, and this share of those cells is tried.
+WIDE, NARROW = 96, 0.28
 # A long list of leaves is sought in this many times as many cells as a short one.
-FARTHER = 4
+FARTHER = 3
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,16 @@ class Atlas:
     @property
     def short(self) -> int:
         """The length of a short list of leaves, which is what most searches need."""
-        return 24 if self.wide else 8
+        return 32 if self.wide else 8
 
     def cell_of(self, leaves: Array) -> Array:
         return np.searchsorted(self.first_leaf, leaves, "right") - 1
 
-    def nearest(self, cloud: Cloud, count: int) -> Array:
+    def nearest(self, cloud: Cloud, count: int, effort: float = 1.0) -> Array:
         """Each point's nearest leaves, nearest first, padded with −1."""
-        tried = max(6, 1.4 * math.sqrt(len(self.cells))) / (1 if self.wide else 2)
-        cells = nearest(cloud, self.cells, round(tried * (FARTHER if count > self.short else 1)))[0]
+        tried = max(FEWEST_TRIED, TRIED * math.sqrt(len(self.cells))) * effort
+        tried *= (1 if self.wide else NARROW) * (FARTHER if count > self.short else 1)
+        cells = nearest(cloud, self.cells, math.ceil(tried))[0]
         return roughly_nearest(cloud, self.leaves, self.first_leaf, cells, count)
 
 

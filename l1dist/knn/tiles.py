@@ -7,10 +7,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-# A tile is this many queries by this many points, over so many coordinates a step.
-TALL, WIDE, STEP = 4, 2, 32
+# A tile is this many queries by this many points, and its rows are whole steps of so many bytes.
+TALL, WIDE, STEP = 4, 2, 64
 
-_BYTES, _LANES = ir.VectorType(ir.IntType(8), STEP), ir.VectorType(ir.IntType(16), STEP // 2)
+# By CPU feature, best first: the bytes of a register, and the instruction that multiplies them.
+_INSTRUCTIONS = {
+    "+avx512bw": (64, "llvm.x86.avx512.pmaddubs.w.512"),
+    "+avx2": (32, "llvm.x86.avx2.pmadd.ub.sw"),
+}
+_LANES = ir.VectorType(ir.IntType(16), 16)
 
 
 def _picked(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
@@ -18,16 +23,29 @@ def _picked(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
-def _products(context: Any, builder: Any, unsigned: Any, signed: Any) -> Any:
-    """The products of two byte vectors, with neighbouring lanes added."""
-    if "+avx2" in context.codegen().magic_tuple()[2]:
-        kind = ir.FunctionType(_LANES, [_BYTES, _BYTES])
-        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pmadd.ub.sw")
+def _instruction(context: Any) -> tuple[int, str | None]:
+    features = context.codegen().magic_tuple()[2].split(",")
+    return next((found for name, found in _INSTRUCTIONS.items() if name in features), (32, None))
+
+
+def _halves_added(builder: Any, vector: Any) -> Any:
+    half = vector.type.count // 2
+    return builder.add(
+        *(_picked(builder, vector, vector, [*range(s, s + half)]) for s in (0, half))
+    )
+
+
+def _products(builder: Any, instruction: str | None, unsigned: Any, signed: Any) -> Any:
+    """The products of two byte vectors, with pairs of lanes added."""
+    count = unsigned.type.count
+    if instruction:
+        kind = ir.FunctionType(ir.VectorType(ir.IntType(16), count // 2), [unsigned.type] * 2)
+        call = cgutils.get_or_insert_function(builder.module, kind, instruction)
         return builder.call(call, [unsigned, signed])
-    wide = ir.VectorType(ir.IntType(16), STEP)
-    each = builder.mul(builder.sext(unsigned, wide), builder.sext(signed, wide))
-    half = STEP // 2
-    return builder.add(*(_picked(builder, each, each, [*range(s, s + half)]) for s in (0, half)))
+    wide = ir.VectorType(ir.IntType(16), count)
+    return _halves_added(
+        builder, builder.mul(builder.sext(unsigned, wide), builder.sext(signed, wide))
+    )
 
 
 def _summed(builder: Any, vectors: list[Any]) -> Any:
@@ -45,8 +63,7 @@ def _summed(builder: Any, vectors: list[Any]) -> Any:
         ]
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [builder.add(*(_picked(builder, *pair, m) for m in masks)) for pair in pairs]
-    (both,) = vectors
-    return builder.add(*(_picked(builder, both, both, [*range(s, s + 8)]) for s in (0, 8)))
+    return _halves_added(builder, *vectors)
 
 
 def _load(builder: Any, array: Any, place: Any, kind: Any) -> Any:
@@ -71,21 +88,24 @@ def _tile(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any,
     arrays = zip(kinds, values[1:], strict=True)
     U, S, u_term, s_term, *others = (context.make_array(k)(context, builder, v) for k, v in arrays)
     width, number = cgutils.unpack_tuple(builder, S.shape)[1], j.type
-    sums = [cgutils.alloca_once(builder, _LANES) for _ in range(TALL * WIDE)]
+    step, instruction = _instruction(context)
+    register, lanes = ir.VectorType(ir.IntType(8), step), ir.VectorType(ir.IntType(16), step // 2)
+    sums = [cgutils.alloca_once(builder, lanes) for _ in range(TALL * WIDE)]
     for total in sums:
-        builder.store(ir.Constant(_LANES, None), total)
-    with cgutils.for_range_slice(builder, number(0), width, number(STEP)) as (k, _):
+        builder.store(ir.Constant(lanes, None), total)
+    with cgutils.for_range_slice(builder, number(0), width, number(step)) as (k, _):
 
         def row(array: Any, index: Any) -> Any:
-            return _load(builder, array, builder.add(builder.mul(index, width), k), _BYTES)
+            return _load(builder, array, builder.add(builder.mul(index, width), k), register)
 
         points = [row(S, builder.add(j, number(b))) for b in range(WIDE)]
         for a in range(TALL):
             query = row(U, number(a))
             for total, point in zip(sums[a * WIDE :], points, strict=False):
-                more = _products(context, builder, query, point)
+                more = _products(builder, instruction, query, point)
                 builder.store(builder.add(builder.load(total), more), total)
-    dots = _summed(builder, [builder.load(total) for total in sums])
+    found = [builder.load(total) for total in sums]
+    dots = _summed(builder, [v if lanes == _LANES else _halves_added(builder, v) for v in found])
     return builder.sub(builder.add(*_by_lane(builder, u_term, s_term, j)), dots), others
 
 

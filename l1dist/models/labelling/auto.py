@@ -45,9 +45,11 @@ STRAYS = 0.005
 # Nor do Gaussians suit the data if they miss this many times as many held-out labels as the spread.
 MISS_RATIO = 2.5
 # U over the degree. ℓ1 mends much where classes are sharp in the graph, but wears away classes
-# that overlap in it, so U rises from the first to the second as the features earn their weight.
-# A label, which may be wrong, keeps the first.
-FIDELITIES, FEATURE_SHARES = (0.1, 1.0), (0.1, 0.4)
+# that overlap in it, so U rises through these values as the features earn these shares of the
+# weight. A label, which may be wrong, keeps the first.
+FIDELITIES, FEATURE_SHARES = (0.1, 1.0, 1.0, 4.0), (0.1, 0.4, 0.7, 1.0)
+# Between these shares, the held-out labels overrule the cuts' doubt about the features.
+CONVINCING = (0.6, 0.9)
 # A node's previous class gets these log odds more, so that near ties do not flip every night.
 LOYALTY = 0.7
 EPSILONS = (0.3, 0.1, 0.05, 0.03)
@@ -206,8 +208,10 @@ class Auto:
         # Rounded, so that sums taken in another order give the same. The spread breaks ties.
         weights = np.maximum(np.round(weights, 2), [0.01, 0, 0, 0])
         share = weights[1:].sum() / weights.sum()
-        rise = min(suit, np.interp(share, FEATURE_SHARES, (0, 1)))
-        fidelity = round(float(FIDELITIES[0] * (FIDELITIES[1] / FIDELITIES[0]) ** rise), 2)
+        belief = max(suit, np.interp(share, CONVINCING, (0, 1)))
+        rises = np.log(FIDELITIES) - np.log(FIDELITIES[0])
+        rise = belief * np.interp(share, FEATURE_SHARES, rises)
+        fidelity = round(float(FIDELITIES[0] * np.exp(rise)), 2)
         history.notes |= {"weights": weights.tolist(), "U": fidelity}
         basis = f"{len(rows):,} held-out labels" if len(rows) else "no held-out labels"
         history.choices.append(

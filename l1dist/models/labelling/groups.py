@@ -17,8 +17,6 @@ Array = np.ndarray
 
 # Groups are made of nodes whose region is this many standard deviations more novel than most.
 STRANGE = 1.5
-# Where most rows have come since the previous result, this is enough.
-STRANGE_IF_NEW = 0.0
 # Such nodes are contracted to this many pieces, or by this factor, and then gathered.
 PIECES, CONTRACTION = 2_000, 16
 # A piece joins its closest neighbour if that takes this share of its edges' weight.
@@ -30,8 +28,9 @@ FEWEST_ROWS = 10
 # few labels it has, times its novelty up to a cap. With the first it is worth a label, and with the
 # second it is reported: corners of known classes seldom get there.
 OFFERED, SURE, MOST_NOVELTY = 4.0, 18.0, 4.0
-# A group with under this part of its share of last night's rows adds the surprise at that.
-FEW_OLD = 0.4
+# New rows are grouped apart where under this part of their surroundings' share is last night's.
+# Such a group adds the surprise at that, if it is this novel: less is a burst of a known class.
+FEW_OLD, STRANGE_IF_NEW = 0.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -60,15 +59,21 @@ def find(nodes: Nodes, known: Known, labels: Array, c: int, regional: Array) -> 
     """The groups, from `Novelty.regional`. Communicates."""
     graph, comm, given = nodes.graph, nodes.graph.comm, known.given
     assert given is not None
-    strange, rows = regional > STRANGE, nodes.total_rows()
+    strange, rows = (regional > STRANGE) & (graph.degree > 0), nodes.total_rows()
+
+    def around(mask: Array) -> Array:
+        return graph.walk(mask.astype(graph.weights.dtype)[:, None], 1)[:, 0]
+
+    fresh, old_share = np.zeros(graph.n, bool), 0.0
     if known.previous is not None:
-        old = np.bincount(known.previous.nodes, minlength=graph.n)
-        old_share = comm.allreduce(old.sum()) / rows
-        old_around = graph.walk((old > 0).astype(graph.weights.dtype)[:, None], 2)[:, 0]
-        strange |= (old_around < FEW_OLD * old_share) & (regional > STRANGE_IF_NEW)
-    strange &= graph.degree > 0
-    inside = graph.walk(strange.astype(graph.weights.dtype)[:, None], 1)[:, 0]
-    group, count = _grouped(graph, strange & (inside > 0.5))
+        old = np.bincount(known.previous.nodes, minlength=graph.n) > 0
+        old_share = comm.allreduce(len(known.previous.nodes)) / rows
+        fresh = ~old & (around(old) < FEW_OLD * old_share) & (graph.degree > 0)
+    inside = around(strange | fresh)
+    group, count = _grouped(graph, strange & (inside > 0.5) & ~fresh)
+    new_group, new_count = _grouped(graph, fresh)
+    group[fresh], is_new = count + new_group[fresh], np.arange(count + new_count) >= count
+    count += new_count
 
     def total(values: Array) -> Array:
         return comm.allreduce(np.bincount(group + 1, values, count + 1)[1:])
@@ -77,12 +82,10 @@ def find(nodes: Nodes, known: Known, labels: Array, c: int, regional: Array) -> 
     counts = comm.allreduce(np.bincount(given.codes, minlength=c))
     rate = np.append(counts / np.maximum(nodes.sizes(labels, c), 1), counts.sum() / rows)
     seen, size = np.bincount(given.nodes, minlength=graph.n), total(nodes.rows)
-    strangeness = nodes.rows * regional.clip(*BOUNDS)
+    novelty = total(nodes.rows * regional.clip(*BOUNDS)) / np.maximum(size, 1)
     surprise = _surprise(total(nodes.rows * rate[labels]), total(seen))
-    evidence = surprise * np.minimum(total(strangeness) / np.maximum(size, 1), MOST_NOVELTY)
-    if known.previous is not None:
-        expected, found = size * old_share, total(old)
-        evidence += np.where(found < FEW_OLD * expected, _surprise(expected, found), 0)
+    evidence = surprise * np.minimum(novelty, MOST_NOVELTY)
+    evidence += (is_new & (novelty > STRANGE_IF_NEW)) * (1 - FEW_OLD) * old_share * total(fresh)
 
     merit = graph.degree * inside * regional.clip(STRANGE, BOUNDS[1])
     typical = typical_rows(comm, np.where(seen > 0, -1, group), merit, nodes.first, count)
