@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from l1dist.jobs import opening, predicting
+from l1dist.jobs import models, predicting
 from l1dist.jobs.predicting import Predictor
 from l1dist.review import tables
 from l1dist.runtime.base import InProcess
@@ -79,7 +79,7 @@ class LoadedResult:
     def _ready(self, reject: float | None) -> Predictor:
         result = self._result
         if self._predictor is None:
-            opening.open_model(result.path)
+            models.open_model(result.path)
             run = Run(InProcess(), f"memory://l1dist/{uuid.uuid4().hex}")
             weakref.finalize(self, files.remove, run.scratch)
             self._predictor = Predictor.of(run, result)

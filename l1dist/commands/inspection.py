@@ -12,7 +12,8 @@ from l1dist.store.work import Work
 
 def plan(settings: Settings) -> tuple[dict[str, Any], str]:
     """The plan as data and as text. Raises what the job would raise before its first task."""
-    from l1dist.jobs.opening import open_inputs, reference_rows
+    from l1dist.jobs.models import reference_rows
+    from l1dist.jobs.opening import open_inputs
     from l1dist.runtime.clusters import Site
     from l1dist.solve import sizing
 

@@ -1,6 +1,7 @@
 """The graph stages on the driver: from checked rows to a stored index and its graph."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +18,7 @@ from l1dist.index.scanning import Scan
 from l1dist.index.updating import Outgrown
 from l1dist.knn import cells
 from l1dist.runtime.run import Run, key_of
-from l1dist.runtime.tasks import Finished, Inbox, run_tasks
+from l1dist.runtime.tasks import Finished, Inbox, run_in_waves, run_tasks
 from l1dist.settings import Settings, affecting
 from l1dist.shard.partition import offsets
 from l1dist.store import files, groups
@@ -32,6 +33,9 @@ RECIPE = 3
 SHORTFALL = 0.05
 # And if one vector has this share of the rows, and this many times as many as the others each have.
 REPEATED_SHARE, REPEATED_TIMES = 0.01, 20
+# A node goes to about half as many cells as leaves. Past this many bytes of such copies, the cells
+# take their guests in turns.
+WAVE_BYTES, MOST_WAVES = 8 << 30, 16
 
 log = logging.getLogger("l1dist")
 
@@ -185,15 +189,33 @@ class _Building:
         nodes, visits = meta["nodes"], meta["search"].get("alone" if self.old else "visits")
         how = f"with pynndescent; a row visits {visits} leaves" if visits else "exactly"
         log.info("searching %d cells %s", len(nodes), how)
-        every = [(cell, visits) for cell in range(len(nodes))]
-        sent = self.tasks("visit", visiting.visit_cell, every, receivers=len(nodes), sizes=nodes)
+        count, point_bytes = len(nodes), self.build.geometry()["centres"][0].nbytes
+        askers = (
+            meta["update"]["added"] + 10 * meta["update"]["removed"] if self.old else sum(nodes)
+        )
+        bulk = askers * point_bytes * min(visits or 0, count) / 2
+        waves = min(math.ceil(bulk / WAVE_BYTES), MOST_WAVES)
+        every = [(cell, visits, waves <= 1) for cell in range(count)]
+        sent = self.tasks("visit", visiting.visit_cell, every, receivers=count, sizes=nodes)
         if self.old:
             meta["update"]["searched"] = sum(sent.each("asking"))
             log.info(
                 "updated the index: %(added)d rows came, %(removed)d went, %(searched)d searched",
                 meta["update"],
             )
-        return self.by_cell("host", visiting.host_cell, sent.inboxes)
+        if waves <= 1:
+            return self.by_cell("host", visiting.host_cell, sent.inboxes)
+        each_cell = [(self.build, cell) for cell in range(count)]
+
+        def send(folder: str, hosts: range) -> list[Inbox]:
+            work = [(*each, hosts) for each in each_cell]
+            return run_tasks(
+                self.run, folder, "send", visiting.send_cell, work, receivers=len(hosts)
+            ).inboxes
+
+        return run_in_waves(
+            self.run, self.build.folder, "host", visiting.host_cell, each_cell, send, waves
+        )
 
     def warnings(self, meta: dict[str, Any], outliers: Array, most_repeated: list) -> list[str]:
         notes, recall, rows, (count, first) = [], meta["recall"], meta["rows"], most_repeated

@@ -18,8 +18,8 @@ from l1dist.store.packs import Section, section
 
 Array = np.ndarray
 
-# About this many nodes are probes. They set the visits, and give the recall to about ±0.01.
-PROBES = 400
+# About this many nodes are probes. They set the visits, and give the recall to about ±0.007.
+PROBES = 1000
 
 
 def place_block(

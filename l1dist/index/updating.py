@@ -23,7 +23,7 @@ MOST_NEW = 0.3
 # A cell may grow to this many times the largest one of the last fresh build.
 GROWTH = 2.0
 # The recall may fall this far below that build's: three standard errors of the two estimates.
-RECALL_LOSS = 0.035
+RECALL_LOSS = 0.03
 
 
 class Outgrown(Exception):

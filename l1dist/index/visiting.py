@@ -1,10 +1,12 @@
 """The search between leaves: nodes travel to their nearest leaves, and lists come back."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from l1dist.index.build import Build, read_leaves, read_points
 from l1dist.knn import search
-from l1dist.knn.clouds import Side, meet_all, meet_leaves
+from l1dist.knn.clouds import Cloud, Side, meet_all, meet_leaves
 from l1dist.knn.descent import GUESSED_LEAVES
 from l1dist.runtime.tasks import Inbox, Mail, Outcome
 from l1dist.shard.partition import group_by
@@ -18,44 +20,64 @@ def cell_of(names: Array, starts: Array) -> Array:
     return np.searchsorted(starts, names, "right") - 1
 
 
-def visit_cell(build: Build, cell: int, visits: int | None) -> Outcome:
-    """Send out the nodes, each with a distance to beat. Without `visits` they go everywhere."""
-    space, starts, lists = build.space(), build.starts(), build.kept("settle", cell, "lists")
-    cloud, first = read_points(build.graph, cell, space), np.int32(starts[cell])
-    index, distance = (
-        np.where(lists["index"] < 0, -1, lists["index"] + first),
-        lists["distance"].copy(),
-    )
+def visit_cell(build: Build, cell: int, visits: int | None, at_once: bool) -> Outcome:
+    """Choose the leaves that the nodes visit; without `visits` they go everywhere.
+
+    They are sent `at_once`, or else by `send_cell`.
+    """
+    starts, lists = build.starts(), build.kept("settle", cell, "lists")
+    cloud, first = read_points(build.graph, cell, build.space()), np.int32(starts[cell])
+    index = np.where(lists["index"] < 0, -1, lists["index"] + first)
+    distance = lists["distance"].copy()
     asks = _inherit(build, cell, index, distance) if build.old else np.ones(len(cloud), bool)
-    nodes, mail = np.arange(len(cloud)), {}
     if visits is None:
         others = np.delete(np.arange(len(starts) - 1), cell)
-        to, who = others.repeat(len(nodes)), np.tile(nodes, len(others))
-    else:
-        atlas, near = build.atlas(), build.kept("settle", cell, "near")["leaves"]
-        asking = np.flatnonzero(asks)
-        chosen = (
-            near[asking, :visits]
-            if visits <= near.shape[1]
-            else atlas.nearest(cloud.take(asking), visits)
+        trips = section(
+            who=np.tile(np.arange(len(cloud)), len(others)), to=others.repeat(len(cloud))
         )
-        who, slot = np.nonzero(chosen >= 0)
-        who, leaf = asking[who], chosen[who, slot]
-        to = atlas.cell_of(leaf)
-        inside, new = np.flatnonzero(to == cell), np.ones(len(to), bool)
-        new[inside] = (near[who[inside], :GUESSED_LEAVES] != leaf[inside, None]).all(axis=1)
-        who, to, leaf = who[new], to[new], (leaf - atlas.first_leaf[to])[new].astype(np.int32)
-        mail["visits"] = Mail(to, {"names": (first + who).astype(np.int32), "leaves": leaf})
-        pairs = np.sort(to * len(cloud) + who)  # a node goes to a cell once, for all its leaves
-        to, who = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(cloud), 1))
-    columns = {
-        "names": (first + nodes).astype(np.int32),
-        "points": cloud.points,
-        "bounds": distance[:, -1].copy(),
-    }
-    mail["guests"] = Mail(to, columns, who)
-    report = Section(meta={"asking": int(asks.sum()), "copies": len(to)})
-    return Outcome(report, {"lists": section(index=index, distance=distance)}, mail)
+    else:
+        trips = _trips(build, cell, cloud, np.flatnonzero(asks), visits)
+    report = Section(meta={"asking": int(asks.sum())})
+    kept = {"lists": section(index=index, distance=distance)}
+    if at_once:
+        return Outcome(report, kept, _mail(cloud, first, distance, trips.arrays))
+    return Outcome(report, kept | {"trips": trips})
+
+
+def send_cell(build: Build, cell: int, hosts: range) -> Outcome:
+    """Send the nodes that visit some of the cells, which are numbered from the first of those."""
+    trips = build.kept("visit", cell, "trips")
+    chosen = np.flatnonzero((trips["to"] >= hosts.start) & (trips["to"] < hosts.stop))
+    some = {name: values[chosen] for name, values in trips.arrays.items()}
+    some["to"] -= hosts.start
+    cloud, lists = read_points(build.graph, cell, build.space()), build.kept("visit", cell, "lists")
+    return Outcome(mail=_mail(cloud, build.starts()[cell], lists["distance"], some))
+
+
+def _trips(build: Build, cell: int, cloud: Cloud, asking: Array, visits: int) -> Section:
+    """The node `who[i]` goes to the leaf `leaves[i]` of the cell `to[i]`."""
+    atlas, near = build.atlas(), build.kept("settle", cell, "near")["leaves"]
+    known = visits <= near.shape[1]
+    chosen = near[asking, :visits] if known else atlas.nearest(cloud.take(asking), visits)
+    who, slot = np.nonzero(chosen >= 0)
+    who, leaf = asking[who], chosen[who, slot]
+    to = atlas.cell_of(leaf)
+    inside, new = np.flatnonzero(to == cell), np.ones(len(to), bool)
+    new[inside] = (near[who[inside], :GUESSED_LEAVES] != leaf[inside, None]).all(axis=1)
+    columns = {"who": who, "to": to, "leaves": leaf - atlas.first_leaf[to]}
+    return Section({name: values[new].astype(np.int32) for name, values in columns.items()})
+
+
+def _mail(cloud: Cloud, first: int, distance: Array, trips: Mapping[str, Array]) -> dict[str, Mail]:
+    """A node goes to a cell once for all its leaves there, with a distance to beat."""
+    who, to, mail = trips["who"], trips["to"], {}
+    names = np.arange(first, first + len(cloud), dtype=np.int32)
+    if "leaves" in trips:
+        mail["visits"] = Mail(to, {"names": names[who], "leaves": trips["leaves"]})
+    pairs = np.sort(to.astype(np.int64) * len(cloud) + who)
+    to, who = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(cloud), 1))
+    columns = {"names": names, "points": cloud.points, "bounds": distance[:, -1].copy()}
+    return mail | {"guests": Mail(to, columns, who)}
 
 
 def _inherit(build: Build, cell: int, index: Array, distance: Array) -> Array:

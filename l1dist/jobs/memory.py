@@ -12,7 +12,7 @@ from l1dist.store.results import Result
 PYNNDESCENT = 200_000_000
 DASK_ML = 100_000_000
 # A cell hosts about this many times as many nodes as it has, on wide rows.
-GUESTS = 6
+GUESTS = 10
 # A predict task takes this many bytes of new rows, since it may have to read every cell for them.
 BATCH_BYTES = 128 << 20
 

@@ -1,8 +1,7 @@
 """Opening and checking all that a job names, before any cluster starts or file is written."""
 
-import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,126 +11,24 @@ from l1dist.errors import InputError, SettingsError, some
 from l1dist.inputs import formats
 from l1dist.inputs import ids as row_ids
 from l1dist.inputs.anndata_reading import SparseFeatures
-from l1dist.inputs.columns import TEXT, Column
+from l1dist.inputs.columns import Column
 from l1dist.inputs.features import Features, GivenGraph
 from l1dist.inputs.held import HeldColumn
 from l1dist.inputs.labels import GivenLabels, read_labels
 from l1dist.inputs.parquet import ParquetColumn
 from l1dist.inputs.tables import Reading
-from l1dist.inputs.text import Text, changed
-from l1dist.jobs import memory
+from l1dist.inputs.text import Text
+from l1dist.jobs.inputs import Inputs, labels_digest
+from l1dist.jobs.models import check_width, open_model
 from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.models.methods import choose
-from l1dist.models.problem import Problem
-from l1dist.runtime.base import Worker
 from l1dist.settings import MAX_CLASSES, OPTIONS, Settings, affecting
-from l1dist.solve import sizing, solving
+from l1dist.solve import solving
 from l1dist.store import containers, files, results
-from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Result
 from l1dist.store.work import Work
 
-Array = np.ndarray
-
 GRAPH_OPTIONS = [name for name in affecting("graph") if name != "seed"]  # that seeds the solve too
-
-
-@dataclass
-class Inputs:
-    settings: Settings  # with absolute paths, and `previous` resolved
-    work: Work
-    source: Features | GivenGraph | Result  # a Result here is a graph store
-    ids: Array | None = None
-    given: GivenLabels | None = None
-    previous: Result | None = None
-    model: Result | None = None  # what `predict` predicts from
-    classes: list[str] | None = None
-    problem: Problem | None = None
-    text: Text | None = None
-    keeps_method: bool = False  # the method is that of a result from before there was `auto`
-    warnings: list[str] = field(default_factory=list)
-    reached: list[str] = field(default_factory=list)  # the files and folders that workers read
-    # By name, what reads a file of ids, labels or text again and tells whether it is the same.
-    rereads: dict[str, Callable[[], bool]] = field(default_factory=dict)
-
-    @property
-    def rows(self) -> int:
-        return self.source.shape[0] if isinstance(self.source, Features) else self.source.rows
-
-    def memory(self, workers: list[Worker], graph: StoredGraph | None = None) -> dict[str, int]:
-        """The projected peak of each worker, given the graph if it need not be built."""
-        if self.model and isinstance(self.source, Features):
-            return memory.predicting(workers, self.source, self.model)
-        if isinstance(self.source, Result):
-            graph = self.source.graph
-        source = None if graph or isinstance(self.source, Result) else self.source
-        solve, problem = None, self.problem
-        if problem and graph:
-            solve = sizing.Solve.of(graph, problem)
-        elif problem and source:
-            solve = sizing.Solve.expected(source, self.settings, problem)
-        needs = memory.project(workers, self.settings, source, solve)
-        if isinstance(source, Features) and source.chunk_rows > source.block_rows:
-            rechunked = memory.project(workers, self.settings, replace(source, chunk_rows=1), solve)
-            for worker in workers:
-                if rechunked[worker.name] <= worker.memory < needs[worker.name]:
-                    raise InputError(
-                        f"the job needs about {sizing.size(needs[worker.name])} of memory on each "
-                        f"worker, but {worker.name} can use {sizing.size(worker.memory)}: "
-                        f"{source.rechunking}, or raise --memory-limit"
-                    )
-        return needs
-
-    def previous_labels(self) -> tuple[Array, Array]:
-        """The rows that `previous` also has, and their labels there."""
-        assert self.previous is not None
-        labels = self.previous.read("labels")
-        if self.ids is None:
-            return np.arange(min(self.rows, len(labels))), labels[: self.rows]
-        before = row_ids.find(self.ids, self.previous.read("ids"))
-        if (before < 0).all():
-            raise InputError(
-                f"{self.previous.path} has none of this input's ids; check --ids and --previous"
-            )
-        return np.flatnonzero(before >= 0), labels[before[before >= 0]]
-
-    def fingerprints(self) -> dict[str, str | None]:
-        """Of ids, labels and text as read, so that saving a table another way changes nothing."""
-        return {
-            "ids": None if self.ids is None else _digest(self.ids),
-            "labels": None if self.given is None else _labels_digest(self.given),
-            **({"text": self.text.fingerprint} if self.text else {}),
-        }
-
-    def check_unchanged(self) -> None:
-        """Raise `TemporaryError` if ids, labels or text differ from what was read at the start.
-
-        The rows are read later than those, so they could otherwise be of another version.
-        """
-        for name, is_the_same in self.rereads.items():
-            try:
-                same = is_the_same()
-            except InputError:
-                same = False
-            if not same:
-                raise changed(name)
-
-
-def _labels_digest(given: GivenLabels) -> str:
-    verified = [] if given.verified is None else [given.verified]
-    return _digest(given.rows, given.codes, np.array(given.classes, TEXT), *verified)
-
-
-def _digest(*vectors: Array) -> str:
-    content = hashlib.sha256()
-    for vector in vectors:
-        for start in range(0, len(vector), 1 << 18):
-            part = vector[start : start + (1 << 18)]
-            content.update(
-                ascii(part.tolist()).encode() if part.dtype.kind == "T" else part.tobytes()
-            )
-        content.update(vector.dtype.kind.encode())
-    return content.hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -258,7 +155,7 @@ def _read_labels(inputs: Inputs, held: tuple[Any, ...], input_ids: str | None) -
     read = partial(read_labels, sources, inputs.rows, inputs.ids, reading, skip_missing=skip)
     given = read()
     if paths := [name for name, value in sources if value is None]:
-        inputs.rereads[" or ".join(paths)] = lambda: _labels_digest(read()) == _labels_digest(given)
+        inputs.rereads[" or ".join(paths)] = lambda: labels_digest(read()) == labels_digest(given)
     if len(names) > 1:  # results record them, and no URL's secrets with them
         inputs.settings = settings.model_copy(update={"labels": tuple(map(files.redact, names))})
     return given
@@ -358,25 +255,6 @@ def _open_previous(inputs: Inputs, path: str) -> None:
         inputs.classes = list(dict.fromkeys([*old, *inputs.classes]))
 
 
-def open_model(path: str) -> Result:
-    """A result that new rows can be predicted from."""
-    model = Result.open(path, ("cluster", "label"))
-    if model.record["features"] is None:
-        raise InputError(
-            f"{model.path} was made from a given graph, which has no features to compare new rows "
-            "with; add the rows to the graph and run the job again"
-        )
-    return model
-
-
-def check_width(rows: Features, model: Result) -> None:
-    if rows.shape[1] != (width := model.record["features"]["shape"][1]):
-        raise InputError(
-            f"{rows.path} has {rows.shape[1]:,} features, but {model.path} was made from "
-            f"{width:,}; give rows of the same kind"
-        )
-
-
 def _take_model(inputs: Inputs, model: Result) -> None:
     assert isinstance(inputs.source, Features)
     check_width(inputs.source, model)
@@ -385,26 +263,3 @@ def _take_model(inputs: Inputs, model: Result) -> None:
         name: value for name, value in model.record["settings"].items() if name in GRAPH_OPTIONS
     }
     inputs.settings = inputs.settings.model_copy(update=options)
-
-
-def reference_rows(model: Result) -> Features:
-    """The rows that `model` was made from, without any that have been appended."""
-    made_from = model.record["features"]
-    try:
-        column = made_from.get("column") or model.record["settings"].get("vector_column")
-        found = formats.open_features(made_from["path"], column)
-    except InputError as error:
-        raise InputError(
-            f"predict needs the rows that {model.path} was made from: {error}"
-        ) from None
-    rows, columns = made_from["shape"]
-    if not isinstance(found, Features) or found.shape[0] < rows or found.shape[1] != columns:
-        raise rows_changed(model)
-    return found.head(rows)
-
-
-def rows_changed(model: Result) -> InputError:
-    return InputError(
-        f"{model.record['features']['path']} has changed since {model.path} was made from it; "
-        "restore those rows, or make the result again"
-    )

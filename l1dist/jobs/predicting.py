@@ -14,7 +14,7 @@ from l1dist.index import restoring, scanning
 from l1dist.index.lookup import Lookup, grouped
 from l1dist.inputs.features import Features
 from l1dist.inputs.held import held_features
-from l1dist.jobs import memory, opening
+from l1dist.jobs import memory, models
 from l1dist.knn.clouds import Cloud
 from l1dist.models.methods import choose
 from l1dist.models.problem import Arrays, Problem, Stopping
@@ -78,13 +78,13 @@ class Predictor:
         graph, (problem, model) = result.graph, fitted(result, keep)
         if graph.has_points:
             return cls(Lookup(graph, graph.folder), result.model(), problem, model)
-        reference = opening.reference_rows(result)
+        reference = models.reference_rows(result)
         try:
             rows = scanning.scan(run, reference, cosine=False)
         except InputError:
-            raise opening.rows_changed(result) from None
+            raise models.rows_changed(result) from None
         if rows.fingerprint != result.record["features"]["fingerprint"]:
-            raise opening.rows_changed(result)
+            raise models.rows_changed(result)
         folder = run.folder("index", key_of(result.record, reference.blocks))
         lookup = restoring.restore(run, folder, graph, rows, partial(known_rows, result, problem))
         return cls(lookup, folder, problem, model)
@@ -162,7 +162,7 @@ def predict_array(predictor: Predictor, result: Result, X: Any) -> dict[str, Arr
     if getattr(X, "shape", None) == (0, width):
         return {name: values[:0] for name, values in predictor(space(np.ones((1, width)))).items()}
     features = held_features(X)
-    opening.check_width(features, result)
+    models.check_width(features, result)
     points, reports = [], []
     for start, stop in features.blocks:
         block = np.asarray(features.read(start, stop))

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from l1dist.errors import DamagedError, InputError
-from l1dist.jobs.opening import Inputs
+from l1dist.jobs.inputs import Inputs
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings, affecting
 from l1dist.store import files

@@ -14,7 +14,8 @@ from l1dist.events import Event, JobEnded, Listener, StageStarted, TasksDone
 from l1dist.index import building, importing, scanning
 from l1dist.inputs.features import Features, GivenGraph
 from l1dist.jobs import holding, predicting, reruns, summaries, writing
-from l1dist.jobs.opening import Held, Inputs, open_inputs
+from l1dist.jobs.inputs import Inputs
+from l1dist.jobs.opening import Held, open_inputs
 from l1dist.jobs.predicting import Predictor
 from l1dist.jobs.summaries import Summary
 from l1dist.models.methods import choose

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from l1dist.errors import L1DistError
-from l1dist.jobs.opening import Inputs
+from l1dist.jobs.inputs import Inputs
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox
 from l1dist.store import files, groups, results

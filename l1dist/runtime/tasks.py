@@ -103,8 +103,38 @@ def run_tasks(
     Given `sizes`, large tasks go first, so that no worker is left alone with one at the end.
     """
     width = widths(receivers)[0]
-    reports, pieces = _run(run, files.join(folder, name), name, function, arguments, width, sizes)
-    return Finished(reports, _deliver(run, files.join(folder, name), pieces, receivers))
+    folder = files.join(folder, name)
+    reports, pieces = _run(run, folder, name, function, dict(enumerate(arguments)), width, sizes)
+    return Finished(reports, _deliver(run, folder, pieces, receivers))
+
+
+def run_in_waves(
+    run: Run,
+    folder: str,
+    name: str,
+    function: Callable[..., Outcome],
+    arguments: Sequence[tuple],
+    send: Callable[[str, range], list[Inbox]],
+    waves: int,
+) -> Finished:
+    """As `run_tasks` for tasks that write to each other, when their own mail is too bulky to keep.
+
+    `send(folder, tasks)` saves the mail for some of the tasks, which get their inbox as a last
+    argument. It is deleted once they are done, so scratch holds only one wave's.
+    """
+    folder, count = files.join(folder, name), len(arguments)
+    present, reports, pieces = set(files.names(folder)), [], []
+    for first in range(0, count, step := -(-count // waves)):
+        wave, post = range(first, min(first + step, count)), f"{folder}-mail-{first}"
+        work: dict[int, tuple] = dict.fromkeys(wave, ())
+        sizes = [0] * count
+        if any(f"{index}.pack" not in present for index in wave):
+            for index, inbox in zip(wave, send(post, wave), strict=True):
+                work[index], sizes[index] = (*arguments[index], inbox), inbox.size
+        found = _run(run, folder, name, function, work, widths(count)[0], sizes)
+        reports, pieces = reports + found[0], pieces + found[1]
+        run.discard(post)
+    return Finished(reports, _deliver(run, folder, pieces, count))
 
 
 def collect(run: Run, folder: str, senders: int, receivers: int) -> list[Inbox]:
@@ -151,17 +181,17 @@ def _run(
     folder: str,
     name: str,
     function: Callable[..., Outcome],
-    arguments: Sequence[tuple],
+    arguments: Mapping[int, tuple],
     width: int,
     sizes: Sequence[int] | None = None,
 ) -> tuple[list[Section], list[Array]]:
     present = set(files.names(folder))
-    todo = [i for i in range(len(arguments)) if f"{i}.pack" not in present]
+    todo = [i for i in arguments if f"{i}.pack" not in present]
     todo.sort(key=lambda i: 0 if sizes is None else -sizes[i])
     run.resumed |= len(todo) < len(arguments)
     calls = [(task_path(folder, i), function, arguments[i], width) for i in todo]
     done = dict(zip(todo, run.runtime.map(name, _work, calls), strict=True))
-    for index in range(len(arguments)):
+    for index in arguments:
         if index not in done:
             path = task_path(folder, index)
             done[index] = packs.read(path, REPORT), _pieces(packs.directory(path))
@@ -181,7 +211,7 @@ def _deliver(run: Run, folder: str, pieces: list[Array], receivers: int) -> list
     for width in later:
         batches = [(batch,) for inbox in inboxes for batch in _batches(inbox)]
         folder = f"{folder}-relay"
-        pieces = _run(run, folder, "relay", _relay, batches, width)[1]
+        pieces = _run(run, folder, "relay", _relay, dict(enumerate(batches)), width)[1]
         inboxes = _inboxes(folder, pieces, -(-receivers // width))
     return inboxes
 

@@ -8,7 +8,9 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 import l1dist
+from l1dist.index import visiting
 from l1dist.inputs import features
+from l1dist.store import files
 from tests.samples import blobs, embeddings, few_labels, read, recall_of, save
 
 
@@ -71,6 +73,32 @@ def test_the_graph_is_the_same_on_any_number_of_threads_and_through_relays(
     shutil.rmtree(tmp_path / "g.zarr")
     monkeypatch.setattr("l1dist.runtime.tasks.FAN_OUT", 2)
     assert (graph_of(X, tmp_path, threads=3)[0] != W).nnz == 0
+
+
+def test_guests_in_waves_give_the_same_graph_from_less_scratch_and_resume(
+    tmp_path, approximate, monkeypatch
+):
+    X = embeddings(4000)[0]
+    W = graph_of(X, tmp_path)[0]
+    shutil.rmtree(tmp_path / "g.zarr")
+    monkeypatch.setattr("l1dist.index.building.WAVE_BYTES", 1)
+    monkeypatch.setattr("l1dist.index.building.MOST_WAVES", 3)
+    monkeypatch.setattr("l1dist.runtime.run.Run.discard", lambda run, folder: files.remove(folder))
+    send, waves = visiting.send_cell, []
+
+    def watched(build, cell, hosts):
+        assert len(list(tmp_path.rglob("host-mail-*"))) <= 1
+        if cell == 0:
+            waves.append(hosts.start)
+            if len(waves) == 2:
+                raise KeyboardInterrupt
+        return send(build, cell, hosts)
+
+    monkeypatch.setattr(visiting, "send_cell", watched)
+    with pytest.raises(KeyboardInterrupt):
+        graph_of(X, tmp_path)
+    assert (graph_of(X, tmp_path)[0] != W).nnz == 0
+    assert waves[0] == 0 < waves[1] == waves[2]
 
 
 def test_a_sample_too_large_for_one_task_is_laid_out_in_two_levels(

@@ -12,7 +12,7 @@ from l1dist.linalg.lobpcg import lobpcg, noise
 from l1dist.models.clustering import rounding
 from l1dist.models.irls import Model, irls, next_step
 from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
-from l1dist.models.published import STARVED, epsilon
+from l1dist.models.published import LARGE, STARVED, epsilon
 
 Array = np.ndarray
 
@@ -38,10 +38,12 @@ def cluster(
         start = rounding.nearest_centre(Q, rounding.farthest_rows(nodes, Q))
         return rounding.k_means(nodes, Q, start, 30)
 
+    first, later = (20, 5) if graph.n_global > LARGE else (300, 15)
     if not state.arrays:
+        yield Pause("quadratic")
         # Spare vectors keep the last wanted one from stalling next to the first unwanted one.
         X = noise(graph, min(k + 3 + k // 5, graph.n_global), seed)
-        eigenvectors(graph, X, 300)
+        eigenvectors(graph, X, first)
         Q = X[:, :k].copy()
         notes["eigenvalue"] /= unit
         state.arrays, state.history.rounds = {"Q": Q, "labels": rounded()}, [0]
@@ -49,7 +51,7 @@ def cluster(
     Q = state.arrays["Q"]
     model = Model(
         epsilon=lambda step: unit * epsilon(step),
-        improve=lambda weighted: eigenvectors(weighted, Q, 15),
+        improve=lambda weighted: eigenvectors(weighted, Q, later),
         decide=lambda: rounding.k_means(nodes, Q, state.arrays["labels"], 1),
         watch_objective=True,
     )

@@ -11,7 +11,7 @@ from l1dist.models.irls import Model, irls, next_step
 from l1dist.models.labelling.shortlists import Shortlist
 from l1dist.models.labelling.trials import Answer
 from l1dist.models.problem import Nodes, Pause, RowLabels, State, Stopping
-from l1dist.models.published import STARVED, epsilon
+from l1dist.models.published import LARGE, STARVED, epsilon
 
 Array = np.ndarray
 
@@ -29,7 +29,7 @@ def label(
     weight = fidelity or FIDELITY
     U = np.where(labelled, weight, 0.0)
 
-    def solve(weighted: ShardGraph, tol: float = 1e-2, iterations: int = 30) -> Convergence:
+    def solve(weighted: ShardGraph, tol: float, iterations: int) -> Convergence:
         B = np.zeros_like(Q)
         B[labelled] = weight * Y
         return cg(
@@ -39,15 +39,17 @@ def label(
     def decide() -> Array:
         return Q.argmax(axis=1).astype(np.int32)
 
+    first, later = ((1e-3, 30), (1e-1, 4)) if graph.n_global > LARGE else ((1e-8, 300), (1e-2, 30))
     if not state.arrays:
+        yield Pause("quadratic")
         Q = np.zeros((graph.n, c))
-        solve(graph, 1e-8, 300)
+        solve(graph, *first)
         state.arrays, state.history.rounds = {"Q": Q, "labels": decide()}, [0]
         yield Pause(next_step(state))
     Q = state.arrays["Q"]
     model = Model(
         epsilon=epsilon,
-        improve=solve,
+        improve=lambda weighted: solve(weighted, *later),
         decide=decide,
         penalty=lambda: weight * float(np.square(Q[labelled] - Y).sum()),
         watch_objective=True,
