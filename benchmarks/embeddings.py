@@ -78,7 +78,7 @@ def beside_faiss(bench: Bench, source: Path, recalls: tuple) -> dict:
 
 
 def size(result: Path) -> float:
-    return round(sum(path.stat().st_size for path in result.rglob("*") if path.is_file()) / 1e9, 3)
+    return round(sum(path.stat().st_size for path in result.rglob("*") if path.is_file()) / 1e9, 4)
 
 
 def graph(bench: Bench) -> dict:
@@ -223,7 +223,25 @@ def predict(bench: Bench) -> dict:
     return figures
 
 
-CASES = [graph, very_wide, parquet, clustering, labelling, next_night, predict]
+def ten_million(bench: Bench) -> dict:
+    """15.4 GB: each row ten times, with 0.6 of a random other added. Workers may use 7 GB each."""
+    path = bench.work / "phrases10m.npy"
+    if not path.exists():
+        X, random = read(bench.stored(NAME)), np.random.default_rng(0)
+        partial = path.with_suffix(".partial")
+        with partial.open("wb") as file:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (10 * len(X), X.shape[1])}
+            np.lib.format.write_array_header_1_0(file, header)
+            for some in np.split(random.permutation(10 * len(X)) % len(X), 2000):
+                file.write(X[some] + np.float32(0.6) * X[random.integers(len(X), size=len(some))])
+        partial.rename(path)
+        del X
+    output, flags = bench.fresh("ten-million"), ("--clusters", 10, "--memory-limit", "7GB")
+    run = bench.run("cluster", path, output, *FLAGS, *flags)
+    return run.figures() | {"graph": run.summary["graph"], "stored_gb": size(output)}
+
+
+CASES = [graph, very_wide, parquet, clustering, labelling, next_night, predict, ten_million]
 
 if __name__ == "__main__":
     command(CASES, __doc__)()

@@ -31,9 +31,9 @@ def cluster(bench: Bench, name: str, *flags: object, clusters: int = 10) -> dict
     return run.figures() | bench.score(name, output)
 
 
-def label(bench: Bench, name: str) -> dict:
+def label(bench: Bench, name: str, *flags: object) -> dict:
     output, given = bench.fresh(), bench.labels(name)
-    run = bench.run("label", bench.stored(name), output, "--labels", given, *TWO)
+    run = bench.run("label", bench.stored(name), output, "--labels", given, *TWO, *flags)
     return run.figures() | bench.score(name, output, given)
 
 
@@ -70,6 +70,21 @@ def two_workers(bench: Bench) -> dict:
 def million_label(bench: Bench) -> dict:
     theirs, ours = peer(bench, bench.labels("fashion1m")), label(bench, "fashion1m")
     return {"over_peer": ours["seconds"] / theirs["seconds"], "l1dist": ours, "peer": theirs}
+
+
+def paper(bench: Bench) -> dict:
+    """The published method on the million rows."""
+    figures, flags = {}, ("--method", "paper")
+    for job in ("cluster", "label"):
+        run = label if job == "label" else lambda *given: cluster(*given, *TWO)
+        found, summary = (
+            run(bench, "fashion1m", *flags),
+            l1dist.load(bench.work / "out-result.zarr").summary,
+        )
+        figures[job] = found | {
+            key: summary[key] for key in ("rounds", "converged", "sizes", "warnings")
+        }
+    return figures
 
 
 def ten_million(bench: Bench) -> dict:
@@ -187,6 +202,7 @@ CASES = [
     million_cluster,
     two_workers,
     million_label,
+    paper,
     ten_million,
     wide,
     hundred_clusters,

@@ -89,3 +89,21 @@ def test_clustering_warns_when_a_crumb_takes_a_cluster():
     with pytest.warns(UserWarning, match="collapsed"):
         model = L1SpectralClustering(2, method="paper").fit(X)
     assert np.bincount(model.labels_).tolist() == [600, 12]
+
+
+@pytest.mark.parametrize("job", ["clustering", "labelling"])
+def test_the_short_inner_solves_of_large_graphs_reach_the_same_objective(monkeypatch, job):
+    X, y = blobs(600, spread=3)
+    monkeypatch.setattr(hierarchy, "DIRECT_NODES", 60)
+
+    def objective():
+        with warnings.catch_warnings(action="ignore"):
+            if job == "clustering":
+                return L1SpectralClustering(3, method="paper").fit(X).objective_history_
+            return L1LabelPropagation(method="paper").fit(X, few_labels(y, 3)).objective_history_
+
+    full = objective()
+    monkeypatch.setattr(f"l1dist.models.{job}.paper.LARGE", 0)
+    short = objective()
+    assert short[0] != full[0]
+    assert short[-1] == pytest.approx(full[-1], rel=0.01)

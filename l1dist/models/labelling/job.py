@@ -135,7 +135,7 @@ def _solved(
 
 def _before(previous: RowLabels, problem: Problem, n: int) -> Array:
     """Each node's previous class as a solved column; −1 if it had none, or that has no label."""
-    column = np.full(max(problem.width, problem.previous_width or 0) + 1, -1, np.int32)
+    column = np.full(max(problem.width, problem.columns) + 1, -1, np.int32)
     column[problem.places or slice(problem.columns)] = np.arange(problem.columns)
     before = np.full(n, -1, np.int32)
     before[previous.nodes] = column[previous.codes]

@@ -6,11 +6,14 @@ import tracemalloc
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits, make_circles, make_moons
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils import shuffle
 
 from l1dist.linalg.cg import Convergence
-from l1dist.models.labelling import auto, shortlists
-from l1dist.models.problem import State
+from l1dist.models.labelling import auto, gaussians, logistic, shortlists, trials
+from l1dist.models.points import Points
+from l1dist.models.problem import RowLabels, State
+from l1dist.shard.comm import Comm
 from tests.models.labelling.solving import Data, clouds, spoilt
 from tests.samples import few_labels
 from tests.shards import finish, sharded
@@ -169,3 +172,49 @@ def test_predictions_use_the_features_too():
     voted = data.predict(solution, given, X[new])
     assert (answer["labels"] != Y[new]).mean() < 0.7 * (voted["labels"] != Y[new]).mean()
     assert np.array_equal(answer["probabilities"].argmax(axis=1), answer["labels"])
+
+
+def test_the_regression_is_scikit_learns():
+    points, rows = X - X.mean(axis=0), np.arange(120)
+    points = (points / np.sqrt(np.square(points).sum(axis=1).mean())).astype(np.float32)
+    sample = gaussians.Sample.of(Comm(), Points(points, np.array([0, len(X)])), np.arange(len(X)))
+    every = shortlists.Shortlist(4)
+    model = logistic.fit(sample, every, RowLabels(rows, rows, Y[rows]), np.ones(len(rows)))
+    theirs = LogisticRegression(C=1 / logistic.PENALTY).fit(points[rows], Y[rows])
+    mine, theirs = model(points, every), theirs.decision_function(points)
+    assert np.corrcoef(np.diff(mine).ravel(), np.diff(theirs).ravel())[0, 1] > 0.995
+
+
+@pytest.mark.parametrize("each", [2, 20])
+def test_a_class_between_two_others_is_kept(each):
+    y = np.arange(1500) % 3
+    line = np.random.default_rng(0).standard_normal((len(y), 30)) + 6 * np.outer(y, np.eye(30)[0])
+    labels = Data(line).solve(few_labels(y, each))[0].labels
+    assert min((labels == y)[y == k].mean() for k in range(3)) > 0.95
+
+
+def test_the_previous_class_settles_near_ties_and_nothing_else():
+    first = CLOUDS.solve(few_labels(Y, 5))[0].labels
+    given = few_labels(Y, 6)
+    fresh = CLOUDS.solve(given)[0]
+    assert (CLOUDS.solve(given, previous=first)[0].labels != first).sum() < (
+        fresh.labels != first
+    ).sum()
+    misled, sure = CLOUDS.solve(given, previous=(Y + 1) % 4)[0].labels, fresh.confidence > 0.9
+    assert (misled == fresh.labels)[sure].all()
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_trials_around_their_labels_agree_with_whole_ones(monkeypatch, shards):
+    data, given = Data(DIGITS), spoilt(few_labels(TRUTH, 4), 0.2)
+    whole = data.solve(given)[1].figures["agreement"]
+    monkeypatch.setattr(trials, "WHOLE_NODES", 100)
+    sizes = []
+
+    def counted(graph, folds, fold):
+        sizes.append((near := trials.surroundings(graph, folds, fold)).sum())
+        return near
+
+    monkeypatch.setattr(auto, "surroundings", counted)
+    assert data.solve(given, shards)[1].figures["agreement"] == pytest.approx(whole, abs=0.03)
+    assert 0 < sum(sizes) < 0.5 * 3 * len(DIGITS)

@@ -127,3 +127,12 @@ def test_a_topic_that_arrives_overnight_is_a_group_and_more_of_the_same_is_not()
 def test_rejecting_with_too_few_labels_says_how_many_are_needed():
     with pytest.raises(InputError, match=r"needs 99 labels .* has 25"):
         CLOUDS.solve(few_labels(Y, 5), reject=0.01)
+
+
+def test_the_next_rows_meet_missing_classes_too_small_to_be_groups():
+    X, y = clouds(9, 300, gap=9, seed=2)
+    kept = (y < 4) | (np.arange(len(y)) % 20 == 0)
+    X, y = X[kept], y[kept]
+    solution, history = Data(X).solve(few_labels(np.where(y < 4, y, -1), 10))
+    assert history.figures["novel_groups"] < 3
+    assert set(y[solution.tables["next"]["rows"][:8]]) >= {4, 5, 6, 7, 8}
