@@ -224,7 +224,7 @@ def predict(bench: Bench) -> dict:
 
 
 def ten_million(bench: Bench) -> dict:
-    """15.4 GB: each row ten times, with 0.6 of a random other added. Workers may use 7 GB each."""
+    """15.4 GB: each row ten times, with 0.6 of a random other added. Workers may use 6 GB each."""
     path = bench.work / "phrases10m.npy"
     if not path.exists():
         X, random = read(bench.stored(NAME)), np.random.default_rng(0)
@@ -236,7 +236,8 @@ def ten_million(bench: Bench) -> dict:
                 file.write(X[some] + np.float32(0.6) * X[random.integers(len(X), size=len(some))])
         partial.rename(path)
         del X
-    output, flags = bench.fresh("ten-million"), ("--clusters", 10, "--memory-limit", "7GB")
+    output = bench.fresh("ten-million")
+    flags = ("--clusters", 10, "--method", "multilevel", "--memory-limit", "6GB")
     run = bench.run("cluster", path, output, *FLAGS, *flags)
     return run.figures() | {"graph": run.summary["graph"], "stored_gb": size(output)}
 
