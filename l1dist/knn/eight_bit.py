@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from l1dist.knn.tiles import STEP, TALL, WIDE, head_distance, hits_of
+from l1dist.knn.tiles import STEP, TALL, WIDE, ask_for_row, head_distance, hits_of
 
 Array = np.ndarray
 
@@ -167,6 +167,9 @@ def _rank(
         for first in range(runs[run, 0], runs[run, 1], TALL):
             count = min(TALL, runs[run, 1] - first)
             for a in range(count):
+                coming = asking[min(first + TALL + a, len(asking) - 1)]
+                ask_for_row(queries.values, coming)
+                ask_for_row(keys, coming)
                 _take(queries, asking[first + a], U, term, a)
                 tall[a] = keys[asking[first + a], last] * (1 / _KEY)
             for left in range(start, stop, WIDE):
@@ -221,7 +224,11 @@ def _meet(
         for first in range(runs[run, 0], runs[run, 1], TALL):
             count = min(TALL, runs[run, 1] - first)
             for a in range(count):
-                i = asking[first + a]
+                i, coming = asking[first + a], asking[min(first + TALL + a, len(asking) - 1)]
+                ask_for_row(queries.values, coming)
+                ask_for_row(guests.distance, coming)
+                ask_for_row(guests.found, coming)
+                ask_for_row(X, i)
                 _take(queries, i, U, term, a)
                 tall[a] = _bound(guests.distance[i, last], scale, noise)
             for left in range(start, stop, WIDE):

@@ -59,7 +59,8 @@ class Atlas:
         """Each point's nearest leaves, nearest first, padded with −1."""
         tried = max(FEWEST_TRIED, TRIED * math.sqrt(len(self.cells))) * effort
         tried *= (1 if self.wide else NARROW) * (FARTHER if count > self.short else 1)
-        cells = nearest(cloud, self.cells, math.ceil(tried))[0]
+        ends, all_in_one = np.array([0, len(self.cells)]), np.zeros((len(cloud), 1), np.int32)
+        cells = roughly_nearest(cloud, self.cells, ends, all_in_one, min(math.ceil(tried), ends[1]))
         return roughly_nearest(cloud, self.leaves, self.first_leaf, cells, count)
 
 

@@ -50,11 +50,12 @@ def _products(builder: Any, instruction: str | None, unsigned: Any, signed: Any)
 
 def _summed(builder: Any, vectors: list[Any]) -> Any:
     """Eight lanes with the sums of eight vectors, by the shuffles that x86 does in one step."""
+    count = vectors[0].type.count
     for run in (1, 2, 4):
         masks = [
             [
-                16 * side + base + start + at + k
-                for base in (0, 8)
+                count * side + base + start + at + k
+                for base in range(0, count, 8)
                 for at in range(0, 4, run)
                 for side in (0, 1)
                 for k in range(run)
@@ -63,7 +64,10 @@ def _summed(builder: Any, vectors: list[Any]) -> Any:
         ]
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [builder.add(*(_picked(builder, *pair, m) for m in masks)) for pair in pairs]
-    return _halves_added(builder, *vectors)
+    (sums,) = vectors
+    while sums.type.count > 8:
+        sums = _halves_added(builder, sums)
+    return sums
 
 
 def _load(builder: Any, array: Any, place: Any, kind: Any) -> Any:
@@ -104,8 +108,7 @@ def _tile(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any,
             for total, point in zip(sums[a * WIDE :], points, strict=False):
                 more = _products(builder, instruction, query, point)
                 builder.store(builder.add(builder.load(total), more), total)
-    found = [builder.load(total) for total in sums]
-    dots = _summed(builder, [v if lanes == _LANES else _halves_added(builder, v) for v in found])
+    dots = _summed(builder, [builder.load(total) for total in sums])
     return builder.sub(builder.add(*_by_lane(builder, u_term, s_term, j)), dots), others
 
 
@@ -162,3 +165,23 @@ def head_distance(typing: Any, X: Any, i: Any, Y: Any, j: Any) -> Any:
         return builder.call(add, [builder.load(total)])
 
     return types.int32(X, types.intp, Y, types.intp), build
+
+
+@intrinsic
+def ask_for_row(typing: Any, array: Any, i: Any) -> Any:
+    """Start to bring a row of a contiguous matrix into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        matrix = context.make_array(signature.args[0])(context, builder, values[0])
+        length, number = cgutils.unpack_tuple(builder, matrix.strides)[0], values[1].type
+        first = builder.gep(
+            builder.bitcast(matrix.data, cgutils.voidptr_t), [builder.mul(values[1], length)]
+        )
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, number(0), length, number(STEP)) as (k, _):
+            builder.call(call, [builder.gep(first, [k]), flag(0), flag(2), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), build
