@@ -3,6 +3,7 @@
 layout → place (by block) → settle → probe → visit → host → merge → weigh → assemble (by cell)
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from l1dist.knn.clouds import Cloud
 from l1dist.knn.leaves import Atlas
 from l1dist.knn.space import Space
 from l1dist.runtime import tasks
-from l1dist.store import files, graphs, packs
+from l1dist.store import files, graphs, groups, packs
 from l1dist.store.packs import Section
 
 # Shorter lists would leave descent too little to go by.
@@ -70,3 +71,15 @@ def read_leaves(folder: str, cell: int) -> np.ndarray:
 def write_points(folder: str, cell: int, cloud: Cloud, starts: np.ndarray) -> None:
     graphs.write_part(folder, "points", cell, points=cloud.points)
     graphs.write_part(folder, "leaves", cell, starts=starts)
+
+
+def fetch_points(
+    folder: str, starts: np.ndarray, names: np.ndarray, like: np.ndarray
+) -> np.ndarray:
+    """The points of some nodes, in ascending order, straight from their cells' files on a disk."""
+    out = np.empty((len(names), like.shape[1]), like.dtype)
+    for cell, (first, last) in enumerate(itertools.pairwise(np.searchsorted(names, starts))):
+        if first < last:
+            path, rows = graphs.part_path(folder, "points", cell), names[first:last] - starts[cell]
+            groups.some_rows(path, "points", rows, out[first:last])
+    return out

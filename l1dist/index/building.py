@@ -33,6 +33,9 @@ RECIPE = 3
 SHORTFALL = 0.05
 # And if one vector has this share of the rows, and this many times as many as the others each have.
 REPEATED_SHARE, REPEATED_TIMES = 0.01, 20
+# Up to this many cells on a disk read their guests' points from each other's files. That spares
+# writing them, but its cost grows with the square of the cells.
+MOST_FETCHING = 64
 # A node goes to about half as many cells as leaves. Past this many bytes of such copies, the cells
 # take their guests in turns.
 WAVE_BYTES, MOST_WAVES = 8 << 30, 16
@@ -195,7 +198,10 @@ class _Building:
         )
         bulk = askers * point_bytes * min(visits or 0, count) / 2
         waves = min(math.ceil(bulk / WAVE_BYTES), MOST_WAVES)
-        every = [(cell, visits, waves <= 1) for cell in range(count)]
+        travel = "in waves" if waves > 1 else "at once"
+        if count <= MOST_FETCHING and files.is_local(self.build.graph):
+            travel = "by name"
+        every = [(cell, visits, travel) for cell in range(count)]
         sent = self.tasks("visit", visiting.visit_cell, every, receivers=count, sizes=nodes)
         if self.old:
             meta["update"]["searched"] = sum(sent.each("asking"))
@@ -203,7 +209,7 @@ class _Building:
                 "updated the index: %(added)d rows came, %(removed)d went, %(searched)d searched",
                 meta["update"],
             )
-        if waves <= 1:
+        if travel != "in waves":
             return self.by_cell("host", visiting.host_cell, sent.inboxes)
         each_cell = [(self.build, cell) for cell in range(count)]
 

@@ -1,10 +1,11 @@
 """The search between leaves: nodes travel to their nearest leaves, and lists come back."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 
-from l1dist.index.build import Build, read_leaves, read_points
+from l1dist.index.build import Build, fetch_points, read_leaves, read_points
 from l1dist.knn import search
 from l1dist.knn.clouds import Cloud, Side, meet_all, meet_leaves
 from l1dist.knn.descent import GUESSED_LEAVES
@@ -14,17 +15,16 @@ from l1dist.store import graphs, packs
 from l1dist.store.packs import Section, section
 
 Array = np.ndarray
+# Hosts fetch their guests' points, or get them by mail: from `visit_cell`, or from `send_cell`.
+Travel = Literal["by name", "at once", "in waves"]
 
 
 def cell_of(names: Array, starts: Array) -> Array:
     return np.searchsorted(starts, names, "right") - 1
 
 
-def visit_cell(build: Build, cell: int, visits: int | None, at_once: bool) -> Outcome:
-    """Choose the leaves that the nodes visit; without `visits` they go everywhere.
-
-    They are sent `at_once`, or else by `send_cell`.
-    """
+def visit_cell(build: Build, cell: int, visits: int | None, travel: Travel) -> Outcome:
+    """Choose the leaves that the nodes visit; without `visits` they go everywhere."""
     starts, lists = build.starts(), build.kept("settle", cell, "lists")
     cloud, first = read_points(build.graph, cell, build.space()), np.int32(starts[cell])
     index = np.where(lists["index"] < 0, -1, lists["index"] + first)
@@ -39,9 +39,10 @@ def visit_cell(build: Build, cell: int, visits: int | None, at_once: bool) -> Ou
         trips = _trips(build, cell, cloud, np.flatnonzero(asks), visits)
     report = Section(meta={"asking": int(asks.sum())})
     kept = {"lists": section(index=index, distance=distance)}
-    if at_once:
-        return Outcome(report, kept, _mail(cloud, first, distance, trips.arrays))
-    return Outcome(report, kept | {"trips": trips})
+    if travel == "in waves":
+        return Outcome(report, kept | {"trips": trips})
+    points = None if travel == "by name" else cloud.points
+    return Outcome(report, kept, _mail(points, first, distance, trips.arrays))
 
 
 def send_cell(build: Build, cell: int, hosts: range) -> Outcome:
@@ -51,7 +52,7 @@ def send_cell(build: Build, cell: int, hosts: range) -> Outcome:
     some = {name: values[chosen] for name, values in trips.arrays.items()}
     some["to"] -= hosts.start
     cloud, lists = read_points(build.graph, cell, build.space()), build.kept("visit", cell, "lists")
-    return Outcome(mail=_mail(cloud, build.starts()[cell], lists["distance"], some))
+    return Outcome(mail=_mail(cloud.points, build.starts()[cell], lists["distance"], some))
 
 
 def _trips(build: Build, cell: int, cloud: Cloud, asking: Array, visits: int) -> Section:
@@ -68,15 +69,18 @@ def _trips(build: Build, cell: int, cloud: Cloud, asking: Array, visits: int) ->
     return Section({name: values[new].astype(np.int32) for name, values in columns.items()})
 
 
-def _mail(cloud: Cloud, first: int, distance: Array, trips: Mapping[str, Array]) -> dict[str, Mail]:
+def _mail(
+    points: Array | None, first: int, distance: Array, trips: Mapping[str, Array]
+) -> dict[str, Mail]:
     """A node goes to a cell once for all its leaves there, with a distance to beat."""
     who, to, mail = trips["who"], trips["to"], {}
-    names = np.arange(first, first + len(cloud), dtype=np.int32)
+    names = np.arange(first, first + len(distance), dtype=np.int32)
     if "leaves" in trips:
         mail["visits"] = Mail(to, {"names": names[who], "leaves": trips["leaves"]})
-    pairs = np.sort(to.astype(np.int64) * len(cloud) + who)
-    to, who = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(cloud), 1))
-    columns = {"names": names, "points": cloud.points, "bounds": distance[:, -1].copy()}
+    pairs = np.sort(to.astype(np.int64) * len(distance) + who)
+    to, who = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(distance), 1))
+    columns = {"names": names, "bounds": distance[:, -1].copy()}
+    columns |= {} if points is None else {"points": points}
     return mail | {"guests": Mail(to, columns, who)}
 
 
@@ -112,6 +116,8 @@ def host_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     cloud = read_points(build.graph, cell, space)
     names = np.arange(starts[cell], starts[cell + 1], dtype=np.int32)
     hosts = Side(cloud, names, lists["index"].copy(), lists["distance"].copy())
+    if "points" not in arrived:
+        arrived["points"] = fetch_points(build.graph, starts, arrived["names"], cloud.points)
     guests = Side.empty(
         space.cloud(arrived["points"]), build.list_length, arrived["names"], arrived["bounds"]
     )

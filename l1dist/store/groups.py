@@ -53,6 +53,14 @@ def read(path: str, *names: str) -> Section:
     return Section(arrays, attributes["meta"])
 
 
+def some_rows(path: str, name: str, rows: np.ndarray, out: np.ndarray) -> None:
+    """Read rows of a matrix on a disk into `out`, unchecked: someone else must read it whole."""
+    chunk = files.join(path, _chunk(name, 2))
+    with packs.reading(chunk):
+        shape = int(rows.max()) + 1, out.shape[1]
+        np.memmap(chunk, out.dtype.newbyteorder("<"), "r", shape=shape).take(rows, 0, out, "clip")
+
+
 def verify(path: str) -> None:
     for _ in _contents(path):
         pass

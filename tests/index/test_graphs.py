@@ -72,6 +72,7 @@ def test_the_graph_is_the_same_on_any_number_of_threads_and_through_relays(
     W = graph_of(X, tmp_path)[0]
     shutil.rmtree(tmp_path / "g.zarr")
     monkeypatch.setattr("l1dist.runtime.tasks.FAN_OUT", 2)
+    monkeypatch.setattr("l1dist.index.building.MOST_FETCHING", 0)
     assert (graph_of(X, tmp_path, threads=3)[0] != W).nnz == 0
 
 
@@ -81,6 +82,7 @@ def test_guests_in_waves_give_the_same_graph_from_less_scratch_and_resume(
     X = embeddings(4000)[0]
     W = graph_of(X, tmp_path)[0]
     shutil.rmtree(tmp_path / "g.zarr")
+    monkeypatch.setattr("l1dist.index.building.MOST_FETCHING", 0)
     monkeypatch.setattr("l1dist.index.building.WAVE_BYTES", 1)
     monkeypatch.setattr("l1dist.index.building.MOST_WAVES", 3)
     monkeypatch.setattr("l1dist.runtime.run.Run.discard", lambda run, folder: files.remove(folder))
