@@ -42,7 +42,7 @@ def visit_cell(build: Build, cell: int, visits: int | None, travel: Travel) -> O
     if travel == "in waves":
         return Outcome(report, kept | {"trips": trips})
     points = None if travel == "by name" else cloud.points
-    return Outcome(report, kept, _mail(points, first, distance, trips.arrays))
+    return Outcome(report, kept, _mail(points, int(first), distance, trips.arrays))
 
 
 def send_cell(build: Build, cell: int, hosts: range) -> Outcome:

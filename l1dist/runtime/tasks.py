@@ -123,7 +123,9 @@ def run_in_waves(
     argument. It is deleted once they are done, so scratch holds only one wave's.
     """
     folder, count = files.join(folder, name), len(arguments)
-    present, reports, pieces = set(files.names(folder)), [], []
+    present = set(files.names(folder))
+    reports: list[Section] = []
+    pieces: list[Array] = []
     for first in range(0, count, step := -(-count // waves)):
         wave, post = range(first, min(first + step, count)), f"{folder}-mail-{first}"
         work: dict[int, tuple] = dict.fromkeys(wave, ())

@@ -125,7 +125,7 @@ class Auto:
         labels = np.where((nodes.sizes(labels, c) == 0)[first], first, labels)
         stored = {}
         if self.weights[1:].any():
-            of_models = np.float32([self.weights[1:3].sum(), self.weights[3]])
+            of_models = np.array([self.weights[1:3].sum(), self.weights[3]], np.float32)
             A, b = ([getattr(model, name) for model in self.models[fold]] for name in "Ab")
             stored = {"slopes": np.tensordot(of_models, A, 1), "offsets": of_models @ b}
         return Answer(labels, shortlist, Q, P, stored, self.sample, self.mass)

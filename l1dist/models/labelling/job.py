@@ -53,7 +53,7 @@ def label(
     patch[kept] = review.regions(graph, levels, scouts.REGIONS)
     patch[given.nodes] = -1
     if graph.n_global:
-        before = known.previous and _before(known.previous.restrict(kept), problem, graph.n)
+        before = _before(known.previous, problem, kept) if known.previous else None
         solution = yield from _solved(labeller, inner, levels, folds, problem, before, state)
     else:
         solution = _nothing(problem, state)
@@ -133,13 +133,13 @@ def _solved(
     return Solution(labels, sure, Q, P, members, tables, model | unlike.model)
 
 
-def _before(previous: RowLabels, problem: Problem, n: int) -> Array:
-    """Each node's previous class as a solved column; −1 if it had none, or that has no label."""
+def _before(previous: RowLabels, problem: Problem, kept: Array) -> Array:
+    """Each kept node's previous class as a solved column; −1 if none, or if that has no label."""
     column = np.full(max(problem.width, problem.columns) + 1, -1, np.int32)
     column[problem.places or slice(problem.columns)] = np.arange(problem.columns)
-    before = np.full(n, -1, np.int32)
+    before = np.full(len(kept), -1, np.int32)
     before[previous.nodes] = column[previous.codes]
-    return before
+    return before[kept]
 
 
 def _nothing(problem: Problem, state: State) -> Solution:
