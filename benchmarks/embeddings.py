@@ -162,7 +162,7 @@ def labelling(bench: Bench) -> dict:
     return figures
 
 
-def next_night(bench: Bench) -> dict:
+def next_night(bench: Bench, job: str = "cluster") -> dict:
     """The first night lacks the last 1% of the rows, and the second every 200th of the others."""
     X, ids = read(bench.stored(NAME)), np.arange(1_000_000)
     nights = [ids[:990_100], ids[(ids % 200 > 0) | (ids >= 990_100)]]
@@ -175,21 +175,22 @@ def next_night(bench: Bench) -> dict:
         for night, rows in enumerate(nights)
     ]
     del X
-    figures = {}
-    for job in ("cluster", "label"):
-        runs, previous = [], ()
-        for night, (rows, names, labels) in enumerate(stored):
-            output = bench.fresh(f"night-{night}")
-            asked = ("--clusters", 10) if job == "cluster" else ("--labels", labels)
-            runs.append(bench.run(job, rows, output, *FLAGS, "--ids", names, *asked, *previous))
-            previous = "--previous", output
-        figures[job] = {
-            "nights": [run.figures() for run in runs],
-            "ratio": round(runs[1].seconds / runs[0].seconds, 2),
-            "changed": runs[1].summary["changed"],
-            "graph": runs[1].summary["graph"],
-        }
-    return figures
+    runs, previous = [], ()
+    for night, (rows, names, labels) in enumerate(stored):
+        output = bench.fresh(f"night-{night}")
+        asked = ("--clusters", 10) if job == "cluster" else ("--labels", labels)
+        runs.append(bench.run(job, rows, output, *FLAGS, "--ids", names, *asked, *previous))
+        previous = "--previous", output
+    return {
+        "nights": [run.figures() for run in runs],
+        "ratio": round(runs[1].seconds / runs[0].seconds, 2),
+        "changed": runs[1].summary["changed"],
+        "graph": runs[1].summary["graph"],
+    }
+
+
+def next_labels(bench: Bench) -> dict:
+    return next_night(bench, "label")
 
 
 def one_row(result: Path, X: np.ndarray) -> dict:
@@ -242,7 +243,17 @@ def ten_million(bench: Bench) -> dict:
     return run.figures() | {"graph": run.summary["graph"], "stored_gb": size(output)}
 
 
-CASES = [graph, very_wide, parquet, clustering, labelling, next_night, predict, ten_million]
+CASES = [
+    graph,
+    very_wide,
+    parquet,
+    clustering,
+    labelling,
+    next_night,
+    next_labels,
+    predict,
+    ten_million,
+]
 
 if __name__ == "__main__":
     command(CASES, __doc__)()

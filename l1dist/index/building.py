@@ -1,5 +1,6 @@
 """The graph stages on the driver: from checked rows to a stored index and its graph."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from l1dist.index.probing import Truth
 from l1dist.index.scanning import Scan
 from l1dist.index.updating import Outgrown
 from l1dist.knn import cells
+from l1dist.knn.space import Space
 from l1dist.runtime.run import Run, key_of
 from l1dist.runtime.tasks import Finished, Inbox, run_in_waves, run_tasks
 from l1dist.settings import Settings, affecting
@@ -59,6 +61,19 @@ def check_distinct(name: str, rows: int, distinct: int, clusters: int | None) ->
             f"{name} has {distinct:,} distinct row{'s' * (distinct > 1)} among {rows:,}, and "
             f"{need}; {remedy}"
         )
+
+
+def space_to_keep(old: StoredGraph | None, settings: Settings, features: int) -> Space | None:
+    """The space of an index that can be updated, if it is small enough to go with every task."""
+    if (
+        old is None
+        or settings.pca
+        or updating.obstacle(old, options_key(settings, features), exact=False)
+    ):
+        return None
+    with contextlib.suppress(DamagedError):  # the update will say so
+        return Space.from_arrays(old.geometry().arrays)
+    return None
 
 
 def build_knn(
@@ -126,7 +141,9 @@ class _Building:
                 if old
                 else layout.lay_out(run, build, self.scan, self.settings)
             )
-            blocks = [(features, *block) for block in self.scan.blocks]
+            blocks: list[tuple] = [(features, *block) for block in self.scan.blocks]
+            if old and self.scan.encoded:
+                blocks = [(*b, path) for b, path in zip(blocks, self.scan.sample, strict=True)]
             placed = self.tasks("place", placing.place_block, blocks, receivers=laid["cells"])
             if not old:  # an update may yet give way to a fresh build
                 run.discard(self.scan.folder)

@@ -14,12 +14,15 @@ from l1dist.knn.leaves import Atlas
 from l1dist.knn.rows import first_copies
 from l1dist.knn.space import Space
 from l1dist.runtime.tasks import Inbox, Mail, Outcome
+from l1dist.store import packs
 from l1dist.store.packs import Section, section
 
 Array = np.ndarray
 
 # About this many nodes are probes. They set the visits, and give the recall to about ±0.007.
 PROBES = 1000
+# In an update, at least so many of a cell's nodes are compared with their leaves.
+MEASURED = 2000
 
 
 def place_block(
@@ -28,12 +31,17 @@ def place_block(
     start: int,
     stop: int,
     scanned: int,
+    encoded: str | None = None,
     extra: Callable[[int, int], dict[str, Array]] | None = None,
 ) -> Outcome:
     """Send each distinct row to its cell, with any `extra` columns. A copy goes as two numbers."""
     geometry = build.geometry()
     space = Space.from_arrays(geometry.arrays)
-    cloud, clipped = space.encode(read_again(features, start, stop, scanned))
+    if encoded:  # by the scan
+        found = packs.read(encoded, "encoded")
+        cloud, clipped = space.cloud(found["points"]), found["clipped"]
+    else:
+        cloud, clipped = space.encode(read_again(features, start, stop, scanned))
     first, rows = first_copies(cloud.points), np.arange(start, stop, dtype=np.int32)
     is_first = first == np.arange(len(cloud))
     distinct, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
@@ -89,24 +97,26 @@ def settle_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     atlas, (columns, rows, node) = build.atlas(), arrivals(build, cell, inbox)
     near, first_leaf = columns["near"], atlas.first_leaf[cell]
 
-    def in_leaves(cloud: Cloud) -> tuple[Side, Array]:
+    def in_leaves(cloud: Cloud, asks: Array) -> tuple[Side, Array]:
         side, starts = Side.numbered(cloud, build.list_length), leaf_starts(atlas, cell, near)
-        meet_leaves(side, side, starts, np.arange(len(cloud)), near[:, 0] - first_leaf)
+        who = np.flatnonzero(asks)
+        meet_leaves(side, side, starts, who, near[who, 0] - first_leaf)
         return side, starts
 
-    side, starts = in_leaves(atlas.cells.like(columns.pop("points")))
-    chosen, place = np.unique(clumps.representatives(side, build.rows), return_inverse=True)
-    if len(chosen) < len(near):
-        near, node = near[chosen], place[node].astype(np.int32)
-        side, starts = in_leaves(side.cloud.take(chosen))
-    write_points(build.graph, cell, side.cloud, starts)
-
-    before = np.full(len(near), -1, np.int32)
-    if build.old:  # each node's number in the old cell, if it was there
+    cloud, before = atlas.cells.like(columns.pop("points")), np.full(len(near), -1, np.int32)
+    if build.old:  # each point's node in the old cell, if it was one
         known = read_points(build.old, cell, build.space()).points
-        before[:] = first_copies(np.vstack([known, side.cloud.points]))[len(known) :]
+        before[:] = first_copies(np.vstack([known, cloud.points]))[len(known) :]
         before[before >= len(known)] = -1
-    elif not build.exact:
+    # Old nodes have their lists, and are no clump. A few show how far neighbours usually are.
+    every = max(1, len(near) // MEASURED) if build.old else 1
+    side, starts = in_leaves(cloud, (before < 0) | (np.arange(len(near)) % every == 0))
+    chosen, place = np.unique(clumps.representatives(side, build.rows, every), return_inverse=True)
+    if len(chosen) < len(near):
+        near, before, node = near[chosen], before[chosen], place[node].astype(np.int32)
+        side, starts = in_leaves(cloud.take(chosen), before < 0)
+    write_points(build.graph, cell, side.cloud, starts)
+    if not (build.old or build.exact):
         descent.search_cell(side, starts, np.where(near < 0, -1, near - first_leaf), build.seed)
     kept = {
         "members": section(rows=rows, nodes=node),

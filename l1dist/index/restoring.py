@@ -22,7 +22,7 @@ def restore(run: Run, folder: str, graph: StoredGraph, rows: Scan, known: Known)
     """Fills `folder` with the cells' leaves, points and answers."""
     build = Build(folder, folder, graph.rows, graph.meta["neighbors"], graph.meta["exact"], 0)
     run_tasks(run, folder, "layout", _same_layout, [(graph,)])
-    blocks = [(build, rows.features, *block, known) for block in rows.blocks]
+    blocks = [(build, rows.features, *block, None, known) for block in rows.blocks]
     placed = run_tasks(run, folder, "place", placing.place_block, blocks, receivers=graph.cells)
     work = [(build, *each) for each in enumerate(placed.inboxes)]
     shelved = run_tasks(run, folder, "shelve", _shelve, work)

@@ -13,6 +13,7 @@ from l1dist.inputs.features import ArrayFeatures, Features, SavedFeatures
 from l1dist.inputs.npy import NpyFeatures
 from l1dist.knn import cells, leaves
 from l1dist.knn.rows import fingerprint
+from l1dist.knn.space import Space
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
 from l1dist.store import files, packs
@@ -43,6 +44,7 @@ class Scan:
     spread: np.ndarray | None
     blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
     folder: str  # of the samples and that copy
+    encoded: bool = False  # each block's sample also has its points, in the previous index's space
 
 
 def reduction_rows(features: Features, settings: Settings) -> int:
@@ -62,14 +64,20 @@ def sample_size(features: Features, settings: Settings) -> int:
     return min(max(wanted, reduction_rows(features, settings) or SMALLEST_SAMPLE), rows)
 
 
-def scan_for_graph(run: Run, features: Features, settings: Settings, *, park: bool) -> Scan:
-    """If the rows will be read again, it may `park` them: decoding costs more than a plain copy."""
+def scan_for_graph(
+    run: Run, features: Features, settings: Settings, space: Space | None, *, park: bool
+) -> Scan:
+    """If the rows will be read again, it may `park` them: decoding costs more than a plain copy.
+
+    Given the `space` of an index that will be updated, it keeps their points instead.
+    """
     rows, columns = features.shape
     size, small = (
         rows * columns * features.dtype.itemsize,
         cells.is_small(rows, settings.pca or columns),
     )
-    park &= files.is_local(run.scratch) and not isinstance(features, _PLAIN)
+    space = None if small else space
+    park &= space is None and files.is_local(run.scratch) and not isinstance(features, _PLAIN)
     park = park and LEAST_PARKED <= size <= PARKED_SHARE * min(
         psutil.virtual_memory().total, _free_bytes(run.scratch)
     )
@@ -82,6 +90,7 @@ def scan_for_graph(run: Run, features: Features, settings: Settings, *, park: bo
         seed=settings.seed,
         ranges=settings.scale,
         park=park,
+        space=space,
     )
 
 
@@ -100,6 +109,7 @@ def scan(
     seed: int = 0,
     ranges: bool = False,
     park: bool = False,
+    space: Space | None = None,
 ) -> Scan:
     """Raises `InputError` for rows that have no neighbours: NaN, infinite, or zero under cosine."""
     chosen = np.sort(np.random.default_rng(seed).choice(features.shape[0], sample, replace=False))
@@ -111,7 +121,7 @@ def scan(
     for start, stop in features.blocks:
         rows = chosen[slice(*np.searchsorted(chosen, [start, stop]))]
         path = files.join(folder, f"{start}.pack") if len(rows) or more else None
-        tasks.append((features, start, stop, cosine, ranges, parked, rows, more, seed, path))
+        tasks.append((features, start, stop, cosine, ranges, parked, space, rows, more, seed, path))
     reports = run.runtime.map("scan", _scan_block, tasks)
     refuse_unusable(features.path, reports)
     blocks = [(*run, r["fingerprint"]) for run, r in zip(features.blocks, reports, strict=True)]
@@ -121,7 +131,13 @@ def scan(
         spread = high - np.min([report["low"] for report in reports], axis=0)
     name = key_of(features.shape, features.dtype.name, sum(block[2] for block in blocks) % 2**64)
     return Scan(
-        parked or features, name, [task[-1] for task in tasks if task[-1]], spread, blocks, folder
+        parked or features,
+        name,
+        [task[-1] for task in tasks if task[-1]],
+        spread,
+        blocks,
+        folder,
+        space is not None,
     )
 
 
@@ -168,13 +184,14 @@ def _scan_block(
     cosine: bool,
     ranges: bool,
     parked: SavedFeatures | None,
+    space: Space | None,
     sampled: np.ndarray,
     more: float,
     seed: int,
     path: str | None,
 ) -> dict:
     X = features.read(start, stop)
-    report = unusable(X, start, cosine=cosine) | {"fingerprint": fingerprint(X, start)}
+    report: dict = unusable(X, start, cosine=cosine) | {"fingerprint": fingerprint(X, start)}
     if ranges:
         report |= {"low": X.min(axis=0).astype(float), "high": X.max(axis=0).astype(float)}
     if parked:
@@ -183,5 +200,9 @@ def _scan_block(
         # One draw for each row of the input, so that the sample does not depend on the blocks.
         draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(stop - start)
         first = packs.section(rows=sampled, X=X[sampled - start])
-        packs.write(path, {"first": first, "more": packs.section(X=X[draws < more])})
+        sections = {"first": first, "more": packs.section(X=X[draws < more])}
+        if space and not (report["broken"][0] or report["zero"][0]):
+            cloud, clipped = space.encode(X)
+            sections["encoded"] = packs.section(points=cloud.points, clipped=clipped)
+        packs.write(path, sections)
     return report

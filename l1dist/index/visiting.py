@@ -63,7 +63,8 @@ def _trips(build: Build, cell: int, cloud: Cloud, asking: Array, visits: int) ->
     who, slot = np.nonzero(chosen >= 0)
     who, leaf = asking[who], chosen[who, slot]
     to = atlas.cell_of(leaf)
-    inside, new = np.flatnonzero(to == cell), np.ones(len(to), bool)
+    # In a fresh build, a node has met the nearest leaves of its own cell.
+    inside, new = np.flatnonzero((to == cell) & (not build.old)), np.ones(len(to), bool)
     new[inside] = (near[who[inside], :GUESSED_LEAVES] != leaf[inside, None]).all(axis=1)
     columns = {"who": who, "to": to, "leaves": leaf - atlas.first_leaf[to]}
     return Section({name: values[new].astype(np.int32) for name, values in columns.items()})

@@ -181,7 +181,11 @@ class _Job:
         if self.inputs.model:
             scan = scanning.scan(self.run, source, cosine=settings.metric == "cosine")
         else:
-            scan = scanning.scan_for_graph(self.run, source, settings, park=self.existing is None)
+            old = reruns.graph_of(self.run, self.inputs.previous)
+            space = building.space_to_keep(old, settings, source.shape[1])
+            scan = scanning.scan_for_graph(
+                self.run, source, settings, space, park=self.existing is None
+            )
         return _Source(scan.fingerprint, scan)
 
     def features_record(self, source: _Source) -> dict[str, Any] | None:

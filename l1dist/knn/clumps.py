@@ -20,15 +20,18 @@ TIGHT, USUAL = 0.3, 0.8
 LARGEST_SHARE = 0.01
 
 
-def representatives(side: Side, rows: int) -> Array:
-    """For each point, the first of its clump, or itself. Its list must have met its leaf."""
+def representatives(side: Side, rows: int, every: int = 1) -> Array:
+    """For each point, the first of its clump, or itself.
+
+    Every so many points must have met their leaf, and so must any that may be in a clump.
+    """
     X, (n, k) = side.cloud.points, side.index.shape
     first = np.arange(n)
     if n < 2:
         return first
     some = X[:: max(1, n // 512)]
     width = np.quantile(gaps(some, np.median(some, axis=0)), USUAL)
-    usual = np.quantile(radius(side.distance), USUAL)
+    usual = np.quantile(radius(side.distance[::every]), USUAL)
     kinds = (
         (max(ROUNDING**2 * width, NEGLIGIBLE**2 * usual), 2, n),
         (TIGHT**2 * usual, k // 2 + 2, LARGEST_SHARE * rows),

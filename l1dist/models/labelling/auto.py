@@ -128,7 +128,9 @@ class Auto:
             of_models = np.array([self.weights[1:3].sum(), self.weights[3]], np.float32)
             A, b = ([getattr(model, name) for model in self.models[fold]] for name in "Ab")
             stored = {"slopes": np.tensordot(of_models, A, 1), "offsets": of_models @ b}
-        return Answer(labels, shortlist, Q, P, stored, self.sample, self.mass)
+        # Without points this is `spread`, which may stop before every trial has filled in its mass.
+        mass = None if nodes.points is None else self.mass
+        return Answer(labels, shortlist, Q, P, stored, self.sample, mass)
 
     def _l1(
         self, nodes: Nodes, shortlist: Shortlist, U: Array, Y: Array, state: State
