@@ -78,20 +78,17 @@ def probe_cell(build: Build, cell: int) -> Outcome:
     guests = Side.empty(cloud.like(probes["points"]), k, names, bound * np.float32(1 + 1e-5))
     meet_all(guests, Side.numbered(cloud, first=starts[cell]))
     probe, slot = np.nonzero(guests.index >= 0)
+    found = {"probe": probe.astype(np.int32), "distance": guests.distance[probe, slot]}
+    if build.old:  # an update keeps its visits
+        unasked = np.zeros(len(probe), np.int16)
+        return Outcome(Section(found | {"forward": unasked, "either": unasked}))
     node = guests.index[probe, slot] - starts[cell]
-    forward = _rank(
-        atlas, guests.cloud, probe, build.kept("settle", cell, "near")["leaves"][node, 0]
-    )
+    homes = build.kept("settle", cell, "near")["leaves"][node, 0]
+    forward = _rank(atlas, guests.cloud, probe, homes)
     back = _rank(atlas, cloud, node, probes["leaves"][probe])
-    has_met = (probes["cells"][probe] == cell) & (probes["index"][probe] == node[:, None]).any(
-        axis=1
-    )
-    found = {
-        "probe": probe.astype(np.int32),
-        "distance": guests.distance[probe, slot],
-        "forward": forward,
-        "either": np.where(has_met, 0, np.minimum(forward, back)),
-    }
+    is_listed = (probes["index"][probe] == node[:, None]).any(axis=1)
+    has_met = (probes["cells"][probe] == cell) & is_listed
+    found |= {"forward": forward, "either": np.where(has_met, 0, np.minimum(forward, back))}
     return Outcome(Section(found))
 
 
