@@ -6,7 +6,6 @@ Each run's figures are kept in the work folder, and only missing ones are comput
 """
 
 import json
-import time
 import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -15,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.model_selection import KFold
@@ -27,7 +25,7 @@ from l1dist.models.labelling import auto
 
 # No default of the labelling itself was chosen on these.
 HELD_OUT = ("clinc150", "snips", "20news", "worm_neuron")
-PIXEL_SETS = ("digits", "usps", "pendigits", "coil20")
+PIXEL_SETS = ("digits", "usps", "pendigits", "coil20", "mnist50", "fashion50")
 MANY_CLASSES = ("clinc150", "googlenews", "cifar100")
 TOPIC_SETS = ("banking77", "clinc150", "stackoverflow", "googlenews", "20news")
 SETTINGS = {
@@ -55,7 +53,7 @@ def kept(function: Callable[..., dict]) -> Callable[..., dict]:
 @lru_cache(maxsize=1)
 def points(bench: Bench, name: str) -> tuple[np.ndarray, np.ndarray, str]:
     """The set shuffled; `clinc150+` has the strangers too."""
-    data = load(name.rstrip("+"), bench.data, strangers=name.endswith("+"))
+    data = load(name.rstrip("+"), bench.data, work_folder=bench.work, strangers=name.endswith("+"))
     order = np.random.default_rng(0).permutation(len(data.y))
     return data.X[order], data.y[order], data.metric
 
@@ -329,23 +327,6 @@ def overnight(bench: Bench) -> dict:
     return plain(pd.DataFrame({name: nights(bench, name) for name in TOPIC_SETS}).T)
 
 
-def cost(bench: Bench) -> dict:
-    """CPU seconds on 100,000 rows of phrases1m, with 5,000 labels from k-means."""
-    X = np.load(bench.data / "phrases1m.npz")["X"][::10].astype(np.float32)
-    source, began = bench.fresh("phrases-graph"), time.process_time()
-    l1dist.build_graph(bench.save("rows", X), source, metric="cosine", workers=0)
-    seconds, rows = {"graph": time.process_time() - began}, np.arange(0, len(X), 20)
-    for method, c in (("spread", 10), ("auto", 10), ("auto", 1000)):
-        given = np.full(len(X), -1)
-        given[rows] = KMeans(c, init="random", max_iter=10, random_state=0, n_init=1).fit_predict(
-            X[rows]
-        )
-        began = time.process_time()
-        labelled(bench, source, given, method=method)
-        seconds[f"{method} {c}"] = time.process_time() - began
-    return plain(pd.Series(seconds))
-
-
 if __name__ == "__main__":
-    cases = [accuracy, parts, pixels, shortlists, suspects, novelty, predictions, overnight, cost]
+    cases = [accuracy, parts, pixels, shortlists, suspects, novelty, predictions, overnight]
     command(cases, __doc__)()
