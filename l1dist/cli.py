@@ -200,9 +200,11 @@ def export(
 @cli.command()
 def warmup() -> None:
     """Compile and cache the kernels, as for an image or a new node."""
-    with showing_progress():
+    with showing_progress() as listener:
         from l1dist.commands.warmup import warm_up
+        from l1dist.events import StageStarted
 
+        listener(StageStarted("compile"))
         warm_up()
     click.echo("the kernels are cached", err=True)
 

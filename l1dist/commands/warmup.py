@@ -8,7 +8,7 @@ import numpy as np
 
 from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
 from l1dist.knn import descent, leaves
-from l1dist.knn.clouds import Side, nearest
+from l1dist.knn.clouds import Cloud, Side, nearest
 from l1dist.knn.space import Space
 from l1dist.models.methods import METHODS
 
@@ -37,9 +37,10 @@ def warm_up() -> None:
     log.info("compiling pynndescent, which takes a few minutes the first time")
     X = random.normal(size=(20_000, 96))
     space = Space.fit(X, np.zeros(96), np.ones(96), np.zeros((0, 0)), cosine=True)
-    cloud = replace(space, step=np.array(0.02), rough=np.array(0.5))(X)
-    centres = cloud.like(leaves.first_centres(cloud))
-    near = nearest(cloud, centres, 4)[0]
-    order = np.argsort(near[:, 0])
-    starts = np.searchsorted(near[order, 0], np.arange(len(centres) + 1))
-    descent.search_cell(Side.numbered(cloud.take(order), 10), starts, near[order], 0)
+    rounded = replace(space, step=np.array(0.02), rough=np.array(0.5))(X)
+    for cloud in (rounded, Cloud(X[:2000, :8].astype(np.float32), 0)):
+        centres = cloud.like(leaves.first_centres(cloud))
+        near = nearest(cloud, centres, 4)[0]
+        order = np.argsort(near[:, 0])
+        starts = np.searchsorted(near[order, 0], np.arange(len(centres) + 1))
+        descent.search_cell(Side.numbered(cloud.take(order), 10), starts, near[order], 0)

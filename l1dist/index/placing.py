@@ -100,7 +100,7 @@ def settle_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     def in_leaves(cloud: Cloud, asks: Array) -> tuple[Side, Array]:
         side, starts = Side.numbered(cloud, build.list_length), leaf_starts(atlas, cell, near)
         who = np.flatnonzero(asks)
-        meet_leaves(side, side, starts, who, near[who, 0] - first_leaf)
+        meet_leaves(side, side, starts, who, near[who, 0] - first_leaf, sift=not build.exact)
         return side, starts
 
     cloud, before = atlas.cells.like(columns.pop("points")), np.full(len(near), -1, np.int32)

@@ -76,7 +76,7 @@ def probe_cell(build: Build, cell: int) -> Outcome:
     cloud = read_points(build.graph, cell, build.space())
     names, bound = starts[probes["cells"]] + probes["nodes"], probes["distance"][:, k - 1]
     guests = Side.empty(cloud.like(probes["points"]), k, names, bound * np.float32(1 + 1e-5))
-    meet_all(guests, Side.numbered(cloud, first=starts[cell]))
+    meet_all(guests, Side.numbered(cloud, first=starts[cell]), sift=True)
     probe, slot = np.nonzero(guests.index >= 0)
     found = {"probe": probe.astype(np.int32), "distance": guests.distance[probe, slot]}
     if build.old:  # an update keeps its visits

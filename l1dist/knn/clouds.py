@@ -10,6 +10,12 @@ from l1dist.shard.partition import offsets
 
 Array = np.ndarray
 
+# Float points of fewer dimensions are sifted by rough copies. Wider ones are float only because 8
+# bits do not tell their neighbours apart.
+SIFTED_WIDTH = 96
+# Among fewer points than this, sifting saves nothing.
+SIFTED_POINTS = 256
+
 
 @dataclass(frozen=True)
 class Cloud:
@@ -24,9 +30,24 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def siftable(self) -> bool:
+        return self.points.shape[1] < SIFTED_WIDTH and len(self) >= SIFTED_POINTS
+
+    @cached_property
+    def frame(self) -> tuple[Array, float]:
+        """The origin and scale of the rough copies of these points, and of those that meet them."""
+        if self.scale:
+            return np.zeros(self.points.shape[1]), self.scale
+        return eight_bit.frame(self.points)
+
     @cached_property
     def rough(self) -> eight_bit.Rough:
-        return eight_bit.roughen(self.points, self.scale)
+        return eight_bit.roughen(self.points, *self.frame)
+
+    def rough_for(self, hosts: "Cloud") -> eight_bit.Rough:
+        same = self.scale or self is hosts
+        return self.rough if same else eight_bit.roughen(self.points, *hosts.frame)
 
     def like(self, values: Array) -> "Cloud":
         """Other points of the same space, such as means, in the same type."""
@@ -62,17 +83,26 @@ class Side:
         return cls.empty(cloud, k, first + np.arange(len(cloud)))
 
 
-def meet(guests: Side, hosts: Side, asking: Array, runs: Array, *, mutual: bool = False) -> None:
+def meet(
+    guests: Side,
+    hosts: Side,
+    asking: Array,
+    runs: Array,
+    *,
+    mutual: bool = False,
+    sift: bool = False,
+) -> None:
     """For each run (a, b, c, d), offer the guests `asking[a:b]` the hosts c to d.
 
-    If it is `mutual`, the hosts are offered the guests too.
+    If it is `mutual`, the hosts are offered the guests too. With `sift`, float points may lose a
+    rare neighbour for speed, as 8-bit ones always may.
     """
     asking, runs = (np.require(given, np.int64, ["C", "W"]) for given in (asking, runs))
-    if hosts.cloud.scale:
+    if hosts.cloud.scale or (sift and hosts.cloud.siftable):
         one, other = (
             (
                 eight_bit.Lists(side.cloud.points, side.names, side.index, side.distance),
-                side.cloud.rough,
+                side.cloud.rough_for(hosts.cloud),
             )
             for side in (guests, hosts)
         )
@@ -90,19 +120,27 @@ def _offer(to: Side, of: Side, pairs: list[tuple[Array, Array]]) -> None:
     )
 
 
-def meet_all(guests: Side, hosts: Side) -> None:
+def meet_all(guests: Side, hosts: Side, *, sift: bool = False) -> None:
     """Offer every guest every host."""
     step = max(256, (1 << 17) // hosts.cloud.points.shape[1])  # of hosts that stay in cache
-    count, step = len(hosts.cloud), step if hosts.cloud.scale else len(hosts.cloud) + 1
+    count = len(hosts.cloud)
+    step = step if hosts.cloud.scale or (sift and hosts.cloud.siftable) else count + 1
     runs = [(0, len(guests.cloud), c, min(c + step, count)) for c in range(0, count, step)]
-    meet(guests, hosts, np.arange(len(guests.cloud)), np.reshape(runs, (-1, 4)))
+    meet(guests, hosts, np.arange(len(guests.cloud)), np.reshape(runs, (-1, 4)), sift=sift)
 
 
 def meet_leaves(
-    guests: Side, hosts: Side, starts: Array, who: Array, leaf: Array, *, mutual: bool = False
+    guests: Side,
+    hosts: Side,
+    starts: Array,
+    who: Array,
+    leaf: Array,
+    *,
+    mutual: bool = False,
+    sift: bool = True,
 ) -> None:
     """The guest `who[i]` visits the hosts of `leaf[i]`, which begin at `starts[leaf[i]]`."""
-    meet(guests, hosts, *_runs(starts, who, leaf), mutual=mutual)
+    meet(guests, hosts, *_runs(starts, who, leaf), mutual=mutual, sift=sift)
 
 
 def _runs(starts: Array, who: Array, leaf: Array) -> tuple[Array, Array]:
@@ -121,7 +159,7 @@ def roughly_nearest(queries: Cloud, points: Cloud, starts: Array, groups: Array,
         return eight_bit.ranked(queries.rough, points.rough, meetings, k)
     guests, hosts = Side.empty(queries, k), Side.numbered(points)
     for meeting in meetings:
-        meet(guests, hosts, *meeting)
+        meet(guests, hosts, *meeting, sift=True)
     return guests.index
 
 

@@ -27,7 +27,8 @@ def search_cell(side: Side, starts: Array, near: Array, seed: int) -> None:
     """Improve lists that have met their own leaves. `near` has each point's nearest, own first."""
     others = near[:, 1:GUESSED_LEAVES]
     who, slot = np.nonzero((others >= 0) & (others < len(starts) - 1))
-    meet_leaves(side, side, starts, who, others[who, slot], mutual=bool(side.cloud.scale))
+    mutual = bool(side.cloud.scale) or side.cloud.siftable  # where it costs no second comparison
+    meet_leaves(side, side, starts, who, others[who, slot], mutual=mutual)
     if len(starts) > 2 and len(side.cloud) > 2 * side.index.shape[1]:
         descend(side, seed)
 

@@ -1,17 +1,19 @@
-"""Comparing 8-bit points at several times the rate of a float32 matrix product.
+"""Comparing points in 8 bits, at several times the rate of a float32 matrix product.
 
 Points are first made rough: scaled and rounded to 7 bits, and pulled into a ball so small that half
 a squared distance fits 16 bits. Products may then be summed in 16-bit lanes, since sums that wrap
-round on the way still end right. Rough distances only rule pairs out; listed ones are exact. It is
-all integer arithmetic, so every CPU gives the same lists.
+round on the way still end right. Rough distances only rule pairs out; listed ones are exact. For
+8-bit points it is all integer arithmetic, so every CPU gives the same lists.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import njit, types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import overload
 
+from l1dist.knn.search import squared_distance
 from l1dist.knn.tiles import STEP, TALL, WIDE, ask_for_row, head_distance, hits_of
 
 Array = np.ndarray
@@ -36,7 +38,7 @@ class Rough(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """8-bit points with their names and neighbour lists."""
+    """Points with their names and neighbour lists."""
 
     points: Array
     names: Array
@@ -50,11 +52,19 @@ def rough_scale(codes: Array) -> float:
     return float(min(0.5, TYPICAL / max(np.sqrt(np.median(squares)), 1)))
 
 
-def roughen(codes: Array, scale: float) -> Rough:
-    rows = len(codes) + TALL
-    values = _aligned(rows, -(-codes.shape[1] // STEP) * STEP)
+def frame(points: Array) -> tuple[Array, float]:
+    """An origin and a scale that make float points like these rough with little clipping."""
+    some = points[:: max(1, len(points) // 512)].astype(np.float64)
+    some -= (origin := np.median(some, axis=0))
+    length, reach = np.median(np.linalg.norm(some, axis=1)), np.median(np.abs(some).max(axis=1))
+    return origin, 1 / max(length / TYPICAL, 1.5 * reach / _LARGEST, 1e-12)
+
+
+def roughen(points: Array, origin: Array, scale: float) -> Rough:
+    rows = len(points) + TALL
+    values = _aligned(rows, -(-points.shape[1] // STEP) * STEP)
     half, total = np.zeros((2, rows), np.uint16)
-    _roughen(np.require(codes, np.int8, ["C", "W"]), np.float32(scale), values, half, total)
+    _roughen(points, origin.astype(np.float32), np.float32(scale), values, half, total)
     return Rough(values, half, total, scale)
 
 
@@ -65,14 +75,17 @@ def _aligned(rows: int, width: int) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _roughen(codes: Array, scale: float, values: Array, half: Array, total: Array) -> None:
-    for i in range(len(codes)):
-        code, row, factor = codes[i], values[i], np.float32(scale)
+def _roughen(
+    points: Array, origin: Array, scale: float, values: Array, half: Array, total: Array
+) -> None:
+    most = np.float32(_LARGEST)
+    for i in range(len(points)):
+        point, row, factor = points[i], values[i], np.float32(scale)
         while True:
             squares = sums = np.int32(0)
-            for k in range(len(code)):
-                value = np.int32(np.rint(np.float32(code[k]) * factor))
-                value = max(min(value, np.int32(_LARGEST)), np.int32(-_LARGEST))
+            for k in range(len(point)):
+                scaled = (np.float32(point[k]) - origin[k]) * factor
+                value = np.int32(np.rint(max(min(scaled, most), -most)))
                 row[k] = value
                 squares, sums = np.int32(squares + value * value), np.int32(sums + value)
             if squares <= BALL**2:
@@ -116,6 +129,25 @@ def _offer(index: Array, distance: Array, i: int, name: int, length: float) -> b
     return True
 
 
+def _exact(X: Array, i: int, Y: Array, j: int) -> np.float32:
+    """The squared distance of two points, by their type. Only kernels can call it."""
+    raise NotImplementedError
+
+
+@overload(_exact, jit_options={"_nrt": False, "forceinline": True})
+def _by_type(X: Any, i: Any, Y: Any, j: Any) -> Any:
+    def whole(X: Any, i: Any, Y: Any, j: Any) -> Any:
+        square = head_distance(X, i, Y, j)
+        for k in range(X.shape[1] & -16, X.shape[1]):
+            square += (X[i, k] - Y[j, k]) ** 2
+        return np.float32(square)
+
+    def real(X: Any, i: Any, Y: Any, j: Any) -> Any:
+        return squared_distance(X, i, Y, j)
+
+    return whole if X.dtype == types.int8 else real
+
+
 def meet(
     guests: Lists,
     queries: Rough,
@@ -127,7 +159,7 @@ def meet(
 ) -> None:
     """For each run (a, b, c, d), compare the guests `asking[a:b]` with the hosts c to d.
 
-    Their lists get squared distances in the codes' units.
+    Their lists get squared distances in the points' own units.
     """
     _meet(guests, queries, hosts, points, asking, runs, mutual, _room(points))
 
@@ -209,13 +241,8 @@ def _meet(
     room: tuple,
 ) -> None:
     (U, term, terms, tall, wide, tile), S, scale = room, points.values, np.float32(points.scale)
-    X, Y, width, last = (
-        guests.points,
-        hosts.points,
-        hosts.points.shape[1],
-        guests.found.shape[1] - 1,
-    )
-    noise = np.float32(width / 6)  # rounding each end adds 1/12 a coordinate
+    X, Y, last = guests.points, hosts.points, guests.found.shape[1] - 1
+    noise = np.float32(Y.shape[1] / 6)  # rounding each end adds 1/12 a coordinate
     for run in range(len(runs)):
         start, stop = runs[run, 2], runs[run, 3]
         if mutual:
@@ -241,10 +268,7 @@ def _meet(
                     i, host = asking[first + np.int64(down)], left + np.int64(across)
                     if host >= stop or guests.names[i] == hosts.names[host]:
                         continue
-                    square = head_distance(X, i, Y, host)
-                    for k in range(width & -16, width):
-                        square += (X[i, k] - Y[host, k]) ** 2
-                    length = np.float32(square)
+                    length = _exact(X, i, Y, host)
                     if _offer(guests.found, guests.distance, i, hosts.names[host], length):
                         tall[down] = _bound(guests.distance[i, last], scale, noise)
                     if mutual and _offer(

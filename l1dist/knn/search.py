@@ -153,7 +153,7 @@ def _select(
                     hits &= hits - 1
                     name = names[tile[j]] if j < len(tile) else skip[i]
                     if name != skip[i] and _new(index, i, name):
-                        length = _squared_distance(queries, i, points, tile[j])
+                        length = squared_distance(queries, i, points, tile[j])
                         _insert(index, distance, i, name, length)
                         bound = min(bound, distance[i, last] - x2[r])
 
@@ -171,7 +171,7 @@ def _one_by_one(
 ) -> None:
     for i in rows:
         for j in tile:
-            length = _squared_distance(queries, i, points, j)
+            length = squared_distance(queries, i, points, j)
             if length <= distance[i, -1] and names[j] != skip[i] and _new(index, i, names[j]):
                 _insert(index, distance, i, names[j], length)
 
@@ -198,8 +198,8 @@ def _guess(X: Array, row: int, count: int) -> np.float32:
     return guess
 
 
-@njit(cache=True, nogil=True)
-def _squared_distance(X: Array, i: int, Y: Array, j: int) -> float:
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def squared_distance(X: Array, i: int, Y: Array, j: int) -> float:
     gap = load(X, X, i, 0) - load(Y, Y, j, 0)
     squares = gap * gap
     for k in range(WIDTH, X.shape[1], WIDTH):

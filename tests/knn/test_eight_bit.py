@@ -67,3 +67,27 @@ def test_points_are_rounded_only_where_their_neighbours_survive(kind, rounded):
     space, survival = space.in_eight_bits(space(X).points, 1_000_000)
     assert space(X).points.dtype == (np.int8 if rounded else np.float32)
     assert survival > 0.975
+
+
+@pytest.mark.parametrize("kind", ["cloud", "line", "tight", "wild", "same"])
+@pytest.mark.parametrize("width", [2, 50])
+def test_sifting_float_points_keeps_their_neighbours_at_any_spread(kind, width):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, width))
+    X *= {"line": [1e4] + [1] * (width - 1), "tight": 1e-4}.get(kind, 1)
+    X += random.integers(3, size=(900, 1)) * (kind == "tight") + 5
+    X[::50] *= 1e13 if kind == "wild" else 1
+    X[:800] = X[0] if kind == "same" else X[:800]
+    cloud = Cloud(X.astype(np.float32), 0)
+
+    def found(sift):
+        guests = Side.numbered(cloud.take(np.arange(1, 900, 3)), 5, first=1000)
+        hosts = Side.numbered(cloud.take(np.arange(0, 900, 3)), 5)
+        assert hosts.cloud.siftable
+        meet(guests, hosts, np.arange(300), np.array([[0, 300, 0, 300]]), mutual=True, sift=sift)
+        return np.vstack([guests.distance, hosts.distance])
+
+    sifted, exact = found(True), found(False)
+    assert np.isfinite(sifted).all()
+    assert (sifted >= exact * (1 - 1e-6)).all()
+    assert (sifted <= exact[:, -1:] * (1 + 1e-6)).mean() > 0.995

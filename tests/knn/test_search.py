@@ -115,7 +115,7 @@ def test_descent_starts_from_most_of_the_true_neighbours_and_finds_more(monkeypa
     X[77] = 1e15  # as far as an outlier gets
     with_descent = searched_cell(X)
     monkeypatch.setattr(descent, "descend", lambda side, seed: None)
-    assert 0.85 < searched_cell(X) < with_descent - 0.02
+    assert 2 * (1 - with_descent) < 1 - searched_cell(X) < 0.05
 
 
 def test_pynndescent_takes_squared_distances_and_returns_plain_ones():
