@@ -4,11 +4,12 @@ At a release with a new format, `python -m tests.released tests/fixtures/format-
 """
 
 import sys
+from unittest.mock import patch
 
 import numpy as np
 
 import l1dist
-from tests.samples import save
+from tests.samples import embeddings, save
 
 HOME = "memory://released"
 ROWS, FIRST_NIGHT = 1600, 1500
@@ -55,9 +56,20 @@ def run(name, folder):
     return function(*arguments, f"{folder}/{name}.zarr", workers=0, **options)
 
 
+def run_indexed(job, rows, output, **options):
+    """From format 2 on, `indexed-JOB.zarr`: an index of 8-bit points in leaves, with text."""
+    X, topic = (values[:rows] for values in embeddings(1300, topics=3))
+    asked = "auto" if job == "cluster" else np.where(np.arange(rows) < 60, NAMES[topic], "")
+    options |= {"metric": "cosine", "text": NAMES[topic], "workers": 0}
+    with patch("l1dist.knn.cells.is_small", return_value=False):
+        return getattr(l1dist, job)(save(f"{HOME}/wide.zarr", X), output, asked, **options)
+
+
 if __name__ == "__main__":
     from fsspec import filesystem
 
     for store in stored_inputs():  # in memory, so that no store records a path of this machine
         run(store, f"{HOME}/stores")
+    for job in ("cluster", "label"):
+        run_indexed(job, 1200, f"{HOME}/stores/indexed-{job}.zarr")
     filesystem("memory").get(f"{HOME}/stores/", sys.argv[1], recursive=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray
+from sklearn.metrics import adjusted_rand_score
 
 import l1dist
 from l1dist.commands.report.gathering import write_report
@@ -20,7 +21,7 @@ from l1dist.store import files
 from l1dist.store.results import Result
 from tests import released
 from tests.doors import same_groups
-from tests.samples import read, save
+from tests.samples import embeddings, read, save
 
 GRAPH = Path(__file__).parent / "fixtures" / "format-1-graph.zarr"
 RESULT = GRAPH.with_name("format-1-result.zarr")
@@ -147,3 +148,27 @@ def test_nights_after_an_upgrade_keep_their_method_and_their_ids(stores, tmp_pat
         *arguments, tmp_path / "third.zarr", previous=previous, method="auto", workers=0, **options
     )
     assert Result.open(str(tmp_path / "third.zarr")).record["settings"]["method"] == "auto"
+
+
+@pytest.mark.parametrize(
+    "store",
+    sorted(GRAPH.parent.glob("format-?/indexed-*.zarr")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_every_index_predicts_and_is_updated_without_its_rows(store, tmp_path):
+    (X, topic), job = embeddings(1300, topics=3), store.stem.removeprefix("indexed-")
+    Result.open(str(store)).verify()
+    result = l1dist.load(store)
+    assert read(store / "model/graph/points/00000", "points").dtype == np.int8
+    assert result.table()["text"].tolist() == released.NAMES[topic[:1200]].tolist()
+    labels = np.append(result.table()["label"], result.predict(X[1200:])["label"])
+    assert adjusted_rand_score(topic, labels) > 0.98
+    assert adjusted_rand_score(topic[1200:], labels[1200:]) > 0.95
+    if job == "cluster":
+        assert read(store).tolist() in read(store, "levels").T.tolist()
+    else:
+        assert result.table()["novelty"].between(0, 1).all()
+    summary = released.run_indexed(job, 1230, tmp_path / "next.zarr", previous=store)
+    files.remove(released.HOME)
+    assert summary["graph"]["update"]["added"] == 30
+    assert summary["changed"] < 0.01

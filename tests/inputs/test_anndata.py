@@ -193,7 +193,13 @@ for step in itertools.count(0, int(stride)):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and folders that can be exchanged")
 @pytest.mark.parametrize(
     ("name", "column", "stride"),
-    [("a.h5ad", "old", 1), ("v2.zarr", "new", 17), ("v3.zarr", "old", 17)],
+    [
+        ("a.h5ad", "old", 1),
+        ("v2.zarr", "new", 17),
+        ("v3.zarr", "old", 17),
+        pytest.param("v2.zarr", "old", 1, marks=pytest.mark.soak),
+        pytest.param("v3.zarr", "new", 1, marks=pytest.mark.soak),
+    ],
 )
 def test_a_killed_write_back_leaves_the_old_columns_or_the_new(tmp_path, name, column, stride):
     write_obs(
