@@ -11,7 +11,7 @@ from l1dist.knn import clumps, descent
 from l1dist.knn.cells import locality_order
 from l1dist.knn.clouds import Cloud, Side, meet_leaves
 from l1dist.knn.leaves import Atlas
-from l1dist.knn.rows import first_copies
+from l1dist.knn.rows import first_copies, row_hashes
 from l1dist.knn.space import Space
 from l1dist.runtime.tasks import Inbox, Mail, Outcome
 from l1dist.store import packs
@@ -45,11 +45,16 @@ def place_block(
     first, rows = first_copies(cloud.points), np.arange(start, stop, dtype=np.int32)
     is_first = first == np.arange(len(cloud))
     distinct, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
-    asking = cloud.take(distinct) if len(copies) else cloud
     atlas = Atlas.of(geometry.arrays)
     # In a fresh build, the nearest leaves of a row are also those that it will visit.
     near = np.zeros((len(cloud), 1 if build.old or build.exact or extra else atlas.short), np.int32)
-    near[distinct] = atlas.nearest(asking, near.shape[1])
+    asking = distinct
+    if build.old:
+        near[:, 0] = _old_leaves(build.kept("layout", 0, "homes"), cloud)
+        asking = distinct[near[distinct, 0] < 0]
+    if len(asking):
+        some = cloud.take(asking) if len(asking) < len(cloud) else cloud
+        near[asking] = atlas.nearest(some, near.shape[1])
     home = atlas.cell_of(near[distinct, 0])
     columns = {
         "rows": rows,
@@ -63,6 +68,13 @@ def place_block(
         "copies": Mail(home[np.searchsorted(distinct, first[copies])], again),
     }
     return Outcome(section(outliers=rows[clipped]), mail=mail)
+
+
+def _old_leaves(homes: Section, cloud: Cloud) -> Array:
+    """The leaf of each point that `homes` lists, and else −1."""
+    hashes = row_hashes(cloud.points)
+    place = np.searchsorted(homes["hashes"][:-1], hashes)
+    return np.where(homes["hashes"][place] == hashes, homes["leaves"][place], -1)
 
 
 def arrivals(build: Build, cell: int, inbox: Inbox) -> tuple[dict[str, Array], Array, Array]:
@@ -131,7 +143,10 @@ def settle_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
 
 
 def _probes(build: Build, cell: int, side: Side, near: Array) -> dict[str, Array]:
-    chance = np.random.default_rng([build.seed, cell]).random(len(side.cloud))
+    # By their points, so that the next night has the same probes and its recall can be compared.
+    chance = (
+        row_hashes(side.cloud.points) / 2.0**64 + np.random.default_rng(build.seed).random()
+    ) % 1
     # Where most rows are copies, the first cells still have a probe each.
     least = chance.min(initial=1) if cell < PROBES // 10 else 0
     nodes = np.flatnonzero(chance <= max(PROBES / build.rows, least))

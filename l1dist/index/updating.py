@@ -4,11 +4,14 @@ An update keeps the space, the cells and the leaves. Rows find their old nodes b
 ids and order do not matter. Only new nodes, and those that lost a neighbour, are searched.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from l1dist.index import layout
-from l1dist.index.build import Build
+from l1dist.index.build import Build, read_leaves, read_points
 from l1dist.index.scanning import Scan
+from l1dist.knn.rows import row_hashes
 from l1dist.knn.space import Space
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Outcome, run_tasks
@@ -22,8 +25,11 @@ DRIFT = 1.15
 MOST_NEW = 0.3
 # A cell may grow to this many times the largest one of the last fresh build.
 GROWTH = 2.0
-# The recall may fall this far below that build's: three standard errors of the two estimates.
+# The recall may fall this far below that build's: three standard errors, if all probes are new.
 RECALL_LOSS = 0.03
+# Every block reads a table of the old nodes' leaves, at 12 bytes each. Past so many nodes, rows
+# find their leaves as new ones do.
+MOST_HOMES = 10_000_000
 
 
 class Outgrown(Exception):
@@ -66,13 +72,23 @@ def lay_out(run: Run, build: Build, scan: Scan, old: StoredGraph) -> dict:
 
 def _keep(build: Build, sample: list[str]) -> Outcome:
     assert build.old is not None
-    geometry, (rows, X) = (
-        StoredGraph.open(build.old).geometry().arrays,
-        layout.read_sample(sample, build.seed),
-    )
+    old, (rows, X) = StoredGraph.open(build.old), layout.read_sample(sample, build.seed)
+    geometry = old.geometry().arrays
     space = Space.from_arrays(geometry)
     spread = layout.spread_of(space, geometry["centres"], X)
-    return layout.laid_out({**geometry, **layout.drawn(space, rows, X, build.seed)}, spread=spread)
+    laid = layout.laid_out({**geometry, **layout.drawn(space, rows, X, build.seed)}, spread=spread)
+    return replace(laid, kept={**laid.kept, "homes": _homes(old, space, geometry["first_leaf"])})
+
+
+def _homes(old: StoredGraph, space: Space, first_leaf: np.ndarray) -> Section:
+    """The hashes of the old points in order, with their leaves. It is never empty."""
+    hashes, leaves = [np.zeros(1, np.uint64)], [np.full(1, -1, np.int32)]
+    for cell in range(old.cells if old.nodes <= MOST_HOMES else 0):
+        hashes.append(row_hashes(read_points(old.folder, cell, space).points))
+        own = np.arange(first_leaf[cell], first_leaf[cell + 1], dtype=np.int32)
+        leaves.append(own.repeat(np.diff(read_leaves(old.folder, cell))))
+    order = np.argsort(every := np.concatenate(hashes))
+    return section(hashes=every[order], leaves=np.concatenate(leaves)[order])
 
 
 def check_changes(old: StoredGraph, nodes: list[int], new: int) -> dict[str, int]:

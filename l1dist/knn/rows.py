@@ -19,7 +19,12 @@ def fingerprint(block: Array, first_row: int) -> int:
     blocks, so neither rechunking nor appending disturbs the fingerprint of the first n rows.
     Every step is a bijection, so changing one value always changes it.
     """
-    return int(_numbered_sum(_row_hashes(_words(block)), np.uint64(first_row)))
+    return int(_numbered_sum(_hashes(_words(block)), np.uint64(first_row)))
+
+
+def row_hashes(X: Array) -> Array:
+    """An evenly spread 64-bit number for each row, from its bytes alone."""
+    return _hashes(_words(X))
 
 
 def first_copies(X: Array) -> Array:
@@ -27,7 +32,7 @@ def first_copies(X: Array) -> Array:
     words = _words(X)
     table = np.full(1 << (2 * len(X)).bit_length(), -1, np.int64)
     first = np.empty(len(X), np.int64)
-    _find_first(words, _row_hashes(words), table, first)
+    _find_first(words, _hashes(words), table, first)
     return first
 
 
@@ -46,7 +51,7 @@ def _mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
-def _row_hashes(words: Array) -> Array:
+def _hashes(words: Array) -> Array:
     hashes = np.empty(len(words), np.uint64)
     _hash(words, hashes)
     return hashes

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import l1dist
+from l1dist.knn.leaves import Atlas
 from tests.samples import blobs, embeddings, recall_of
 
 pytestmark = pytest.mark.usefixtures("approximate")
@@ -37,6 +38,27 @@ def test_nights_of_changes_keep_the_recall_of_a_fresh_build(jobs, kind, seed):
     W = l1dist.read_graph(jobs.output)
     assert (W != W.T).nnz == 0
     assert recall_of(W, X[rows]) > recall_of(jobs.graph(X[rows]), X[rows]) - 0.01
+
+
+@pytest.mark.parametrize("kind", POOLS)
+def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_homes(jobs, kind, monkeypatch):
+    X, asked, nearest = POOLS[kind], [], Atlas.nearest
+    night(jobs, X, np.arange(ROWS))
+    first, recall = jobs.output, jobs.summary["recall"]
+
+    def counted(atlas, cloud, count):
+        asked.append(len(cloud) * (count == 1))
+        return nearest(atlas, cloud, count)
+
+    monkeypatch.setattr(Atlas, "nearest", counted)
+    night(jobs, X, np.arange(5, ROWS + 20), first)
+    W = l1dist.read_graph(jobs.output)
+    assert sum(asked) == 20
+    assert jobs.summary["recall"] == pytest.approx(recall, abs=0.003)
+    monkeypatch.setattr("l1dist.index.updating.MOST_HOMES", 0)
+    night(jobs, X, np.arange(5, ROWS + 20), first)
+    assert sum(asked) == 20 + ROWS + 15
+    assert (l1dist.read_graph(jobs.output) != W).nnz == 0
 
 
 def test_a_new_topic_gets_its_own_neighbours(jobs):
