@@ -182,7 +182,7 @@ def pixels(bench: Bench) -> dict:
 
 
 def shortlists(bench: Bench) -> dict:
-    cells = MANY_CLASSES, ("5", "20"), SEEDS[:1]
+    cells = MANY_CLASSES, ("5", "20"), SEEDS
     return {v: plain(runs(bench, *cells, v)["accuracy"].unstack()) for v in ("auto", "dense")}
 
 
