@@ -42,7 +42,7 @@ WRONG_SHARE = 0.3
 VARIANTS = {"l1dist": {}, "l1dist-no-l1": {"max_iter": 0}, "l1dist-paper": {"method": "paper"}}
 METHODS = {
     "cluster": (*VARIANTS, *peers.CLUSTERING),
-    "label": (*VARIANTS, "l1dist-shares", *peers.LABELLING),
+    "label": (*VARIANTS, "l1dist-spread", "l1dist-shares", *peers.LABELLING),
     "graph": (*VARIANTS, "laplace", "poisson", "label-spreading"),
 }
 # NMI as published for U-SPEC (Huang et al.) on the same files.
@@ -158,8 +158,11 @@ def score_labelling(run: Run, folders: Folders) -> dict:
     if run.method in peers.LABELLING:
         labels = peers.LABELLING[run.method](data.X, W, given, shares)
     else:
-        options = VARIANTS.get(run.method, {"class_shares": dict(enumerate(shares.tolist()))})
-        labels = own_labels(run.dataset, folders, given, options)
+        options = VARIANTS | {
+            "l1dist-spread": {"method": "spread"},
+            "l1dist-shares": {"class_shares": dict(enumerate(shares.tolist()))},
+        }
+        labels = own_labels(run.dataset, folders, given, options[run.method])
     scored = given < 0
     if data.X is None:
         component = connected_components(W)[1]
