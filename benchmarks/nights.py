@@ -3,11 +3,13 @@
     python -m benchmarks.nights DATA_FOLDER [cluster | label]
 
 Each night adds 1% of stackoverflow's rows and deletes 0.5%. From the sixth on, a fifth of the new
-rows are of a class that was missing. Every twentieth row has a label.
+rows are of a class that was missing. Every twentieth row has a label. So few rows would be searched
+exactly, so the approximate search is forced, and every night updates the index.
 """
 
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
@@ -34,6 +36,7 @@ def rows_by_night(y: np.ndarray) -> list[np.ndarray]:
     return nights
 
 
+@mock.patch("l1dist.knn.cells.is_small", lambda rows, dimensions: False)
 def trial(bench: Bench, job: str) -> dict:
     data = bench.load("stackoverflow")
     nights = rows_by_night(data.y)

@@ -99,6 +99,11 @@ def cut(path):
     os.truncate(path, path.stat().st_size // 2)
 
 
+def stub(path):
+    """Leaves none of a pack's sections. Its second half may hold only some that are done with."""
+    os.truncate(path, 100)
+
+
 def damage(output, pattern, harm):
     paths = list(work_folder(output).glob(f"scratch/{pattern}"))
     assert paths
@@ -151,7 +156,7 @@ def test_corrupt_work_that_one_worker_finds_stops_the_other_too(pattern, killed_
         ("solve", "solve-*/checkpoint.pack", flip),
         ("solve", "graph-*/zarr.json", cut),
         ("solve", "graph-*/members/00002/rows/c.0", os.remove),
-        pytest.param("weights", "build-*/settle/0.pack", cut, marks=soak),
+        pytest.param("weights", "build-*/settle/0.pack", stub, marks=soak),
         pytest.param("weights", "build-*/layout/0.pack", flip, marks=soak),
     ],
 )

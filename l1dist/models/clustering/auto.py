@@ -29,9 +29,10 @@ Array = np.ndarray
 
 # The previous clusters are taken without a search until this share of the nodes has come since
 # the last one, or their cut has grown by this factor, besides what those nodes may add.
-MOST_TURNOVER, MOST_CUT_GROWTH = 0.2, 1.1
-# After a search they stay if they explain this share of the variance that fresh ones do.
-NEARLY_AS_GOOD = 0.95
+MOST_TURNOVER, MOST_CUT_GROWTH = 0.05, 1.1
+# After a search they stay if they explain this share of the variance that fresh ones do. Chance
+# alone leaves them about 0.97 or more, and a topic of a thirtieth of the rows less than this.
+NEARLY_AS_GOOD = 0.96
 # IRLS sees only the graph. It moves a row from its previous cluster, or from the one that the
 # features gave it, only if another leads by this much, where 1 is certainty.
 LOYALTY = 0.6
