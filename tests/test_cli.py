@@ -207,5 +207,5 @@ def test_warmup_runs_every_solver_and_asks_for_the_search_kernels(command, monke
     searched = []  # compiling pynndescent takes minutes
     monkeypatch.setattr("l1dist.knn.descent.descend", lambda side, _: searched.append(side.cloud))
     assert "cached" in command("warmup").err
-    assert searched
-    assert all(len(cloud) >= 20_000 and cloud.points.dtype == np.int8 for cloud in searched)
+    assert [cloud.points.dtype for cloud in searched] == [np.int8, np.float32]
+    assert len(searched[0]) >= 20_000

@@ -134,7 +134,8 @@ class Result:
     def pick(self, name: str, rows: np.ndarray) -> np.ndarray:
         """A member's values at some rows, read a chunk at a time."""
         step = arrays.open_node(files.join(self.path, name)).chunks[0]
-        values = np.repeat(self.read(name, 0, 1), len(rows), axis=0)
+        first = self.read(name, 0, 1)
+        values = np.empty((len(rows), *first.shape[1:]), first.dtype)
         for chunk in np.unique(rows // step).tolist():
             start, inside = chunk * step, rows // step == chunk
             values[inside] = self.read(name, start, min(start + step, self.rows))[

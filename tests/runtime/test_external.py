@@ -134,7 +134,7 @@ def test_both_pages_follow_a_running_job(cluster, job, tmp_path, page):
             page.goto(f"{cluster.dashboard}/status")
             page.locator("canvas").first.wait_for(state="attached")
             page.wait_for_function(
-                """() => [...Bokeh.documents[0].all_models].some(
+                """() => [...Bokeh.documents[0]._all_models.values()].some(
                     model => model.data?.name?.includes?.("write"))"""
             )
             page.goto(page.locator("a[href$=l1dist]").first.evaluate("link => link.href"))
