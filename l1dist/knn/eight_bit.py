@@ -129,7 +129,7 @@ def _offer(index: Array, distance: Array, i: int, name: int, length: float) -> b
     return True
 
 
-def _exact(X: Array, i: int, Y: Array, j: int) -> np.float32:
+def _exact(X: Array, i: Any, Y: Array, j: Any) -> np.float32:
     """The squared distance of two points, by their type. Only kernels can call it."""
     raise NotImplementedError
 
