@@ -60,7 +60,8 @@ def write_obs(
         _write_h5ad(path, columns, version)
     else:
         with arrays.editing(path):
-            if not (files.is_local(path) and taken and _swap_obs(path, columns)):
+            room = files.is_local(path) and os.access(os.path.dirname(path), os.W_OK)
+            if not (room and _swap_obs(path, columns)):
                 _add(arrays.writable_group(files.join(path, "obs")), columns, path)
     return int((rows >= 0).sum())
 
@@ -112,11 +113,11 @@ def _matched(path: str, key: str, ids: np.ndarray | None, count: int) -> np.ndar
 
 
 def _add(obs: Any, columns: dict[str, Any], path: str) -> None:
-    """A column is listed only while it is whole."""
+    """A column is listed only while it is whole. From 0.14, anndata lists each as it writes it."""
     order = list(obs.attrs[ORDER])
     if set(order) & set(columns):
         obs.attrs[ORDER] = [name for name in order if name not in columns]
-    for name, values in columns.items():
+    for name, values in reversed(columns.items()):  # so labels never lack their confidence
         anndata_reading.library(path).write_elem(obs, name, values)
         if os.path.isdir(written := files.join(path, "obs", name)):
             files.flush_all(written)
@@ -124,7 +125,7 @@ def _add(obs: Any, columns: dict[str, Any], path: str) -> None:
 
 
 def _swap_obs(path: str, columns: dict[str, Any]) -> bool:
-    """Replace columns in one step, where the system can exchange two folders."""
+    """Add or replace columns in one step, where the system can exchange two folders."""
     obs = files.join(path, "obs")
     with _beside(path) as staged:
         shutil.copytree(obs, copy := files.join(staged, "obs"))
