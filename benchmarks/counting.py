@@ -17,9 +17,9 @@ from unittest import mock
 import numpy as np
 
 import l1dist
-from l1dist.index import building
-from l1dist.inputs import features
-from l1dist.knn import cells, leaves
+from l1dist.io import features
+from l1dist.neighbors import cells, leaves
+from l1dist.neighbors.index import builder
 from l1dist.runtime.base import InProcess
 from l1dist.store import files, packs
 
@@ -49,7 +49,7 @@ def count(cell_count: int) -> dict:
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.multiple(cells, CELL_ROWS=CELL_ROWS, is_small=lambda *_: False),
-        mock.patch.object(building, "MOST_FETCHING", 0),
+        mock.patch.object(builder, "MOST_FETCHING", 0),
         mock.patch.object(leaves, "LEAF_ROWS", CELL_ROWS // 2),
         mock.patch.object(features, "BLOCK_ROWS", 2 * CELL_ROWS),
         mock.patch.object(InProcess, "map", counted_map),

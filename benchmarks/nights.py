@@ -36,7 +36,7 @@ def rows_by_night(y: np.ndarray) -> list[np.ndarray]:
     return nights
 
 
-@mock.patch("l1dist.knn.cells.is_small", mock.Mock(return_value=False))
+@mock.patch("l1dist.neighbors.cells.is_small", mock.Mock(return_value=False))
 def trial(bench: Bench, job: str) -> dict:
     data = bench.load("stackoverflow")
     nights = rows_by_night(data.y)

@@ -17,9 +17,9 @@ import l1dist
 from benchmarks import datasets
 from benchmarks.bench import Bench, command
 from benchmarks.measure import measure
+from l1dist.linalg.comm import Comm
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.shard.comm import Comm
-from l1dist.shard.partition import split_cells
+from l1dist.linalg.partition import split_cells
 from l1dist.store.results import Result
 
 TWO = ("--workers", 2)

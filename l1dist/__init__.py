@@ -12,7 +12,7 @@ from l1dist.errors import L1DistError
 if TYPE_CHECKING:
     from l1dist.api import build_graph, cluster, label, predict, read_graph
     from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
-    from l1dist.loading import load
+    from l1dist.result import load
 
 __all__ = [
     "L1DistError",
@@ -30,7 +30,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'l1dist' has no attribute {name!r}")
-    module = "estimators" if name.startswith("L1") else "loading" if name == "load" else "api"
+    module = "estimators" if name.startswith("L1") else "result" if name == "load" else "api"
     return getattr(importlib.import_module(f"l1dist.{module}"), name)
 
 

@@ -17,9 +17,9 @@ from scipy import sparse
 from l1dist import notebook
 from l1dist.errors import SettingsError
 from l1dist.events import Listener, ignore
-from l1dist.inputs.held import held_input
-from l1dist.jobs.opening import Held
-from l1dist.jobs.stages import run_job
+from l1dist.io.in_memory import held_input
+from l1dist.pipeline.preflight import Held
+from l1dist.pipeline.stages import run_job
 from l1dist.runtime.clusters import Site
 from l1dist.settings import Settings, make_settings
 from l1dist.store import files

@@ -16,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from l1dist import notebook
 from l1dist.errors import InputError, L1DistError, SettingsError
-from l1dist.inputs.held import HeldColumn, held_input, plain_rows
-from l1dist.inputs.labels import GivenLabels, by_position, merged
-from l1dist.inputs.matching import Entries
-from l1dist.jobs import holding, predicting
-from l1dist.jobs.opening import Held
-from l1dist.jobs.predicting import Predictor
-from l1dist.jobs.stages import run_job
+from l1dist.io.in_memory import HeldColumn, held_input, plain_rows
+from l1dist.io.joins import Entries
+from l1dist.io.labels import GivenLabels, by_position, merged
 from l1dist.models.voting import Neighbourhood
+from l1dist.pipeline import prediction, transient
+from l1dist.pipeline.prediction import Predictor
+from l1dist.pipeline.preflight import Held
+from l1dist.pipeline.stages import run_job
 from l1dist.runtime.base import InProcess
 from l1dist.runtime.clusters import Site, current_client
 from l1dist.runtime.collections import is_dask_array, with_known_shape
@@ -123,14 +123,14 @@ class _GraphEstimator(BaseEstimator):
         held = Held(held_input(X), given, blocks)
         client = current_client() if is_dask_array(X) else None
         with (
-            holding.passing_folder(shared=client is not None) as folder,
+            transient.passing_folder(shared=client is not None) as folder,
             notebook.progress() as heard,
         ):
             settings = settings.model_copy(update={"output": files.join(folder, "result")})
             summary = run_job(settings, Site(settings, client), heard, held)
             result = Result.open(settings.output)
             rows = {name: result.read(name) for name in result.record["members"]}
-            self._result = holding.Frozen.of(settings.output, without=blocks)
+            self._result = transient.Frozen.of(settings.output, without=blocks)
         for message in summary["warnings"]:
             warnings.warn(message, stacklevel=3)
         self.objective_history_ = np.array(summary["objective"])
@@ -146,12 +146,12 @@ class _GraphEstimator(BaseEstimator):
         with self._result.opened() as result:
             if result.record["features"]:
                 predictor = Predictor.of(Run(InProcess(), result.path), result, keep)
-                return predicting.predict_array(predictor.rejecting(result, reject), result, X)
+                return prediction.predict_array(predictor.rejecting(result, reject), result, X)
             if X.nnz and X.data.min() < 0:
                 raise InputError("X has negative weights; weights must be at least 0")
-            problem, model = predicting.fitted(result, keep)
-            known = predicting.known_rows(result, problem, 0, result.rows)
-            return predicting.answer(
+            problem, model = prediction.fitted(result, keep)
+            known = prediction.known_rows(result, problem, 0, result.rows)
+            return prediction.answer(
                 replace(problem, reject=reject), model, Neighbourhood(X, known)
             )
 

@@ -72,8 +72,8 @@ def jobs(tmp_path):
 @pytest.fixture
 def approximate(monkeypatch):
     """Small data takes the path of large data: several blocks and cells, and a bounded search."""
-    monkeypatch.setattr("l1dist.knn.cells.is_small", lambda rows, dimensions: False)
-    monkeypatch.setattr("l1dist.knn.cells.SMALLEST_CELL", 1000)
-    monkeypatch.setattr("l1dist.knn.leaves.LEAF_ROWS", 50)
-    monkeypatch.setattr("l1dist.index.probing.CHEAP_WORK", 0)
-    monkeypatch.setattr("l1dist.inputs.features.BLOCK_ROWS", 1500)
+    monkeypatch.setattr("l1dist.neighbors.cells.is_small", lambda rows, dimensions: False)
+    monkeypatch.setattr("l1dist.neighbors.cells.SMALLEST_CELL", 1000)
+    monkeypatch.setattr("l1dist.neighbors.leaves.LEAF_ROWS", 50)
+    monkeypatch.setattr("l1dist.neighbors.index.probes.CHEAP_WORK", 0)
+    monkeypatch.setattr("l1dist.io.features.BLOCK_ROWS", 1500)

@@ -61,7 +61,7 @@ def run_indexed(job, rows, output, **options):
     X, topic = (values[:rows] for values in embeddings(1300, topics=3))
     asked = "auto" if job == "cluster" else np.where(np.arange(rows) < 60, NAMES[topic], "")
     options |= {"metric": "cosine", "text": NAMES[topic], "workers": 0}
-    with patch("l1dist.knn.cells.is_small", return_value=False):
+    with patch("l1dist.neighbors.cells.is_small", return_value=False):
         return getattr(l1dist, job)(save(f"{HOME}/wide.zarr", X), output, asked, **options)
 
 

@@ -6,10 +6,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from l1dist.linalg.laplacian import ShardGraph
+from l1dist.linalg.partition import split_cells
+from l1dist.linalg.threads import run_ranks
 from l1dist.models.problem import Nodes, RowLabels
 from l1dist.runtime.base import advance
-from l1dist.shard.partition import split_cells
-from l1dist.shard.threads import run_ranks
 
 CELLS = 6
 # Seven shards of six cells leave one shard empty.

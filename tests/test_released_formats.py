@@ -15,10 +15,10 @@ import xarray
 from sklearn.metrics import adjusted_rand_score
 
 import l1dist
-from l1dist.commands.report.gathering import write_report
-from l1dist.review.export import export
+from l1dist.cli.report.content import write_report
 from l1dist.store import files
 from l1dist.store.results import Result
+from l1dist.tables.export import export
 from tests import released
 from tests.doors import same_groups
 from tests.samples import embeddings, read, save

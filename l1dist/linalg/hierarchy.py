@@ -13,7 +13,7 @@ from scipy.sparse.linalg import splu
 from l1dist.linalg.aggregation import GROUP_SIZE, aggregate, contract
 from l1dist.linalg.cg import Preconditioner, jacobi
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.shard.partition import offsets
+from l1dist.linalg.partition import offsets
 
 Array = np.ndarray
 

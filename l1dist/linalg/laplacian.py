@@ -8,10 +8,10 @@ from numba import njit
 from scipy import sparse
 
 from l1dist.linalg.blocks import scale_rows
+from l1dist.linalg.comm import Comm
+from l1dist.linalg.halo import Halo
 from l1dist.linalg.lanes import WIDTH, load, prefetch, store, total
-from l1dist.shard.comm import Comm
-from l1dist.shard.halo import Halo
-from l1dist.shard.partition import offsets
+from l1dist.linalg.partition import offsets
 
 Array = np.ndarray
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol, TypeVar
 from threadpoolctl import threadpool_limits
 
 from l1dist.events import Event, Listener, RoundStarted, TasksDone, ignore
+from l1dist.linalg.comm import Comm
+from l1dist.linalg.threads import run_ranks
 from l1dist.runtime.limits import memory_limit
-from l1dist.shard.comm import Comm
-from l1dist.shard.threads import run_ranks
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from distributed.system import MEMORY_LIMIT
 
 from l1dist.errors import SettingsError, TemporaryError
 from l1dist.events import Listener
-from l1dist.runtime import forking
+from l1dist.runtime import fork_server
 from l1dist.runtime.base import InProcess, Runtime, Worker
 from l1dist.runtime.driver import USABLE_MEMORY, OnDask, timeout
 from l1dist.runtime.limits import memory_limit
@@ -43,7 +43,9 @@ EMBEDDED_CONFIG = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "1s",
     "distributed.worker.memory.monitor-interval": "250ms",
-    **{f"distributed.nanny.pre-spawn-environ.{k}": value for k, value in forking.MALLOC.items()},
+    **{
+        f"distributed.nanny.pre-spawn-environ.{k}": value for k, value in fork_server.MALLOC.items()
+    },
 }
 # A quarter of the time that imports and numba's start take goes to collecting no garbage. And
 # numba, if it thinks that this process may fork, makes a semaphore that a killed worker would leak.
@@ -176,10 +178,12 @@ def _no_tracebacks(logger: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterator[LocalCluster]:
-    config = EMBEDDED_CONFIG | {"distributed.worker.multiprocessing-method": forking.start_method()}
+    config = EMBEDDED_CONFIG | {
+        "distributed.worker.multiprocessing-method": fork_server.start_method()
+    }
     with dask.config.set(config), _main_hidden(), contextlib.ExitStack() as stack:
         stack.callback(_restore_environment, dict(os.environ))
-        with forking.sigint_blocked(), warnings.catch_warnings():
+        with fork_server.sigint_blocked(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")
             try:
                 cluster = LocalCluster(

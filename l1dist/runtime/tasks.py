@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from l1dist.linalg.partition import group_by
 from l1dist.runtime.run import Run
-from l1dist.shard.partition import group_by
 from l1dist.store import files, packs
 from l1dist.store.packs import Section
 

@@ -17,8 +17,8 @@ from distributed.core import Status
 from threadpoolctl import threadpool_limits
 
 from l1dist.errors import WorkerLostError
+from l1dist.linalg.comm import Comm, Mailbox
 from l1dist.runtime.base import Program, advance
-from l1dist.shard.comm import Comm, Mailbox
 
 STREAM, ABANDON = "l1dist_stream", "l1dist_abandon"
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from l1dist.shard.partition import offsets
+from l1dist.linalg.partition import offsets
 from l1dist.store import files, format1, groups, packs
 from l1dist.store.packs import Section
 

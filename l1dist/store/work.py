@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from l1dist.errors import InputError, some
-from l1dist.store import arrays, claims, files, publishing
+from l1dist.store import arrays, claims, files, publication
 from l1dist.store.results import MEMBERS, Result, now
 
 SUFFIX = ".l1dist-work"
@@ -46,10 +46,10 @@ class Work:
 
     def recover(self) -> None:
         """Mend a publication that was cut off, before anything reads OUTPUT."""
-        if publishing.is_unfinished(self.folder):
+        if publication.is_unfinished(self.folder):
             claim = claims.Claim(self.folder, self.output)
             try:
-                publishing.recover(self.folder, self.output)
+                publication.recover(self.folder, self.output)
             finally:
                 claim.release()
 
@@ -60,7 +60,7 @@ class Work:
         self._keep = bool(files.names(self.scratch))
         self.claim = claims.Claim(self.folder, self.output)
         try:
-            publishing.recover(self.folder, self.output)
+            publication.recover(self.folder, self.output)
             yield
         except InputError:
             raise
@@ -80,7 +80,7 @@ class Work:
     def _leave(self, folders: list[str]) -> None:
         try:
             self.claim.confirm()
-            if not self._keep and not publishing.is_unfinished(self.folder):
+            if not self._keep and not publication.is_unfinished(self.folder):
                 files.remove(self.scratch)
                 for name in files.names(self.folder):
                     if not name.startswith(claims.PREFIX):
@@ -92,12 +92,12 @@ class Work:
                 os.rmdir(folder)  # only if it is empty
 
     def publish(
-        self, staged: str, progress: publishing.Progress = lambda done, total: None
+        self, staged: str, progress: publication.Progress = lambda done, total: None
     ) -> None:
         self.claim.confirm()
         self.check_output({})  # somebody may have put files there while the job ran
         self.check_replaceable()
-        publishing.publish(staged, self.folder, self.output, progress)
+        publication.publish(staged, self.folder, self.output, progress)
 
     def check_output(self, sources: dict[str, str | None]) -> None:
         """Refuse an OUTPUT whose replacement would destroy or disturb something else."""
@@ -114,7 +114,7 @@ class Work:
                 f"OUTPUT {output} is inside the store {parent}, whose readers it would break; "
                 "put it beside that store"
             )
-        if publishing.is_unfinished(self.folder):
+        if publication.is_unfinished(self.folder):
             return
         if files.is_file(output) or (files.names(output) and not Result.find(output)):
             raise InputError(

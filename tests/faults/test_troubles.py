@@ -8,7 +8,7 @@ import signal
 import psutil
 import pytest
 
-from l1dist.jobs import writing
+from l1dist.pipeline import drafts
 from tests.processes import Cluster, Gates, until, work_folder
 
 # A healthy worker is silent too while it imports l1dist, which takes seconds on a busy machine.
@@ -173,7 +173,7 @@ def test_a_corrupt_answer_is_never_published(pattern, jobs, output, monkeypatch)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "write_answer", interrupt)
+        patch.setattr(drafts, "write_answer", interrupt)
         with pytest.raises(KeyboardInterrupt):
             jobs["label"].call(output)
     damage(output, f"solve-*/{pattern}", flip)

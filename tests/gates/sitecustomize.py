@@ -11,13 +11,13 @@ import time
 FOLDER = os.environ["L1DIST_TEST_GATES"]
 # Module: the stage that each of its functions belongs to.
 GATES = {
-    "l1dist.index.scanning": {"_scan_block": "scan"},
-    "l1dist.index.placing": {"place_block": "cells"},
-    "l1dist.index.visiting": {"host_cell": "search"},
-    "l1dist.index.weighing": {"weigh_cell": "weights"},
-    "l1dist.shard.comm": {"Comm.allreduce": "solve"},
-    "l1dist.jobs.writing": {"write_chunk": "write"},
-    "l1dist.store.publishing": {"publish": "publish"},
+    "l1dist.neighbors.index.scanner": {"_scan_block": "scan"},
+    "l1dist.neighbors.index.placement": {"place_block": "cells"},
+    "l1dist.neighbors.index.leaf_search": {"host_cell": "search"},
+    "l1dist.neighbors.index.edge_weights": {"weigh_cell": "weights"},
+    "l1dist.linalg.comm": {"Comm.allreduce": "solve"},
+    "l1dist.pipeline.drafts": {"write_chunk": "write"},
+    "l1dist.store.publication": {"publish": "publish"},
 }
 
 

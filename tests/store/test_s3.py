@@ -17,10 +17,10 @@ import s3fs
 import zarr
 
 import l1dist
-from l1dist.commands.inspection import status
+from l1dist.cli.inspection import status
 from l1dist.errors import InputError
-from l1dist.review.export import export
 from l1dist.store import files
+from l1dist.tables.export import export
 from tests.processes import Process, command, free_port, until
 from tests.samples import blobs, few_labels
 

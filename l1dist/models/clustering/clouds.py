@@ -13,13 +13,13 @@ from numba import njit
 from scipy import sparse
 from scipy.linalg import eigh
 
+from l1dist.linalg.comm import Comm
 from l1dist.linalg.lanes import WIDTH
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.clustering import tallies
 from l1dist.models.points import Points
 from l1dist.models.problem import Nodes
 from l1dist.models.rows import uniform
-from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 

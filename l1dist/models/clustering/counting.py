@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from l1dist.linalg.partition import group_by
 from l1dist.models.clustering import candidates, clouds, merging
 from l1dist.models.clustering.candidates import Choice, Top
 from l1dist.models.clustering.pieces import Pieces
 from l1dist.models.problem import Nodes, Pause, Problem
-from l1dist.shard.partition import group_by
 
 Array = np.ndarray
 

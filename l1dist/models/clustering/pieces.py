@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from l1dist.linalg.aggregation import contract, kernel_arrays
+from l1dist.linalg.comm import Comm
 from l1dist.linalg.hierarchy import Level, coarsen, lift
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.clustering import tallies
 from l1dist.models.problem import Nodes
-from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from l1dist.linalg.comm import Comm
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from l1dist.errors import some
-from l1dist.shard.comm import Comm
+from l1dist.linalg.comm import Comm
 
 Array = np.ndarray
 

@@ -4,7 +4,7 @@ best. That unit lets one set of weights suit any data."""
 import numpy as np
 
 from l1dist.linalg.blocks import normalise, row_max
-from l1dist.shard.comm import Comm
+from l1dist.linalg.comm import Comm
 
 Array = np.ndarray
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from l1dist.linalg.comm import Comm
 from l1dist.models.labelling.evidence import behind, softmax, typical_margin
 from l1dist.models.labelling.shortlists import Shortlist
 from l1dist.models.points import Points
 from l1dist.models.problem import RowLabels
-from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from l1dist.linalg.comm import Comm
 from l1dist.linalg.hierarchy import DIRECT_NODES, Level, coarsen
 from l1dist.models.labelling import classes, confidence, diffusion, groups, novelty, review, scouts
 from l1dist.models.labelling.calibration import PRECISIONS
@@ -12,7 +13,6 @@ from l1dist.models.labelling.folds import Folds
 from l1dist.models.labelling.trials import Run, tried
 from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State
 from l1dist.models.rows import typical_rows
-from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 

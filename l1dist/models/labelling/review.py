@@ -5,12 +5,12 @@ All of these communicate.
 
 import numpy as np
 
+from l1dist.linalg.comm import Comm
 from l1dist.linalg.hierarchy import Level, down_to, lift
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.labelling.folds import Folds
 from l1dist.models.labelling.trials import Answer, Trials
 from l1dist.models.problem import Nodes, RowLabels
-from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 

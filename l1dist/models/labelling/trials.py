@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from l1dist.linalg.comm import Comm
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.models.labelling.folds import Folds
 from l1dist.models.labelling.gaussians import Sample
 from l1dist.models.labelling.shortlists import Shortlist
 from l1dist.models.problem import Pause, State
-from l1dist.shard.comm import Comm
 
 Array = np.ndarray
 

@@ -8,11 +8,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from l1dist.knn.weights import edge_weights
 from l1dist.models.clustering import coarse
 from l1dist.models.methods import choose
 from l1dist.models.points import Points
 from l1dist.models.problem import History, Known, Problem, State
+from l1dist.neighbors.weights import edge_weights
 from tests.shards import finish, labels_of, nodes_of, sharded
 
 

@@ -7,11 +7,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from l1dist.knn import weights
 from l1dist.models.methods import choose
 from l1dist.models.points import Points
 from l1dist.models.problem import Known, Problem, State
 from l1dist.models.voting import Neighbourhood
+from l1dist.neighbors import weights
 from tests.shards import finish, labels_of, nodes_of, sharded
 
 NEIGHBOURS = 10

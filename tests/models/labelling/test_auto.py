@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import shuffle
 
 from l1dist.linalg.cg import Convergence
+from l1dist.linalg.comm import Comm
 from l1dist.models.labelling import auto, gaussians, logistic, shortlists, trials
 from l1dist.models.points import Points
 from l1dist.models.problem import RowLabels, State
-from l1dist.shard.comm import Comm
 from tests.models.labelling.solving import Data, clouds, spoilt
 from tests.samples import few_labels
 from tests.shards import finish, sharded

@@ -1,0 +1,22 @@
+"""Importing this loads what a worker needs (`runtime.fork_server`). Nothing may start a thread.
+
+pynndescent is left out: small inputs do not need it, and its first import compiles for a minute.
+"""
+
+import contextlib
+import gc
+import importlib
+
+gc.disable()
+# Whatever fails here fails again in the driver or in a task, where it is explained.
+with contextlib.suppress(Exception):
+    for module in ("l1dist.pipeline.stages", "pandas", "sklearn.preprocessing"):
+        importlib.import_module(module)
+
+    import numpy as np
+
+    from l1dist.neighbors.rows import fingerprint
+
+    fingerprint(np.zeros((1, 2), np.float32), 0)  # the first kernel also starts numba
+gc.freeze()  # so that the forks go on sharing these pages
+gc.enable()

@@ -1,1 +1,0 @@
-"""What users bring: features, ids, labels, text and given graphs."""

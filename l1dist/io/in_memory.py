@@ -1,0 +1,106 @@
+"""Rows and columns that a Python caller holds in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from l1dist.errors import InputError, some
+from l1dist.io.columns import Column, from_any
+from l1dist.io.features import ArrayFeatures, GivenGraph
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class HeldColumn(Column):
+    values: pa.ChunkedArray
+
+    @classmethod
+    def of(cls, values: Any, name: str) -> Self:
+        column = from_any(values, name)
+        return cls(name, len(column), column)
+
+    def read(self, start: int, stop: int) -> pa.ChunkedArray:
+        return self.values[start:stop]
+
+
+def plain_rows(X: Any, name: str = "X") -> Any:
+    """`X` without what NumPy would misread: masks, NA, a column of vectors, bfloat16.
+
+    Anything else comes back as it is, so that scikit-learn can still see a frame's names.
+    """
+    if hasattr(X, "obsm") and hasattr(X, "obs"):
+        keys = [f"{name}.obsm[{key!r}]" for key in X.obsm]
+        raise InputError(f"{name} is an AnnData object; pass {some([*keys, f'{name}.X'])} instead")
+    if hasattr(X, "dask") and hasattr(X, "map_blocks") and hasattr(X, "_meta"):
+        return X.map_blocks(_unmasked, meta=np.empty((0, 0))) if np.ma.isMA(X._meta) else X
+    if np.ma.isMA(X) and np.ma.is_masked(X):
+        rows = np.flatnonzero(np.ma.getmaskarray(X).reshape(len(X), -1).any(axis=1))
+        raise InputError(
+            f"{len(rows):,} rows of {name} hold masked (missing) values, first "
+            f"{some(rows[:5].tolist())}; remove or repair them"
+        )
+    if str(getattr(X, "dtype", "")) == "bfloat16":
+        return X.astype(np.float32)
+    if hasattr(X, "columns") and hasattr(X, "iloc"):
+        if X.shape[1] == 1 and len(X) and np.ndim(X.iloc[0, 0]):
+            return _stacked(X.iloc[:, 0], name)
+        nullable = {
+            column: float
+            for column, kind in X.dtypes.items()
+            if kind.kind in "biuf" and not isinstance(kind, np.dtype)
+        }
+        return X.astype(nullable) if nullable else X
+    column = len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
+    if (column or isinstance(X, list | tuple)) and any(np.ndim(row) for row in X):
+        return _stacked(X, name)
+    return X
+
+
+def _unmasked(block: np.ndarray) -> np.ndarray:
+    return np.ma.filled(block.astype(float), np.nan)
+
+
+def _stacked(vectors: Any, name: str) -> np.ndarray:
+    rows = list(vectors)
+    lengths = np.array([len(row) if np.ndim(row) else -1 for row in rows])
+    usual = np.bincount(lengths[lengths >= 0]).argmax()
+    if len(odd := np.flatnonzero(lengths != usual)):
+        others = some(["null" if n < 0 else n for n in np.unique(lengths[odd]).tolist()])
+        raise InputError(
+            f"{name} has vectors of length {others}, first in rows {some(odd[:5].tolist())}, where "
+            f"most have length {usual}; remove those rows, or embed all rows with one model"
+        )
+    return plain_rows(np.ma.array(rows) if any(map(np.ma.isMA, rows)) else np.array(rows), name)
+
+
+def held_features(X: Any, name: str = "X") -> ArrayFeatures:
+    """Any 2-D array, frame, list or column of vectors. A Dask array stays lazy."""
+    if sparse.issparse(X):
+        raise InputError(f"{name} is sparse, but features must be dense; convert it with toarray()")
+    X = plain_rows(X, name)
+    if not (hasattr(X, "dask") and hasattr(X, "compute_chunk_sizes")):
+        X = plain_rows(np.asarray(X), name)  # Arrow's lists show their vectors only now
+        if X.dtype.kind == "O":
+            try:
+                X = X.astype(float)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{name} is not all numbers ({error}); pass only those") from None
+    elif np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if X.ndim != 2:
+        raise InputError(
+            f"{name} is {X.ndim}-D, with shape {X.shape}; give a 2-D array of rows, which for one "
+            f"row is {name}[None]"
+        )
+    return ArrayFeatures(name, X.shape, X.dtype, 1, X)
+
+
+def held_input(X: Any, name: str = "X") -> ArrayFeatures | GivenGraph:
+    """Features or, as in a `.npz` file, a sparse matrix of edge weights."""
+    return GivenGraph(name, X.shape[0], X.nnz, X) if sparse.issparse(X) else held_features(X, name)

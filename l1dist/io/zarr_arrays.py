@@ -1,0 +1,92 @@
+"""Zarr arrays, also as xarray and AnnData store them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from l1dist.errors import InputError, some
+from l1dist.io.columns import Column, from_codes, from_numpy
+from l1dist.io.features import Features
+from l1dist.store import arrays, containers, files
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class ZarrFeatures(Features):
+    missing: tuple[float, ...] = ()  # stored values that stand for no value
+    packing: tuple[float, float] | None = None  # xarray's scale_factor and add_offset
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        X = arrays.read_rows(arrays.open_node(self.path), self.path, start, stop)
+        for value in self.missing:
+            if len(rows := np.flatnonzero(np.equal(X, value).any(axis=1))):
+                raise InputError(
+                    f"{self.path} has missing values (its _FillValue, {value}) in rows "
+                    f"{some((start + rows).tolist())}; remove or repair those rows"
+                )
+        if self.packing:
+            return X.astype(self.dtype) * self.packing[0] + self.packing[1]
+        return X
+
+    def warnings(self) -> list[str]:
+        return super().warnings() + arrays.absent_chunks(arrays.open_node(self.path), self.path)
+
+
+def open_features(path: str) -> ZarrFeatures:
+    array = arrays.open_array(path, 2, "the input")
+    with containers.blamed(path, "an array of xarray"):
+        missing = tuple(arrays.missing_values(array))
+        packing = float(array.attrs.get("scale_factor", 1)), float(array.attrs.get("add_offset", 0))
+    if packing == (1, 0):
+        return ZarrFeatures(path, array.shape, array.dtype, array.chunks[0], missing)
+    return ZarrFeatures(path, array.shape, np.dtype(float), array.chunks[0], missing, packing)
+
+
+@dataclass(frozen=True)
+class ZarrColumn(Column):
+    """`values` is the path of the values, or of the codes if there are `categories`."""
+
+    values: str
+    mask: str | None = None
+    categories: ZarrColumn | None = None
+
+    def read(self, start: int, stop: int) -> pa.ChunkedArray:
+        array = arrays.open_node(self.values)
+        values = arrays.read_rows(array, self.values, start, stop)
+        if self.categories:
+            return from_codes(values, self.categories.plain(), self.name)
+        missing = None
+        if self.mask:
+            missing = arrays.read_rows(arrays.open_node(self.mask), self.mask, start, stop)
+        elif values.dtype.kind in "iuf":
+            missing = np.isin(values, arrays.missing_values(array))
+        return from_numpy(values, self.name, missing)
+
+    def warnings(self) -> list[str]:
+        """Absent chunks of plain labels would read as class 0. AnnData leaves such chunks out."""
+        array = arrays.open_node(self.values)
+        plain = self.values == self.name and not self.categories
+        return arrays.absent_chunks(array, self.name) if plain and array.fill_value == 0 else []
+
+
+def open_column(path: str, role: str) -> ZarrColumn:
+    """A 1-D array, or a column of AnnData: plain, nullable, or categorical in either layout."""
+    frame, _, name = path.rpartition("/")
+    if name == "_index" and not arrays.is_node(path) and arrays.is_node(frame):
+        path = files.join(frame, str(arrays.open_node(frame).attrs.get("_index", name)))
+    node = arrays.open_node(path)
+    values, mask, categories = path, None, None
+    if not arrays.is_group(node):
+        if isinstance(place := node.attrs.get("categories"), str):
+            categories = open_column(files.join(frame, place), "categories")
+    elif all(arrays.is_node(files.join(path, part)) for part in ("codes", "categories")):
+        values = files.join(path, "codes")
+        categories = open_column(files.join(path, "categories"), "categories")
+    elif all(arrays.is_node(files.join(path, part)) for part in ("values", "mask")):
+        values, mask = files.join(path, "values"), files.join(path, "mask")
+    return ZarrColumn(path, arrays.open_array(values, 1, role).shape[0], values, mask, categories)

@@ -1,0 +1,213 @@
+"""Fitting the space, the cells and their leaves to the samples.
+
+One task fits the space and the cells. If it cannot hold enough rows for every cell, it fits regions
+instead, and a task for each region fits that region's cells. Leaves are then fitted cell by cell,
+and moved by steps of k-means over all cells: left inside their cells' borders, they would need over
+twice the comparisons for the same recall.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+
+import numpy as np
+
+from l1dist.linalg.partition import offsets
+from l1dist.neighbors import cells, leaves
+from l1dist.neighbors.clouds import Cloud, nearest
+from l1dist.neighbors.index.context import Build
+from l1dist.neighbors.index.scanner import Scan, reduction_rows, sample_size
+from l1dist.neighbors.leaves import Atlas
+from l1dist.neighbors.rows import first_copies
+from l1dist.neighbors.space import Space
+from l1dist.runtime.reduction import fit_reduction
+from l1dist.runtime.run import Run
+from l1dist.runtime.tasks import Finished, Inbox, Mail, Outcome, run_tasks
+from l1dist.settings import Settings
+from l1dist.store import packs
+from l1dist.store.packs import Section, joined, section
+
+Array = np.ndarray
+
+# The report draws this many rows, from at most this many coordinates each.
+DRAWN_ROWS, DRAWN_DIMENSIONS = 2_500, 32
+K_MEANS_STEPS = 2
+
+
+def lay_out(run: Run, build: Build, scan: Scan, settings: Settings) -> dict:
+    """Returns the number of `cells`, the `survival` of neighbours and the rows' `spread`."""
+    features = scan.features
+    count = cells.cell_count(build.rows, settings.pca or features.shape[1])
+    options = settings.metric == "cosine", settings.pca, reduction_rows(features, settings)
+
+    def tasks(name: str, function: Callable, each: list[tuple], receivers: int = 0) -> Finished:
+        work = [(build, *arguments) for arguments in each]
+        return run_tasks(run, build.folder, name, function, work, receivers=receivers)
+
+    def fit(name: str, count: int) -> dict:
+        return tasks(name, _fit, [(scan.sample, scan.spread, count, *options)]).reports[0].meta
+
+    def divide(name: str, count: int) -> list[tuple]:
+        sent = tasks(f"divide-{name}", _divide, [(name, path) for path in scan.sample], count)
+        return [(name, *each) for each in enumerate(sent.inboxes)]
+
+    if build.exact:
+        return fit("layout", count)
+    if sample_size(features, settings) >= min(count * cells.SAMPLE_PER_CELL, build.rows):
+        laid = fit("cells", count)
+    else:
+        laid = fit("regions", math.isqrt(count) + 1)
+        share = count / (leaves.SAMPLED * build.rows)
+        tasks("refine", _refine, [(*each, share) for each in divide("regions", laid["cells"])])
+        laid = tasks("cells", _join_cells, [(scan.sample, laid)]).reports[0].meta
+
+    count = laid["cells"]
+    tasks("leaves-0", _first_leaves, divide("cells", count))
+    for step in range(K_MEANS_STEPS):
+        atlas = f"atlas-{step}"
+        tasks(atlas, _join_leaves, [(f"leaves-{step}", laid)])
+        sent = tasks(
+            f"nearest-{step}", _send_to_leaves, [(atlas, cell) for cell in range(count)], count
+        )
+        tasks(
+            f"leaves-{step + 1}", _move_leaves, [(atlas, *each) for each in enumerate(sent.inboxes)]
+        )
+    return tasks("layout", _join_leaves, [(f"leaves-{K_MEANS_STEPS}", laid)]).reports[0].meta
+
+
+def laid_out(geometry: Mapping[str, Array], **report: float) -> Outcome:
+    """The outcome of the task `layout`."""
+    space = asdict(Space.from_arrays(geometry))
+    kept = {"geometry": Section(geometry), "space": Section(space)}
+    return Outcome(Section(meta={"cells": len(geometry["centres"]), **report}), kept)
+
+
+def read_sample(paths: list[str], seed: int) -> tuple[Array, Array]:
+    """The rows and values of as much of the sample as one task can hold, shuffled."""
+    parts = [packs.read(path, "first") for path in paths]
+    order = np.random.default_rng(seed).permutation(sum(len(part["rows"]) for part in parts))
+    return joined(parts, "rows")[order], joined(parts, "X")[order]
+
+
+def drawn(space: Space, rows: Array, X: Array, seed: int) -> dict[str, Array]:
+    """The part of the sample that the report draws."""
+    points = space(X[: 2 * DRAWN_ROWS]).points
+    distinct = np.unique(first_copies(points))[:DRAWN_ROWS]
+    points = points[distinct].astype(np.float32)
+    if space.dimensions > DRAWN_DIMENSIONS:
+        points = points @ _leading_axes(points, seed)
+    return {"sample_rows": rows[distinct], "sample_points": points}
+
+
+def spread_of(space: Space, centres: Array, X: Array) -> float:
+    """The typical squared distance of rows from their cell's centre."""
+    return float(np.median(nearest(space(X[-4096:]), space.cloud(centres), 1)[1]))
+
+
+def _fit(
+    build: Build,
+    sample: list[str],
+    spread: Array | None,
+    count: int,
+    cosine: bool,
+    pca: int | None,
+    fitted: int,
+) -> Outcome:
+    rows, X = read_sample(sample, build.seed)
+    # One value at each end of the range is the least spread that n rows can have.
+    least = None if spread is None else spread / np.sqrt(2 * build.rows)
+    space, survival = _space(X, least, cosine, pca, fitted), 1.0
+    points = _distinct(space(X[: max(count * cells.SAMPLE_PER_CELL, 4096)]).points)
+    if not build.exact:
+        space, survival = space.in_eight_bits(points, build.rows)
+    centres = cells.fit_centres(points, count, build.seed)
+    if space.step:
+        centres = np.rint(centres / space.step).astype(np.int8)
+    geometry = asdict(space) | {"centres": centres} | drawn(space, rows, X, build.seed)
+    return laid_out(geometry, survival=survival, spread=spread_of(space, centres, X))
+
+
+def _space(X: Array, least: Array | None, cosine: bool, pca: int | None, fitted: int) -> Space:
+    mean, scale, axes = np.zeros(X.shape[1]), np.ones(X.shape[1]), np.zeros((0, 0))
+    if least is not None or (pca and not cosine):
+        mean, scale, axes = fit_reduction(X[:fitted], least, None if cosine else pca)
+    if pca and cosine:  # the axes of the unit rows: centring first would turn the rows
+        unit = Space.fit(X[:1], mean, scale, axes, cosine).project(X[:fitted])
+        axes = fit_reduction(unit, None, pca)[2]
+    return Space.fit(X, mean, scale, axes, cosine)
+
+
+def _distinct(points: Array) -> Array:
+    return points[first_copies(points) == np.arange(len(points))]
+
+
+def _leading_axes(X: Array, seed: int) -> Array:
+    """Roughly the first principal axes, by one round of subspace iteration."""
+    start = np.random.default_rng(seed).standard_normal((len(X), DRAWN_DIMENSIONS))
+    return np.linalg.qr(X.T @ (X @ np.linalg.qr(X.T @ start)[0]))[0].astype(np.float32)
+
+
+def _divide(build: Build, name: str, path: str) -> Outcome:
+    """Send a block's part of the larger sample to the nearest of the centres of `name`."""
+    geometry = build.kept(name, 0, "geometry")
+    space = Space.from_arrays(geometry.arrays)
+    cloud = space(packs.read(path, "more")["X"])
+    to = nearest(cloud, space.cloud(geometry["centres"]), 1)[0][:, 0]
+    return Outcome(mail={"sample": Mail(to, {"points": cloud.points})})
+
+
+def _arrived(geometry: Section, index: int, inbox: Inbox) -> Cloud:
+    """The distinct sampled points of a region or a cell; its centre if it has none."""
+    points = inbox.read().get("sample", {}).get("points", geometry["centres"][[index]])
+    return Space.from_arrays(geometry.arrays).cloud(_distinct(points))
+
+
+def _refine(build: Build, name: str, region: int, inbox: Inbox, share: float) -> Outcome:
+    sample = _arrived(build.kept(name, 0, "geometry"), region, inbox)
+    count = max(1, round(share * len(sample)))
+    points = sample.points[:: max(1, len(sample) // (count * cells.SAMPLE_PER_CELL))]
+    centres = cells.fit_centres(points.astype(np.float32), count, build.seed)
+    return Outcome(kept={"cells": section(centres=sample.like(centres).points)})
+
+
+def _join_cells(build: Build, sample: list[str], regions: dict) -> Outcome:
+    parts = [build.kept("refine", region, "cells") for region in range(regions["cells"])]
+    geometry = {**build.kept("regions", 0, "geometry").arrays, "centres": joined(parts, "centres")}
+    X = read_sample(sample, build.seed)[1]
+    spread = spread_of(Space.from_arrays(geometry), geometry["centres"], X)
+    return laid_out(geometry, survival=regions["survival"], spread=spread)
+
+
+def _first_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
+    sample = _arrived(build.kept(name, 0, "geometry"), cell, inbox)
+    kept = {
+        "leaves": section(centres=leaves.first_centres(sample)),
+        "sample": section(points=sample.points),
+    }
+    return Outcome(kept=kept)
+
+
+def _join_leaves(build: Build, name: str, laid: dict) -> Outcome:
+    parts = [build.kept(name, cell, "leaves") for cell in range(laid["cells"])]
+    found = {
+        "leaves": joined(parts, "centres"),
+        "first_leaf": offsets([len(p["centres"]) for p in parts]),
+    }
+    return laid_out({**build.kept("cells", 0, "geometry").arrays, **found}, **laid)
+
+
+def _send_to_leaves(build: Build, name: str, cell: int) -> Outcome:
+    atlas = Atlas.of(build.kept(name, 0, "geometry").arrays)
+    points = build.kept("leaves-0", cell, "sample")["points"]
+    leaf = atlas.nearest(atlas.cells.like(points), 1, effort=0.5)[:, 0]
+    return Outcome(mail={"sample": Mail(atlas.cell_of(leaf), {"points": points, "leaves": leaf})})
+
+
+def _move_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
+    atlas = Atlas.of(build.kept(name, 0, "geometry").arrays)
+    first, last = atlas.first_leaf[cell : cell + 2]
+    centres = atlas.leaves.points[first:last].copy()
+    if sample := inbox.read().get("sample"):
+        means = cells.group_means(sample["points"].astype(np.float32), sample["leaves"] - first)
+        centres[np.unique(sample["leaves"]) - first] = atlas.leaves.like(means).points
+    return Outcome(kept={"leaves": section(centres=centres)})

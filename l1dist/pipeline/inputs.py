@@ -1,0 +1,122 @@
+"""All that a job names, once it is open: its sizes, its fingerprints and its memory."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from l1dist.errors import InputError
+from l1dist.io import ids as row_ids
+from l1dist.io.columns import TEXT
+from l1dist.io.features import Features, GivenGraph
+from l1dist.io.labels import GivenLabels
+from l1dist.io.text import Text, changed
+from l1dist.models.problem import Problem
+from l1dist.pipeline import memory
+from l1dist.pipeline.solve import footprint
+from l1dist.runtime.base import Worker
+from l1dist.settings import Settings
+from l1dist.store.graphs import StoredGraph
+from l1dist.store.results import Result
+from l1dist.store.work import Work
+
+Array = np.ndarray
+
+
+@dataclass
+class Inputs:
+    settings: Settings  # with absolute paths, and `previous` resolved
+    work: Work
+    source: Features | GivenGraph | Result  # a Result here is a graph store
+    ids: Array | None = None
+    given: GivenLabels | None = None
+    previous: Result | None = None
+    model: Result | None = None  # what `predict` predicts from
+    classes: list[str] | None = None
+    problem: Problem | None = None
+    text: Text | None = None
+    keeps_method: bool = False  # the method is that of a result from before there was `auto`
+    warnings: list[str] = field(default_factory=list)
+    reached: list[str] = field(default_factory=list)  # the files and folders that workers read
+    # By name, what reads a file of ids, labels or text again and tells whether it is the same.
+    rereads: dict[str, Callable[[], bool]] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> int:
+        return self.source.shape[0] if isinstance(self.source, Features) else self.source.rows
+
+    def memory(self, workers: list[Worker], graph: StoredGraph | None = None) -> dict[str, int]:
+        """The projected peak of each worker, given the graph if it need not be built."""
+        if self.model and isinstance(self.source, Features):
+            return memory.predicting(workers, self.source, self.model)
+        if isinstance(self.source, Result):
+            graph = self.source.graph
+        source = None if graph or isinstance(self.source, Result) else self.source
+        solve, problem = None, self.problem
+        if problem and graph:
+            solve = footprint.Solve.of(graph, problem)
+        elif problem and source:
+            solve = footprint.Solve.expected(source, self.settings, problem)
+        needs = memory.project(workers, self.settings, source, solve)
+        if isinstance(source, Features) and source.chunk_rows > source.block_rows:
+            rechunked = memory.project(workers, self.settings, replace(source, chunk_rows=1), solve)
+            for worker in workers:
+                if rechunked[worker.name] <= worker.memory < needs[worker.name]:
+                    raise InputError(
+                        f"the job needs about {footprint.size(needs[worker.name])} of memory on "
+                        f"each worker, but {worker.name} can use {footprint.size(worker.memory)}: "
+                        f"{source.rechunking}, or raise --memory-limit"
+                    )
+        return needs
+
+    def previous_labels(self) -> tuple[Array, Array]:
+        """The rows that `previous` also has, and their labels there."""
+        assert self.previous is not None
+        labels = self.previous.read("labels")
+        if self.ids is None:
+            return np.arange(min(self.rows, len(labels))), labels[: self.rows]
+        before = row_ids.find(self.ids, self.previous.read("ids"))
+        if (before < 0).all():
+            raise InputError(
+                f"{self.previous.path} has none of this input's ids; check --ids and --previous"
+            )
+        return np.flatnonzero(before >= 0), labels[before[before >= 0]]
+
+    def fingerprints(self) -> dict[str, str | None]:
+        """Of ids, labels and text as read, so that saving a table another way changes nothing."""
+        return {
+            "ids": None if self.ids is None else _digest(self.ids),
+            "labels": None if self.given is None else labels_digest(self.given),
+            **({"text": self.text.fingerprint} if self.text else {}),
+        }
+
+    def check_unchanged(self) -> None:
+        """Raise `TemporaryError` if ids, labels or text differ from what was read at the start.
+
+        The rows are read later than those, so they could otherwise be of another version.
+        """
+        for name, is_the_same in self.rereads.items():
+            try:
+                same = is_the_same()
+            except InputError:
+                same = False
+            if not same:
+                raise changed(name)
+
+
+def labels_digest(given: GivenLabels) -> str:
+    verified = [] if given.verified is None else [given.verified]
+    return _digest(given.rows, given.codes, np.array(given.classes, TEXT), *verified)
+
+
+def _digest(*vectors: Array) -> str:
+    content = hashlib.sha256()
+    for vector in vectors:
+        for start in range(0, len(vector), 1 << 18):
+            part = vector[start : start + (1 << 18)]
+            content.update(
+                ascii(part.tolist()).encode() if part.dtype.kind == "T" else part.tobytes()
+            )
+        content.update(vector.dtype.kind.encode())
+    return content.hexdigest()[:32]

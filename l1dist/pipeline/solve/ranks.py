@@ -1,0 +1,173 @@
+"""What each rank does: load its shard, run the model, checkpoint, and save the answer."""
+
+import copy
+import time
+from collections.abc import Generator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from l1dist.events import IrlsStep
+from l1dist.linalg.comm import Comm
+from l1dist.linalg.laplacian import ShardGraph
+from l1dist.linalg.partition import offsets, split_cells
+from l1dist.models.methods import choose
+from l1dist.models.points import Points
+from l1dist.models.problem import (
+    History,
+    Known,
+    Nodes,
+    Problem,
+    State,
+)
+from l1dist.neighbors.space import Space
+from l1dist.pipeline.solve import answers
+from l1dist.pipeline.solve.delivery import delivered
+from l1dist.runtime.base import advance
+from l1dist.store import files, groups, packs
+from l1dist.store.graphs import StoredGraph
+from l1dist.store.packs import Section
+
+Array = np.ndarray
+
+# A checkpoint is due once the work since the last has taken this many times as long as saving it.
+WORK_PER_CHECKPOINT = 30
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: str
+    history: History
+
+
+@dataclass(frozen=True)
+class Before:
+    """Where the previous result's model is, and whether it was fitted in this graph's space."""
+
+    path: str
+    same_space: bool
+
+
+@dataclass(frozen=True)
+class Solve:
+    """One attempt. `token` names its checkpoints; without one it saves none."""
+
+    problem: Problem
+    graph: StoredGraph
+    folder: str
+    chunk_rows: int
+    kinds: tuple[str, ...]  # of the labels that were delivered
+    before: Before | None
+    token: str | None
+    resume: Checkpoint | None
+
+
+@dataclass(frozen=True)
+class Round:
+    """Rank 0's word to the driver, which commits `checkpoint`: every rank has written its part."""
+
+    coming: str
+    step: IrlsStep | None
+    checkpoint: Checkpoint | None
+
+
+def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]:
+    """The program of every rank. Rank 0's result describes the whole solve."""
+    problem, graph = solve.problem, solve.graph
+    cuts = split_cells(graph.meta["nodes"], comm.size)
+    cells = range(cuts[comm.rank], cuts[comm.rank + 1])
+    method = choose(problem.job, problem.method)
+    nodes = _load(graph, cells, comm, method.dtype)
+    if method.uses_points:
+        nodes = replace(nodes, points=_points(graph, cells, nodes.graph.cells))
+    state = _restored(solve.resume, cells) if solve.resume else State()
+    components = graph.components()
+    labels: dict[str, Any] = {
+        kind: delivered(solve.folder, kind, cells, nodes.graph.cells) for kind in solve.kinds
+    }
+    known = Known(components["size"], components["bridge"], **labels)
+    if solve.before:
+        model = groups.read(solve.before.path).arrays
+        known = replace(known, previous_model=model, same_space=solve.before.same_space)
+    problem = replace(problem, knn="neighbors" in graph.meta)
+    solution = yield from _with_checkpoints(
+        method.solve(nodes, problem, known, state), solve, cells, state, comm
+    )
+    state.arrays.clear()
+    yield Round("save", None, None)
+    figures = answers.save(
+        solve.folder, graph, cells, solve.chunk_rows, problem, nodes, known, solution
+    )
+    traffic = [*asdict(comm.traffic).values(), nodes.graph.n, len(nodes.graph.halo.nodes)]
+    names = [*asdict(comm.traffic), "nodes", "halo"]
+    shards = [
+        dict(zip(names, values.tolist(), strict=True))
+        for values in comm.allgather(np.array(traffic))
+    ]
+    return figures | {
+        "history": asdict(state.history),
+        "shards": [
+            {n: round(v, 3) if n == "waited" else int(v) for n, v in s.items()} for s in shards
+        ],
+    }
+
+
+def _load(graph: StoredGraph, cells: range, comm: Comm, dtype: type) -> Nodes:
+    starts = graph.starts[cells.start : cells.stop + 1] - graph.starts[cells.start]
+    ends = offsets(graph.meta["entries"][cells.start : cells.stop])
+    indptr = np.zeros(starts[-1] + 1, np.int64)
+    columns, weights = np.empty(ends[-1], np.int32), np.empty(ends[-1], dtype)
+    rows, first, component = (np.empty(starts[-1], np.int32) for _ in range(3))
+    of_piece = graph.components()["of_piece"]
+    for i, cell in enumerate(cells):
+        edges, members = graph.edges(cell), graph.members(cell)
+        own, entries = slice(starts[i], starts[i + 1]), slice(ends[i], ends[i + 1])
+        indptr[1:][own] = ends[i] + edges["indptr"][1:]
+        columns[entries], weights[entries] = edges["columns"], edges["weights"]
+        rows[own], component[own] = np.bincount(members["nodes"]), of_piece[members["piece"]]
+        first[own][members["nodes"][::-1]] = members["rows"][::-1]  # the last write stays
+    return Nodes(ShardGraph.build(comm, indptr, columns, weights, starts), rows, first, component)
+
+
+def _points(graph: StoredGraph, cells: range, starts: Array) -> Points:
+    space = Space.from_arrays(graph.geometry().arrays)
+    codes = np.empty((starts[-1], space.dimensions), np.int8 if space.step else np.float32)
+    for cell, start, stop in zip(cells, starts, starts[1:], strict=False):
+        codes[start:stop] = graph.parts.read("points", cell)["points"]
+    return Points(codes, starts, float(space.step) or 1.0)
+
+
+def _with_checkpoints(
+    steps: Generator[Any, None, Any], solve: Solve, cells: range, state: State, comm: Comm
+) -> Generator[Round, None, Any]:
+    """Pass on a model's pauses, saving its state by cell, so that any shards can take it up."""
+    due, count = 0.0, 0
+    while True:
+        finished, pause = advance(steps)
+        if finished:
+            return pause
+        checkpoint = None
+        if solve.token and state.arrays and comm.from_root(lambda: time.monotonic() > due):  # noqa: B023
+            began, count = time.monotonic(), count + 1
+            folder = files.join(solve.folder, f"checkpoint-{solve.token}-{count}")
+            for i, cell in enumerate(cells):
+                own = slice(state.cells[i], state.cells[i + 1])
+                part = Section({name: array[own] for name, array in state.arrays.items()})
+                packs.write(files.join(folder, f"{cell}.pack"), [part])
+            comm.allreduce(0)  # now every rank has written
+            due = time.monotonic() + WORK_PER_CHECKPOINT * (time.monotonic() - began)
+            checkpoint = Checkpoint(folder, state.history)
+        yield Round(pause.coming, pause.step, checkpoint)
+
+
+def _restored(checkpoint: Checkpoint, cells: range) -> State:
+    def part(cell: int) -> Section:
+        return packs.read(files.join(checkpoint.folder, f"{cell}.pack"))
+
+    # An empty shard still needs the arrays' names and types.
+    parts = [part(cell) for cell in cells] or [
+        Section({n: a[:0] for n, a in part(0).arrays.items()})
+    ]
+    arrays = {name: packs.joined(parts, name) for name in parts[0].arrays}
+    return State(copy.deepcopy(checkpoint.history), arrays)

@@ -1,0 +1,87 @@
+"""A finished result in Python: its summary, its tables, and labels for new rows."""
+
+import copy
+import os
+import uuid
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from l1dist.pipeline import prediction, reference_data
+from l1dist.pipeline.prediction import Predictor
+from l1dist.runtime.base import InProcess
+from l1dist.runtime.run import Run
+from l1dist.settings import make_settings
+from l1dist.store import files, snapshots
+from l1dist.store.results import Result
+from l1dist.tables import catalogue
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Array = np.ndarray
+
+
+def load(path: str | os.PathLike[str]) -> "LoadedResult":
+    """Open a result. It needs neither the rows that it was made from nor a cluster."""
+    with files.explained():
+        return LoadedResult(snapshots.open_result(files.absolute(os.fspath(path))))
+
+
+class LoadedResult:
+    """What `l1dist.load` returns. It reads what it needs when it is asked."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._predictor: Predictor | None = None
+        self._classes: Array | None = None
+
+    def __reduce__(self) -> tuple:
+        return LoadedResult, (self._result,)
+
+    def __repr__(self) -> str:
+        result, path = self._result, files.redact(self._result.path)
+        return f"<l1dist {result.job} result {path!r}: {result.rows:,} rows>"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What the job returned."""
+        return copy.deepcopy(self._result.summary)
+
+    def table(
+        self, name: str = "labels", *, level: int | None = None, for_review: bool = False
+    ) -> "pd.DataFrame":
+        """A table that `l1dist export` would write."""
+        with files.explained():
+            return catalogue.frame(self._result, name, level=level, for_review=for_review)
+
+    def predict(self, X: Any, *, reject: float | None = None) -> "pd.DataFrame":
+        """The `label`, `confidence` and `novelty` of each row of the array X.
+
+        `reject` is `--reject`. Cells stay in memory, so later calls are quicker than the first.
+        """
+        import pandas as pd
+
+        result = self._result
+        if reject is not None:
+            make_settings(
+                {"job": "predict", "result": "-", "input": "X", "output": "-", "reject": reject}
+            )
+        with files.explained(), snapshots.unchanged(result):
+            found = prediction.predict_array(self._ready(reject), result, X)
+        labels = found["labels"] if self._classes is None else self._classes[found["labels"]]
+        columns = {"label": labels, "confidence": found["confidence"], "novelty": found["novelty"]}
+        return pd.DataFrame(
+            columns, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        )
+
+    def _ready(self, reject: float | None) -> Predictor:
+        result = self._result
+        if self._predictor is None:
+            reference_data.open_model(result.path)
+            run = Run(InProcess(), f"memory://l1dist/{uuid.uuid4().hex}")
+            weakref.finalize(self, files.remove, run.scratch)
+            self._predictor = Predictor.of(run, result)
+            self._classes = np.array([*names, None], object) if (names := result.classes) else None
+        return self._predictor.rejecting(result, reject)

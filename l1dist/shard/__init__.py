@@ -1,1 +1,0 @@
-"""How rows are split over ranks, and how ranks talk."""

@@ -1,0 +1,47 @@
+import logging
+
+from l1dist.cli import console
+from l1dist.events import RoundStarted, StageStarted, TasksDone
+from tests.processes import until
+
+SUMMARY = {
+    **{
+        "status": "done",
+        "output": "out.zarr",
+        "rows": 1200,
+        "unknown": 200,
+        "sizes": [600, 0, 400],
+    },
+    **{"recall": None, "agreement": None, "changed": 0.25, "compared": 1000, "converged": True},
+    **{"seconds": {"total": 2}, "warnings": []},
+}
+
+
+def test_a_silent_stage_says_where_it_is(monkeypatch, caplog):
+    monkeypatch.setattr(console, "SILENCE", 0.02)
+    caplog.set_level(logging.INFO, "l1dist")
+    with console.showing_progress() as listener:
+        listener(StageStarted("search"))
+        listener(TasksDone("leaves", 3, 7))
+        until(lambda: "search: leaves, 3 of 7 done" in caplog.text, "a count of tasks")
+        listener(RoundStarted("coarse"))
+        until(lambda: "search: coarse, " in caplog.text, "the round")
+
+
+def test_the_summary_of_a_label_job_gives_thresholds_and_novel_groups():
+    thresholds = {"0.9": {"confidence": 0.41, "share": 0.8}, "0.99": None}
+    news = {"job": "label", "thresholds": thresholds, "novel_rows": 150, "novel_groups": 2}
+    assert console.describe(SUMMARY | news).splitlines()[1:] == [
+        "  1,200 rows, 3 labels of 0 to 600 rows, 200 unknown (150 as novel), 2.0 s",
+        "  changed 25.0% of 1,000 rows",
+        "  90% precision from confidence 0.41 (80% of rows)",
+        "  2 novel groups (export --table novel)",
+    ]
+    assert "cannot tell" in console.describe(SUMMARY | news | {"thresholds": {"0.9": None}})
+
+
+def test_the_summary_of_a_cluster_job_names_new_and_retired_ids():
+    news = {"job": "cluster", "new_clusters": [2], "retired_clusters": [1]}
+    text = console.describe(SUMMARY | news)
+    assert "2 clusters of 400 to 600 rows" in text
+    assert text.endswith("1 new cluster (2), 1 retired cluster (1)")

@@ -1,0 +1,220 @@
+"""AnnData in every container, read and written back."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from scipy import sparse
+
+from l1dist.errors import InputError
+from l1dist.io import formats
+from l1dist.io.anndata_writer import write_obs
+from tests.samples import blobs, few_labels, knn_weights, read
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+X, y = blobs(120, spread=2.5)
+X = X.clip(0).astype(np.float32)
+GIVEN, NAMES = few_labels(y), np.array(["ant", "bee", "cat"], object)
+IDS = [f"é{row}" for row in range(120)]
+KINDS = [None if code < 0 else NAMES[code] for code in GIVEN]
+
+
+def cells(path):
+    obs = {
+        "kind": pd.Categorical.from_codes(GIVEN, NAMES),
+        "number": pd.array([None if code < 0 else code for code in GIVEN], "Int64"),
+    }
+    data = anndata.AnnData(
+        sparse.csr_matrix(X),
+        pd.DataFrame(obs, pd.Index(IDS, object, name="barcode")),
+        obsm={"X_pca": X},
+        obsp={"connectivities": knn_weights(X), "distances": knn_weights(X)},
+        layers={"columns": sparse.csc_matrix(X)},
+        uns={"note": "mine"},
+    )
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        if path.suffix == ".h5ad":
+            data.write_h5ad(path)
+            return path
+        root = zarr.create_group(store := path.with_suffix(""), zarr_format=2 + ("3" in path.name))
+        anndata.io.write_elem(root, "/", data)
+    zarr.consolidate_metadata(store)
+    if path.suffix != ".zip":
+        return store.rename(path)
+    inside = (store.parent, store.name) if "folder" in path.name else (store,)
+    shutil.make_archive(str(store), "zip", *inside)
+    return path
+
+
+def load(path):
+    return anndata.read_h5ad(path) if path.suffix == ".h5ad" else anndata.read_zarr(path)
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "v3.zarr.zip", "folder.zarr.zip"])
+def test_every_part_gives_the_labels_of_plain_arrays(jobs, name):
+    path = cells(jobs.folder / name)
+    found = jobs.label(path / "obsm/X_pca", path / "obs/kind", ids=path / "obs/_index")
+    assert (jobs.classes, read(jobs.output, "ids").tolist()) == (list(NAMES), IDS)
+    assert (found == jobs.label(X, GIVEN)).all()
+    for matrix in ("X", "layers/columns"):
+        assert (formats.open_features(str(path / matrix)).read(7, 90) == X[7:90]).all()
+    numbers = formats.open_column(str(path / "obs/number"), "labels").plain(2, 40)
+    assert numbers.fill_null(-1).to_pylist() == GIVEN[2:40].tolist()
+    assert abs(jobs.graph(path / "obsp/connectivities") - knn_weights(X)).max() < 1e-6
+    with jobs.refused("sparse", "--pca"):
+        jobs.cluster(path / "X")
+    with jobs.refused("holds distances", "obsp/connectivities"):
+        jobs.cluster(path / "obsp/distances")
+    with jobs.refused("obsm/X_pca"):
+        jobs.cluster(path)
+    with jobs.refused("does not exist", "X_pca"):
+        jobs.cluster(path / "obsm/X_umap")
+
+
+def test_sparse_rows_with_pca_give_the_labels_of_dense_ones(jobs):
+    found = jobs.label(cells(jobs.folder / "a.h5ad") / "X", GIVEN, pca=3)
+    assert (found == jobs.label(X, GIVEN, pca=3)).all()
+
+
+def test_old_layouts_give_names_not_codes(tmp_path):
+    with h5py.File(tmp_path / "7.h5ad", "w") as root:
+        names = root.create_dataset("obs/__categories/kind", data=NAMES, dtype=h5py.string_dtype())
+        root.create_dataset("obs/kind", data=GIVEN).attrs["categories"] = names.ref
+    with h5py.File(tmp_path / "6.h5ad", "w") as root:
+        root["obs"] = np.rec.fromarrays([np.char.encode(IDS), GIVEN], names=["index", "kind"])
+        root["obsm"] = np.array([(row,) for row in X], [("X_pca", "f4", 5)])
+        root["uns/kind_categories"] = NAMES.astype("S")
+    obs = zarr.create_group(tmp_path / "7.zarr", zarr_format=2).create_group("obs")
+    obs.create_array("kind", data=GIVEN, attributes={"categories": "__categories/kind"})
+    obs.create_array("__categories/kind", data=NAMES.astype("U"))
+    for name in ("7.h5ad", "6.h5ad", "7.zarr"):
+        assert formats.open_column(f"{tmp_path}/{name}/obs/kind", "").plain().to_pylist() == KINDS
+    assert formats.open_column(f"{tmp_path}/6.h5ad/obs/_index", "").plain().to_pylist() == IDS
+    assert (formats.open_features(f"{tmp_path}/6.h5ad/obsm/X_pca").read(3, 9) == X[3:9]).all()
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "a.zarr.zip"])
+def test_a_file_cut_short_is_named(jobs, name):
+    path = cells(jobs.folder / name)
+    path.write_bytes(path.read_bytes()[:3000])
+    with jobs.refused(name, "cut short"):
+        jobs.cluster(path / "obsm/X_pca")
+
+
+def test_without_the_extra_zarr_is_read_and_h5ad_gives_the_command(jobs, monkeypatch):
+    file, store = cells(jobs.folder / "a.h5ad"), cells(jobs.folder / "a.zarr")
+    monkeypatch.setitem(sys.modules, "anndata.io", None)
+    with jobs.refused("pip install 'l1dist[anndata]'"):
+        jobs.cluster(file / "obsm/X_pca")
+    assert formats.open_column(str(store / "obs/kind"), "").plain().to_pylist() == KINDS
+
+
+def answer(rows):
+    """The ids, labels and confidence of a result with these rows."""
+    ids = np.array(IDS, np.dtypes.StringDType())[rows]
+    return ids, pd.Categorical.from_codes(y[rows], NAMES), rows / 128
+
+
+def assert_rest_unchanged(after, before):
+    pd.testing.assert_frame_equal(after.obs[["kind", "number"]], before.obs[["kind", "number"]])
+    assert not (after.X != before.X).nnz
+    assert (after.obsm["X_pca"] == X).all()
+    assert (after.uns, set(after.obsp)) == (before.uns, set(before.obsp))
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "v2.zarr", "v3.zarr"])
+def test_a_write_back_matches_rows_by_id_and_changes_nothing_else(tmp_path, name):
+    before, rows = load(path := cells(tmp_path / name)), np.arange(119, 9, -1)
+    assert write_obs(str(path), "found", *answer(rows[:5]), overwrite=False) == 5
+    with pytest.raises(InputError, match=r"already has obs/found.*--overwrite"):
+        write_obs(str(path), "found", *answer(rows), overwrite=False)
+    write_obs(str(path), "found", *answer(rows), overwrite=True)
+    after = load(path)
+    assert list(after.obs) == ["kind", "number", "found", "found_confidence"]
+    assert after.obs["found"].tolist()[10:] == NAMES[y[10:]].tolist()
+    assert after.obs["found_confidence"].tolist()[10:] == (np.arange(10, 120) / 128).tolist()
+    assert after.obs.iloc[:10, 2:].isna().all(axis=None)
+    assert_rest_unchanged(after, before)
+    assert os.listdir(tmp_path) == [name]
+    assert name == "a.h5ad" or "found" in zarr.open_consolidated(path, mode="r")["obs"]
+
+
+def test_a_write_back_that_cannot_be_right_is_refused(tmp_path):
+    path, (ids, *values) = str(cells(tmp_path / "a.h5ad")), answer(np.arange(9))
+    for target, name, own, message in [
+        (path, "found", np.strings.add(ids, "x"), "none of the result's ids"),
+        (path, "found", None, "has no ids"),
+        (path, "barcode", ids, "reserved"),
+        (str(cells(tmp_path / "a.zarr.zip")), "found", ids, "unzip"),
+        (str(tmp_path), "found", ids, "not AnnData"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            write_obs(target, name, own, *values, overwrite=True)
+
+
+# Forks a writer for each step, and has it kill itself at that call that changes the disk.
+KILLER = """
+import itertools, os, shutil, signal, sys
+import anndata, numpy as np, pandas as pd
+from l1dist.io.anndata_writer import write_obs
+
+def die_at(step):
+    calls = itertools.count()
+    def hook(event, _):
+        changes = event in ("os.rename", "os.link", "os.remove", "os.mkdir", "os.chmod")
+        if changes and next(calls) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+    sys.addaudithook(hook)
+
+source, name, stride = sys.argv[1:]
+for step in itertools.count(0, int(stride)):
+    path = os.path.join(os.path.dirname(source), str(step), os.path.basename(source))
+    os.mkdir(os.path.dirname(path))
+    (shutil.copytree if os.path.isdir(source) else shutil.copy)(source, path)
+    if not (child := os.fork()):
+        die_at(step)
+        write_obs(path, name, None, pd.Categorical(["new"] * 120), np.ones(120), overwrite=True)
+        os._exit(0)
+    print(path, code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+    if code >= 0:
+        break
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and folders that can be exchanged")
+@pytest.mark.parametrize(
+    ("name", "column", "stride"),
+    [
+        ("a.h5ad", "old", 1),
+        ("v2.zarr", "new", 17),
+        ("v3.zarr", "old", 17),
+        pytest.param("v2.zarr", "old", 1, marks=pytest.mark.soak),
+        pytest.param("v3.zarr", "new", 1, marks=pytest.mark.soak),
+    ],
+)
+def test_a_killed_write_back_leaves_the_old_columns_or_the_new(tmp_path, name, column, stride):
+    write_obs(
+        str(source := cells(tmp_path / name)), "old", *answer(np.arange(120)), overwrite=False
+    )
+    before = load(source)
+    words = [sys.executable, "-W", "ignore", "-c", KILLER, source, column, str(stride)]
+    runs = [line.split() for line in subprocess.check_output(words, text=True).splitlines()]
+    assert [int(code) for _, code in runs] == [-signal.SIGKILL] * (len(runs) - 1) + [0]
+    assert len(runs) > 3
+    for path, code in runs:
+        after = load(type(source)(path))
+        assert_rest_unchanged(after, before)
+        if code == "0" or not after.obs.equals(before.obs):
+            assert (after.obs[column] == "new").all()
+            assert (after.obs[f"{column}_confidence"] == 1).all()
+    write_obs(last := runs[-2][0], column, *answer(np.arange(120)), overwrite=True)
+    assert load(type(source)(last)).obs[column].tolist() == NAMES[y].tolist()

@@ -1,0 +1,93 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from l1dist.neighbors.clouds import Cloud, Side, meet, meet_all
+from l1dist.neighbors.eight_bit import rough_scale
+from l1dist.neighbors.space import Space
+
+
+def codes(rows, width, seed=0):
+    """Rows of all lengths, up to the corners of the range."""
+    random = np.random.default_rng(seed)
+    X = random.normal(0, 25, (rows, width)) * random.choice([0.2, 1, 1, 1, 1, 30], (rows, 1))
+    X = X.clip(-127, 127).astype(np.int8)
+    return Cloud(X, rough_scale(X))
+
+
+@pytest.mark.parametrize("width", [96, 131, 1536])
+def test_lists_hold_exact_distances_to_nearly_all_true_neighbours(width):
+    side = Side.numbered(codes(403, width), 7)
+    meet_all(side, side)
+    squared = cdist(side.cloud.points, side.cloud.points, "sqeuclidean").astype(np.float32)
+    np.fill_diagonal(squared, np.inf)
+    assert np.array_equal(np.take_along_axis(squared, side.index, 1), side.distance)
+    assert (side.distance <= np.sort(squared)[:, 6:7]).mean() > 0.995
+
+
+@pytest.mark.parametrize("eight_bits", [True, False])
+def test_a_mutual_meeting_fills_both_sides_once_however_often_it_happens(eight_bits):
+    cloud = codes(61, 100)
+    cloud = cloud if eight_bits else Cloud(cloud.points.astype(np.float32), 0)
+    guests = Side.numbered(cloud.take(np.arange(20)), 3, first=100)
+    hosts = Side.numbered(cloud.take(np.arange(20, 61)), 3)
+    meet(guests, hosts, np.arange(20), np.array([[0, 20, 1, 40]] * 2), mutual=True)
+    squared = cdist(guests.cloud.points, hosts.cloud.points[1:40], "sqeuclidean")
+    assert np.array_equal(guests.index, 1 + np.argsort(squared, kind="stable")[:, :3])
+    assert np.array_equal(hosts.index[1:40], 100 + np.argsort(squared.T, kind="stable")[:, :3])
+    assert (hosts.index[[0, 40]] == -1).all()
+
+
+def some_lists():
+    side = Side.numbered(codes(200, 200), 5)
+    meet_all(side, side)
+    return side.index.tolist()
+
+
+def test_lists_are_the_same_without_the_x86_instruction():
+    program = "from tests.neighbors.test_eight_bit import some_lists; print(some_lists())"
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    shown = subprocess.run(
+        [sys.executable, "-c", program], env=env, capture_output=True, text=True, check=True
+    )
+    assert shown.stdout.strip() == str(some_lists())
+
+
+@pytest.mark.parametrize(("kind", "rounded"), [("cloud", True), ("sheet", False), ("rogue", False)])
+def test_points_are_rounded_only_where_their_neighbours_survive(kind, rounded):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 2 if kind == "sheet" else 24))
+    X = X @ random.normal(size=(X.shape[1], 128)) + 1000
+    X[:, 0] += 3000 * (kind == "rogue") * (np.arange(3000) % 2)
+    space = Space.fit(X, np.zeros(128), np.ones(128), np.zeros((0, 0)), cosine=False)
+    space, survival = space.in_eight_bits(space(X).points, 1_000_000)
+    assert space(X).points.dtype == (np.int8 if rounded else np.float32)
+    assert survival > 0.975
+
+
+@pytest.mark.parametrize("kind", ["cloud", "line", "tight", "wild", "same"])
+@pytest.mark.parametrize("width", [2, 50])
+def test_sifting_float_points_keeps_their_neighbours_at_any_spread(kind, width):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, width))
+    X *= {"line": [1e4] + [1] * (width - 1), "tight": 1e-4}.get(kind, 1)
+    X += random.integers(3, size=(900, 1)) * (kind == "tight") + 5
+    X[::50] *= 1e13 if kind == "wild" else 1
+    X[:800] = X[0] if kind == "same" else X[:800]
+    cloud = Cloud(X.astype(np.float32), 0)
+
+    def found(sift):
+        guests = Side.numbered(cloud.take(np.arange(1, 900, 3)), 5, first=1000)
+        hosts = Side.numbered(cloud.take(np.arange(0, 900, 3)), 5)
+        assert hosts.cloud.siftable
+        meet(guests, hosts, np.arange(300), np.array([[0, 300, 0, 300]]), mutual=True, sift=sift)
+        return np.vstack([guests.distance, hosts.distance])
+
+    sifted, exact = found(True), found(False)
+    assert np.isfinite(sifted).all()
+    assert (sifted >= exact * (1 - 1e-6)).all()
+    assert (sifted <= exact[:, -1:] * (1 + 1e-6)).mean() > 0.995

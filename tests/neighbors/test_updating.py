@@ -1,0 +1,97 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import l1dist
+from l1dist.neighbors.leaves import Atlas
+from tests.samples import blobs, embeddings, recall_of
+
+pytestmark = pytest.mark.usefixtures("approximate")
+ROWS = 4000
+POOLS = {"wide": embeddings(3 * ROWS)[0], "narrow": blobs(3 * ROWS, 6, 12, spread=2)[0]}
+
+
+def night(jobs, X, rows, previous=None, **options):
+    options |= {"previous": previous, "ids": rows, "method": "multilevel"}
+    jobs.cluster(X[rows], 6, **options)
+    return jobs.summary["graph"]
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("wide", 0), ("wide", 1), ("narrow", 2)])
+def test_nights_of_changes_keep_the_recall_of_a_fresh_build(jobs, kind, seed):
+    X, random, rows = POOLS[kind], np.random.default_rng(seed), np.arange(ROWS)
+    night(jobs, X, rows)
+    for _ in range(3):
+        gone, new = random.integers(0, 120, 2)
+        unused = np.setdiff1d(np.arange(len(X)), rows)
+        rows = random.permutation(
+            [*random.permutation(rows)[gone:], *random.permutation(unused)[:new]]
+        )
+        previous = jobs.output
+        graph = night(jobs, X, rows, previous)
+        shutil.rmtree(previous)
+        assert (graph["update"]["added"], graph["update"]["removed"]) == (new, gone)
+        assert new <= graph["update"]["searched"] <= new + 15 * gone
+        assert graph["nodes"] == len(rows)
+        assert jobs.summary["changed"] < 0.01
+    W = l1dist.read_graph(jobs.output)
+    assert (W != W.T).nnz == 0
+    assert recall_of(W, X[rows]) > recall_of(jobs.graph(X[rows]), X[rows]) - 0.01
+
+
+@pytest.mark.parametrize("kind", POOLS)
+def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_homes(jobs, kind, monkeypatch):
+    X, asked, nearest = POOLS[kind], [], Atlas.nearest
+    night(jobs, X, np.arange(ROWS))
+    first, recall = jobs.output, jobs.summary["recall"]
+
+    def counted(atlas, cloud, count):
+        asked.append(len(cloud) * (count == 1))
+        return nearest(atlas, cloud, count)
+
+    monkeypatch.setattr(Atlas, "nearest", counted)
+    night(jobs, X, np.arange(5, ROWS + 20), first)
+    W = l1dist.read_graph(jobs.output)
+    assert sum(asked) == 20
+    assert jobs.summary["recall"] == pytest.approx(recall, abs=0.003)
+    monkeypatch.setattr("l1dist.neighbors.index.updates.MOST_HOMES", 0)
+    night(jobs, X, np.arange(5, ROWS + 20), first)
+    assert sum(asked) == 20 + ROWS + 15
+    assert (l1dist.read_graph(jobs.output) != W).nnz == 0
+
+
+def test_a_new_topic_gets_its_own_neighbours(jobs):
+    X, y = embeddings(ROWS + 600, topics=7)
+    old = np.flatnonzero(y < 6)
+    night(jobs, X, old)
+    rows = np.append(old, np.flatnonzero(y == 6)[:300])
+    assert night(jobs, X, rows, jobs.output)["update"]["added"] == 300
+    W = l1dist.read_graph(jobs.output)[-300:, -300:]
+    assert recall_of(W, X[rows[-300:]]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("first", "change", "reason"),
+    [
+        ({"lean": True}, lambda X: X[1:ROWS], "is lean"),
+        ({"neighbors": 8}, lambda X: X[1:ROWS], "other features or search options"),
+        ({}, lambda X: X[:ROWS] * 1.5, "have drifted"),
+        ({}, lambda X: X[ROWS // 2 : ROWS + ROWS // 2], "50% of the rows are new"),
+    ],
+)
+def test_an_index_that_no_longer_suits_is_built_afresh_with_the_reason(jobs, first, change, reason):
+    X = POOLS["narrow"]
+    jobs.cluster(X[:ROWS], 6, method="multilevel", **first)
+    jobs.cluster(change(X), 6, method="multilevel", previous=jobs.output)
+    assert reason in jobs.summary["graph"]["rebuilt"]
+    assert (l1dist.read_graph(jobs.output) != jobs.graph(change(X))).nnz == 0
+
+
+def test_a_damaged_index_is_built_afresh_and_left_as_it_is(jobs):
+    X = POOLS["narrow"]
+    night(jobs, X, np.arange(ROWS))
+    chunk = jobs.output / "model/graph/lists/00001/nodes/c.0.0"
+    chunk.write_bytes(b"short")
+    assert "could not be read" in night(jobs, X, np.arange(ROWS + 9), jobs.output)["rebuilt"]
+    assert chunk.read_bytes() == b"short"
