@@ -18,7 +18,7 @@ from l1dist import notebook
 from l1dist.errors import SettingsError
 from l1dist.events import Listener, ignore
 from l1dist.io.in_memory import held_input
-from l1dist.pipeline.preflight import Held
+from l1dist.pipeline.inputs import Held
 from l1dist.pipeline.stages import run_job
 from l1dist.runtime.clusters import Site
 from l1dist.settings import Settings, make_settings

@@ -21,8 +21,8 @@ from l1dist.io.joins import Entries
 from l1dist.io.labels import GivenLabels, by_position, merged
 from l1dist.models.voting import Neighbourhood
 from l1dist.pipeline import prediction, transient
+from l1dist.pipeline.inputs import Held
 from l1dist.pipeline.prediction import Predictor
-from l1dist.pipeline.preflight import Held
 from l1dist.pipeline.stages import run_job
 from l1dist.runtime.base import InProcess
 from l1dist.runtime.clusters import Site, current_client
@@ -120,7 +120,7 @@ class _GraphEstimator(BaseEstimator):
         blocks: tuple[str, ...] = ("scores", "probabilities") if given else ("scores",)
         if width > DENSE_CLASSES and width * X.shape[0] > DENSE_VALUES:
             blocks = ()
-        held = Held(held_input(X), given, blocks)
+        held = Held(held_input(X), given, blocks, estimator=True)
         client = current_client() if is_dask_array(X) else None
         with (
             transient.passing_folder(shared=client is not None) as folder,

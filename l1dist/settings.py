@@ -90,13 +90,34 @@ class Settings(BaseModel):
     labels: Annotated[
         str | tuple[str, ...] | None,
         Option(
-            "Given labels: a CSV, TSV or Parquet table, or a 1-D array. Repeat it; the later wins.",
+            "Given labels: a table, a pattern or a 1-D array. Repeat it; the later wins.",
             _LABEL,
             "LABELS",
             path=True,
             repeats=True,
         ),
     ] = None
+    classes: Annotated[
+        str | None,
+        _path("The classes that exist: a table of `name`s, perhaps described.", _LABEL, "TABLE"),
+    ] = None
+    audit: Annotated[
+        str | tuple[str, ...] | None,
+        Option(
+            "True labels of rows drawn at random. They judge the run, and never teach it.",
+            _LABEL,
+            "TABLE",
+            path=True,
+            repeats=True,
+        ),
+    ] = None
+    from_clusters: Annotated[
+        str | None, _path("Start from this result's clusters; needs --names.", _LABEL, "RESULT")
+    ] = None
+    names: Annotated[
+        str | None, _path("The form of those clusters, with their names.", _LABEL, "TABLE")
+    ] = None
+    multi_label: Annotated[bool, _answer("A row has any number of labels.", _LABEL)] = False
     neighbors: Annotated[int, Field(ge=1, le=MAX_NEIGHBORS), _graph("Neighbours per row.", "K")] = (
         10
     )
@@ -171,6 +192,10 @@ class Settings(BaseModel):
     min_agreement: Annotated[
         float | None, _Share, Option("Exit 4 if held-out labels agree less.", _LABEL, "F")
     ] = None
+    allow: Annotated[
+        tuple[str, ...] | None,
+        Option("Go on although this check fails. May be repeated.", metavar="CHECK", repeats=True),
+    ] = None
     workers: Annotated[
         int | None, Field(ge=0), _dask("Workers of the embedded cluster; 0 stays in-process.", "N")
     ] = None
@@ -204,7 +229,7 @@ class Settings(BaseModel):
             raise ValueError("it holds a NUL character; remove that")
         return value
 
-    @field_validator("labels", mode="before")
+    @field_validator("labels", "audit", mode="before")
     @classmethod
     def _sources(cls, value: Any, info: Any) -> Any:
         """One source stays a string, as results record it."""
@@ -215,7 +240,7 @@ class Settings(BaseModel):
             raise ValueError("it is empty; name at least one source")
         return paths[0] if len(paths) == 1 else paths
 
-    @field_validator("unlabelled", mode="before")
+    @field_validator("unlabelled", "allow", mode="before")
     @classmethod
     def _words(cls, value: Any) -> Any:
         return unlabelled_words(value) or None
@@ -262,8 +287,10 @@ class Settings(BaseModel):
             if self.job not in option.jobs and getattr(self, name) != field.default:
                 raise ValueError(f"{name} does not apply to a {self.job} job; remove it")
         needed = REQUIRED.get(self.job)
-        if needed and getattr(self, needed) is None:
-            raise ValueError(f"a {self.job} job needs {needed}; add it")
+        if needed and all(getattr(self, name) is None for name in needed):
+            raise ValueError(f"a {self.job} job needs {' or '.join(needed)}; add it")
+        if (self.from_clusters is None) != (self.names is None):
+            raise ValueError("from_clusters and names go together; add the other")
         if self.min_cluster_size is not None and self.clusters != "auto":
             raise ValueError("min_cluster_size goes with clusters auto; remove it, or use auto")
         if self.max_changed is not None and self.previous is None:
@@ -273,6 +300,10 @@ class Settings(BaseModel):
     @property
     def label_sources(self) -> tuple[str, ...]:
         return (self.labels,) if isinstance(self.labels, str) else self.labels or ()
+
+    @property
+    def audit_sources(self) -> tuple[str, ...]:
+        return (self.audit,) if isinstance(self.audit, str) else self.audit or ()
 
     def as_written(self, name: str) -> str:
         """`ids` or `text` as the user gave it, which may be the name of a column."""
@@ -290,7 +321,12 @@ OPTIONS: dict[str, Option] = {
     for item in field.metadata
     if isinstance(item, Option)
 }
-REQUIRED = {"cluster": "clusters", "label": "labels", "predict": "result"}
+# A job needs one of these.
+REQUIRED = {
+    "cluster": ("clusters",),
+    "label": ("labels", "classes", "from_clusters"),
+    "predict": ("result",),
+}
 
 
 def unlabelled_words(value: object) -> tuple[str, ...]:

@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from l1dist.checks import Checks
 from l1dist.errors import InputError
 from l1dist.io import ids as row_ids
 from l1dist.io.columns import TEXT
@@ -24,11 +26,25 @@ from l1dist.store.work import Work
 Array = np.ndarray
 
 
+@dataclass(frozen=True)
+class Held:
+    """Inputs that the caller holds in memory. Their settings are then only names for messages."""
+
+    input: Features | GivenGraph | None = None
+    labels: GivenLabels | None = None
+    keep: tuple[str, ...] = ()  # dense blocks to store, in the solver's own type
+    sources: tuple[Any, ...] = ()  # labels yet to be read: what each source is; None for a path
+    ids: Any = None
+    text: Any = None
+    estimator: bool = False  # it passes the warnings on, and keeps the solver's own types
+
+
 @dataclass
 class Inputs:
     settings: Settings  # with absolute paths, and `previous` resolved
     work: Work
     source: Features | GivenGraph | Result  # a Result here is a graph store
+    checks: Checks
     ids: Array | None = None
     given: GivenLabels | None = None
     previous: Result | None = None

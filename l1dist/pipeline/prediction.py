@@ -18,13 +18,16 @@ from l1dist.models.voting import Neighbourhood
 from l1dist.neighbors.clouds import Cloud
 from l1dist.neighbors.index import recovery, scanner
 from l1dist.neighbors.index.lookup import Lookup, grouped
-from l1dist.pipeline import memory, reference_data
+from l1dist.pipeline import drafts, memory, reference_data, summaries
+from l1dist.pipeline.inputs import Inputs
+from l1dist.pipeline.solve import driver
 from l1dist.pipeline.solve.answers import published
+from l1dist.pipeline.summaries import Summary
 from l1dist.runtime.run import Run, key_of
-from l1dist.runtime.tasks import Mail, Outcome
+from l1dist.runtime.tasks import Mail, Outcome, run_tasks
 from l1dist.store import graphs, groups, results
 from l1dist.store.packs import Section
-from l1dist.store.results import Result
+from l1dist.store.results import Draft, Result
 
 Array = np.ndarray
 
@@ -183,3 +186,21 @@ def strangers(far: int, rows: int, result: str) -> list[str]:
         f"{far / rows:.0%} of the new rows are far from every row of {result}; the embedding may "
         "have changed, so check that the model and the scaling are the same"
     ]
+
+
+def predict(
+    run: Run, inputs: Inputs, model: Result, new: scanner.Scan, key: str, summary: Summary
+) -> Draft:
+    rows, length = inputs.rows, driver.CHUNK_ROWS
+    with run.stage("predict"):
+        predictor = Predictor.of(run, model).rejecting(model, inputs.settings.reject)
+        work = [(predictor, new.features, blocks, length) for blocks in batches(new)]
+        folder = run.folder("predict", key_of(key, new.features.blocks))
+        done = run_tasks(run, folder, "predict", predict_batch, work, receivers=-(-rows // length))
+    run.warn(strangers(sum(done.each("far")), rows, model.path))
+    with run.stage("write"):
+        draft = drafts.start_draft(run, inputs, length)
+        drafts.write_answer(run, draft, done.inboxes, done.each("members")[0])
+    sizes = np.sum([report["sizes"] for report in done.reports], axis=0).tolist()
+    summary |= summaries.of_sizes(sizes, rows) | {"novel_rows": sum(done.each("rejected"))}
+    return draft

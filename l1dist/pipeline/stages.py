@@ -3,29 +3,23 @@
 import contextlib
 import logging
 import time
-import uuid
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from l1dist.errors import DamagedError, RejectedError
 from l1dist.events import Event, JobEnded, Listener, StageStarted, TasksDone
-from l1dist.io.features import Features, GivenGraph
+from l1dist.io.features import GivenGraph
 from l1dist.models.methods import choose
-from l1dist.neighbors.index import builder, importer, scanner
-from l1dist.pipeline import drafts, prediction, reruns, summaries, transient
-from l1dist.pipeline.inputs import Inputs
-from l1dist.pipeline.prediction import Predictor
-from l1dist.pipeline.preflight import Held, open_inputs
-from l1dist.pipeline.solve import driver, footprint
-from l1dist.pipeline.solve.ranks import Before
+from l1dist.neighbors.index import builder
+from l1dist.pipeline import drafts, first_pass, prediction, reruns, solution, summaries
+from l1dist.pipeline.first_pass import Source
+from l1dist.pipeline.inputs import Held, Inputs
+from l1dist.pipeline.preflight import open_inputs
+from l1dist.pipeline.solve import footprint
 from l1dist.pipeline.summaries import Summary
 from l1dist.runtime.clusters import Site
-from l1dist.runtime.run import Run, check_reach, key_of
-from l1dist.runtime.tasks import run_tasks
+from l1dist.runtime.run import Run, check_reach
 from l1dist.settings import Settings
-from l1dist.store import files, results, snapshots
+from l1dist.store import files, snapshots
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Draft, Result
 from l1dist.store.work import Work
@@ -41,17 +35,8 @@ def run_job(
         Work(files.absolute(settings.output)).recover()  # `previous` may name OUTPUT
         inputs = open_inputs(settings, held)
         with inputs.work.claimed(), contextlib.ExitStack() as stack:
-            estimator = bool(held and held.keep)
+            estimator = bool(held and held.estimator)
             return _Job(inputs, site, listener, stack, began, estimator).run_to_the_end()
-
-
-@dataclass(frozen=True)
-class _Source:
-    """What the first pass learnt. `graph` is set if the input is a graph already."""
-
-    fingerprint: str
-    scan: scanner.Scan | None = None
-    graph: StoredGraph | None = None
 
 
 class _Job:
@@ -120,7 +105,9 @@ class _Job:
                     fits=self.existing is None or isinstance(inputs.source, GivenGraph)
                 )
             with self.run.stage("scan"):
-                source = self.scan()
+                source = first_pass.scan(
+                    self.run, inputs, remote=self.site.is_remote, fresh=self.existing is None
+                )
                 inputs.check_unchanged()
                 fingerprints = {"input": source.fingerprint, **inputs.fingerprints()}
                 key = reruns.result_key(inputs, fingerprints)
@@ -130,7 +117,9 @@ class _Job:
             self.start_cluster(fits=True)
             summary = summaries.start(self.settings, inputs.rows)
             if inputs.model and source.scan:
-                draft = self.predict(inputs.model, source.scan, key, summary)
+                draft = prediction.predict(
+                    self.run, inputs, inputs.model, source.scan, key, summary
+                )
             else:
                 with snapshots.unchanged(inputs.previous):
                     draft = self.solve(source, key, summary)
@@ -140,7 +129,10 @@ class _Job:
                 "key": key,
                 "previous": reruns.previous_record(inputs),
             }
-            record |= {"features": self.features_record(source), "summary": self.finished(summary)}
+            record |= {
+                "features": first_pass.features_record(inputs, source),
+                "summary": self.finished(summary),
+            }
             drafts.seal(draft, inputs, record)
             self.work.publish(
                 draft.path, lambda *count: self.run.runtime.emit(TasksDone("copy", *count))
@@ -167,40 +159,6 @@ class _Job:
     def check_memory(self, workers: list) -> None:
         footprint.check(workers, self.inputs.memory(workers))
 
-    def scan(self) -> _Source:
-        source, settings = self.inputs.source, self.settings
-        if isinstance(source, Result):
-            return _Source(source.graph.meta["key"], graph=source.graph)
-        if isinstance(source, GivenGraph):
-            folder = self.run.folder("given", uuid.uuid4().hex)
-            (graph,) = self.run.runtime.map("import", importer.import_graph, [(source, folder)])
-            return _Source(graph.meta["key"], graph=graph)
-        stays = settings.workers == 0 or (settings.workers is None and bool(self.inputs.model))
-        in_process = stays and not self.site.is_remote
-        source = transient.within_reach(self.run, source, in_process=in_process)
-        if self.inputs.model:
-            scan = scanner.scan(self.run, source, cosine=settings.metric == "cosine")
-        else:
-            old = reruns.graph_of(self.run, self.inputs.previous)
-            space = builder.space_to_keep(old, settings, source.shape[1])
-            scan = scanner.scan_for_graph(
-                self.run, source, settings, space, park=self.existing is None
-            )
-        return _Source(scan.fingerprint, scan)
-
-    def features_record(self, source: _Source) -> dict[str, Any] | None:
-        """Where `predict` will find the rows that the result was made from."""
-        rows = self.inputs.source
-        if not isinstance(rows, Features):
-            return rows.record["features"] if isinstance(rows, Result) else None
-        path = files.redact(rows.path)
-        return {
-            "path": path,
-            "shape": rows.shape,
-            "fingerprint": source.fingerprint,
-            "column": self.settings.vector_column,
-        }
-
     def up_to_date(self) -> Summary:
         assert self.existing is not None
         self.run.warn(self.existing.summary["warnings"])
@@ -210,9 +168,10 @@ class _Job:
         return summary
 
     def finished(self, summary: Summary) -> Summary:
+        self.run.warn(self.inputs.checks.warnings)
         return summary | summaries.of_run(self.run, time.perf_counter() - self.began)
 
-    def graph(self, source: _Source) -> tuple[StoredGraph, bool]:
+    def graph(self, source: Source) -> tuple[StoredGraph, bool]:
         """The graph, and whether it was there already."""
         inputs, settings, run = self.inputs, self.settings, self.run
         if source.scan is None:
@@ -234,64 +193,15 @@ class _Job:
             run.flush(graph.folder)
         return graph, False
 
-    def solve(self, source: _Source, key: str, summary: Summary) -> Draft:
-        """Get the graph and, unless that is the whole job, solve on it and apply the gates."""
+    def solve(self, source: Source, key: str, summary: Summary) -> Draft:
+        """Get the graph and, unless that is the whole job, solve on it."""
         inputs, settings, run = self.inputs, self.settings, self.run
-        labels = driver.labels_for(inputs.given)
-        if inputs.previous:
-            labels["previous"] = inputs.previous_labels()
         graph, reused = self.graph(source)
         builder.check_distinct(settings.input, graph.rows, graph.nodes, settings.cluster_count)
         if source.graph is None:
             self.work.keep()
         run.warn(graph.meta["warnings"])
         summary |= summaries.of_graph(graph, reused=reused)
-        answer = None
-        if inputs.problem:
-            name = key_of(key, graph.meta, reruns.previous_record(inputs), drafts.version())
-            before, durable = self.model_before(graph), not run.scratch.startswith("memory://")
-            answer = driver.solve(
-                run, name, graph, inputs.problem, labels, before, checkpoints=durable
-            )
-            summary |= summaries.of_solve(settings.job, answer.outcome, inputs.rows)
-            summaries.check_gates(settings, self.finished(summary))
-        self.work.keep()
-        with run.stage("write"):
-            draft = drafts.start_draft(
-                run, inputs, answer.chunk_rows if answer else driver.CHUNK_ROWS
-            )
-            drafts.write_model(
-                run, draft, graph, answer.folder if answer else None, lean=settings.lean
-            )
-            if answer:
-                drafts.write_answer(
-                    run, draft, answer.chunks, answer.outcome["members"], own_types=self.estimator
-                )
-        return draft
-
-    def model_before(self, graph: StoredGraph) -> Before | None:
-        previous = self.inputs.previous
-        if previous is None or not previous.has_fitted:
-            return None
-        old = reruns.graph_of(self.run, previous)
-        same_space = (
-            old is not None and "space" in old.meta and old.meta["space"] == graph.meta.get("space")
+        return solution.solve(
+            run, inputs, graph, key, summary, self.finished, own_types=self.estimator
         )
-        return Before(previous.model(results.FITTED), same_space)
-
-    def predict(self, model: Result, new: scanner.Scan, key: str, summary: Summary) -> Draft:
-        run, rows, length = self.run, self.inputs.rows, driver.CHUNK_ROWS
-        with run.stage("predict"):
-            predictor = Predictor.of(run, model).rejecting(model, self.settings.reject)
-            work = [(predictor, new.features, blocks, length) for blocks in prediction.batches(new)]
-            folder = run.folder("predict", key_of(key, new.features.blocks))
-            done = run_tasks(
-                run, folder, "predict", prediction.predict_batch, work, receivers=-(-rows // length)
-            )
-        run.warn(prediction.strangers(sum(done.each("far")), rows, model.path))
-        with run.stage("write"):
-            draft = drafts.start_draft(run, self.inputs, length)
-            drafts.write_answer(run, draft, done.inboxes, done.each("members")[0])
-        sizes = np.sum([report["sizes"] for report in done.reports], axis=0).tolist()
-        summary |= summaries.of_sizes(sizes, rows) | {"novel_rows": sum(done.each("rejected"))}
-        return draft

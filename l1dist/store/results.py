@@ -16,7 +16,7 @@ from l1dist.store import arrays, files, format1, groups
 from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
 
-FORMAT = 2
+FORMAT = 3
 MODEL = "model"
 # Its groups: the graph and index, the answer by node, the method's own arrays, and tables.
 GRAPH, ANSWERS, FITTED, TABLES = "graph", "answers", "fitted", "tables"
@@ -26,6 +26,10 @@ MEMBERS: dict[str, tuple[tuple[str, ...], Any, Any]] = {
     "labels": (("row",), "int32", -1),
     "confidence": (("row",), "float32", 0),
     "novelty": (("row",), "float32", 0),
+    "runner_up": (("row",), "int32", -1),
+    "tags": (("row", "tag"), "int32", -1),
+    "nearest": (("row",), None, None),
+    "distance": (("row",), "float32", 0),
     "levels": (("row", "level"), "int32", -1),
     "probabilities": (("row", "class"), "float32", 0),  # only in an estimator's own store
     "text": (("row",), str, ""),

@@ -18,14 +18,15 @@ from l1dist.store.packs import Section
 Array = np.ndarray
 
 # The columns of a method's tables that hold classes.
-_CLASS_COLUMNS = ("given", "label", "proposed", "confused")
+_CLASS_COLUMNS = ("given", "label", "guess", "confused")
+_CLASS_MEMBERS = {"labels", "runner_up", "tags"}
 
 
 def published(problem: Problem, answer: Mapping[str, Array]) -> dict[str, Array]:
     """An answer with the solved classes in their places among the result's."""
     out = dict(answer)
     if problem.places is not None:
-        out["labels"] = _placed(problem, answer["labels"])
+        out |= {name: _placed(problem, answer[name]) for name in _CLASS_MEMBERS & answer.keys()}
         for name in {"scores", "probabilities"} & answer.keys():
             out[name] = np.zeros((len(answer[name]), problem.width), answer[name].dtype)
             out[name][:, problem.places] = answer[name]

@@ -1,16 +1,14 @@
-"""The solve, as the driver runs it: posing the problem, committing checkpoints, trying again."""
+"""The solve, as the driver runs it: committing checkpoints, and trying again."""
 
 import logging
 import uuid
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from l1dist.errors import DamagedError, InputError, TemporaryError, WorkerLostError, some
-from l1dist.io.labels import GivenLabels
-from l1dist.models.methods import choose
+from l1dist.errors import DamagedError, InputError, TemporaryError, WorkerLostError
 from l1dist.models.problem import History, Problem
 from l1dist.pipeline.solve import footprint, ranks
 from l1dist.pipeline.solve.delivery import deliver
@@ -18,7 +16,6 @@ from l1dist.pipeline.solve.ranks import Before, Checkpoint, Round, Solve
 from l1dist.runtime.base import Worker
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox, collect
-from l1dist.settings import Settings
 from l1dist.store import files, packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section
@@ -44,62 +41,6 @@ class Answer:
 
 def chunk_rows(problem: Problem) -> int:
     return min(CHUNK_ROWS, CHUNK_VALUES // max(1, problem.width * bool(problem.keep)))
-
-
-def pose(
-    settings: Settings,
-    given: GivenLabels | None,
-    classes: list[str] | None = None,
-    *,
-    has_points: bool = False,
-) -> Problem:
-    """`classes` are the result's, which may hold more than the given labels do."""
-    method = choose(settings.job, settings.method, has_points=has_points)
-    stopping = replace(
-        method.stopping, **settings.model_dump(include={"max_iter", "tol"}, exclude_none=True)
-    )
-    k, cosine = settings.cluster_count or 0, settings.metric == "cosine"
-    problem = Problem(settings.job, method.name, k, stopping, settings.seed, cosine=cosine, width=k)
-    problem = replace(problem, reject=settings.reject, min_cluster_size=settings.min_cluster_size)
-    if given is not None:
-        place = {name: index for index, name in enumerate(classes or given.classes)}
-        problem = replace(
-            problem,
-            columns=len(given.classes),
-            width=len(place),
-            names=given.classes,
-            places=[place[name] for name in given.classes],
-            fidelity=settings.fidelity,
-            shares=class_shares(settings.class_shares, given),
-        )
-    method.check(problem)
-    return problem
-
-
-def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> list[float] | None:
-    if wanted is None:
-        return None
-    if isinstance(wanted, str):
-        shares = np.bincount(given.codes) if wanted == "labels" else np.ones(len(given.classes))
-    elif set(wanted) != set(given.classes):
-        odd = [repr(name) for name in sorted(set(wanted) ^ set(given.classes))]
-        raise InputError(
-            f"the class shares and the labels disagree on the classes {some(odd)}; give one share "
-            f"for each of {some(given.classes, 20)}"
-        )
-    else:
-        shares = np.array([wanted[name] for name in given.classes])
-    return (shares / shares.sum()).tolist()
-
-
-def labels_for(given: GivenLabels | None) -> dict[str, tuple[Array, Array]]:
-    """What `solve` takes."""
-    if given is None:
-        return {}
-    labels = {"given": (given.rows, given.codes)}
-    if given.verified is not None:
-        labels["verified"] = given.rows[given.verified], given.codes[given.verified]
-    return labels
 
 
 def solve(

@@ -1,0 +1,21 @@
+"""The checks that rest on a judgement, and the one way past them: `--allow CHECK`."""
+
+from dataclasses import dataclass, field
+
+from l1dist.errors import InputError, L1DistError
+
+
+@dataclass
+class Checks:
+    """The verdicts of one job. Estimators are `lenient`: they fit on anything, and warn."""
+
+    allowed: tuple[str, ...] = ()
+    lenient: bool = False
+    warnings: list[str] = field(default_factory=list)  # the failed checks that the job went past
+
+    def fail(self, name: str, message: str, error: type[L1DistError] = InputError) -> None:
+        """Stop the job, unless the check is allowed. `message` has the cause and the remedy."""
+        if not (self.lenient or name in self.allowed):
+            raise error(f"{message}. If it is meant, go on with --allow {name}")
+        if message not in self.warnings:
+            self.warnings.append(message)

@@ -1,0 +1,119 @@
+"""Opening the rows of a job, with their ids and text."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from l1dist.errors import InputError, SettingsError
+from l1dist.io import formats
+from l1dist.io import ids as row_ids
+from l1dist.io.anndata_reader import SparseFeatures
+from l1dist.io.columns import Column
+from l1dist.io.features import Features, GivenGraph
+from l1dist.io.in_memory import HeldColumn
+from l1dist.io.parquet import ParquetColumn
+from l1dist.io.text import Text
+from l1dist.pipeline.inputs import Inputs
+from l1dist.pipeline.reference_data import check_width
+from l1dist.settings import MAX_CLASSES, Settings, affecting
+from l1dist.store import containers, files
+from l1dist.store.results import Result
+
+GRAPH_OPTIONS = [name for name in affecting("graph") if name != "seed"]  # that seeds the solve too
+
+
+def open_source(settings: Settings) -> Features | GivenGraph | Result:
+    store = Result.find(settings.input)
+    if store and store.job == "graph" and settings.vector_column is None:
+        return store
+    return formats.open_features(settings.input, settings.vector_column)
+
+
+def check_source(inputs: Inputs) -> None:
+    settings, source = inputs.settings, inputs.source
+    check_clusters(settings.cluster_count, inputs.rows, settings.input)
+    if isinstance(source, Features):
+        if settings.pca and settings.pca > min(source.shape):
+            raise InputError(
+                f"{source.path} has shape {source.shape}, too small for --pca {settings.pca}; "
+                f"ask for at most {min(source.shape)} dimensions"
+            )
+        if isinstance(source, SparseFeatures) and not (settings.pca or settings.result):
+            raise InputError(
+                f"{source.path} is sparse, with {source.shape[1]:,} features; add --pca "
+                f"{min(50, *source.shape)}, or give a dense array such as obsm/X_pca"
+            )
+        inputs.warnings += source.warnings()
+        return
+    if settings.job == "predict" or (settings.job == "graph" and isinstance(source, Result)):
+        raise InputError(f"{source.path} is a graph; a {settings.job} job needs rows of features")
+    built = source.record["settings"] if isinstance(source, Result) else {}
+    for name in GRAPH_OPTIONS:
+        value, used = getattr(settings, name), built.get(name, Settings.model_fields[name].default)
+        if name in settings.model_fields_set and value not in (used, None):
+            raise SettingsError(
+                f"{name} = {value!r} cannot apply to {source.path}, which is a graph already; "
+                "remove it, or build the graph again with it"
+            )
+    inputs.settings = settings.model_copy(update={n: built[n] for n in GRAPH_OPTIONS if n in built})
+
+
+def check_clusters(clusters: int | None, rows: int, name: str) -> None:
+    if clusters and clusters > rows:
+        raise InputError(
+            f"{name} has {rows:,} rows, and {clusters:,} clusters need more; ask for fewer clusters"
+        )
+    if clusters and clusters > MAX_CLASSES:
+        raise InputError(
+            f"{clusters:,} clusters are past the limit of {MAX_CLASSES:,}; ask for fewer"
+        )
+
+
+def _column(inputs: Inputs, role: str, written: str) -> Callable[[], Column]:
+    """What opens `ids` or `text`: a column of the input if it has one so called, or else a path."""
+    path = getattr(inputs.settings, role)
+    if formats.is_input_column(inputs.source, written, path, role):
+        inputs.settings = inputs.settings.model_copy(update={role: written})
+        return partial(formats.input_column, inputs.settings.input, written)
+    return partial(formats.open_column, path, role)
+
+
+def open_ids(inputs: Inputs, written: str | None, held: Any) -> str | None:
+    """Returns the name of the input's column, if the ids are one."""
+    source, rows = inputs.source, inputs.rows
+    if held is not None:
+        inputs.ids = row_ids.read_ids(HeldColumn.of(held, "ids"), rows)
+    elif written:
+        column = (reopen := _column(inputs, "ids", written))()
+        inputs.ids = ids = row_ids.read_ids(column, rows)
+        inputs.rereads[column.name] = lambda: np.array_equal(row_ids.id_values(reopen(), rows), ids)
+        return written if isinstance(column, ParquetColumn) else None
+    elif isinstance(source, Result) and source.has("ids"):
+        inputs.ids = source.read("ids")
+    return None
+
+
+def open_text(inputs: Inputs, written: str | None, held: Any) -> None:
+    source, rows = inputs.source, inputs.rows
+    if held is not None:
+        inputs.text = Text.of(HeldColumn.of(held, "text"), rows)
+    elif written:
+        column = (reopen := _column(inputs, "text", written))()
+        inputs.text = text = Text.of(column, rows)
+        inputs.rereads[column.name] = lambda: Text.of(reopen(), rows).digests == text.digests
+        if not isinstance(column, ParquetColumn):
+            inputs.reached.append(containers.outermost(column.name))
+    elif isinstance(source, Result) and source.has("text"):
+        inputs.text = Text.of(formats.open_column(files.join(source.path, "text"), "text"), rows)
+
+
+def take_model(inputs: Inputs, model: Result) -> None:
+    assert isinstance(inputs.source, Features)
+    check_width(inputs.source, model)
+    inputs.model, inputs.classes = model, model.classes
+    options = {
+        name: value for name, value in model.record["settings"].items() if name in GRAPH_OPTIONS
+    }
+    inputs.settings = inputs.settings.model_copy(update=options)

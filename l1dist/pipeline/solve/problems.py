@@ -1,0 +1,69 @@
+"""From settings and given labels to the problem that the ranks solve."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from l1dist.errors import InputError, some
+from l1dist.io.labels import GivenLabels
+from l1dist.models.methods import choose
+from l1dist.models.problem import Problem
+from l1dist.settings import Settings
+
+Array = np.ndarray
+
+
+def pose(
+    settings: Settings,
+    given: GivenLabels | None,
+    classes: list[str] | None = None,
+    *,
+    has_points: bool = False,
+) -> Problem:
+    """`classes` are the result's, which may hold more than the given labels do."""
+    method = choose(settings.job, settings.method, has_points=has_points)
+    stopping = replace(
+        method.stopping, **settings.model_dump(include={"max_iter", "tol"}, exclude_none=True)
+    )
+    k, cosine = settings.cluster_count or 0, settings.metric == "cosine"
+    problem = Problem(settings.job, method.name, k, stopping, settings.seed, cosine=cosine, width=k)
+    problem = replace(problem, reject=settings.reject, min_cluster_size=settings.min_cluster_size)
+    if given is not None:
+        place = {name: index for index, name in enumerate(classes or given.classes)}
+        problem = replace(
+            problem,
+            columns=len(given.classes),
+            width=len(place),
+            names=given.classes,
+            places=[place[name] for name in given.classes],
+            fidelity=settings.fidelity,
+            shares=class_shares(settings.class_shares, given),
+        )
+    method.check(problem)
+    return problem
+
+
+def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> list[float] | None:
+    if wanted is None:
+        return None
+    if isinstance(wanted, str):
+        shares = np.bincount(given.codes) if wanted == "labels" else np.ones(len(given.classes))
+    elif set(wanted) != set(given.classes):
+        odd = [repr(name) for name in sorted(set(wanted) ^ set(given.classes))]
+        raise InputError(
+            f"the class shares and the labels disagree on the classes {some(odd)}; give one share "
+            f"for each of {some(given.classes, 20)}"
+        )
+    else:
+        shares = np.array([wanted[name] for name in given.classes])
+    return (shares / shares.sum()).tolist()
+
+
+def labels_for(given: GivenLabels | None) -> dict[str, tuple[Array, Array]]:
+    """What `solve` takes."""
+    if given is None:
+        return {}
+    labels = {"given": (given.rows, given.codes)}
+    if given.verified is not None:
+        labels["verified"] = given.rows[given.verified], given.codes[given.verified]
+    return labels
