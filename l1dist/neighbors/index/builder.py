@@ -189,8 +189,8 @@ class _Building:
         return graph
 
     def probe(self, settled: Finished) -> Truth:
-        probes = {name: joined(settled.reports, name) for name in settled.reports[0].arrays}
-        self.build.post("probes", Section(probes))
+        chosen = {name: joined(settled.reports, name) for name in settled.reports[0].arrays}
+        self.build.post("probes", Section(chosen))
         every = [(cell,) for cell in range(len(settled.reports))]
         found = self.tasks("probe", probes.probe_cell, every, sizes=settled.each("nodes"))
         return Truth.of(found.reports, self.build.neighbors)
