@@ -25,10 +25,20 @@ TEXT_FILES = (
 )
 CELL_FILES = ("zhengmix8eq", "worm_neuron", "muraro")
 EMBEDDING_SETS = (*TEXT_FILES, "cifar100", *CELL_FILES)
-COSINE_FILES = (*TEXT_FILES, "cifar100", "products", "phrases1m")
+HARD_SETS = ("atis", "trec50", "ohsumed", "mr", "tweet_emotion")
+BATCHED_SETS = ("starmap_mpfc", "cellbench", "pbmc_chemistries")
+COSINE_FILES = (*TEXT_FILES, *HARD_SETS, "cifar100", "products", "phrases1m")
 GRAPH_FILES = ("cora", "citeseer")
 FASHION_SETS = ("fashion", "fashion50", "fashion1m", "fashion10m")
-NAMES = ("digits", *POINT_FILES, *COSINE_FILES, *CELL_FILES, *GRAPH_FILES, *FASHION_SETS)
+NAMES = (
+    "digits",
+    *POINT_FILES,
+    *COSINE_FILES,
+    *CELL_FILES,
+    *BATCHED_SETS,
+    *GRAPH_FILES,
+    *FASHION_SETS,
+)
 
 COMPONENTS = 50
 SHIFTS = [(dy, dx) for dy in range(3) for dx in range(5)]
@@ -43,6 +53,7 @@ class Dataset:
     X: np.ndarray | None = None
     W: sparse.csr_array | None = None
     metric: str = "euclidean"
+    batch: np.ndarray | None = None
 
     @property
     def classes(self) -> int:
@@ -59,7 +70,8 @@ def load(
 ) -> Dataset:
     """Read `name`.npz from `data_folder`; digits and the fashion sets need no such file.
 
-    clinc150's rows of no class are dropped, or with `strangers` kept as class −1.
+    clinc150's rows of no class are dropped, or with `strangers` kept as class −1. A hard set is at
+    most 10,000 shuffled rows, without its classes of under six.
     """
     if name not in NAMES:
         raise ValueError(f"no data set is called {name!r}; choose from {', '.join(NAMES)}")
@@ -78,7 +90,12 @@ def load(
                 oos = np.bincount(y).argmax()
                 y = np.where(y == oos, -1, y - (y > oos))
                 X, y = (X, y) if strangers else (X[y >= 0], y[y >= 0])
-            return Dataset(y, X, metric="cosine" if name in COSINE_FILES else "euclidean")
+            if name in HARD_SETS:
+                rows = np.random.default_rng(0).permutation(len(y))[:10_000]
+                rows = rows[np.bincount(y[rows])[y[rows]] >= 6]
+                X, y = X[rows], np.unique(y[rows], return_inverse=True)[1]
+            metric = "cosine" if name in COSINE_FILES else "euclidean"
+            return Dataset(y, X, metric=metric, batch=file.get("batch"))
         edges = file["row"].astype(np.int32), file["col"].astype(np.int32)
     return Dataset(y, W=sparse.csr_array((np.ones(len(edges[0])), edges), shape=(len(y), len(y))))
 

@@ -16,7 +16,7 @@ Array = np.ndarray
 
 def calibrated(
     nodes: Nodes, folds: Folds, answer: Answer, trials: Trials, rejected: Array, history: History
-) -> Array:
+) -> tuple[Array, Curve]:
     """Each node's confidence. Adds `agreement` and `thresholds` to the history. Communicates."""
     comm, given, c = nodes.graph.comm, folds.given, folds.c
     agrees, tried = trials.guess == given.codes, trials.guess >= 0
@@ -45,7 +45,7 @@ def calibrated(
     history.figures["thresholds"] = calibration.thresholds(
         above[0], above[1], curve(sure), agrees, curve.wrong
     )
-    return confidence
+    return confidence, curve
 
 
 def probabilities(P: Array, labels: Array, confidence: Array) -> Array:

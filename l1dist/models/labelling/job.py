@@ -63,11 +63,19 @@ def label(
     members, tables = solution.members, dict(solution.tables)
     regional, rejected = np.full(len(kept), np.inf, np.float32), np.zeros(len(kept), bool)
     regional[kept], rejected[kept] = members["regional"], members["rejected"]
-    solution = replace(solution, members={"novelty": members["novelty"]}).expand(kept)
+    members = {name: members[name] for name in ("novelty", "runner_up")}
+    solution = replace(solution, members=members).expand(kept)
     labels, free = solution.labels, np.bincount(given.nodes, minlength=len(kept)) == 0
     _keep(solution, given.where(alone))
     _keep(solution, given.where(verified))
     solution.members["novelty"][given.nodes[alone]] = 0
+    held = {"guess": np.full(len(alone), -1, np.int32)}
+    held |= {name: np.zeros(len(alone), np.float32) for name in ("confidence", "support")}
+    for name, values in held.items():
+        values[~alone] = tables["given"][name]
+    lines = {"rows": given.rows, "given": given.codes, "verified": verified, **held}
+    order = np.argsort(comm.concatenate(given.rows))
+    tables["given"] = {name: comm.concatenate(values)[order] for name, values in lines.items()}
     if unknown := int(comm.allreduce(nodes.rows[labels < 0].sum())):
         history.warnings.append(
             f"{unknown:,} rows in {(~labelled).sum():,} components have no path to a label and "
@@ -117,9 +125,11 @@ def _solved(
     if problem.reject is not None:
         rejected = unlike.values > novelty.threshold(unlike.model["run_levels"], problem.reject)
         rejected[folds.given.nodes] = False
-    sure = confidence.calibrated(nodes, folds, answer, trials, rejected, state.history)
+    sure, curve = confidence.calibrated(nodes, folds, answer, trials, rejected, state.history)
+    held = np.where(trials.guess >= 0, curve(trials.sure), 0)
     tables = {
-        "suspects": review.ranked(comm, **review.suspects(nodes, folds, answer, trials)),
+        "given": {"guess": trials.guess, "confidence": held, "support": trials.support},
+        "suspects": review.ranked(comm, **review.suspects(nodes, folds, answer, trials, curve)),
         "classes": classes.held_out(comm, folds.given.codes, trials.guess, folds.c),
     }
     labels, dense, model = answer.labels, answer.shortlist.dense, answer.model
@@ -130,6 +140,8 @@ def _solved(
         else None
     )
     members = {"novelty": unlike.values, "regional": unlike.regional, "rejected": rejected}
+    second = answer.shortlist.best(np.where(answer.shortlist.holds(labels), -1, answer.P))
+    members["runner_up"] = np.where((second == labels) | rejected, -1, second)
     return Solution(labels, sure, Q, P, members, tables, model | unlike.model)
 
 
@@ -148,10 +160,17 @@ def _nothing(problem: Problem, state: State) -> Solution:
     none, empty = np.zeros(0, np.int32), np.zeros(0, np.float32)
     Q = np.zeros((0, problem.columns), np.float32) if problem.keep else None
     tables = {
-        "suspects": {"rows": none, "given": none, "label": none, "score": empty},
+        "suspects": {
+            "rows": none,
+            "given": none,
+            "label": none,
+            "score": empty,
+            "confidence": empty,
+        },
+        "given": {"guess": none, "confidence": empty, "support": empty},
         "classes": classes.held_out(Comm(), none, none, problem.columns),
     }
-    members = dict.fromkeys(("novelty", "regional", "rejected"), empty)
+    members = dict.fromkeys(("novelty", "regional", "rejected"), empty) | {"runner_up": none}
     return Solution(none, empty, Q, Q, members, tables)
 
 

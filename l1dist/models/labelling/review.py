@@ -8,6 +8,7 @@ import numpy as np
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.hierarchy import Level, down_to, lift
 from l1dist.linalg.laplacian import ShardGraph
+from l1dist.models.labelling.calibration import Curve
 from l1dist.models.labelling.folds import Folds
 from l1dist.models.labelling.trials import Answer, Trials
 from l1dist.models.problem import Nodes, RowLabels
@@ -28,7 +29,9 @@ UNLIKELY = 0.05
 TIE_BREAK = 1e-3
 
 
-def suspects(nodes: Nodes, folds: Folds, answer: Answer, trials: Trials) -> dict[str, Array]:
+def suspects(
+    nodes: Nodes, folds: Folds, answer: Answer, trials: Trials, curve: Curve
+) -> dict[str, Array]:
     """This shard's labels that the result or their surroundings overrule, with a better `label`."""
     given, graph = folds.given, answer.shortlist.on(nodes.graph)
     around = graph.walk(answer.Q.astype(graph.weights.dtype, copy=False), SMOOTHING_STEPS)
@@ -45,6 +48,8 @@ def suspects(nodes: Nodes, folds: Folds, answer: Answer, trials: Trials) -> dict
     # Among labels without any support, the surest proposals come first.
     support += TIE_BREAK * (1 - support) * (1 - listed.at(around, label).clip(0, 1))
     columns = {"rows": given.rows, "given": given.codes, "label": label, "score": 1 - support}
+    own = np.where(label == trials.guess, trials.sure, listed.at(answer.P[given.nodes], label))
+    columns["confidence"] = curve(own)
     return {name: v[(label != given.codes) & ~folds.verified] for name, v in columns.items()}
 
 
