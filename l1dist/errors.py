@@ -49,7 +49,13 @@ class WorkerLostError(TemporaryError):
     """A worker died or stopped answering. The driver retries a bounded number of times."""
 
 
+def brief(value: object, limit: int = 200) -> str:
+    """A user's value for a message, cut short if it is long."""
+    text = str(value)
+    return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
+
+
 def some(items: Sequence[object], limit: int = 5) -> str:
     """The first few items, for a message: `3, 17, 20 and 41 more`."""
-    shown = ", ".join(str(item) for item in items[:limit])
+    shown = ", ".join(brief(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"

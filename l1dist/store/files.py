@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 import fsspec
 
 from l1dist.errors import InputError, L1DistError
+from l1dist.store import access
 from l1dist.store.outages import hidden_failure, storage_error
 
 T = TypeVar("T")
@@ -171,6 +173,36 @@ def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
         if isinstance(error, OSError):
             error.filename = path
         raise
+
+
+@contextlib.contextmanager
+def replacing(path: str, sources: Iterable[str] = ()) -> Iterator[str]:
+    """Yield a local path at which to write a user's file, which then becomes `path`, whole.
+
+    It keeps the mode, owner and group of a file that it replaces, and is closed to whoever cannot
+    read all of `sources`. If the block raises, `path` is left as it was.
+    """
+    local = is_local(path := absolute(path))
+    fs, inner = filesystem(path)
+    if (os.path.exists(path) and not os.path.isfile(path)) if local else fs.isdir(inner):
+        raise InputError(f"{redact(path)} is a folder or a device; choose another name")
+    folder, name = os.path.split(path) if local else (tempfile.gettempdir(), "upload")
+    os.makedirs(folder, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".l1dist-", dir=folder) as private:
+        yield (new := os.path.join(private, name))
+        if not local:
+            fs.put_file(new, inner)
+            return
+        flush(new)
+        if replaces := os.path.exists(path):
+            access.inherit(new, path)
+        access.restrict(new, on_disk(sources), destination=path, regroup=not replaces)
+        os.replace(new, path)
+    flush(folder)
+
+
+def on_disk(paths: Iterable[str]) -> list[str]:
+    return [path for path in map(absolute, paths) if is_local(path)]
 
 
 def copy(source: str, target: str) -> None:
