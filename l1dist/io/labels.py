@@ -29,10 +29,25 @@ _LIST = re.compile(r"""[\[({]\s*['"].*['"],?\s*[\])}]|\[[-0-9,\s]*\]""", re.DOTA
 
 
 @dataclass(frozen=True)
-class GivenLabels:
-    """Row `rows[i]` (ascending) has the class `classes[codes[i]]`. Every class has a row.
+class Votes:
+    """`sources[source[i]]` says that row `rows[i]` (ascending) has the class `codes[i]`.
 
-    `verified` is a mask like `rows`, or None if no label is verified.
+    A source has one vote for a row (one for each tag under `--multi-label`). Rows whose label is
+    verified, or came later from a table without sources, have none.
+    """
+
+    rows: np.ndarray
+    codes: np.ndarray
+    source: np.ndarray
+    sources: list[str]
+
+
+@dataclass(frozen=True)
+class GivenLabels:
+    """Row `rows[i]` (ascending) has the class `classes[codes[i]]`. Each class has a row or a vote.
+
+    Under `--multi-label` a row is repeated for each of its labels, and code −1 is "none of them".
+    `verified` and `reviewed` are masks like `rows`, or None if they would be false throughout.
     """
 
     rows: np.ndarray
@@ -40,6 +55,27 @@ class GivenLabels:
     classes: list[str]
     warnings: list[str] = field(default_factory=list)
     verified: np.ndarray | None = None
+    overridden: int = 0  # labels that a later source replaced with another class
+    reviewed: np.ndarray | None = None  # from a form, so never a random sample
+    votes: Votes | None = None  # for these rows, `codes` has the majority
+    made: bool = False  # from class names or clusters
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Row `rows[i]` (ascending) truly has the classes `truth[i]`. None: it was left blank."""
+
+    rows: np.ndarray
+    truth: list[tuple[str, ...] | None]
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    """The classes that exist, in the table's order. `vectors` has a row for each."""
+
+    names: list[str]
+    descriptions: list[str] | None = None
+    vectors: np.ndarray | None = None
 
 
 def read_labels(

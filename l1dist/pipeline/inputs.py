@@ -12,7 +12,7 @@ from l1dist.errors import InputError
 from l1dist.io import ids as row_ids
 from l1dist.io.columns import TEXT
 from l1dist.io.features import Features, GivenGraph
-from l1dist.io.labels import GivenLabels
+from l1dist.io.labels import Audit, ClassTable, GivenLabels
 from l1dist.io.text import Text, changed
 from l1dist.models.problem import Problem
 from l1dist.pipeline import memory
@@ -34,6 +34,9 @@ class Held:
     labels: GivenLabels | None = None
     keep: tuple[str, ...] = ()  # dense blocks to store, in the solver's own type
     sources: tuple[Any, ...] = ()  # labels yet to be read: what each source is; None for a path
+    audit: tuple[Any, ...] = ()  # likewise, for each of `audit_sources`
+    classes: Any = None
+    names: Any = None
     ids: Any = None
     text: Any = None
     estimator: bool = False  # it passes the warnings on, and keeps the solver's own types
@@ -47,6 +50,8 @@ class Inputs:
     checks: Checks
     ids: Array | None = None
     given: GivenLabels | None = None
+    audit: Audit | None = None
+    class_table: ClassTable | None = None
     previous: Result | None = None
     model: Result | None = None  # what `predict` predicts from
     classes: list[str] | None = None
