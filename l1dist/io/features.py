@@ -1,11 +1,12 @@
 """The rows to cluster or label, whatever holds them: features in blocks, or a given graph."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from l1dist.errors import InputError
+from l1dist.errors import InputError, some
 from l1dist.settings import MAX_FEATURES, MAX_ROWS
 from l1dist.store import files, packs
 
@@ -25,6 +26,9 @@ class Features:
     shape: tuple[int, int]
     dtype: np.dtype
     chunk_rows: int
+    # Genes, a table's columns or xarray's coordinates; and the embedding model that made the rows.
+    names: tuple[str, ...] | None = field(default=None, kw_only=True, repr=False)
+    model: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         rows, columns = self.shape
@@ -67,6 +71,36 @@ class Features:
     def read(self, start: int, stop: int) -> np.ndarray:
         raise NotImplementedError
 
+    def select(self, names: Sequence[str] | None, fill: np.ndarray | None = None) -> "Features":
+        """The rows with the features `names`, in that order. One that they lack takes its `fill`.
+
+        If either side has no names, or merely numbers its features, they stay as they are.
+        """
+        if names is None or self.names is None or (wanted := tuple(names)) == self.names:
+            return self
+        place = {name: at for at, name in enumerate(self.names)}
+        lacking = [name for name in wanted if name not in place]
+        if len(lacking) == len(wanted) and (counts(wanted) or counts(self.names)):
+            return self
+        if len(place) < len(self.names) or len(set(wanted)) < len(wanted):
+            raise InputError(
+                f"the features of {self.path} differ from the known ones, and their names repeat; "
+                "give each its own name, as var_names_make_unique() does"
+            )
+        if lacking and (fill is None or len(lacking) == len(wanted)):
+            raise InputError(
+                f"{self.path} lacks {len(lacking):,} of the {len(wanted):,} known features "
+                f"({some(lacking)}); its own names are {some(self.names)}. Give it those features"
+            )
+        columns = np.array([place.get(name, -1) for name in wanted])
+        fill = np.asarray(fill, np.result_type(self.dtype, "f4")) if lacking else None
+        dtype, shape = self.dtype if fill is None else fill.dtype, (self.shape[0], len(wanted))
+        about: dict[str, Any] = {"names": wanted, "model": self.model}
+        chosen = _Selected(self.path, shape, dtype, self.chunk_rows, self, columns, fill, **about)
+        if isinstance(self, ArrayFeatures):
+            return ArrayFeatures(self.path, shape, dtype, 1, chosen.of(self.array), **about)
+        return chosen
+
     @property
     def rechunking(self) -> str:
         """Advice for an array whose stored chunks are larger than a task's block."""
@@ -78,6 +112,29 @@ class Features:
 
     def warnings(self) -> list[str]:
         return [self.rechunking] if min(self.chunk_rows, self.shape[0]) > self.block_rows else []
+
+
+def counts(names: Sequence[str]) -> bool:
+    """Whether these are the names 0, 1, … that pandas and AnnData make up."""
+    return all(name == str(at) for at, name in enumerate(names))
+
+
+@dataclass(frozen=True)
+class _Selected(Features):
+    source: Features
+    columns: np.ndarray  # of `source`, or −1
+    fill: np.ndarray | None
+
+    @property
+    def row_bytes(self) -> int:
+        return max(super().row_bytes, self.source.row_bytes)
+
+    def of(self, X: np.ndarray) -> np.ndarray:
+        X = X[:, self.columns]
+        return X if self.fill is None else np.where(self.columns < 0, self.fill, X)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return np.ascontiguousarray(self.of(self.source.read(start, stop)))
 
 
 @dataclass(frozen=True)

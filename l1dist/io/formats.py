@@ -1,10 +1,14 @@
 """Telling from a path which reader it needs."""
 
+import contextlib
+import re
+from dataclasses import replace
+
 from l1dist.errors import InputError, SettingsError, some
 from l1dist.io import anndata_reader, npy, parquet, zarr_arrays
 from l1dist.io.columns import Column
 from l1dist.io.features import Features, GivenGraph
-from l1dist.store import containers, files
+from l1dist.store import arrays, containers, files
 
 
 def open_features(path: str, column: str | None = None) -> Features | GivenGraph:
@@ -21,8 +25,22 @@ def open_features(path: str, column: str | None = None) -> Features | GivenGraph
         test(path)
         for test in (anndata_reader.is_h5ad, anndata_reader.is_sparse, anndata_reader.is_graph)
     ):
-        return anndata_reader.open_matrix(path)
-    return zarr_arrays.open_features(path)
+        source = anndata_reader.open_matrix(path)
+    else:
+        source = zarr_arrays.open_features(path)
+    if isinstance(source, Features) and (place := _names_at(path)):
+        with contextlib.suppress(InputError):  # nothing is there
+            names = tuple(map(str, open_column(place, "names").plain().to_pylist()))
+            return replace(source, names=names) if len(names) == source.shape[1] else source
+    return source
+
+
+def _names_at(path: str) -> str | None:
+    """Where AnnData or xarray would keep the names of the features at `path`."""
+    if genes := re.fullmatch(r"(.*)/(?:X|layers/[^/]+)", path):
+        if anndata_reader.is_h5ad(path) or arrays.is_node(files.join(genes[1], "var")):
+            return files.join(genes[1], "var", "_index")
+    return None if anndata_reader.is_h5ad(path) else zarr_arrays.coordinates(path)
 
 
 def open_column(path: str, role: str) -> Column:

@@ -84,6 +84,7 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
     if sparse.issparse(X):
         raise InputError(f"{name} is sparse, but features must be dense; convert it with toarray()")
     X = plain_rows(X, name)
+    names = _feature_names(X)
     if not (hasattr(X, "dask") and hasattr(X, "compute_chunk_sizes")):
         X = plain_rows(np.asarray(X), name)  # Arrow's lists show their vectors only now
         if X.dtype.kind == "O":
@@ -98,7 +99,16 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
             f"{name} is {X.ndim}-D, with shape {X.shape}; give a 2-D array of rows, which for one "
             f"row is {name}[None]"
         )
-    return ArrayFeatures(name, X.shape, X.dtype, 1, X)
+    named = names is not None and len(names) == X.shape[1]  # not a column of vectors
+    return ArrayFeatures(name, X.shape, X.dtype, 1, X, names=names if named else None)
+
+
+def _feature_names(X: Any) -> tuple[str, ...] | None:
+    """Of a table of Arrow, pandas, Polars or Dask, or of an array of xarray."""
+    names = getattr(X, "column_names", getattr(X, "columns", None))
+    if names is None and hasattr(X, "indexes"):
+        names = X.indexes.get(X.dims[-1])
+    return None if names is None else tuple(map(str, names))
 
 
 def held_input(X: Any, name: str = "X") -> ArrayFeatures | GivenGraph:

@@ -51,6 +51,7 @@ class Dataset:
     parts: tuple[Part, ...]
     names: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    model: str | None = None
     # No cursor outlives the opening that made it: the file may since have been replaced.
     opening: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
@@ -202,8 +203,9 @@ def find(path: str) -> Dataset | None:
             file, start = _open(name), parts[-1].stop if parts else 0
             if not parts:
                 names = tuple(file.schema_arrow.names)
+                model = (file.schema_arrow.metadata or {}).get(b"l1dist.model", b"").decode()
             parts.append(Part(name, _size(name), start, start + sum(_group_rows(file))))
-    return Dataset(path, tuple(parts), names, tuple(notes))
+    return Dataset(path, tuple(parts), names, tuple(notes), model or None)
 
 
 def _folder(path: str, *, named: bool) -> tuple[list[str], list[str]]:
@@ -361,7 +363,8 @@ def open_features(dataset: Dataset, column: str | None) -> ParquetFeatures:
     # Blocks follow the row groups if those are equal and small enough to be tasks.
     aligned = len(set(groups[:-1])) <= 1 and groups[0] * width * 4 <= 2 * features.BLOCK_BYTES
     chunk_rows = groups[0] if aligned else 1
-    return ParquetFeatures(dataset.path, (dataset.rows, width), dtype, chunk_rows, dataset, column)
+    shape, model = (dataset.rows, width), dataset.model
+    return ParquetFeatures(dataset.path, shape, dtype, chunk_rows, dataset, column, model=model)
 
 
 def _uneven(dataset: Dataset, column: str, part: Part, start: int, width: int) -> InputError:

@@ -47,6 +47,13 @@ def open_features(path: str) -> ZarrFeatures:
     return ZarrFeatures(path, array.shape, np.dtype(float), array.chunks[0], missing, packing)
 
 
+def coordinates(path: str) -> str | None:
+    """The array beside `path` that xarray would name for its last dimension."""
+    node = arrays.open_node(path)
+    names = node.attrs.get("_ARRAY_DIMENSIONS") or getattr(node.metadata, "dimension_names", None)
+    return files.join(path.rpartition("/")[0], str(names[-1])) if names else None
+
+
 @dataclass(frozen=True)
 class ZarrColumn(Column):
     """`values` is the path of the values, or of the codes if there are `categories`."""

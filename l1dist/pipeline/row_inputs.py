@@ -45,6 +45,8 @@ def check_source(inputs: Inputs) -> None:
                 f"{source.path} is sparse, with {source.shape[1]:,} features; add --pca "
                 f"{min(50, *source.shape)}, or give a dense array such as obsm/X_pca"
             )
+        if source.model and "metric" not in settings.model_fields_set:
+            inputs.settings = settings.model_copy(update={"metric": "cosine"})
         inputs.warnings += source.warnings()
         return
     if settings.job == "predict" or (settings.job == "graph" and isinstance(source, Result)):

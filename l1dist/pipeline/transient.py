@@ -20,7 +20,9 @@ def within_reach(run: Run, features: Features, *, in_process: bool) -> Features:
     if in_process and not lazy:
         return features
     folder = run.folder("rows", uuid.uuid4().hex)
-    saved = SavedFeatures(features.path, features.shape, features.dtype, 1, folder)
+    saved = SavedFeatures(
+        features.path, features.shape, features.dtype, 1, folder, names=features.names
+    )
     if lazy:
         collections.for_each_block(features.array, saved.block_rows, saved.write)
     else:
