@@ -37,10 +37,10 @@ def open_features(path: str, column: str | None = None) -> Features | GivenGraph
 
 def _names_at(path: str) -> str | None:
     """Where AnnData or xarray would keep the names of the features at `path`."""
-    if genes := re.fullmatch(r"(.*)/(?:X|layers/[^/]+)", path):
-        if anndata_reader.is_h5ad(path) or arrays.is_node(files.join(genes[1], "var")):
-            return files.join(genes[1], "var", "_index")
-    return None if anndata_reader.is_h5ad(path) else zarr_arrays.coordinates(path)
+    genes, hdf5 = re.fullmatch(r"(.*)/(?:X|layers/[^/]+)", path), anndata_reader.is_h5ad(path)
+    if genes and (hdf5 or arrays.is_node(files.join(genes[1], "var"))):
+        return files.join(genes[1], "var", "_index")
+    return None if hdf5 else zarr_arrays.coordinates(path)
 
 
 def open_column(path: str, role: str) -> Column:
