@@ -4,15 +4,19 @@ Every rank calls the same verbs in the same order, so one queue per sender is en
 messages. A transport supplies `send` and puts what arrives into the rank's `Mailbox`.
 """
 
+import pickle
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from l1dist.errors import WorkerLostError
+
+T = TypeVar("T")
 
 # Up to this many ranks, sending to everyone is one hop; beyond, its n² messages cost more.
 ALL_TO_ALL_RANKS = 4
@@ -126,6 +130,15 @@ class Comm:
         children = range(BRANCHES * rank + 1, min(BRANCHES * (rank + 1) + 1, self.size))
         self._swap(dict.fromkeys(children, array), [])
         return array
+
+    def each(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """Deal jobs that do not communicate round the ranks, and give all ranks all the results."""
+        mine = [job() for job in jobs[self.rank :: self.size]]
+        if self.size == 1:
+            return mine
+        parts = self.allgather(np.frombuffer(pickle.dumps(mine), np.uint8))
+        found = [pickle.loads(part.tobytes()) for part in parts]
+        return [found[turn % self.size][turn // self.size] for turn in range(len(jobs))]
 
     def concatenate(self, array: np.ndarray) -> np.ndarray:
         """Every rank's array joined along the first axis."""

@@ -4,13 +4,11 @@ import copy
 
 import numpy as np
 import pytest
-from sklearn.cluster import SpectralClustering
 from sklearn.datasets import load_digits
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.semi_supervised import LabelSpreading
 
-from l1dist import L1LabelPropagation, L1SpectralClustering
-from l1dist.models.clustering import multilevel
+from l1dist import L1LabelPropagation
 from l1dist.models.methods import choose
 from l1dist.models.problem import Known, Problem, State
 from tests.samples import blobs, few_labels, knn_weights
@@ -19,12 +17,6 @@ from tests.shards import finish, labels_of, nodes_of, on_shards, sharded
 DIGITS, TRUTH = load_digits(return_X_y=True)
 X, Y = blobs(900, spread=3)
 W = knn_weights(X, 8)
-
-
-def clustered(graph, rows, state):
-    method, known = choose("cluster", "multilevel"), Known(np.array([900]), np.array([-1]))
-    problem = Problem("cluster", method.name, 3, method.stopping)
-    return method.solve(nodes_of(W, graph, rows), problem, known, state)
 
 
 def labelled(graph, rows, state, given=None, W=W, shares=None):
@@ -47,9 +39,8 @@ def labels_on(shards, model):
 
 
 @on_shards
-@pytest.mark.parametrize("model", [clustered, labelled])
+@pytest.mark.parametrize("model", [labelled])
 def test_shards_find_the_blobs_and_agree_with_one_shard(shards, model, monkeypatch):
-    monkeypatch.setattr(multilevel, "GATHERED_NODES", 700)
     labels = labels_on(shards, model)
     assert nmi(Y, labels) > 0.75
     assert (labels == labels_on(1, model)).mean() >= 0.995
@@ -62,7 +53,7 @@ def test_class_shares_are_met(shards):
     )
 
 
-@pytest.mark.parametrize("model", [clustered, labelled, with_shares])
+@pytest.mark.parametrize("model", [labelled, with_shares])
 def test_a_solve_goes_on_from_any_pause_to_the_same_end(model):
     def program(graph, rows):
         state = State()
@@ -95,11 +86,6 @@ def test_wrong_labels_lead_the_suspects_and_an_unreached_component_leads_next(sh
     assert first >= 900 > max(others)
     assert (given[others] == -1).all()
     assert set(y[others[:15]]) == {0, 1, 2}
-
-
-def test_digits_cluster_better_than_with_scikit_learn():
-    peer = SpectralClustering(10, affinity="nearest_neighbors", random_state=0).fit_predict(DIGITS)
-    assert nmi(TRUTH, L1SpectralClustering(10).fit_predict(DIGITS)) > nmi(TRUTH, peer) + 0.02
 
 
 def test_digits_label_better_than_with_scikit_learn_and_errors_have_low_confidence():

@@ -1,0 +1,63 @@
+"""Principal coordinates, and the covariance that clouds share. Nothing here communicates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+
+Array = np.ndarray
+
+# A point is drawn in to this many times the length that 99% stay within, so that a few wild rows
+# cannot take the axes.
+FARTHEST = 2.0
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The map from points to principal coordinates, the widest first, of mean square length 1."""
+
+    origin: Array
+    axes: Array
+    reach: float
+
+    @classmethod
+    def fit(cls, X: Array, coordinates: int) -> "Basis":
+        middle = np.median(X[:: max(1, len(X) // 512)], axis=0)
+        reach = FARTHEST * float(np.quantile(_lengths(X - middle), 0.99, method="lower")) or 1.0
+        origin = middle + _drawn_in(X - middle, reach).mean(axis=0)
+        X, d = _drawn_in(X - origin, reach) / np.float32(reach), X.shape[1]
+        leading = max(0, d - coordinates), d - 1
+        variance, axes = eigh((X.T @ X).astype(float) / len(X), subset_by_index=leading)
+        axes = axes[:, ::-1] / reach / (np.sqrt(variance.sum()) or 1)
+        return cls(origin, np.ascontiguousarray(axes, np.float32), reach)
+
+    def centred(self, X: Array) -> Array:
+        return _drawn_in(X - self.origin, float(self.reach))
+
+    def __call__(self, X: Array) -> Array:
+        return self.centred(X) @ self.axes
+
+
+def precision(covariance: Array, shrinkage: float) -> Array:
+    """The inverse of a covariance that has been moved this far toward a sphere."""
+    A = whitening(covariance, shrinkage)
+    return A @ A.T
+
+
+def whitening(covariance: Array, shrinkage: float) -> Array:
+    """A, such that X A is round if X has this covariance, moved this far toward a sphere."""
+    sphere = max(np.trace(covariance) / len(covariance), 1e-12) * np.eye(len(covariance))
+    lower = np.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * sphere)
+    return np.linalg.inv(lower).T.astype(np.float32)
+
+
+def _lengths(X: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", X, X, dtype=float))
+
+
+def _drawn_in(X: Array, reach: float) -> Array:
+    """In place."""
+    with np.errstate(over="ignore"):
+        far = np.flatnonzero(np.einsum("ij,ij->i", X, X) > reach * reach)
+    X[far] *= (reach / _lengths(X[far]))[:, None]
+    return X
