@@ -23,7 +23,7 @@ from l1dist.pipeline.stages import run_job
 from l1dist.runtime.clusters import Site
 from l1dist.settings import Settings, make_settings
 from l1dist.store import files
-from l1dist.store.results import Result
+from l1dist.store.snapshots import open_result
 
 Path = str | os.PathLike[str]
 
@@ -60,7 +60,7 @@ def read_graph(path: Path) -> sparse.csr_array:
     A duplicate row is joined to its first copy with weight 1.
     """
     with files.explained():
-        store = Result.open(files.absolute(os.fspath(path)), ("graph", "cluster", "label"))
+        store = open_result(files.absolute(os.fspath(path)), ("graph", "cluster", "label"))
         return store.graph.to_scipy()
 
 

@@ -132,22 +132,31 @@ def test_every_graph_serves_jobs_whose_results_predict(stores, tmp_path):
     assert same_groups(found["label"].to_numpy(), released.GROUP[released.ROWS :])
 
 
-def test_nights_after_an_upgrade_keep_their_method_and_their_ids(stores, tmp_path):
+def test_nights_after_an_upgrade_keep_their_ids_under_the_default_method(stores, tmp_path):
     function, arguments, options = released.stored_inputs()["next-night"]
     previous = stores / "next-night.zarr"
-    method = Result.open(str(previous)).record["settings"]["method"]
     for night in ("first", "second"):
         output = tmp_path / f"{night}.zarr"
         summary = function(
             *arguments, output, previous=previous, max_changed=0, workers=0, **options
         )
         assert (summary["changed"], summary["compared"]) == (0, released.ROWS)
-        assert Result.open(str(output)).record["settings"]["method"] == method
+        assert Result.open(str(output)).record["settings"]["method"] == "auto"
         previous = output
-    function(
-        *arguments, tmp_path / "third.zarr", previous=previous, method="auto", workers=0, **options
-    )
-    assert Result.open(str(tmp_path / "third.zarr")).record["settings"]["method"] == "auto"
+
+
+def test_an_old_prediction_is_out_of_date_once_its_result_was_made_again(stores):
+    function, arguments, options = released.stored_inputs()["label"]
+    function(*arguments, stores / "label.zarr", seed=1, overwrite=True, workers=0, **options)
+    with pytest.raises(l1dist.L1DistError, match=r"other inputs or settings \(result\)"):
+        released.run("prediction", stores)
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_thresholds_that_were_promised_without_a_random_sample_are_withdrawn(name):
+    summary = l1dist.load(GRAPH.with_name(name) / "label.zarr").summary
+    assert summary["thresholds"] == {"0.9": None, "0.95": None, "0.99": None}
+    assert summary["representative"] is None
 
 
 @pytest.mark.parametrize(

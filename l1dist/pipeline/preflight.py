@@ -11,7 +11,7 @@ from l1dist.pipeline import label_inputs, row_inputs
 from l1dist.pipeline.inputs import Held, Inputs
 from l1dist.pipeline.reference_data import open_model
 from l1dist.pipeline.solve import problems
-from l1dist.settings import OPTIONS, Settings
+from l1dist.settings import OPTIONS, SOLVING, Settings
 from l1dist.store import containers, files, results
 from l1dist.store.results import Result
 from l1dist.store.work import Work
@@ -40,7 +40,6 @@ def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
     if settings.result:
         row_inputs.take_model(inputs, open_model(settings.result))
     if settings.job in ("cluster", "label"):
-        _keep_method(inputs)
         points = (
             source.graph.has_points if isinstance(source, Result) else isinstance(source, Features)
         )
@@ -59,7 +58,10 @@ def _absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str |
         if option.path and not option.repeats and getattr(held, name, None) is None
         if (path := getattr(settings, name))
     }
-    roles = {name: paths.get(name) for name in ("input", "ids", "text", "result")}
+    for name, jobs in (("result", SOLVING), ("from_clusters", ("cluster",))):
+        if name in paths:
+            paths[name] = results.resolved(paths[name], jobs, other_than=paths["output"])
+    roles = {name: paths.get(name) for name in ("input", "ids", "text", "result", "from_clusters")}
     roles["scratch folder"] = paths.get("scratch")
     sources = list(() if held.labels else settings.label_sources)
     for at, path in enumerate(sources):
@@ -70,25 +72,10 @@ def _absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str |
     return settings.model_copy(update=paths), roles
 
 
-def _keep_method(inputs: Inputs) -> None:
-    """An upgrade must not change a running nightly job's answers, on the first night or later."""
-    settings = inputs.settings
-    if settings.method or settings.clusters == "auto":
-        return
-    for result in (Result.find(settings.output), inputs.previous):
-        if result and result.job == settings.job and result.keeps_method:
-            method = result.record["settings"]["method"]
-            inputs.settings, inputs.keeps_method = (
-                settings.model_copy(update={"method": method}),
-                True,
-            )
-            return
-
-
 def _open_previous(inputs: Inputs, path: str) -> None:
     settings = inputs.settings
     if pattern := results.as_pattern(path):
-        previous = results.newest(pattern, settings.job, other_than=settings.output)
+        previous = results.newest(pattern, (settings.job,), other_than=settings.output)
     elif files.same(path, settings.output) and not Result.find(path):
         previous = None  # a job that follows its own output has to start somewhere
     else:
@@ -107,8 +94,9 @@ def _open_previous(inputs: Inputs, path: str) -> None:
         tonight = set(inputs.classes)
         sizes = zip(old, previous.summary["sizes"], strict=False)
         if lost := [repr(name) for name, size in sizes if size and name not in tonight]:
-            inputs.warnings.append(
-                f"no label names {some(lost, 20)} any more, so the rows that had such a class in "
-                f"{previous.path} get another; if that is not meant, restore those labels"
+            inputs.checks.fail(
+                "lost-class",
+                f"no label names {some(lost, 20)} any more, so the rows that have such a class in "
+                f"{previous.path} would get another; restore those labels",
             )
         inputs.classes = list(dict.fromkeys([*old, *inputs.classes]))

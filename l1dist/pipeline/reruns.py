@@ -1,6 +1,8 @@
 """What a run may take from finished results: all of one that is up to date, or its graph."""
 
+import importlib.metadata
 import logging
+import posixpath
 from typing import Any
 
 from l1dist.errors import DamagedError, InputError
@@ -11,45 +13,72 @@ from l1dist.store import files
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Result
 
-# Format 1's keys hold these at any value. Later options count only when they are used, so that a
-# new option leaves every stored result up to date.
-ALWAYS_KEYED = {
-    *("clusters", "neighbors", "metric", "scale", "pca"),
-    *("max_iter", "tol", "fidelity", "scores", "seed"),
-}
+# The options that a method fills in when they are left out.
+BY_METHOD = ("method", "max_iter", "tol")
 
 log = logging.getLogger("l1dist")
 
 
+def shaping(inputs: Inputs) -> dict[str, Any]:
+    """The settings that shape the result, as its record has them."""
+    names = {"job", "method", "class_shares", *affecting("graph"), *affecting("answer")}
+    values, problem = inputs.settings.model_dump(include=names), inputs.problem
+    return values | ({"method": problem.method, **vars(problem.stopping)} if problem else {})
+
+
+def defaults(inputs: Inputs) -> list[str]:
+    """The options left to the method. A release that changes those leaves the result up to date."""
+    return [name for name in BY_METHOD if getattr(inputs.settings, name) is None]
+
+
 def result_key(inputs: Inputs, fingerprints: dict[str, Any]) -> str:
-    """Names the result: everything that shapes it, apart from `previous`."""
-    settings, fields = inputs.settings, Settings.model_fields
-    options = {"job": settings.job} | {
-        name: getattr(settings, name)
-        for name in affecting("graph") + affecting("answer")
-        if name in ALWAYS_KEYED or getattr(settings, name) != fields[name].default
-    }
-    problem, model = inputs.problem, inputs.model
-    posed = problem and [problem.method, problem.shares]
-    return key_of(fingerprints, options, posed, model and _identity(model))
+    """Names the result and its saved work: everything that shapes it, apart from `previous`."""
+    model = inputs.model and identity(inputs.model)
+    return key_of(fingerprints, shaping(inputs), model, importlib.metadata.version("l1dist"))
 
 
 def previous_record(inputs: Inputs) -> dict[str, Any] | None:
     if inputs.previous is None:
         return None
-    return {"identity": _identity(inputs.previous), "sizes": inputs.previous.summary["sizes"]}
+    return {"identity": identity(inputs.previous), "sizes": inputs.previous.summary["sizes"]}
 
 
-def is_up_to_date(inputs: Inputs, existing: Result | None, key: str) -> bool:
+def differences(inputs: Inputs, existing: Result, fingerprints: dict[str, Any]) -> list[str]:
+    """The inputs and settings in which the job differs from the one that made `existing`."""
+    settings, record = inputs.settings, existing.record
+    before, stored = record["fingerprint"], record["settings"]
+    found = [name for name in before | fingerprints if before.get(name) != fingerprints.get(name)]
+    left = set(record["defaults"]) & set(defaults(inputs))
+    for name, value in shaping(inputs).items():
+        if name not in left and stored.get(name, Settings.model_fields[name].default) != value:
+            found.append(name)
+    follows_itself = files.same(settings.previous or "", settings.output)
+    if not follows_itself and record["previous"] != previous_record(inputs):
+        found.append("previous")
+    if inputs.model and existing.job == "predict" and not _predicted_from(existing, inputs.model):
+        found.append("result")
+    return sorted(set(found))
+
+
+def _predicted_from(prediction: Result, model: Result) -> bool:
+    record, settings = prediction.record, prediction.record["settings"]
+    if prediction.format >= 3:
+        return record["predicted_from"] == identity(model)
+    # Earlier formats tell only where the result stood, and when. The two may have moved together.
+    then = posixpath.relpath(settings["result"], settings["output"])
+    same = files.same(settings["result"], model.path)
+    same = same or then == posixpath.relpath(model.path, prediction.path)
+    return same and model.record["finished"] < record["finished"]
+
+
+def is_up_to_date(inputs: Inputs, existing: Result | None, fingerprints: dict[str, Any]) -> bool:
     """Whether `existing`, the result at OUTPUT, is this job's. Raises if it is in the way."""
     if existing is None:
         return False
-    settings, record = inputs.settings, existing.record
-    follows = files.same(settings.previous or "", settings.output) or record[
-        "previous"
-    ] == previous_record(inputs)
-    problem = "a result of other inputs or settings"
-    if record["key"] == key and follows:
+    settings = inputs.settings
+    if differing := differences(inputs, existing, fingerprints):
+        problem = f"a result of other inputs or settings ({', '.join(differing)})"
+    else:
         try:
             existing.verify()
         except InputError as error:
@@ -96,5 +125,5 @@ def _unread(run: Run, error: DamagedError) -> None:
     run.warn([f"{error.path} could not be read, so the graph was built again"])
 
 
-def _identity(result: Result) -> str:
+def identity(result: Result) -> str:
     return key_of(result.record["key"], result.record["previous"])

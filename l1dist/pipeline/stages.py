@@ -87,12 +87,6 @@ class _Job:
     def attempt(self) -> Summary:
         inputs = self.inputs
         store = inputs.source if isinstance(inputs.source, Result) else None
-        if inputs.keeps_method:
-            log.info(
-                "keeping the earlier result's method, %s; name the method auto to switch to the "
-                "new default",
-                self.settings.method,
-            )
         with snapshots.unchanged(inputs.model, store):
             # With a result in place the job may be up to date, which needs no cluster to find out.
             # But a given graph is read whole to tell, which is a worker's business.
@@ -111,7 +105,7 @@ class _Job:
                 inputs.check_unchanged()
                 fingerprints = {"input": source.fingerprint, **inputs.fingerprints()}
                 key = reruns.result_key(inputs, fingerprints)
-                current = reruns.is_up_to_date(inputs, self.existing, key)
+                current = reruns.is_up_to_date(inputs, self.existing, fingerprints)
             if current:
                 return self.up_to_date()
             self.start_cluster(fits=True)
@@ -128,6 +122,8 @@ class _Job:
                 "fingerprint": fingerprints,
                 "key": key,
                 "previous": reruns.previous_record(inputs),
+                "predicted_from": inputs.model and reruns.identity(inputs.model),
+                "defaults": reruns.defaults(inputs),
             }
             record |= {
                 "features": first_pass.features_record(inputs, source),

@@ -12,7 +12,7 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from l1dist.errors import DamagedError, InputError
-from l1dist.store import arrays, files, format1, groups
+from l1dist.store import arrays, files, format1, groups, migrations
 from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
 
@@ -59,7 +59,7 @@ class Result:
                 f"{path} is in l1dist format {version}, and this release reads up to format "
                 f"{FORMAT}; upgrade l1dist"
             )
-        return cls(path, record)
+        return cls(path, migrations.upgraded(record))
 
     @classmethod
     def open(cls, path: str, jobs: tuple[str, ...] | None = None) -> "Result":
@@ -106,11 +106,6 @@ class Result:
     @property
     def has_fitted(self) -> bool:
         return self.format > 1 and self.job in ("cluster", "label")
-
-    @property
-    def keeps_method(self) -> bool:
-        """Whether a job that follows this result, and names no method, goes on with its method."""
-        return self.record.get("keeps_method", self.format == 1)
 
     def stored_table(self, name: str) -> dict[str, np.ndarray] | None:
         """The columns of a table that the run left, if it left one."""
@@ -241,10 +236,20 @@ def as_pattern(path: str) -> str | None:
     return glob.escape(folder) + rest if glob.has_magic(rest) else None
 
 
-def newest(pattern: str, job: str, *, other_than: str) -> Result | None:
-    """The most recently finished result of such a `job` that matches `pattern`."""
+def newest(pattern: str, jobs: tuple[str, ...] | None, *, other_than: str = "") -> Result | None:
+    """The most recently finished result that matches `pattern`, of one of `jobs` if given."""
     matches = {files.absolute(path) for path in files.glob(pattern)}
     matches = {path for path in matches if not files.same(path, other_than)}
     found = [result for path in sorted(matches) if (result := Result.find(path))]
-    found = [result for result in found if result.job == job]
+    found = [result for result in found if jobs is None or result.job in jobs]
     return max(found, key=lambda result: result.record["finished"], default=None)
+
+
+def resolved(path: str, jobs: tuple[str, ...] | None = None, *, other_than: str = "") -> str:
+    """The absolute `path` itself or, if it is a pattern, its newest finished match."""
+    if (pattern := as_pattern(path)) is None:
+        return path
+    if (result := newest(pattern, jobs, other_than=other_than)) is None:
+        kind = f" of a {' or '.join(jobs)} job" if jobs else ""
+        raise InputError(f"no finished result{kind} matches {path}; check the pattern")
+    return result.path

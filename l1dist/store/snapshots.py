@@ -9,12 +9,13 @@ from collections.abc import Iterator
 
 from l1dist.errors import InputError, TemporaryError
 from l1dist.store import files, publication
-from l1dist.store.results import Result
+from l1dist.store.results import Result, resolved
 from l1dist.store.work import Work
 
 
 def open_result(path: str, jobs: tuple[str, ...] | None = None) -> Result:
-    """As `Result.open`, but a result that is being published is a temporary error."""
+    """As `Result.open`, but `path` may be a pattern, and a result being published is exit 75."""
+    path = resolved(path, jobs)
     try:
         return Result.open(path, jobs)
     except InputError:

@@ -103,8 +103,28 @@ def test_one_value_changed_in_place_is_noticed(folder, what):
 )
 def test_other_settings_need_overwrite(folder, option):
     folder.run()
-    with pytest.raises(InputError, match="other inputs or settings"):
+    with pytest.raises(InputError, match=rf"other inputs or settings \({next(iter(option))}\)"):
         folder.run(**option)
+
+
+def test_leaving_out_an_option_that_was_named_is_another_job(folder):
+    folder.run(method="spread", max_iter=1)
+    with pytest.raises(InputError, match="max_iter, method"):
+        folder.run()
+
+
+def test_a_pattern_means_the_newest_finished_result(folder):
+    pattern = folder.path / "night-*.zarr"
+    with pytest.raises(InputError, match="no finished result matches"):
+        l1dist.load(pattern)
+    for name, shift in (("night-b.zarr", 0), ("night-a.zarr", 1)):
+        folder.output = folder.path / name
+        save(folder.given, np.where(GIVEN < 0, -1, (GIVEN + shift) % 3))
+        folder.run()
+    (folder.path / "night-c.zarr").mkdir()
+    assert l1dist.load(pattern).summary["output"].endswith("night-a.zarr")
+    l1dist.predict(pattern, X[:30], folder.path / "new.zarr")
+    assert (read(folder.path / "new.zarr") == (Y[:30] + 1) % 3).all()
 
 
 def test_the_previous_results_graph_is_reused_when_only_labels_changed(folder):
