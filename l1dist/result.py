@@ -49,12 +49,9 @@ class LoadedResult:
         """What the job returned."""
         return copy.deepcopy(self._result.summary)
 
-    def table(
-        self, name: str = "labels", *, level: int | None = None, for_review: bool = False
-    ) -> "pd.DataFrame":
-        """A table that `l1dist export` would write."""
-        with files.explained():
-            return catalogue.frame(self._result, name, level=level, for_review=for_review)
+    def table(self, name: str = "labels", **options: Any) -> "pd.DataFrame":
+        """A table that `l1dist export` would write. `options` are its flags, with underscores."""
+        return catalogue.frame(self._result, name, **options)
 
     def predict(self, X: Any, *, reject: float | None = None) -> "pd.DataFrame":
         """The `label`, `confidence` and `novelty` of each row of the array X.

@@ -1,5 +1,6 @@
 """The commands that read a finished result."""
 
+import functools
 from typing import Any
 
 import click
@@ -11,43 +12,68 @@ from l1dist.errors import SettingsError
 @click.command()
 @click.argument("result")
 @click.argument("file", metavar="FILE.html")
-def report(result: str, file: str) -> None:
+@click.option("--overwrite", is_flag=True, help="Replace a file that is not a report.")
+def report(result: str, file: str, overwrite: bool) -> None:
     """Write one self-contained HTML page about RESULT."""
     from l1dist.cli.report.content import write_report
 
-    write_report(result, file)
+    write_report(result, file, **({"overwrite": True} if overwrite else {}))
     click.echo(printable(f"wrote {file}"), err=True)
 
 
-@click.command()
+@functools.cache
+def _table_flags() -> list[click.Parameter]:
+    """`--table`, and a flag for each option that a table takes. The table checks its value."""
+    from l1dist.tables.catalogue import flag, tables
+
+    listed = "\n".join(f"{name}: {table.help}" for name, table in tables().items())
+    choice = click.Choice(list(tables()))
+    about = f"Default: labels.\n\n\b\n{listed}"
+    flags = [click.Option(["--table"], type=choice, default="labels", metavar="NAME", help=about)]
+    for option in dict.fromkeys(key for table in tables().values() for key in table.options):
+        fields = {name: t.options[option] for name, t in tables().items() if option in t.options}
+        takers: dict[str, list[str]] = {}
+        for name, field in fields.items():
+            default = f" Default: {field.default}." if field.default else ""
+            takers.setdefault(f"{field.description}{default}", []).append(name)
+        about = " ".join(f"For {', '.join(names)}: {text}" for text, names in takers.items())
+        kind = str(field.annotation)
+        metavar = "N" if "int" in kind else "F" if "float" in kind else None
+        is_flag = field.annotation is bool or None
+        flags.append(click.Option([flag(option)], is_flag=is_flag, metavar=metavar, help=about))
+    return [*flags]
+
+
+class _Export(click.Command):
+    """Loads the tables only when it is run, so that `l1dist --help` stays quick."""
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*_table_flags(), *super().get_params(ctx)]
+
+
+@click.command(cls=_Export)
 @click.argument("result")
-@click.argument("file", metavar="FILE.csv|.parquet|.h5ad")
-@click.option(
-    "--table",
-    type=click.Choice(["labels", "suspects", "next", "classes", "novel", "changed"]),
-    default="labels",
-    help="Every row's label (default), given labels that seem wrong, rows to label next, each "
-    "class's figures, typical rows of novel groups, or rows that differ from --previous.",
-)
-@click.option("--level", type=int, metavar="N", help="A level of --clusters auto; 0 is coarsest.")
-@click.option("--for-review", is_flag=True, help="As a form to fill in and pass to --labels.")
+@click.argument("file", metavar="FILE.csv|.xlsx|.parquet|.h5ad")
 @click.option("--obs", metavar="NAME", help="Add the labels to the AnnData FILE as this column.")
-@click.option("--overwrite", is_flag=True, help="Replace that column, or a form that is filled in.")
+@click.option("--overwrite", is_flag=True, help="Replace that column, or a file with work in it.")
 def export(
-    result: str, file: str, table: str, for_review: bool, obs: str | None, **options: Any
+    result: str, file: str, table: str, obs: str | None, overwrite: bool, **flags: Any
 ) -> None:
-    """Write a table of RESULT as CSV or Parquet, or its labels into an AnnData."""
+    """Write a table of RESULT to FILE, or its labels into an AnnData."""
+    from l1dist.tables.catalogue import flag, validated
     from l1dist.tables.export import export, export_obs
 
+    options = validated(table, flags)
     if obs is None:
         if file.lower().endswith(".h5ad"):
             raise SettingsError(f"{file} is an AnnData file; name the new column with --obs")
-        rows = export(result, file, table, for_review=for_review, **options)
+        rows = export(result, file, table, overwrite=overwrite, **options)
         click.echo(printable(f"wrote {rows:,} rows to {file}"), err=True)
         return
-    if table != "labels" or for_review:
-        raise SettingsError("--obs writes every row's label; remove --table and --for-review")
-    found, rows = export_obs(result, file, obs, **options)
+    others = ["table"] if table != "labels" else [key for key in options if key != "level"]
+    if others:
+        raise SettingsError(f"--obs writes every row's label; remove {flag(others[0])}")
+    found, rows = export_obs(result, file, obs, overwrite=overwrite, **options)
     click.echo(printable(f"wrote {found:,} of the {rows:,} rows to obs/{obs} of {file}"), err=True)
 
 

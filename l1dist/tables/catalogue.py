@@ -1,137 +1,133 @@
-"""The tables of a result, for `export`, the report and `l1dist.load`."""
+"""The registry of a result's tables, for `export`, the report and `l1dist.load`."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+import functools
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
+from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
 from l1dist.errors import InputError, SettingsError
 from l1dist.io.table_writer import as_arrow
-from l1dist.settings import SOLVING
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
+from l1dist.tables import kinds
+from l1dist.tables.columns import (  # noqa: F401
+    LABELLING_JOBS,
+    Columns,
+    codes,
+    describe_rows,
+    ids_of,
+    runs,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Array = np.ndarray
-Columns = dict[str, Array]
-
-BATCH_ROWS = 1 << 18
-LABELLING_JOBS = (*SOLVING, "predict")
-TABLES = ("labels", "suspects", "next", "classes", "novel", "changed")
-# Between the typical rows of a class, in one cell.
-SEPARATOR = " | "
+ForReview = Annotated[bool, Field(description="As a form to fill in and pass back.")]
+Precision = Annotated[
+    float | None,
+    Field(gt=0, lt=1, description="Add `accepted`: the rows that are right at least this often."),
+]
 
 
-def frame(
-    result: Result, name: str = "labels", *, level: int | None = None, for_review: bool = False
-) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Table:
+    help: str
+    make: Callable[..., Columns | Iterator[Columns]]
+    jobs: tuple[str, ...]
+    of_rows: bool
+    options: dict[str, FieldInfo]
+
+    @classmethod
+    def of(cls, module: ModuleType) -> "Table":
+        of_rows = getattr(module, "OF_ROWS", False)
+        _, *keywords = inspect.signature(module.table, eval_str=True).parameters.values()
+        declared = [(word.name, word.annotation, word.default) for word in keywords]
+        declared += [("for_review", ForReview, False), ("precision", Precision, None)] * of_rows
+        options = {name: FieldInfo.from_annotated_attribute(*rest) for name, *rest in declared}
+        jobs = getattr(module, "JOBS", LABELLING_JOBS)
+        return cls(str(module.__doc__).partition("\n")[0], module.table, jobs, of_rows, options)
+
+
+@functools.cache
+def tables() -> dict[str, Table]:
+    names = [found.name for found in pkgutil.iter_modules(kinds.__path__)]
+    return {name: Table.of(importlib.import_module(f"{kinds.__name__}.{name}")) for name in names}
+
+
+def frame(result: Result, name: str = "labels", /, **options: Any) -> "pd.DataFrame":
     """A whole table."""
     import pyarrow as pa
 
     with files.explained():
-        parts = as_arrow(batches(result, name, level=level, for_review=for_review))
-        return pa.concat_tables(list(parts)).to_pandas()
+        whole = pa.concat_tables(list(as_arrow(batches(result, name, **options))))
+    lists = [field.name for field in whole.schema if pa.types.is_list(field.type)]
+    return whole.to_pandas().assign(**{column: whole[column].to_pylist() for column in lists})
 
 
-def batches(
-    result: Result, name: str, *, level: int | None = None, for_review: bool = False
-) -> Iterator[Columns]:
+def batches(result: Result, name: str, /, **options: Any) -> Iterator[Columns]:
     """A table in at least one batch. It ends in an error if the result was replaced meanwhile."""
-    if name not in TABLES:
-        raise SettingsError(f"there is no table {name!r}; the tables are {', '.join(TABLES)}")
-    if for_review and name == "classes":
-        raise SettingsError("--for-review needs a table of rows; use suspects, next or novel")
-    if level is not None and name != "labels":
-        raise SettingsError(f"--level does not apply to the table {name}; use --table labels")
-    with snapshots.unchanged(result):
-        if name == "labels":
-            parts = _labels(result, level)
-        else:
-            parts = iter([_classes(result)] if name == "classes" else _listed(result, name))
-        yield from map(_form, parts) if for_review else parts
-
-
-def runs(result: Result, rows: int | None = None) -> Iterator[tuple[int, int]]:
-    """The start and stop of each batch of the result's rows, or of `rows` others."""
-    rows = result.rows if rows is None else rows
-    for start in range(0, max(rows, 1), BATCH_ROWS):
-        yield start, min(start + BATCH_ROWS, rows)
-
-
-def named(codes: Array, classes: list[str] | None) -> Array:
-    """Class names, with nothing for unknown; clusters stay numbers, with −1."""
-    return codes if classes is None else np.array([*classes, None], object)[codes]
-
-
-def ids_of(result: Result, rows: Array) -> Array:
-    return result.pick("ids", rows) if result.has("ids") else rows.astype(np.int64)
-
-
-def codes(result: Result, level: int | None, start: int, stop: int) -> Array:
-    """A run of the labels, or of one of the levels."""
-    if level is None:
-        return result.read("labels", start, stop)
-    if not result.has("levels"):
-        raise InputError(f"{result.path} has no levels; run its job with --clusters auto")
-    levels = result.read("levels", start, stop)
-    if not 0 <= level < levels.shape[1]:
+    if name not in tables():
+        raise SettingsError(f"there is no table {name!r}; the tables are {', '.join(tables())}")
+    table, options = tables()[name], validated(name, options)
+    if result.job not in table.jobs:
+        others = [other for other, found in tables().items() if result.job in found.jobs]
         raise InputError(
-            f"{result.path} has no level {level}; ask for one from 0, the coarsest, to "
-            f"{levels.shape[1] - 1}"
+            f"{result.path} was made by a {result.job} job, and only a {' or '.join(table.jobs)} "
+            f"job has the table {name}; its own tables are {', '.join(others)}"
         )
-    return levels[:, level]
+    for_review = table.of_rows and options.pop("for_review", False)
+    precision = options.pop("precision", None) if table.of_rows else None
+    needed = None if precision is None else _threshold(result, precision)
+    with snapshots.unchanged(result):
+        made = table.make(result, **options)
+        for columns in [made] if isinstance(made, dict) else made:
+            if needed is not None:
+                columns["accepted"] = columns["confidence"] >= np.float32(needed)
+            yield _form(columns) if for_review else columns
 
 
-def _further(result: Result) -> list[str]:
-    return [name for name in ("novelty", "text") if result.has(name)]
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
 
 
-def _labels(result: Result, level: int | None) -> Iterator[Columns]:
-    classes = result.classes
-    for run in runs(result):
-        yield {
-            "id": result.read("ids", *run) if result.has("ids") else np.arange(*run),
-            "label": named(codes(result, level, *run), classes),
-            **{name: result.read(name, *run) for name in ("confidence", *_further(result))},
-        }
+def validated(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, in their types. None and False count as not given."""
+    known = tables()[name].options
+    given = {key: v for key, v in options.items() if v is not None and v is not False}
+    for key in given.keys() - known.keys():
+        takers = [other for other, table in tables().items() if key in table.options]
+        remedy = f"use --table {' or '.join(takers)}" if takers else "remove it"
+        raise SettingsError(f"{flag(key)} does not apply to the table {name}; {remedy}")
+    fields: dict[str, Any] = {key: (field.annotation, field) for key, field in known.items()}
+    try:
+        model = create_model(name, __config__=ConfigDict(allow_inf_nan=False), **fields)
+        return model(**given).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        wording = first["msg"].replace("Input should", "it should")
+        raise SettingsError(f"{flag(str(first['loc'][0]))} {first['input']}: {wording}") from None
 
 
-def _listed(result: Result, name: str) -> Iterator[Columns]:
-    table = result.stored_table(name)
-    if table is None:
-        raise InputError(_why_not(result, name))
-    for start, stop in runs(result, len(table["rows"])):
-        yield describe_rows(result, {key: values[start:stop] for key, values in table.items()})
-
-
-def _why_not(result: Result, name: str) -> str:
-    if name == "changed" and result.record["previous"] is None:
-        return f"{result.path} was compared with no earlier result; run its job with --previous"
-    if name != "changed" and result.job != "label":
-        return f"only a label job has the table {name}; use --table labels"
-    return (
-        f"{result.path} has no table {name}, as its release or its method makes none; run its "
-        "job again with --method auto and another OUTPUT"
+def _threshold(result: Result, precision: float) -> float:
+    """The confidence that promises `precision`."""
+    stored = result.summary.get("thresholds")
+    promised = {float(level): at["confidence"] for level, at in (stored or {}).items() if at}
+    if enough := [needed for level, needed in promised.items() if level >= precision]:
+        return min(enough)
+    raise InputError(
+        f"{result.path} has no threshold for a precision of {precision}; "
+        + (f"ask for at most {max(promised)}, or " if promised else "")
+        + "fill in the form of `export --table audit --for-review`, and run the label job with it "
+        "as --audit"
     )
-
-
-def describe_rows(result: Result, table: Mapping[str, Array]) -> Columns:
-    """Some lines of a stored table of rows, as people read them. `label` is the model's answer."""
-    rows, classes = table["rows"], result.classes
-    answer = table["label"] if "label" in table else result.pick("labels", rows)
-    columns = {"id": ids_of(result, rows), "label": named(answer, classes)}
-    for key, name in (("given", "given"), ("before", "previous")):
-        if key in table:
-            columns[name] = named(table[key], classes)
-    columns |= {name: table[name] for name in ("group", "size") if name in table}
-    columns["confidence"] = result.pick("confidence", rows)
-    if "score" in table:
-        columns["score"] = table["score"]
-    return columns | {name: result.pick(name, rows) for name in _further(result)}
 
 
 def _form(columns: Columns) -> Columns:
@@ -144,45 +140,6 @@ def _form(columns: Columns) -> Columns:
 
 
 def class_figures(result: Result) -> Columns:
-    """By class: `code`, `size`, `confidence`, `agreement`, `confused` and `typical` rows.
+    from l1dist.tables.kinds.classes import class_figures
 
-    What was not measured is NaN or −1. The id of a cluster that has vanished gets no line.
-    """
-    size = np.array(result.summary["sizes"], np.int64)
-    figures = {
-        "code": np.arange(len(size)),
-        "agreement": np.full(len(size), np.nan),
-        "confused": np.full(len(size), -1),
-        "typical": np.full((len(size), 0), -1),
-        **(result.stored_table("classes") or {}),
-        "size": size,
-    }
-    if "confidence" not in figures:
-        total = np.zeros(len(size) + 1)
-        for run in runs(result):
-            labels, confidence = result.read("labels", *run), result.read("confidence", *run)
-            total += np.bincount(labels + 1, confidence, len(total))
-        figures["confidence"] = total[1:] / size.clip(1)
-    figures["confidence"] = np.where(size > 0, figures["confidence"], np.nan)
-    shown = (size > 0) | result.has("classes")
-    return {name: values[shown] for name, values in figures.items()}
-
-
-def _classes(result: Result) -> Columns:
-    figures, classes = class_figures(result), result.classes
-    typical = figures["typical"]
-    rows, ends = typical[typical >= 0], np.cumsum((typical >= 0).sum(axis=1))[:-1]
-
-    def joined(values: Array) -> Array:
-        cells = [SEPARATOR.join(map(str, part)) or None for part in np.split(values, ends)]
-        return np.array(cells[: len(typical)], object)
-
-    columns = {
-        "label": named(figures["code"], classes),
-        "size": figures["size"],
-        "confidence": figures["confidence"].astype(np.float32),
-        "agreement": figures["agreement"].astype(np.float32),
-        "confused_with": named(figures["confused"], classes),
-        "typical_ids": joined(ids_of(result, rows)),
-    }
-    return columns | ({"text": joined(result.pick("text", rows))} if result.has("text") else {})
+    return class_figures(result)

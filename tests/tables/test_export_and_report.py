@@ -50,7 +50,7 @@ def exported(request, command, tmp_path):
 
 
 def test_labels_has_every_row_in_order_and_nothing_for_unknown(made, exported, monkeypatch):
-    monkeypatch.setattr("l1dist.tables.catalogue.BATCH_ROWS", 100)
+    monkeypatch.setattr("l1dist.tables.columns.BATCH_ROWS", 100)
     frame = exported(made.label)
     assert frame["id"].tolist() == IDS.tolist()
     assert frame["label"].fillna("").tolist() == np.append(NAMES, "")[y].tolist()
