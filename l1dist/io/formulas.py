@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # and the NULs that fixed-width exports leave.
 PADDING = " \t\r\n\u00a0\u3000\0"
 _RISKY_START = f"[-=+@{PADDING}]"
+# Where Excel splits at ";", it ignores the quotes around a cell. A new cell then starts here.
+_BREAK, _RISKY_REST = r"([;\t\r\n])", r"""('*[ "]*[-=+@])"""
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 
@@ -22,6 +24,7 @@ def guard(cells: pa.Array) -> pa.Array:
     """Put `'` before a formula or a leading blank, and after a trailing blank."""
     import pyarrow.compute as pc
 
+    cells = pc.replace_substring_regex(cells, _BREAK + _RISKY_REST, r"\1'\2")
     start = pc.and_not(
         pc.match_substring_regex(cells, f"^'*{_RISKY_START}"),
         pc.match_substring_regex(cells, _NEGATIVE_NUMBER),
@@ -36,6 +39,7 @@ def unguard(cells: pa.Array) -> pa.Array:
     """Remove the apostrophes that `guard` adds, and no others."""
     import pyarrow.compute as pc
 
+    cells = pc.replace_substring_regex(cells, f"{_BREAK}'{_RISKY_REST}", r"\1\2")
     start = pc.match_substring_regex(cells, f"^'+{_RISKY_START}")
     cells = pc.if_else(start, pc.utf8_replace_slice(cells, 0, 1, ""), cells)
     return pc.replace_substring_regex(cells, f"([{PADDING}]'*)'$", r"\1")

@@ -1,14 +1,14 @@
-"""Stream a table to a CSV or Parquet file."""
+"""Stream a table to a CSV, .xlsx or Parquet file."""
 
 from __future__ import annotations
 
-import contextlib
+import codecs
 import csv
 import io
-import uuid
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,40 +19,43 @@ from l1dist.store import files
 if TYPE_CHECKING:
     import pyarrow as pa
 
+SHEET_ROWS = (1 << 20) - 1  # below the header
 
-def write_table(path: str, batches: Iterable[dict[str, np.ndarray]]) -> int:
-    """Write at least one batch of columns to a local path or URL, and return the row count.
 
-    The first batch fixes the columns and their types. An object array holds text, unless its
-    first batch shows otherwise, and None in it is an empty cell. A file already at `path` is
-    replaced only when the new one is whole.
-    """
-    shown = files.redact(path)
+def table_format(path: str) -> str:
     suffix = path.rpartition(".")[2].lower()
-    if suffix not in ("csv", "parquet"):
-        raise SettingsError(f"cannot tell the format of {shown}; end its name in .csv or .parquet")
-    try:
-        fs, target = files.filesystem(path)
-    except InputError as error:
-        raise SettingsError(str(error)) from None
-    write = _write_csv if suffix == "csv" else _write_parquet
-    ending = f".l1dist-{uuid.uuid4().hex[:8]}"
-    try:
-        if fs.isdir(target):
-            raise InputError(f"{shown} is a folder; choose another name for the table")
-        with fs.open(target + ending, "wb") as file:
-            rows = write(file, as_arrow(batches))
-        files.rename(path + ending, path)
-    except BaseException as error:
-        with contextlib.suppress(Exception):  # the store may be what failed
-            fs.rm_file(target + ending)
-        if isinstance(error, OSError) and files.is_local(path):
-            raise InputError(
-                f"cannot write {shown} ({error.strerror or error}); "
-                "check that its folder exists, is writable and has room"
-            ) from error
-        raise
-    return rows
+    if suffix not in ("csv", "xlsx", "parquet"):
+        raise SettingsError(
+            f"cannot tell the format of {files.redact(path)}; end its name in .csv, .xlsx or "
+            ".parquet"
+        )
+    return suffix
+
+
+def write_table(
+    path: str,
+    batches: Iterable[dict[str, np.ndarray]],
+    *,
+    kind: str | None = None,
+    form: bool = False,
+    classes: Sequence[str] = (),
+) -> int:
+    """Write at least one batch of columns to a local file, and return the row count.
+
+    The first batch fixes the columns and their types. An object array holds text or lists of it,
+    unless its first batch shows otherwise, and None in it is an empty cell. A `form` is for a
+    spreadsheet, where it offers `classes` in the column `label`.
+    """
+    kind, tables = kind or table_format(path), as_arrow(batches)
+    first = next(tables)
+    with open(path, "wb") as file:
+        if kind == "parquet":
+            return _write_parquet(file, first, tables)
+        if kind == "xlsx":
+            return _write_workbook(file, first, tables, classes if form else ())
+        # Without the mark Excel assumes the machine's code page. Scripts do not expect one.
+        file.write(codecs.BOM_UTF8 * form)
+        return _write_csv(file, first, tables)
 
 
 def as_arrow(batches: Iterable[dict[str, np.ndarray]]) -> Iterator[pa.Table]:
@@ -64,6 +67,8 @@ def as_arrow(batches: Iterable[dict[str, np.ndarray]]) -> Iterator[pa.Table]:
             native = values.astype(values.dtype.newbyteorder("="), copy=False)
             return pa.array(native, from_pandas=True)
         array = pa.array(values.astype(object, copy=False))
+        if array.type == pa.list_(pa.null()):
+            return array.cast(pa.list_(pa.string()))
         textual = pa.types.is_null(array.type) or pa.types.is_binary(array.type)
         return array.cast(pa.string()) if textual else array
 
@@ -74,30 +79,104 @@ def as_arrow(batches: Iterable[dict[str, np.ndarray]]) -> Iterator[pa.Table]:
         yield table.cast(schema)
 
 
-def _write_csv(file: IO[bytes], tables: Iterator[pa.Table]) -> int:
+def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Lists as `a|b`. JSON where that would not read back: `[]`, or a name that holds `|`."""
+    import pyarrow as pa
+
+    def joined(items: list[Any]) -> str:
+        text = "|".join(map(str, items))
+        plain = text.count("|") == len(items) - 1 and not text.startswith(("[", "{", "("))
+        return text if plain else json.dumps(items, ensure_ascii=False)
+
+    if not pa.types.is_list(column.type):
+        return column
+    cells = [None if items is None else joined(items) for items in column.to_pylist()]
+    return pa.chunked_array([cells], pa.string())
+
+
+def _write_csv(file: IO[bytes], first: pa.Table, rest: Iterator[pa.Table]) -> int:
     import pyarrow as pa
     from pyarrow.csv import WriteOptions, write_csv
 
-    first, rows = next(tables), 0
     # Arrow would quote every name, and scripts expect a first line that starts `id,label`.
-    header = io.StringIO()
+    header, rows = io.StringIO(), 0
     csv.writer(header, lineterminator="\n").writerow(
         guard(pa.array(first.column_names)).to_pylist()
     )
     file.write(header.getvalue().encode())
-    for table in chain([first], tables):
-        columns = [guard(c) if pa.types.is_string(c.type) else c for c in table.columns]
+    for table in chain([first], rest):
+        columns = [guard(c) if pa.types.is_string(c.type) else c for c in map(_flat, table.columns)]
         write_csv(pa.table(columns, table.column_names), file, WriteOptions(include_header=False))
         rows += len(table)
     return rows
 
 
-def _write_parquet(file: IO[bytes], tables: Iterator[pa.Table]) -> int:
+def _write_parquet(file: IO[bytes], first: pa.Table, rest: Iterator[pa.Table]) -> int:
     import pyarrow.parquet as pq
 
-    first, rows = next(tables), 0
+    rows = 0
     with pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
+        for table in chain([first], rest):
             writer.write_table(table)
             rows += len(table)
+    return rows
+
+
+def _write_workbook(
+    file: IO[bytes], first: pa.Table, rest: Iterator[pa.Table], classes: Sequence[str]
+) -> int:
+    import pyarrow as pa
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    tables, rows, names = [], 0, first.column_names
+    for table in chain([first], rest):
+        tables.append(table)
+        if (rows := rows + len(table)) > SHEET_ROWS:
+            raise InputError(f"a workbook holds {SHEET_ROWS:,} rows; write .csv or .parquet")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("table")
+
+    def text(value: Any) -> Any:
+        """Never a formula or a number. What is typed over it stays text too."""
+        cell = WriteOnlyCell(sheet)
+        if value is not None:
+            cell.value, cell.data_type = ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value)), "s"
+        cell.number_format = "@"
+        return cell
+
+    def cells(name: str, column: pa.ChunkedArray) -> Iterable[Any]:
+        if pa.types.is_floating(column.type):  # 0.1, not float32's 0.100000001
+            return column.cast(pa.string()).cast(pa.float64()).to_pylist()
+        textual, values = name == "id" or pa.types.is_string(column.type), column.to_pylist()
+        return (text(v) if textual or abs(v or 0) >= 1e15 else v for v in values)
+
+    sheet.freeze_panes = "A2"
+    for at, field in enumerate(first.schema, 1):
+        narrow = pa.types.is_primitive(field.type)
+        width = 80 if field.name in ("text", "examples") else 12 if narrow else 28
+        sheet.column_dimensions[get_column_letter(at)].width = width
+    sheet.append(list(map(text, names)))
+    for table in tables:
+        for row in zip(*map(cells, names, map(_flat, table.columns)), strict=True):
+            sheet.append(row)
+    if classes and rows and "label" in names:
+        listing = book.create_sheet("classes")  # a list in the rule itself holds 255 characters
+        listing.sheet_state = "hidden"
+        for name in classes:
+            listing.append([text(name)])
+        letter = get_column_letter(names.index("label") + 1)
+        rule = DataValidation(
+            "list",
+            f"classes!$A$1:$A${len(classes)}",
+            sqref=f"{letter}2:{letter}{rows + 1}",
+            allow_blank=True,
+            showErrorMessage=not any(pa.types.is_list(field.type) for field in first.schema),
+            errorStyle="warning",
+            error="This is not one of the classes. Keep it as a new one?",
+        )
+        sheet.data_validations.append(rule)
+    book.save(file)
     return rows

@@ -49,7 +49,9 @@ class Inputs:
     source: Features | GivenGraph | Result  # a Result here is a graph store
     checks: Checks
     ids: Array | None = None
+    index: Array | None = None  # AnnData's own index, kept for write-back if there are no ids
     given: GivenLabels | None = None
+    made_from: str | None = None  # a digest of the clusters or names that labels were made from
     audit: Audit | None = None
     class_table: ClassTable | None = None
     previous: Result | None = None
@@ -106,11 +108,13 @@ class Inputs:
 
     def fingerprints(self) -> dict[str, str | None]:
         """Of ids, labels and text as read, so that saving a table another way changes nothing."""
-        return {
-            "ids": None if self.ids is None else _digest(self.ids),
-            "labels": None if self.given is None else labels_digest(self.given),
-            **({"text": self.text.fingerprint} if self.text else {}),
+        more = {
+            "text": self.text and self.text.fingerprint,
+            "names": self.made_from,
+            **label_digests(self.given, self.audit, self.class_table),
         }
+        known = {key: digest for key, digest in more.items() if digest}
+        return {"ids": None if self.ids is None else _digest(self.ids), "labels": None, **known}
 
     def check_unchanged(self) -> None:
         """Raise `TemporaryError` if ids, labels or text differ from what was read at the start.
@@ -126,9 +130,26 @@ class Inputs:
                 raise changed(name)
 
 
-def labels_digest(given: GivenLabels) -> str:
-    verified = [] if given.verified is None else [given.verified]
-    return _digest(given.rows, given.codes, np.array(given.classes, TEXT), *verified)
+def label_digests(
+    given: GivenLabels | None, audit: Audit | None, table: ClassTable | None
+) -> dict[str, str]:
+    def text(values: list[Any] | None) -> Array:
+        return np.array([repr(value) for value in values or ()], TEXT)
+
+    found = {}
+    if given:
+        verified = [] if given.verified is None else [given.verified]
+        found["labels"] = _digest(given.rows, given.codes, np.array(given.classes, TEXT), *verified)
+        if given.reviewed is not None:
+            found["reviewed"] = _digest(given.reviewed)
+        if votes := given.votes:
+            found["votes"] = _digest(votes.rows, votes.codes, votes.source, text(votes.sources))
+    if audit:
+        found["audit"] = _digest(audit.rows, text(audit.truth))
+    if table:
+        vectors = [] if table.vectors is None else [table.vectors]
+        found["classes"] = _digest(text(table.names), text(table.descriptions), *vectors)
+    return found
 
 
 def _digest(*vectors: Array) -> str:

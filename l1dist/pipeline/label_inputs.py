@@ -9,7 +9,7 @@ from l1dist.errors import InputError
 from l1dist.io.label_tables import Reading
 from l1dist.io.labels import GivenLabels, read_labels
 from l1dist.models.labelling.folds import FEWEST_HELD
-from l1dist.pipeline.inputs import Held, Inputs, labels_digest
+from l1dist.pipeline.inputs import Held, Inputs, label_digests
 from l1dist.settings import Settings
 from l1dist.store import files
 
@@ -32,7 +32,8 @@ def _read_labels(inputs: Inputs, held: tuple[Any, ...], input_ids: str | None) -
     read = partial(read_labels, sources, inputs.rows, inputs.ids, reading, skip_missing=skip)
     given = read()
     if paths := [name for name, value in sources if value is None]:
-        inputs.rereads[" or ".join(paths)] = lambda: labels_digest(read()) == labels_digest(given)
+        first = label_digests(given, None, None)
+        inputs.rereads[" or ".join(paths)] = lambda: label_digests(read(), None, None) == first
     if len(names) > 1:  # results record them, and no URL's secrets with them
         inputs.settings = settings.model_copy(update={"labels": tuple(map(files.redact, names))})
     return given

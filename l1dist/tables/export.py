@@ -1,37 +1,38 @@
 """`export`: one table of a result, written where it can harm nothing."""
 
 import contextlib
-import csv
-import io
+from collections.abc import Iterator
+from typing import Any
 
-from l1dist.errors import InputError
-from l1dist.io.table_writer import write_table
+from l1dist.errors import InputError, SettingsError
+from l1dist.io import seals
+from l1dist.io.table_writer import table_format, write_table
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables import catalogue
 
-_SOURCES = {"labels": "label table", "input": "input", "ids": "ids", "text": "text"}
+_SOURCES = {
+    "labels": "label table",
+    "audit": "audit",
+    "classes": "class table",
+    "names": "table of names",
+    "input": "input",
+    "ids": "ids",
+    "text": "text",
+}
 
 
-def export(
-    path: str,
-    target: str,
-    table: str,
-    *,
-    level: int | None = None,
-    for_review: bool = False,
-    overwrite: bool = False,
-) -> int:
+def export(path: str, target: str, table: str, *, overwrite: bool = False, **options: Any) -> int:
     """Write one table of the result at `path`, and return its number of rows."""
-    result = snapshots.open_result(files.absolute(path), catalogue.LABELLING_JOBS)
-    target = files.absolute(target)
-    check_target(result, target)
-    if not overwrite and (filled := _filled_in(target)):
-        raise InputError(
-            f"{target} is a review form with {filled:,} of its labels filled in; choose another "
-            "file, or add --overwrite"
+    result = snapshots.open_result(files.absolute(path))
+    with replacing(result, target, overwrite=overwrite) as new:
+        return write_table(
+            new,
+            catalogue.batches(result, table, **options),
+            kind=table_format(target),
+            form=bool(options.get("for_review")),
+            classes=result.classes or (),
         )
-    return write_table(target, catalogue.batches(result, table, level=level, for_review=for_review))
 
 
 def export_obs(
@@ -58,28 +59,33 @@ def export_obs(
     return found, result.rows
 
 
-def _filled_in(path: str) -> int:
-    """How many labels somebody has put into the form at `path`; 0 if it is no form."""
-    import pandas as pd
+@contextlib.contextmanager
+def replacing(result: Result, target: str, *, overwrite: bool = False) -> Iterator[str]:
+    """Yield a local path at which to write a file about `result`, which then becomes `target`.
 
-    if not files.is_file(path):
-        return 0
-    if path.lower().endswith(".parquet"):
-        import pyarrow.parquet as pq
+    Without `overwrite`, it replaces only what l1dist wrote and nobody has changed.
+    """
+    target = files.absolute(target)
+    try:
+        fs, inner = files.filesystem(target)
+    except InputError as error:
+        raise SettingsError(str(error)) from None
 
-        fs, inner = files.filesystem(path)
-        with contextlib.suppress(ValueError), fs.open(inner) as file:
-            table = pq.ParquetFile(file)
-            if {"label", "suggested"} <= set(table.schema_arrow.names):
-                return int(table.read(["label"]).to_pandas()["label"].replace("", None).count())
-    elif b"suggested" in files.read(path, 0, 4096).partition(b"\n")[0]:
-        # A spreadsheet may have saved it with another separator or encoding.
-        text = io.StringIO(files.read(path).decode("utf-8-sig", "replace"))
-        with contextlib.suppress(ValueError, csv.Error):
-            only_empty = {"keep_default_na": False, "na_values": [""]}
-            found = pd.read_csv(text, sep=None, engine="python", usecols=["label"], **only_empty)
-            return int(found["label"].count())
-    return 0
+    def check_replaceable() -> None:
+        precious = not overwrite and files.is_file(target) and fs.size(inner)
+        if precious and not seals.is_untouched(target):
+            raise InputError(
+                f"{target} exists, and l1dist did not write it as it is now: it may be a form "
+                "that was filled in, or another file; choose another name, or add --overwrite"
+            )
+
+    check_target(result, target)
+    check_replaceable()
+    with files.replacing(target, [result.path]) as new:
+        yield new
+        written = seals.digest(new)
+        check_replaceable()  # somebody may have saved it meanwhile
+    seals.seal(target, written)
 
 
 def check_target(result: Result, target: str) -> None:
