@@ -1,4 +1,4 @@
-"""The four jobs as Python functions.
+"""The jobs as Python functions.
 
 Paths are strings, URLs or path objects. `options` are the command line's flags, with underscores.
 In place of a path, `input` takes an array or a sparse graph, and `labels`, `ids` and `text` take
@@ -18,6 +18,7 @@ from l1dist import notebook
 from l1dist.errors import SettingsError
 from l1dist.events import Listener, ignore
 from l1dist.io.in_memory import held_input
+from l1dist.pipeline.embedding import run_embed
 from l1dist.pipeline.inputs import Held
 from l1dist.pipeline.stages import run_job
 from l1dist.runtime.clusters import Site
@@ -54,6 +55,17 @@ def predict(
     return _run("predict", client, options, result=result, input=input, output=output)
 
 
+def embed(
+    input: Any, output: Path, text: str, client: Any = None, **options: Any
+) -> dict[str, Any]:
+    """Copy the table `input` to the Parquet file `output`, with a vector for each row's `text`."""
+    held = input if _is_data(input) else None
+    named = {"input": input if held is None else "input", "output": output, "text": text}
+    settings = make_settings({**options, **named, "job": "embed"})
+    with notebook.progress() as listener:
+        return run_embed(settings, _site(settings, client), listener, held)
+
+
 def read_graph(path: Path) -> sparse.csr_array:
     """The symmetric n × n weights of a stored graph or result, in input row order.
 
@@ -65,16 +77,21 @@ def read_graph(path: Path) -> sparse.csr_array:
 
 
 def run(settings: Settings, listener: Listener = ignore, client: Any = None) -> dict[str, Any]:
-    return run_job(settings, Site(settings, client), listener)
+    job = run_embed if settings.job == "embed" else run_job
+    return job(settings, _site(settings, client), listener)
+
+
+def _site(settings: Settings, client: Any) -> Site:
+    if client is not None and not hasattr(client, "submit"):
+        raise SettingsError(f"client is a {type(client).__name__}; pass a distributed.Client")
+    return Site(settings, client)
 
 
 def _run(job: str, client: Any, options: dict[str, Any], **named: Any) -> dict[str, Any]:
-    if client is not None and not hasattr(client, "submit"):
-        raise SettingsError(f"client is a {type(client).__name__}; pass a distributed.Client")
     values, held = _set_aside({**options, **named, "job": job})
     settings = make_settings(values)
     with notebook.progress() as listener:
-        return notebook.Summary(run_job(settings, Site(settings, client), listener, held))
+        return notebook.Summary(run_job(settings, _site(settings, client), listener, held))
 
 
 def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], Held]:

@@ -20,7 +20,8 @@ from pydantic import (
 
 from l1dist.errors import SettingsError
 
-JOBS = ("cluster", "label", "graph", "predict")
+JOBS = ("cluster", "label", "graph", "predict", "embed")
+ON_VECTORS = ("cluster", "label", "graph", "predict")
 SOLVING = ("cluster", "label")
 SEARCHING = ("cluster", "label", "graph")
 
@@ -74,7 +75,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
-    job: Literal["cluster", "label", "graph", "predict"]
+    job: Literal["cluster", "label", "graph", "predict", "embed"]
     result: Annotated[str | None, _path("A finished result.", ("predict",))] = None
     input: Annotated[str, _path("The rows.")]
     output: Annotated[str, _path("Where the result goes.")]
@@ -157,13 +158,19 @@ class Settings(BaseModel):
         ),
     ] = None
     vector_column: Annotated[
-        str | None, Option("Of a Parquet INPUT. Default: its only list column.", metavar="NAME")
+        str | None, Option("Of a Parquet INPUT. Default: its only list column.", ON_VECTORS, "NAME")
     ] = None
     ids: Annotated[
-        str | None, _path("Row ids: a column of a Parquet INPUT, or a 1-D array.", JOBS, _COLUMN)
+        str | None,
+        _path("Row ids: a column of a Parquet INPUT, or a 1-D array.", ON_VECTORS, _COLUMN),
     ] = None
     text: Annotated[
-        str | None, _path("Each row's text, shown in tables and the report.", JOBS, _COLUMN)
+        str | None,
+        _path("Each row's text: what embed embeds, and what tables show.", JOBS, _COLUMN),
+    ] = None
+    model: Annotated[
+        str | None,
+        _path("A sentence-transformers model, by name or folder.", ("embed",), "NAME"),
     ] = None
     id_column: Annotated[str | None, Option("The label table's id column.", _LABEL, "NAME")] = None
     label_column: Annotated[
@@ -194,7 +201,9 @@ class Settings(BaseModel):
     ] = None
     allow: Annotated[
         tuple[str, ...] | None,
-        Option("Go on although this check fails. May be repeated.", metavar="CHECK", repeats=True),
+        Option(
+            "Go on although this check fails. May be repeated.", ON_VECTORS, "CHECK", repeats=True
+        ),
     ] = None
     workers: Annotated[
         int | None, Field(ge=0), _dask("Workers of the embedded cluster; 0 stays in-process.", "N")
@@ -209,11 +218,13 @@ class Settings(BaseModel):
         str | None, _path("For saved work; every worker must reach it. Default: beside OUTPUT.")
     ] = None
     seed: Annotated[
-        int, Field(ge=0, lt=2**32), Option("Seed of every choice.", metavar="N", affects="graph")
+        int,
+        Field(ge=0, lt=2**32),
+        Option("Seed of every choice.", ON_VECTORS, "N", affects="graph"),
     ] = 0
     overwrite: Annotated[bool, Option("Replace a result of other inputs or settings.")] = False
 
-    # `ids` and `text` as a job file has them, before they are taken for paths from its folder.
+    # `ids`, `text` and `model` as a job file has them, before they are taken for paths.
     _written: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @field_validator("*", mode="before")
@@ -306,7 +317,7 @@ class Settings(BaseModel):
         return (self.audit,) if isinstance(self.audit, str) else self.audit or ()
 
     def as_written(self, name: str) -> str:
-        """`ids` or `text` as the user gave it, which may be the name of a column."""
+        """`ids`, `text` or `model` as the user gave it, which may be a name and not a path."""
         return self._written.get(name) or getattr(self, name)
 
     @property
@@ -326,6 +337,7 @@ REQUIRED = {
     "cluster": ("clusters",),
     "label": ("labels", "classes", "from_clusters"),
     "predict": ("result",),
+    "embed": ("text",),
 }
 
 

@@ -26,12 +26,17 @@ _JOBS = {
     "label": "Label every row of INPUT from a few given labels.",
     "graph": "Build the kNN graph of INPUT once, for many jobs.",
     "predict": "Label the new rows of INPUT from a finished RESULT.",
+    "embed": "Add the column `embedding` to a table of texts.",
 }
 _INPUT = (
     "INPUT, a path or URL, is a 2-D Zarr array (also inside a .zarr.zip), a .npy file, a Parquet "
     "file or folder, AnnData's x.h5ad/X or x.h5ad/obsm/NAME, a graph from `l1dist graph`, or edge "
     "weights in a SciPy .npz or in x.h5ad/obsp/NAME. OUTPUT is the Zarr group to write."
+)_TEXTS = (
+    "INPUT is a Parquet, CSV or .xlsx table, and OUTPUT the Parquet file to write. A rerun embeds "
+    "only new and changed texts. Needs the extra l1dist[text]."
 )
+
 _json = click.option("--json", "as_json", is_flag=True, help="Print one line of JSON on stdout.")
 _set = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key of the file."
@@ -79,7 +84,15 @@ def _execute(settings: Settings, as_json: bool) -> None:
     except RejectedError as error:
         _show(error.summary, describe(error.summary), as_json)
         raise
-    _show(summary, describe(summary), as_json)
+    _show(summary, (_describe_texts if settings.job == "embed" else describe)(summary), as_json)
+
+
+def _describe_texts(summary: dict[str, Any]) -> str:
+    return (
+        "{status}: {output}\n  {rows:,} rows, {embedded:,} texts embedded by {model}, "
+        "{seconds[total]:.1f} s\n  {cut:,} new texts were cut to the model's length; "
+        "{empty:,} rows have no text, and will be unknown"
+    ).format(**summary)
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +113,8 @@ def _job_command(job: str) -> Callable:
 
     names = [name for name, option in OPTIONS.items() if job in option.jobs]
     params = [click.Argument([name]) if name in _ARGUMENTS else _flag(name, job) for name in names]
-    return cli.command(job, params=params, help=f"{_JOBS[job]}\n\n{_INPUT}")(_json(execute))
+    about = f"{_JOBS[job]}\n\n{_TEXTS if job == 'embed' else _INPUT}"
+    return cli.command(job, params=params, help=about)(_json(execute))
 
 
 for _name in _JOBS:
@@ -144,7 +158,15 @@ def plan(job: str, overrides: tuple[str, ...], as_json: bool) -> None:
     """Check a job and its inputs, and show the memory per worker."""
     from l1dist.cli import inspection, jobfile
 
-    _show(*inspection.plan(jobfile.load(job, overrides)[0]), as_json)
+    settings = jobfile.load(job, overrides)[0]
+    if settings.job != "embed":
+        return _show(*inspection.plan(settings), as_json)
+    from l1dist.pipeline import embedding
+
+    found = embedding.plan(settings)
+    facts = {"job": "embed", "input": found.table.name, "model": found.model, "output": found.output}
+    facts = {name: printable(value) for name, value in facts.items()}
+    _show(facts, "\n".join(f"{name}: {value}" for name, value in facts.items()), as_json)
 
 
 @cli.command()
