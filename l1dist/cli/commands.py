@@ -32,7 +32,8 @@ _INPUT = (
     "INPUT, a path or URL, is a 2-D Zarr array (also inside a .zarr.zip), a .npy file, a Parquet "
     "file or folder, AnnData's x.h5ad/X or x.h5ad/obsm/NAME, a graph from `l1dist graph`, or edge "
     "weights in a SciPy .npz or in x.h5ad/obsp/NAME. OUTPUT is the Zarr group to write."
-)_TEXTS = (
+)
+_TEXTS = (
     "INPUT is a Parquet, CSV or .xlsx table, and OUTPUT the Parquet file to write. A rerun embeds "
     "only new and changed texts. Needs the extra l1dist[text]."
 )
@@ -164,7 +165,12 @@ def plan(job: str, overrides: tuple[str, ...], as_json: bool) -> None:
     from l1dist.pipeline import embedding
 
     found = embedding.plan(settings)
-    facts = {"job": "embed", "input": found.table.name, "model": found.model, "output": found.output}
+    facts = {
+        "job": "embed",
+        "input": found.table.name,
+        "model": found.model,
+        "output": found.output,
+    }
     facts = {name: printable(value) for name, value in facts.items()}
     _show(facts, "\n".join(f"{name}: {value}" for name, value in facts.items()), as_json)
 
