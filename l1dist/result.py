@@ -15,7 +15,7 @@ from l1dist.runtime.run import Run
 from l1dist.settings import make_settings
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue
+from l1dist.tables import catalogue, explanation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +52,11 @@ class LoadedResult:
     def table(self, name: str = "labels", **options: Any) -> "pd.DataFrame":
         """A table that `l1dist export` would write. `options` are its flags, with underscores."""
         return catalogue.frame(self._result, name, **options)
+
+    def explain(self, id: object) -> dict[str, Any]:
+        """What `l1dist explain --json` prints: the row, and the rows that lie nearest to it."""
+        with files.explained():
+            return explanation.explain(self._result, id)
 
     def predict(self, X: Any, *, reject: float | None = None) -> "pd.DataFrame":
         """The `label`, `confidence` and `novelty` of each row of the array X.

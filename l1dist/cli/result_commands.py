@@ -1,6 +1,7 @@
 """The commands that read a finished result."""
 
 import functools
+import json
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from l1dist.errors import SettingsError
 @click.command()
 @click.argument("result")
 @click.argument("file", metavar="FILE.html")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is not a report.")
+@click.option("--overwrite", is_flag=True, help="Replace a file that l1dist did not write.")
 def report(result: str, file: str, overwrite: bool) -> None:
     """Write one self-contained HTML page about RESULT."""
     from l1dist.cli.report.content import write_report
@@ -77,4 +78,17 @@ def export(
     click.echo(printable(f"wrote {found:,} of the {rows:,} rows to obs/{obs} of {file}"), err=True)
 
 
-COMMANDS = (report, export)
+@click.command(context_settings={"ignore_unknown_options": True})  # an id may start with a dash
+@click.argument("result")
+@click.argument("id")
+@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON on stdout.")
+def explain(result: str, id: str, as_json: bool) -> None:
+    """Say why the row with this ID has its label in RESULT."""
+    from l1dist.store import files, snapshots
+    from l1dist.tables import explanation
+
+    found = explanation.explain(snapshots.open_result(files.absolute(result)), id)
+    click.echo(json.dumps(found) if as_json else printable(explanation.in_words(found)))
+
+
+COMMANDS = (report, export, explain)

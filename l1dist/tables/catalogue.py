@@ -140,6 +140,6 @@ def _form(columns: Columns) -> Columns:
 
 
 def class_figures(result: Result) -> Columns:
-    from l1dist.tables.kinds.classes import class_figures
+    from l1dist.tables.profiles import profiles
 
-    return class_figures(result)
+    return profiles(result)

@@ -108,3 +108,27 @@ def stored(result: Result, name: str) -> Columns:
             "job again with --method auto and another OUTPUT"
         )
     return table
+
+
+def given_labels(result: Result) -> tuple[Array, Array] | None:
+    """The labelled rows, ascending, and their given codes, if the result stored any.
+
+    With several labels a row, each has a line of codes, padded with −1.
+    """
+    table = result.stored_table("given")
+    if table is None or not len(table["rows"]):
+        return None
+    if result.has("tags"):
+        return by_row(table["rows"], table["given"])
+    order = np.argsort(table["rows"])
+    return table["rows"][order], table["given"][order]
+
+
+def by_row(rows: Array, codes: Array) -> tuple[Array, Array]:
+    """The distinct `rows`, and for each a line of its codes in descending order, padded with −1."""
+    order = np.lexsort((-codes, rows))
+    found, first, line = np.unique(rows[order], return_index=True, return_inverse=True)
+    place = np.arange(len(rows)) - first[line]
+    lines = np.full((len(found), place.max(initial=0) + 1), -1, np.int32)
+    lines[line, place] = codes[order]
+    return found, lines

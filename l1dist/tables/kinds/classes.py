@@ -1,54 +1,61 @@
-"""Each class's or cluster's figures and typical rows."""
+"""Each class's or cluster's figures, keywords and examples."""
+
+from collections.abc import Iterable
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
+from l1dist.errors import SettingsError
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, Columns, ids_of, named, runs
+from l1dist.tables.columns import Array, Columns, Level, ids_of, named
+from l1dist.tables.profiles import profiles
 
-# Between the typical rows of a class, in one cell.
+# Between the examples of a class, in one cell.
 SEPARATOR = " | "
+# A form is for reading at a glance, so it cuts an example to this many characters.
+EXAMPLE_LENGTH = 200
+
+ForNames = Annotated[bool, Field(description="Clusters as a form to name and pass to --names.")]
 
 
-def class_figures(result: Result) -> Columns:
-    """By class: `code`, `size`, `confidence`, `agreement`, `confused` and `typical` rows.
+def table(result: Result, *, level: Level = None, for_review: ForNames = False) -> Columns:
+    if for_review and result.job != "cluster":
+        raise SettingsError(
+            f"--for-review names the clusters of a cluster job, and {result.path} was made by a "
+            f"{result.job} job; use a table of rows, such as suspects, next or novel"
+        )
+    found, classes = profiles(result, level), result.classes
+    typical, count = found["typical"], len(found["code"])
+    rows, ends = typical[typical >= 0], np.cumsum((typical >= 0).sum(axis=1))
 
-    What was not measured is NaN or −1. The id of a cluster that has vanished gets no line.
-    """
-    size = np.array(result.summary["sizes"], np.int64)
-    figures = {
-        "code": np.arange(len(size)),
-        "agreement": np.full(len(size), np.nan),
-        "confused": np.full(len(size), -1),
-        "typical": np.full((len(size), 0), -1),
-        **(result.stored_table("classes") or {}),
-        "size": size,
-    }
-    if "confidence" not in figures:
-        total = np.zeros(len(size) + 1)
-        for run in runs(result):
-            labels, confidence = result.read("labels", *run), result.read("confidence", *run)
-            total += np.bincount(labels + 1, confidence, len(total))
-        figures["confidence"] = total[1:] / size.clip(1)
-    figures["confidence"] = np.where(size > 0, figures["confidence"], np.nan)
-    shown = (size > 0) | result.has("classes")
-    return {name: values[shown] for name, values in figures.items()}
+    def by_class(values: Array) -> list[list]:
+        return [part.tolist() for part in np.split(values, ends)[:-1]]
+
+    ids = by_class(ids_of(result, rows))
+    texts = by_class(result.pick("text", rows)) if result.has("text") else None
+    keywords = _cells(found.get("keywords", [[]] * count), ", ")
+    if for_review:
+        return {
+            "cluster": found["code"],
+            "name": np.full(count, None),
+            "size": found["size"],
+            "keywords": keywords,
+            "examples": _cells(ids if texts is None else [map(_cut, part) for part in texts]),
+        } | ({} if level is None else {"level": np.full(count, level)})
+    return {
+        "label": named(found["code"], classes),
+        "size": found["size"],
+        "confidence": found["confidence"].astype(np.float32),
+        "agreement": found["agreement"].astype(np.float32),
+        "confused_with": named(found["confused"], classes),
+        "typical_ids": _cells(ids),
+    } | ({} if texts is None else {"text": _cells(texts), "keywords": keywords})
 
 
-def table(result: Result) -> Columns:
-    figures, classes = class_figures(result), result.classes
-    typical = figures["typical"]
-    rows, ends = typical[typical >= 0], np.cumsum((typical >= 0).sum(axis=1))[:-1]
+def _cells(lists: Iterable[Iterable], separator: str = SEPARATOR) -> Array:
+    return np.array([separator.join(map(str, part)) or None for part in lists], object)
 
-    def joined(values: Array) -> Array:
-        cells = [SEPARATOR.join(map(str, part)) or None for part in np.split(values, ends)]
-        return np.array(cells[: len(typical)], object)
 
-    columns = {
-        "label": named(figures["code"], classes),
-        "size": figures["size"],
-        "confidence": figures["confidence"].astype(np.float32),
-        "agreement": figures["agreement"].astype(np.float32),
-        "confused_with": named(figures["confused"], classes),
-        "typical_ids": joined(ids_of(result, rows)),
-    }
-    return columns | ({"text": joined(result.pick("text", rows))} if result.has("text") else {})
+def _cut(text: str) -> str:
+    return text if len(text) <= EXAMPLE_LENGTH else f"{text[:EXAMPLE_LENGTH]}…"

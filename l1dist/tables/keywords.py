@@ -1,0 +1,120 @@
+"""The words that set each class apart: class-based TF-IDF, with no list of stop words."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import regex
+
+KEYWORDS = 8
+# Only the start of a text is read, and of all classes together about this many characters.
+TEXT_LENGTH, ALL_LENGTH = 500, 1_500_000
+# A keyword is in at least this many times the share of its class's texts as of the others'.
+LIFT = 2.5
+# So rare a word elsewhere is as good as absent there.
+RARE = 0.005
+# In every language the shortest words are mostly grammar, so one of fewer bytes counts for less.
+FULL_WORD = 5
+# A run of characters is part of a longer word if this share of its texts continue it alike.
+CONTINUED = 0.8
+
+_IDEOGRAPHS, _SOUTHEAST_ASIAN = r"\p{Han}\p{Hiragana}", r"\p{Line_Break=Complex_Context}"
+_KATAKANA = r"\p{Katakana}ー"
+_LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d--[{_IDEOGRAPHS}{_SOUTHEAST_ASIAN}{_KATAKANA}]]"
+_WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)?|[{_KATAKANA}]+")
+# Scripts without spaces, and how many characters a word of each is taken to have.
+_UNSPACED = [
+    (regex.compile(f"[{_IDEOGRAPHS}]+"), range(2, 5)),
+    (regex.compile(f"[{_SOUTHEAST_ASIAN}]+"), range(3, 9)),
+]
+# A Thai or Lao vowel that is written first belongs with the next character.
+_CHARACTER = regex.compile(r"\p{Logical_Order_Exception}?\X")
+_PARTICLE = regex.compile(r"\p{Hiragana}")
+
+
+def keywords(classes: Sequence[Sequence[str]]) -> list[list[str]]:
+    """The keywords of each class, best first, from a sample of its texts in random order."""
+    share = max(ALL_LENGTH // max(len(classes), 1), 2 * TEXT_LENGTH)
+    counted = [_counts(texts, share) for texts in classes]
+    total: Counter[str] = Counter()
+    for found, _ in counted:
+        total.update(found)
+    everyone = sum(read for _, read in counted)
+    return [_best(found, read, total, everyone) for found, read in counted]
+
+
+def words(text: str) -> set[str]:
+    """The words of a text, and where a script has no spaces, all that may be words."""
+    text = _plain(text)
+    return _spaced(text).union(map("".join, _runs(text)))
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFC", text[:TEXT_LENGTH]).replace("İ", "i").lower()
+
+
+def _spaced(text: str) -> set[str]:
+    return {word for word in _WORD.findall(text) if len(word) > 1 and not word.isdigit()}
+
+
+def _runs(text: str) -> Iterator[tuple[str, ...]]:
+    """Each run of characters that may be a word of a script without spaces."""
+    for script, lengths in [] if text.isascii() else _UNSPACED:
+        for stretch in script.findall(text):
+            letters = tuple(_CHARACTER.findall(stretch))
+            for length in lengths:
+                yield from zip(*(letters[start:] for start in range(length)), strict=False)
+
+
+def _counts(texts: Sequence[str], length: int) -> tuple[Counter[str], int]:
+    """How many texts have each word, and how many were read: about `length` characters."""
+    read = []
+    for text in filter(None, texts):
+        read.append(_plain(text))
+        if (length := length - len(read[-1])) < 0:
+            break
+    found = Counter(chain.from_iterable(map(_spaced, read)))
+    runs = Counter(chain.from_iterable(set(_runs(text)) for text in read))
+    # Japanese writes its grammar in hiragana, so a word is taken to have none at either end.
+    runs = Counter(
+        {
+            r: n
+            for r, n in runs.items()
+            if n >= _least(len(read)) and not _PARTICLE.search(r[0] + r[-1])
+        }
+    )
+    parts = {p for r, n in runs.items() for p in (r[1:], r[:-1]) if n >= CONTINUED * runs[p]}
+    found.update({"".join(run): n for run, n in runs.items() if run not in parts})
+    return found, len(read)
+
+
+def _least(texts: int) -> int:
+    """One text of many says nothing about its class."""
+    return 2 if texts > 2 else 1
+
+
+def _best(found: Counter[str], texts: int, total: Counter[str], everyone: int) -> list[str]:
+    scores, least, others = {}, _least(texts), max(everyone - texts, 1)
+    for word, count in found.items():
+        share, elsewhere = count / texts, (total[word] - count) / others
+        if count >= least and share >= LIFT * elsewhere:
+            weight = share * min(len(word.encode()) / FULL_WORD, 1)
+            scores[word] = weight**0.5 * math.log(share / (elsewhere + RARE) + 1)
+    chosen: list[str] = []
+    for word in sorted(scores, key=lambda word: (-scores[word], word)):
+        if not any(_alike(word, other) for other in chosen):
+            chosen.append(word)
+        if len(chosen) == KEYWORDS:
+            break
+    return chosen
+
+
+def _alike(one: str, other: str) -> bool:
+    """Whether two words are forms of one, or overlapping runs of one phrase."""
+    if _WORD.fullmatch(one) or _WORD.fullmatch(other):
+        short, long = sorted((one, other), key=len)
+        return len(short) > 3 and long.startswith(short) and len(long) - len(short) <= 3
+    overlap = min(len(one), len(other), 2 if _UNSPACED[0][0].match(one) else 4)
+    return any(one[at : at + overlap] in other for at in range(len(one) - overlap + 1))

@@ -1,0 +1,104 @@
+"""Choosing which near twins to keep: a greedy maximal independent set, so groups never chain.
+
+The stored neighbour lists hold all the twins of most nodes. A node whose whole list is twins is
+crowded: it may have any number more. Only two crowded nodes can be twins without either listing
+the other, so only crowded nodes are compared again.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from l1dist.neighbors.clouds import Side, meet_all, meet_leaves
+from l1dist.neighbors.leaves import Atlas
+from l1dist.tables.index import Index, squares_between
+
+Array = np.ndarray
+
+BATCH = 2048
+# Rounding to 8 bits moves a distance by about 0.4 steps. Twins must be nearer by this many steps.
+ROUNDING = 0.5
+
+
+def leaders(index: Index, radius: float, order: Array) -> tuple[Array, Array]:
+    """For each node, the kept one within the squared `radius`, and the squared distance to it.
+
+    Nodes are kept in `order`. A kept node leads itself, and one without any twin has −1.
+    """
+    radius = min(max(radius**0.5 - ROUNDING * index.rounded, 0) ** 2, 1e37)
+    twins, crowded = _listed_twins(index, radius)
+    leader, squares = np.full(len(order), -1), np.zeros(len(order))
+    crowd = _Crowd(index, np.flatnonzero(crowded), radius)
+
+    def claim(nodes: Array, by: Array | int, apart: Array) -> None:
+        free = (leader[nodes] < 0) & (apart <= radius)
+        leader[nodes[free]] = by if isinstance(by, int) else by[free]
+        squares[nodes[free]] = apart[free]
+
+    order = order[np.diff(twins.indptr)[order] > 0]
+    for start in range(0, len(order), BATCH):
+        batch = order[start : start + BATCH]
+        among = batch[crowded[batch] & (leader[batch] < 0)]
+        claim(among, *crowd.nearest_kept(among))
+        among = among[leader[among] < 0]
+        points = crowd.side(among).cloud.points
+        apart = dict(zip(among.tolist(), squares_between(points, points), strict=True))
+        for node in batch.tolist():
+            if leader[node] < 0:
+                leader[node], listed = node, slice(*twins.indptr[node : node + 2])
+                claim(twins.indices[listed], node, twins.data[listed])
+                if node in apart:
+                    claim(among, node, apart[node])
+        crowd.keep(among[leader[among] == among])
+    return leader, squares
+
+
+def _listed_twins(index: Index, radius: float) -> tuple[sparse.csr_array, Array]:
+    """The squared distances of the twins that either one lists, and the mask of crowded nodes."""
+    graph, found = index.graph, []
+    for cell in range(graph.cells):
+        nodes, squares = (index.part("lists", name, cell) for name in ("nodes", "distances"))
+        near = (squares <= radius) & (nodes >= 0)
+        own = (graph.starts[cell] + np.nonzero(near)[0]).astype(np.int32)
+        # A distance that has underflowed must still be an entry.
+        found.append((own, nodes[near], squares[near].clip(min(1e-37, radius)), near[:, -1]))
+    own, other, squares, crowded = map(np.concatenate, zip(*found, strict=True))
+    listed = sparse.csr_array((squares, (own, other)), shape=(graph.nodes, graph.nodes))
+    return listed.maximum(listed.T).tocsr(), crowded
+
+
+class _Crowd:
+    """The crowded `nodes`, each with the nearest kept twin that it has met."""
+
+    def __init__(self, index: Index, nodes: Array, radius: float) -> None:
+        graph, self.nodes, self.radius = index.graph, nodes, radius
+        self.atlas = Atlas.of(graph.geometry().arrays)
+        cloud = self.atlas.cells.like(index.points(nodes))
+        self.all = Side.empty(cloud, 1, nodes, np.full(len(nodes), radius))
+        leaves = [
+            graph.starts[c] + index.part("leaves", "starts", c)[:-1] for c in range(graph.cells)
+        ]
+        self.starts = np.searchsorted(nodes, np.concatenate([*leaves, [graph.nodes]]))
+        self.kept: list[Side] = []
+
+    def side(self, nodes: Array) -> Side:
+        cloud = self.all.cloud.take(np.searchsorted(self.nodes, nodes))
+        return Side.empty(cloud, 1, nodes, np.full(len(nodes), self.radius))
+
+    def keep(self, nodes: Array) -> None:
+        """They visit their nearest leaves, which spares most twins a search of all kept nodes."""
+        if len(nodes):
+            self.kept.append(guests := self.side(nodes))
+            leaves = self.atlas.nearest(guests.cloud, self.atlas.short)
+            who = np.nonzero(leaves >= 0)[0]
+            meet_leaves(guests, self.all, self.starts, who, leaves[leaves >= 0], mutual=True)
+
+    def nearest_kept(self, nodes: Array) -> tuple[Array, Array]:
+        """A kept twin of each of `nodes`, and its squared distance, which is infinite if none."""
+        places = np.searchsorted(self.nodes, nodes)
+        twin, squares = self.all.index[places, 0], self.all.distance[places, 0]
+        if (unmet := twin < 0).any():
+            guests = self.side(nodes[unmet])
+            for hosts in self.kept:
+                meet_all(guests, hosts)
+            twin[unmet], squares[unmet] = guests.index[:, 0], guests.distance[:, 0]
+        return twin, np.where(twin < 0, np.inf, squares)
