@@ -10,18 +10,18 @@ import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from l1dist.checks import Checks
 from l1dist.errors import InputError, some
-from l1dist.io.columns import Column, from_any, from_codes, from_numpy
+from l1dist.io import lost_chunks
+from l1dist.io.columns import Column, from_any, from_codes
 from l1dist.io.features import Features, GivenGraph
+from l1dist.io.in_memory import HeldColumn
 from l1dist.store import arrays, containers, files
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 # A matrix stored by columns is passed over in slabs of about this many entries.
 SLAB_ENTRIES = 1 << 22
@@ -122,15 +122,29 @@ def _matrix(path: str, node: Any) -> Any:
     return node
 
 
-def _checked(matrix: Any) -> Any:
+def _slab(path: str, node: Any, first: int, last: int, checks: Checks) -> Any:
+    """The rows of a CSR matrix, or the columns of a CSC one, from `first` to `last`."""
+    ends = node["indptr"][first : last + 1].astype(np.int64)
+    by_rows, stored = _sparse_format(node) == "csr", node["data"].shape[0]
+    where = f"a part of {'rows' if by_rows else 'columns'} {first:,} to {last - 1:,}"
+    if (np.diff(ends) < 0).any() or (last + 1 == node["indptr"].shape[0] and ends[-1] != stored):
+        raise InputError(f"{path}/indptr was not written to the end, or is damaged; write it again")
+    whole = _matrix(path, node)
+    matrix = whole[first:last] if by_rows else whole[:, first:last]
     matrix.check_format(full_check=True)  # an index out of range would write outside the array
+    if any(lost_chunks.empty_chunks(node["data"], matrix.data, ends[0])):
+        lost_chunks.fail(checks, f"{path}/data", where)
+    matrix.sum_duplicates()
+    if matrix.nnz < ends[-1] - ends[0]:  # lost indices all point to the first place
+        lost_chunks.fail(checks, f"{path}/indices or indptr", where)
     return matrix
 
 
 class DenseFeatures(Features):
     def read(self, start: int, stop: int) -> np.ndarray:
         with _node(self.path) as node:
-            return node[start:stop]
+            lost_chunks.check_rows(node, X := node[start:stop], start, self.path, self.checks)
+            return X
 
 
 @dataclass(frozen=True)
@@ -141,12 +155,13 @@ class SparseFeatures(Features):
 
     def read(self, start: int, stop: int) -> np.ndarray:
         with _node(self.path) as node:
-            matrix = _matrix(self.path, node)
             if not self.by_columns:
-                return _checked(matrix[start:stop]).toarray()
+                return _slab(self.path, node, start, stop, self.checks).toarray()
             slab = node["indptr"][:-1] // SLAB_ENTRIES
             cuts = [0, *(np.flatnonzero(np.diff(slab)) + 1).tolist(), self.shape[1]]
-            slabs = (_checked(matrix[:, a:b]) for a, b in itertools.pairwise(cuts))
+            slabs = (
+                _slab(self.path, node, *ends, self.checks) for ends in itertools.pairwise(cuts)
+            )
             return np.hstack([slab[start:stop].toarray() for slab in slabs])
 
     def warnings(self) -> list[str]:
@@ -162,7 +177,7 @@ class ObspGraph(GivenGraph):
     def read(self) -> Any:
         with _node(self.path) as node:
             if _sparse_format(node):
-                return _checked(_matrix(self.path, node).to_memory())
+                return _slab(self.path, node, 0, node["indptr"].shape[0] - 1, self.checks)
             return sparse.csr_array(node[:])
 
 
@@ -184,50 +199,27 @@ def open_matrix(path: str) -> Features | GivenGraph:
     return DenseFeatures(path, shape, dtype, chunks[0])
 
 
-@dataclass(frozen=True)
-class ObsColumn(Column):
-    file: str
-    frame: str
-    column: str
-
-    def read(self, start: int, stop: int) -> pa.ChunkedArray:
-        with h5ad(self.file) as root, warnings.catch_warnings(action="ignore"):  # of old layouts
-            frame, io = root[self.frame], library(self.file)
-            if _fields(frame):
-                values = frame.fields(self.column)[start:stop]
-                if (names := root.get(f"uns/{self.column}_categories")) is None:
-                    return from_numpy(values, self.name)
-                return from_codes(values, from_numpy(names[:], self.name), self.name)
-            node = frame[self.column]
-            if "categories" in node.attrs:  # as in 0.7, where a reference leads to them
-                names = io.read_elem(frame[node.attrs["categories"]])
-                return from_codes(node[start:stop], from_numpy(names, self.name), self.name)
-            if hasattr(node, "shape"):
-                return from_numpy(node[start:stop], self.name)
-            if "mask" in node:
-                return from_numpy(node["values"][start:stop], self.name, node["mask"][start:stop])
-            names = from_any(io.read_elem(node["categories"]), self.name)
-            return from_codes(node["codes"][start:stop], names, self.name)
-
-
-def open_column(path: str) -> ObsColumn:
+def open_column(path: str) -> Column:
+    """A column of a frame such as obs, in an `.h5ad` file. It is read whole."""
     inside = containers.member(path)
     assert inside is not None
-    name, _, column = inside.name.partition("/")
-    with h5ad(inside.file) as root:
-        if not column or name not in root:
+    name, _, column = inside.name.rpartition("/")
+    with h5ad(inside.file) as root, warnings.catch_warnings(action="ignore"):  # of old layouts
+        if not name or name not in root:
             raise InputError(f"{path} is not a column; name one as in {inside.file}/obs/_index")
-        frame = root[name]
+        frame, read = root[name], library(path).read_elem
         columns = list(_fields(frame)) or [n for n in frame if n != "__categories"]
         if column == "_index":
             column = columns[0] if _fields(frame) else frame.attrs.get("_index", column)
-        if column not in columns and (_fields(frame) or column not in frame):
+        if column not in columns:
             raise InputError(
                 f"{path} does not exist; the columns of {name} are {some(columns, 20)}"
             )
-        node = frame if _fields(frame) else frame[column]
-        if not hasattr(node, "shape"):
-            node = node["codes" if "codes" in node else "values"]
-        if len(node.shape) != 1:
-            raise InputError(f"{path} has shape {node.shape}; name a column of obs")
-        return ObsColumn(path, node.shape[0], inside.file, name, column)
+        if _fields(frame):  # before 0.7 categories stood in uns, and in 0.7 behind a reference
+            values, names = frame[column], root.get(f"uns/{column}_categories")
+        else:
+            values, names = read(frame[column]), frame[column].attrs.get("categories")
+            names = names and frame[names]
+        if names:
+            values = from_codes(values, from_any(read(names), path), path)
+        return HeldColumn.of(values, path)

@@ -8,62 +8,76 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from l1dist.errors import InputError, SettingsError, TemporaryError
-from l1dist.io import anndata_reader, formats
-from l1dist.io.ids import find, id_values
-from l1dist.store import arrays, containers, files, publication
+from l1dist.io import anndata_reader
+from l1dist.store import access, arrays, claims, containers, files, publication
 
 ORDER = "column-order"  # the attribute of obs that lists its columns; readers see no others
 
 
-def write_obs(
-    path: str,
-    name: str,
-    ids: np.ndarray | None,
-    labels: Any,
-    confidence: np.ndarray,
-    *,
-    overwrite: bool,
-    ids_from: str | None = None,
-) -> int:
-    """Add `name` and `name_confidence` to obs, and return how many of its rows the result has.
+@contextlib.contextmanager
+def adding(
+    path: str, names: list[str], *, overwrite: bool
+) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """Yield the columns that obs has, and a dictionary to fill with the new ones, `names`.
 
-    `labels` is a pandas Categorical. Rows are matched on the index, or on the column of obs that
-    `ids_from`, the result's `--ids`, names; without `ids`, by position. Others get missing values.
+    Until then no other export can write to `path`.
     """
-    import pandas as pd
-
+    name = names[0]
     if not name.strip(".") or name.startswith((".", "__")) or set(name) & set("/\\\0"):
         raise SettingsError(f"--obs {name!r} cannot name a column; use letters, digits and _")
-    in_hdf5, names = anndata_reader.is_h5ad(path), [name, f"{name}_confidence"]
-    version = _version(path) if in_hdf5 else None
-    index, present = _columns(path)
-    if {index, "_index", "zarr.json"} & set(names):
-        raise InputError(f"{name} is reserved in obs of {path}; choose another name for --obs")
-    if (taken := [column for column in names if column in present]) and not overwrite:
-        raise InputError(
-            f"{path} already has obs/{taken[0]}; add --overwrite to replace it, or choose another "
-            "name for --obs"
-        )
-    frame, _, key = (ids_from or "").rpartition("/")
-    key = key if frame.endswith("/obs") and key in present else "_index"
-    rows = _matched(path, key, ids, len(labels))
-    categories = labels.categories
-    categories = categories if categories.dtype.kind in "iu" else pd.Index(categories, dtype=object)
-    columns = {
-        names[0]: pd.Categorical.from_codes(np.where(rows < 0, -1, labels.codes[rows]), categories),
-        names[1]: np.where(rows < 0, np.nan, confidence[rows]).astype(np.float32),
-    }
-    if in_hdf5:
-        _write_h5ad(path, columns, version)
-    else:
-        with arrays.editing(path):
+    if not files.exists(containers.outermost(path)):
+        raise InputError(f"{path} does not exist; --obs adds to an existing .h5ad or Zarr store")
+    in_hdf5 = anndata_reader.is_h5ad(path)
+    # The groups around a store are written to as well, if they keep its metadata.
+    with _alone([containers.outermost(path), *arrays.groups_around(path)][-1]):
+        version = _version(containers.outermost(path)) if in_hdf5 else None
+        index, present = _columns(path)
+        if {index, "_index", "zarr.json"} & set(names):
+            raise InputError(f"{name} is reserved in obs of {path}; choose another name for --obs")
+        if (taken := [column for column in names if column in present]) and not overwrite:
+            raise InputError(
+                f"{path} already has obs/{taken[0]}; add --overwrite to replace it, or choose "
+                "another name for --obs"
+            )
+        yield present, (columns := dict[str, Any]())
+        if in_hdf5:
+            _write_h5ad(path, columns, version)
+            return
+        with arrays.editing(obs := files.join(path, "obs")):
             room = files.is_local(path) and os.access(os.path.dirname(path), os.W_OK)
             if not (room and _swap_obs(path, columns)):
-                _add(arrays.writable_group(files.join(path, "obs")), columns, path)
-    return int((rows >= 0).sum())
+                with arrays.keeping_rights(obs):
+                    _add(arrays.writable_group(obs), columns, path)
+
+
+@contextlib.contextmanager
+def _alone(path: str) -> Iterator[None]:
+    """On a disk, by the lock that HDF5 takes too: a program would go on with the replaced file."""
+    busy = InputError(
+        f"{path} is open in another program, or another export is writing it; close that or wait "
+        "for it to end, and run the same command again"
+    )
+    with contextlib.ExitStack() as stack:
+        if files.is_local(path) and os.name == "posix":
+            import fcntl
+
+            writable = os.path.isfile(path) and os.access(path, os.W_OK)  # as NFS needs it
+            stack.callback(os.close, held := os.open(path, os.O_RDWR if writable else os.O_RDONLY))
+            try:
+                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise busy from None
+            except OSError:
+                pass  # a file system without locks
+            if not os.path.samestat(os.fstat(held), os.stat(path)):
+                raise busy
+        else:
+            try:
+                stack.callback(claims.Claim(f"{path}.l1dist-obs", path).release)
+            except InputError:
+                raise busy from None
+        yield
 
 
 def _columns(path: str) -> tuple[str, list[str]]:
@@ -76,8 +90,6 @@ def _columns(path: str) -> tuple[str, list[str]]:
     if inside and not inside.name:
         with anndata_reader.h5ad(path) as root:
             attributes = dict(root["obs"].attrs) if "obs" in root else {}
-    elif not files.exists(path):
-        raise InputError(f"{path} does not exist; --obs adds to an existing .h5ad or Zarr store")
     elif arrays.is_node(obs):
         attributes = dict(arrays.open_node(obs).attrs)
     if "_index" not in attributes or ORDER not in attributes:
@@ -85,31 +97,6 @@ def _columns(path: str) -> tuple[str, list[str]]:
             f"{path} is not AnnData, or is older than 0.7; read it with anndata and write it again"
         )
     return attributes["_index"], list(attributes[ORDER])
-
-
-def _matched(path: str, key: str, ids: np.ndarray | None, count: int) -> np.ndarray:
-    """The result's row for each row of obs, or −1."""
-    column = formats.open_column(files.join(path, "obs", key), "ids")
-    if ids is None:
-        if column.rows != count:
-            raise InputError(
-                f"{path} has {column.rows:,} rows and the result, which has no ids, {count:,}; run "
-                f"the job with --ids {path}/obs/_index"
-            )
-        return np.arange(count)
-    own = id_values(column, column.rows)
-    rows = find(own, ids)
-    if (rows < 0).all():
-        raise InputError(
-            f"{column.name} has none of the result's ids, such as {ids[:1].item()!r}; run the job "
-            f"with --ids {path}/obs/_index"
-        )
-    if (repeats := np.flatnonzero(np.bincount(rows[rows >= 0]) > 1)).size:
-        raise InputError(
-            f"{column.name} repeats the id {ids[repeats[:1]].item()!r}, so its rows cannot be told "
-            "apart; give every row its own, as obs_names_make_unique() does"
-        )
-    return rows
 
 
 def _add(obs: Any, columns: dict[str, Any], path: str) -> None:
@@ -120,6 +107,8 @@ def _add(obs: Any, columns: dict[str, Any], path: str) -> None:
     for name, values in reversed(columns.items()):  # so labels never lack their confidence
         anndata_reader.library(path).write_elem(obs, name, values)
         if os.path.isdir(written := files.join(path, "obs", name)):
+            folder = os.path.dirname(written)
+            access.inherit_all(written, folder, arrays.metadata_files(folder)[0])
             files.flush_all(written)
     obs.attrs[ORDER] = [*order, *(name for name in columns if name not in order)]
 
@@ -130,6 +119,7 @@ def _swap_obs(path: str, columns: dict[str, Any]) -> bool:
     with _beside(path) as staged:
         shutil.copytree(obs, copy := files.join(staged, "obs"))
         _add(arrays.writable_group(copy), columns, staged)
+        access.inherit_all(copy, obs, arrays.metadata_files(obs)[0])
         files.flush_all(copy)
         if swapped := publication.exchange_folders(copy, obs):
             files.flush(path)
@@ -156,6 +146,7 @@ def _write_h5ad(path: str, columns: dict[str, Any], version: Any) -> None:
                 "run the same command again"
             )
         if local:
+            access.inherit(copy, path)
             os.replace(copy, path)
             files.flush(os.path.dirname(path))
         else:
@@ -175,7 +166,7 @@ def _beside(path: str) -> Iterator[str]:
     for left in files.names(folder):
         if left.startswith(prefix):
             files.remove(os.path.join(folder, left))
-    os.mkdir(staged := os.path.join(folder, prefix + uuid.uuid4().hex[:8]))
+    os.mkdir(staged := os.path.join(folder, prefix + uuid.uuid4().hex[:8]), 0o700)
     try:
         yield staged
     finally:

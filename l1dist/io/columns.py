@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from l1dist.checks import Checks
 from l1dist.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,6 +31,9 @@ class Column:
 
     def warnings(self) -> list[str]:
         return []
+
+    def check_written(self, checks: Checks) -> None:
+        """Fail if labels were lost from the store, and read as a class."""
 
     def check(self, rows: int, role: str) -> None:
         if self.rows != rows:
@@ -141,6 +146,14 @@ def from_any(values: Any, name: str) -> pa.ChunkedArray:
         values = values.to_numpy(object)
     missing = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else None
     return from_numpy(np.asarray(values), name, missing)
+
+
+def integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text as integers, if all of it is written as they are: not `007`."""
+    with contextlib.suppress(ValueError):
+        if (numbers := cells.cast("int64")).cast(cells.type).equals(cells):
+            return numbers
+    return cells
 
 
 def to_text(values: pa.ChunkedArray) -> np.ndarray:

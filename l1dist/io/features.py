@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from l1dist.checks import Checks
 from l1dist.errors import InputError, some
 from l1dist.settings import MAX_FEATURES, MAX_ROWS
 from l1dist.store import files, packs
@@ -29,6 +30,14 @@ class Features:
     # Genes, a table's columns or xarray's coordinates; and the embedding model that made the rows.
     names: tuple[str, ...] | None = field(default=None, kw_only=True, repr=False)
     model: str | None = field(default=None, kw_only=True)
+    # The table that holds the rows, with `names` and `column(name)`, and what to tell of it.
+    table: Any = field(default=None, kw_only=True, repr=False)
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    doubts: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)  # checks that fail
+    # For what shows only as the rows are read. A job puts in its own.
+    checks: Checks = field(
+        default_factory=lambda: Checks(lenient=True), kw_only=True, compare=False
+    )
 
     def __post_init__(self) -> None:
         rows, columns = self.shape
@@ -111,7 +120,8 @@ class Features:
         )
 
     def warnings(self) -> list[str]:
-        return [self.rechunking] if min(self.chunk_rows, self.shape[0]) > self.block_rows else []
+        slow = min(self.chunk_rows, self.shape[0]) > self.block_rows
+        return [*self.notes, *[self.rechunking] * slow]
 
 
 def counts(names: Sequence[str]) -> bool:
@@ -142,6 +152,7 @@ class ArrayFeatures(Features):
     """For in-process runs only."""
 
     array: np.ndarray
+    index: Any = field(default=None, kw_only=True, repr=False)  # of a frame
 
     @classmethod
     def of(cls, array: np.ndarray) -> "ArrayFeatures":
@@ -172,6 +183,9 @@ class GivenGraph:
     rows: int
     entries: int
     matrix: Any = None
+    checks: Checks = field(
+        default_factory=lambda: Checks(lenient=True), kw_only=True, compare=False
+    )
 
     def __post_init__(self) -> None:
         if self.rows > MAX_ROWS:

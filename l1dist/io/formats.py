@@ -2,21 +2,43 @@
 
 import contextlib
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from l1dist.errors import InputError, SettingsError, some
-from l1dist.io import anndata_reader, npy, parquet, zarr_arrays
+from l1dist.io import anndata_reader, csv_rows, folders, npy, parquet, zarr_arrays
 from l1dist.io.columns import Column
 from l1dist.io.features import Features, GivenGraph
+from l1dist.io.in_memory import HeldColumn
 from l1dist.store import arrays, containers, files
 
+# The path of an AnnData, and of a matrix in it.
+IN_ANNDATA = re.compile(r"(.+?)/(X|raw/X|layers/[^/]+|obs[mp]/[^/]+)")
 
-def open_features(path: str, column: str | None = None) -> Features | GivenGraph:
-    """`column` is the list column of a Parquet input, if it has several."""
+
+def open_features(
+    path: str, column: str | None = None, taken: Collection[str] = ()
+) -> Features | GivenGraph:
+    """Of a table, `column` names the features, and the columns `taken` have other roles."""
+    path = containers.file_first(path)
+    if containers.is_signed(path) and not files.is_file(containers.outermost(path)):
+        raise InputError(
+            f"{path} is refused by its server, or is no file; if it has expired, sign it again, "
+            "and give a folder or a Zarr store by its own address, as in s3://BUCKET/PATH"
+        )
     if dataset := parquet.find(path):
-        return parquet.open_features(dataset, column)
+        return parquet.open_features(dataset, column, taken)
+    if any(_ends(path, suffix) for suffix in csv_rows.SUFFIXES):
+        return csv_rows.open_features(path, column, taken)
     if column is not None and files.exists(containers.outermost(path)):
-        raise SettingsError(f"{path} is not Parquet, so it has no --vector-column; remove that")
+        raise SettingsError(
+            f"{path} is not Parquet or CSV, so it has no --vector-column; remove that"
+        )
+    folder = not (files.is_file(path) or containers.member(path) or arrays.is_node(path))
+    if folder and (listing := folders.listing(path, (".npy",))):
+        return npy.open_folder(path, listing)
     if _is_npy(path):
         return npy.open_features(path)
     if _ends(path, ".npz"):
@@ -26,6 +48,11 @@ def open_features(path: str, column: str | None = None) -> Features | GivenGraph
         for test in (anndata_reader.is_h5ad, anndata_reader.is_sparse, anndata_reader.is_graph)
     ):
         source = anndata_reader.open_matrix(path)
+    elif files.is_file(path) and not containers.member(path):
+        raise InputError(
+            f"{path} is not a Zarr array, Parquet, AnnData, .npy or .npz, and is not called .csv, "
+            ".tsv or .xlsx; unpack, convert or rename it"
+        )
     else:
         source = zarr_arrays.open_features(path)
     if isinstance(source, Features) and (place := _names_at(path)):
@@ -35,16 +62,38 @@ def open_features(path: str, column: str | None = None) -> Features | GivenGraph
     return source
 
 
+def in_anndata(path: str) -> tuple[str, str] | None:
+    """The AnnData that holds the matrix at `path`, and the matrix's name in it."""
+    found = IN_ANNDATA.fullmatch(path)
+    if found and (anndata_reader.is_h5ad(path) or arrays.is_node(files.join(found[1], "obs"))):
+        return found[1], found[2]
+    return None
+
+
 def _names_at(path: str) -> str | None:
     """Where AnnData or xarray would keep the names of the features at `path`."""
-    genes, hdf5 = re.fullmatch(r"(.*)/(?:X|layers/[^/]+)", path), anndata_reader.is_h5ad(path)
-    if genes and (hdf5 or arrays.is_node(files.join(genes[1], "var"))):
-        return files.join(genes[1], "var", "_index")
-    return None if hdf5 else zarr_arrays.coordinates(path)
+    if (inside := in_anndata(path)) and not inside[1].startswith("obs"):
+        return files.join(inside[0], "raw/var" if inside[1] == "raw/X" else "var", "_index")
+    return None if anndata_reader.is_h5ad(path) else zarr_arrays.coordinates(path)
+
+
+def own_index(source: Features | GivenGraph) -> Column | None:
+    """The index of the AnnData, the frame or the table saved by pandas that holds the rows."""
+    table, index = getattr(source, "table", None), getattr(source, "index", None)
+    if isinstance(table, parquet.Dataset):
+        index = parquet.pandas_index(table)
+    elif table is not None and "" in table.names:
+        index = ""
+    if table is not None and isinstance(index, str):
+        return table.column(index)
+    if index is not None:
+        return HeldColumn.of(np.asarray(index) if isinstance(index, range) else index, "the index")
+    inside = in_anndata(source.path)
+    return open_column(files.join(inside[0], "obs", "_index"), "ids") if inside else None
 
 
 def open_column(path: str, role: str) -> Column:
-    if _is_npy(path):
+    if _is_npy(path := containers.file_first(path)):
         return npy.open_column(path)
     if anndata_reader.is_h5ad(path):
         return anndata_reader.open_column(path)
@@ -64,15 +113,15 @@ def is_table(path: str) -> bool:
 
 
 def is_input_column(source: object, name: str, path: str, role: str) -> bool:
-    """Whether `name` is a column of a Parquet input, which wins over `path`, its other reading."""
-    if not isinstance(source, parquet.ParquetFeatures):
+    """Whether `name` is a column of the input, which wins over `path`, its other reading."""
+    if (table := getattr(source, "table", None) if isinstance(source, Features) else None) is None:
         return False
-    if name not in source.dataset.names and "/" not in name and not files.exists(path):
+    if name not in table.names and "/" not in name and not files.exists(path):
         raise InputError(
-            f"--{role} {name} is neither a path nor a column of {source.path}; its columns are "
-            f"{some(source.dataset.names, 20)}"
+            f"--{role} {name} is neither a path nor a column of {table.path}; its columns are "
+            f"{some(table.names, 20)}"
         )
-    return name in source.dataset.names
+    return name in table.names
 
 
 def input_column(path: str, name: str) -> Column:
@@ -85,6 +134,8 @@ def input_column(path: str, name: str) -> Column:
 def _ends(path: str, suffix: str) -> bool:
     named = path.lower().split("?")[0].endswith(suffix)
     if named and not files.is_file(path):
+        if arrays.is_node(path):
+            return False
         raise InputError(f"{path} does not exist; check the path")
     return named
 

@@ -38,6 +38,13 @@ def read_ids(column: Column, rows: int) -> np.ndarray:
     return ids
 
 
+def are_row_numbers(ids: np.ndarray) -> bool:
+    """Whether they are 0, 1, …, also as text, which pandas and AnnData make up for an index."""
+    return str(ids[-1]) == str(len(ids) - 1) and np.array_equal(
+        ids, np.arange(len(ids)).astype(ids.dtype)
+    )
+
+
 def find(ids: np.ndarray, among: np.ndarray) -> np.ndarray:
     """The first position of each id in `among`, or −1. The integer 12 matches the text `12`."""
     import pyarrow.compute as pc

@@ -83,6 +83,7 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
     """Any 2-D array, frame, list or column of vectors. A Dask array stays lazy."""
     if sparse.issparse(X):
         raise InputError(f"{name} is sparse, but features must be dense; convert it with toarray()")
+    index = X.index if hasattr(X, "iloc") and not hasattr(X, "dask") else None
     X = plain_rows(X, name)
     names = _feature_names(X)
     if not (hasattr(X, "dask") and hasattr(X, "compute_chunk_sizes")):
@@ -100,7 +101,7 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
             f"row is {name}[None]"
         )
     named = names is not None and len(names) == X.shape[1]  # not a column of vectors
-    return ArrayFeatures(name, X.shape, X.dtype, 1, X, names=names if named else None)
+    return ArrayFeatures(name, X.shape, X.dtype, 1, X, names=names if named else None, index=index)
 
 
 def _feature_names(X: Any) -> tuple[str, ...] | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import itertools
 import math
+import re
 import zipfile
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from l1dist.errors import InputError, L1DistError
+from l1dist.errors import InputError, L1DistError, some
 from l1dist.io.columns import Column, from_numpy
 from l1dist.io.features import Features, GivenGraph
+from l1dist.io.folders import Listing
 from l1dist.store import files
 
 if TYPE_CHECKING:
@@ -43,6 +46,22 @@ class NpyFeatures(Features):
 
 
 @dataclass(frozen=True)
+class JoinedFeatures(Features):
+    """The rows of several files, one after another."""
+
+    parts: tuple[NpyFeatures, ...]
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        ends = itertools.accumulate((part.shape[0] for part in self.parts), initial=0)
+        blocks = [
+            part.read(max(start - at, 0), min(stop - at, part.shape[0]))
+            for part, at in zip(self.parts, ends, strict=False)
+            if start - part.shape[0] < at < stop
+        ]
+        return np.concatenate(blocks, dtype=self.dtype)
+
+
+@dataclass(frozen=True)
 class NpyColumn(Column):
     dtype: np.dtype
     offset: int
@@ -69,6 +88,24 @@ class NpzGraph(GivenGraph):
 def open_features(path: str) -> NpyFeatures:
     shape, fortran, dtype, offset = _layout(path, 2)
     return NpyFeatures(path, shape, dtype, 1, offset, shape[0] * fortran)
+
+
+def open_folder(path: str, listing: Listing) -> JoinedFeatures:
+    kinds = {re.sub(r"\d+", "*", name) for name in listing.names}
+    if path == listing.top and len(kinds) > 1:
+        raise InputError(
+            f"{path} holds {some(sorted(kinds))}, which may not be batches of one array; name a "
+            f"file, or the files to join, as in '{path}/{min(kinds)}'"
+        )
+    first, *_ = parts = tuple(files.together(open_features, listing.paths))
+    if other := next((part for part in parts if part.shape[1] != first.shape[1]), None):
+        raise InputError(
+            f"{other.path} has {other.shape[1]:,} features and {first.path} has "
+            f"{first.shape[1]:,}; join only batches of one array"
+        )
+    shape = sum(part.shape[0] for part in parts), first.shape[1]
+    dtype, notes = np.result_type(*{part.dtype for part in parts}), tuple(listing.warnings())
+    return JoinedFeatures(path, shape, dtype, 1, parts, notes=notes, doubts=tuple(listing.doubts()))
 
 
 def open_column(path: str) -> NpyColumn:

@@ -1,4 +1,4 @@
-"""Parquet files and folders: a list column of vectors, and columns of ids, labels and text."""
+"""Parquet files and folders: vectors, and columns of ids, labels and text."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ import bisect
 import collections
 import contextlib
 import itertools
-import os
+import json
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from l1dist.errors import InputError, TemporaryError, some
-from l1dist.io import features
-from l1dist.io.columns import Column, plain
+from l1dist.io import features, folders, vectors
+from l1dist.io.columns import Column, from_codes, integers, plain
 from l1dist.io.features import Features
 from l1dist.store import arrays, containers, files
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-SUFFIXES = (".parquet", ".parq", ".pq")
+SUFFIXES = (".parquet", ".parq", ".pq", ".parquet.gzip", ".parquet.snappy", ".parquet.zstd")
 # A row group can be gigabytes, so it is fetched and decoded about this much at a time.
 BATCH_BYTES = 4 << 20
 # Arrow cannot seek within a row group. So a process keeps this many readers where they stopped,
@@ -41,16 +41,17 @@ class Part:
     size: int
     start: int
     stop: int
+    keys: tuple[tuple[str, Any], ...] = ()  # the columns that its folders give, as in year=2026
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A file, or a folder's files in name order. `names` are the first file's columns."""
+    """A file, or a folder's files. `names` are the first file's columns."""
 
     path: str
     parts: tuple[Part, ...]
     names: tuple[str, ...]
-    notes: tuple[str, ...] = ()
+    listing: folders.Listing | None = None
     model: str | None = None
     # No cursor outlives the opening that made it: the file may since have been replaced.
     opening: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
@@ -62,51 +63,89 @@ class Dataset:
     def column(self, name: str) -> ParquetColumn:
         return ParquetColumn(f'{self.path} column "{name}"', self.rows, self, name)
 
-    def batches(self, column: str, start: int, stop: int) -> Iterator[tuple[Part, int, pa.Array]]:
-        """Rows of a column in small pieces, each with its file and the number of its first row."""
+    def batches(
+        self, columns: tuple[str, ...], start: int, stop: int
+    ) -> Iterator[tuple[Part, int, list[pa.Array]]]:
+        """Rows of columns in small pieces, each with its file and the number of its first row."""
         while start < stop:
             part = self.parts[bisect.bisect_right(self.parts, start, key=lambda part: part.stop)]
             with _reading(part):
-                cursor = _take_cursor((self.opening, part, column), start)
+                cursor = _take_cursor((self.opening, part, columns), start)
                 while start < min(stop, cursor.end):
-                    values = cursor.next(start, stop)
+                    count, values = cursor.next(start, stop)
                     yield part, start, values
-                    start += len(values)
+                    start += count
             _leave_cursor(cursor, unfinished=start < cursor.end)
+
+
+_Key = tuple[str, Part, tuple[str, ...]]
 
 
 class _Cursor:
     """A forward reader of the row group that holds `row`. It has decoded `batch`, from row `at`."""
 
-    def __init__(self, key: tuple[str, Part, str], row: int) -> None:
-        _, part, self.column = self.key = key
+    def __init__(self, key: _Key, row: int) -> None:
+        _, part, self.columns = self.key = key
         file = _open(part.path)
-        _field(file, part.path, self.column)
+        self.schema, self.keys = file.schema_arrow, dict(part.keys)
+        stored = [name for name in self.columns if name not in self.keys]
+        _types(self.schema, part.path, stored)
         ends = list(itertools.accumulate(_group_rows(file), initial=part.start))
         if ends[-1] != part.stop:
             raise _changed(part)
         group = bisect.bisect_right(ends, row) - 1
         self.at, self.end = ends[group : group + 2]
-        chunk = _chunk(file, group, self.column)
-        size = max(chunk.total_uncompressed_size, 4 * chunk.num_values, 1)
-        step = max(1, BATCH_BYTES * (self.end - self.at) // size)
-        self.reader = file.iter_batches(step, [group], [self.column], use_threads=False)
+        chunks = _chunks(file, group, stored)
+        size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
+        step = max(1, BATCH_BYTES * (self.end - self.at) // max(size, BATCH_BYTES))
+        self.reader = file.iter_batches(step, [group], stored, use_threads=False)
         self.batch: Any = []
 
-    def next(self, start: int, stop: int) -> pa.Array:
+    def next(self, start: int, stop: int) -> tuple[int, list[pa.Array]]:
+        import pyarrow as pa
+
         while self.at + len(self.batch) <= start:
             self.at += len(self.batch)
             if (batch := next(self.reader, None)) is None:
                 raise ValueError("a row group has fewer rows than its footer says")
-            self.batch = batch.column(self.column)
-        return self.batch.slice(start - self.at, min(stop, self.end) - start)
+            self.batch = batch
+        count = min(stop, self.end, self.at + len(self.batch)) - start
+        return count, [
+            pa.repeat(self.keys[name], count)
+            if name in self.keys
+            else _with_names(
+                self.batch.column(name).slice(start - self.at, count), self.schema, name
+            )
+            for name in self.columns
+        ]
+
+
+def _with_names(values: pa.Array, schema: pa.Schema, column: str) -> pa.Array:
+    """Hugging Face stores a ClassLabel as a number, and the classes' names in the schema."""
+    import pyarrow as pa
+
+    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    kind = (about.get("info", {}).get("features") or {}).get(column) or {}
+    kind = kind[0] if isinstance(kind, list) else kind.get("feature", kind)
+    several = pa.types.is_nested(values.type)
+    if not isinstance(kind, dict) or kind.get("_type") != "ClassLabel":
+        return values
+    codes = values.flatten() if several else values
+    if not pa.types.is_integer(codes.type):  # it was converted since, and the schema kept
+        return values
+    classes = pa.chunked_array([kind["names"]])
+    names = from_codes(codes.fill_null(-1).to_numpy(), classes, column).combine_chunks()
+    if not several:
+        return names
+    ends = np.r_[0, vectors.lengths(values).clip(0).cumsum()]
+    return pa.LargeListArray.from_arrays(ends, names, mask=values.is_null())
 
 
 _cursors: collections.deque[_Cursor] = collections.deque(maxlen=OPEN_CURSORS)
 _lock = threading.Lock()
 
 
-def _take_cursor(key: tuple[str, Part, str], row: int) -> _Cursor:
+def _take_cursor(key: _Key, row: int) -> _Cursor:
     with _lock:
         if behind := [c for c in _cursors if c.key == key and c.at <= row < c.end]:
             _cursors.remove(nearest := max(behind, key=lambda cursor: cursor.at))
@@ -118,12 +157,6 @@ def _leave_cursor(cursor: _Cursor, *, unfinished: bool) -> None:
     if unfinished:
         with _lock:
             _cursors.append(cursor)
-
-
-def _drop_cursors(dataset: Dataset) -> None:
-    with _lock:
-        for cursor in [cursor for cursor in _cursors if cursor.key[0] == dataset.opening]:
-            _cursors.remove(cursor)
 
 
 def _open(path: str) -> pq.ParquetFile:
@@ -164,69 +197,63 @@ def _group_rows(file: pq.ParquetFile) -> list[int]:
     return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
 
 
-def _chunk(file: pq.ParquetFile, group: int, column: str) -> Any:
-    leaf = [path[0] for path in file.reader.column_paths].index(column)
-    return file.metadata.row_group(group).column(leaf)
+def _chunks(file: pq.ParquetFile, group: int, columns: Collection[str]) -> list[Any]:
+    wanted, chunks = set(columns), file.metadata.row_group(group)
+    return [chunks.column(at) for at, p in enumerate(file.reader.column_paths) if p[0] in wanted]
 
 
-def _field(file: pq.ParquetFile, path: str, column: str) -> pa.DataType:
-    schema = file.schema_arrow
-    if (count := schema.names.count(column)) != 1:
-        raise InputError(
-            f'{path} has {count or "no"} column{"s" * bool(count)} "{column}": its columns are '
-            f"{_listed(schema)}; check the name, and that the folder holds only this table's files"
-        )
-    return schema.field(column).type
-
-
-def _listed(schema: pa.Schema) -> str:
-    return some([f'"{column.name}" ({column.type})' for column in schema], 20)
+def _types(schema: pa.Schema, path: str, columns: Collection[str]) -> list[pa.DataType]:
+    for column in columns:
+        if (count := len(schema.get_all_field_indices(column))) != 1:
+            listed = some([f'"{field.name}" ({field.type})' for field in schema], 20)
+            raise InputError(
+                f'{path} has {count or "no"} column{"s" * bool(count)} "{column}": its columns are '
+                f"{listed}; check the name, and that the folder holds only this table's files"
+            )
+    return [schema.field(column).type for column in columns]
 
 
 def find(path: str) -> Dataset | None:
-    """The dataset at `path`, if that is a Parquet file or a folder of them."""
-    named = path.lower().split("?")[0].endswith(SUFFIXES)
-    notes: list[str] = []
-    if files.is_file(path):
+    """The dataset at `path`, if that is a Parquet file, a folder of them or a pattern."""
+    import pyarrow as pa
+
+    listing = None
+    # An empty key may only mark a folder.
+    if files.is_file(path) and (_size(path) or not files.names(path)):
         # Local paths are resolved, and a link into a cache of downloads loses its suffix.
+        named = path.lower().split("?")[0].endswith(SUFFIXES)
         head = b"" if named else files.read(path, 0, 64)
-        paths = [path] if named or (head.startswith(b"PAR1") and b"\0" in head) else []
-    elif arrays.is_node(path) or containers.member(path):
+        if not (named or (head.startswith(b"PAR1") and b"\0" in head)):
+            return None
+    elif (
+        arrays.is_node(path)
+        or containers.member(path)
+        or not (listing := folders.listing(path, SUFFIXES))
+    ):
         return None
-    else:
-        paths, notes = _folder(path, named=named)
-    if not paths:
-        return None
+    keys = [folders.partition(name) for name in listing.names] if listing else [{}]
+    typed = {
+        key: integers(pa.chunked_array([[of.get(key) for of in keys]], pa.string())).to_pylist()
+        for key in dict.fromkeys(key for of in keys for key in of)
+    }
     parts: list[Part] = []
-    for name in paths:
+    models: dict[bytes, str] = {}
+    for at, name in enumerate(listing.paths if listing else [path]):
         with containers.blamed(name, "a Parquet table"):
             file, start = _open(name), parts[-1].stop if parts else 0
+            schema, stop = file.schema_arrow, start + sum(_group_rows(file))
+            own = {key: values[at] for key, values in typed.items() if key not in schema.names}
             if not parts:
-                names = tuple(file.schema_arrow.names)
-                model = (file.schema_arrow.metadata or {}).get(b"l1dist.model", b"").decode()
-            parts.append(Part(name, _size(name), start, start + sum(_group_rows(file))))
-    return Dataset(path, tuple(parts), names, tuple(notes), model or None)
-
-
-def _folder(path: str, *, named: bool) -> tuple[list[str], list[str]]:
-    """The data files, also in `key=value` folders, and warnings. Markers start with _ or a dot."""
-    top = files.names(path)
-    if not (top and (named or any(n.lower().endswith(SUFFIXES) or "=" in n for n in top))):
-        return [], []
-    if "_delta_log" in top:
+                names = (*schema.names, *own)
+            models.setdefault((schema.metadata or {}).get(b"l1dist.model", b""), name)
+            parts.append(Part(name, _size(name), start, stop, tuple(own.items())))
+    made = [(model.decode(errors="replace"), name) for model, name in models.items() if model]
+    if len(made) > 1:
         raise InputError(
-            f"{path} is a Delta table, whose folder also keeps deleted rows; write its current "
-            "rows to plain Parquet"
+            f"{made[0][1]} was embedded by {made[0][0]}, but {made[1][1]} by {made[1][0]}; embed "
+            "all rows with one model"
         )
-    found = sorted(n for n in files.walk(path) if all(p[0] not in "_." for p in n.split("/")))
-    data = [name for name in found if name.lower().endswith(SUFFIXES)]
-    if named and not data:  # Hive and Trino give their files no suffix
-        data = [name for name in found if not os.path.splitext(name)[1]]
-    if named and not data:
-        raise InputError(f"{path} holds no Parquet files; check that it was written to the end")
-    others = sorted(set(found) - set(data))
-    notes = [f"{path} also holds {some(others)}, which were skipped: they do not end in .parquet"]
-    return [files.join(path, name) for name in data], notes if others else []
+    return Dataset(path, tuple(parts), names, listing, made[0][0] if made else None)
 
 
 def pandas_index(dataset: Dataset) -> str | range | None:
@@ -248,141 +275,110 @@ class ParquetColumn(Column):
     def read(self, start: int, stop: int) -> pa.ChunkedArray:
         import pyarrow as pa
 
-        batches = self.dataset.batches(self.column, start, stop)
-        pieces = [(part, plain(pa.chunked_array([v]), self.name)) for part, _, v in batches]
-        typed = [(part, v.type) for part, v in pieces if v.null_count < len(v)]
-        kind = typed[0][1] if typed else pa.large_string()
-        for part, other in typed:
-            if other == kind:
-                continue
-            # pandas stores integers as floats in just those files in which some are missing.
-            if not all(pa.types.is_integer(t) or pa.types.is_floating(t) for t in (kind, other)):
-                raise InputError(
-                    f"{self.name} holds {kind} in {typed[0][0].path} but {other} in {part.path}; "
-                    "write all files with one type"
-                )
-            kind = pa.float64() if any(map(pa.types.is_floating, (kind, other))) else pa.int64()
-        with containers.blamed(self.name, f"one column of {kind}"):
-            return pa.chunked_array([c for _, v in pieces for c in v.cast(kind).chunks], kind)
+        pieces = []
+        for part, _, (values,) in self.dataset.batches((self.column,), start, stop):
+            if values.null_count == len(values):  # its type is whatever the writer guessed
+                values = pa.nulls(len(values))
+            elif not pa.types.is_nested(values.type):
+                values = plain(pa.chunked_array([values]), self.name)
+            pieces.append((part.path, pa.table({"": values})))
+        try:  # pandas stores integers as floats in just those files in which some are missing
+            tables = [pa.table({"": pa.nulls(0)}), *(table for _, table in pieces)]
+            whole = pa.concat_tables(tables, promote_options="permissive").column(0)
+        except pa.ArrowException:
+            kinds = {table.field(0).type: path for path, table in pieces}
+            found = " but ".join(f"{kind} in {path}" for kind, path in kinds.items())
+            raise InputError(f"{self.name} holds {found}; write all files with one type") from None
+        return whole.cast(pa.large_string()) if pa.types.is_null(whole.type) else whole
 
 
 @dataclass(frozen=True)
 class ParquetFeatures(Features):
-    dataset: Dataset
-    column: str
+    """The rows are the `table`'s one column of vectors or, if they have `names`, those columns."""
+
+    columns: tuple[str, ...]
 
     def read(self, start: int, stop: int) -> np.ndarray:
         X = np.empty((stop - start, self.shape[1]), self.dtype)
-        for part, row, vectors in self.dataset.batches(self.column, start, stop):
-            values = _storage(vectors).flatten()
-            if (_lengths(vectors) != self.shape[1]).any():
-                raise _uneven(self.dataset, self.column, part, row, self.shape[1])
-            if values.null_count:
-                holes = row + np.unique(np.flatnonzero(values.is_null()) // self.shape[1])
-                raise InputError(
-                    f'{part.path} has null or NaN inside the vectors of "{self.column}", in rows '
-                    f"{some((holes - part.start).tolist())}; remove or repair those rows"
-                )
-            block = values.to_numpy(zero_copy_only=False).reshape(len(vectors), -1)
-            X[row - start : row - start + len(block)] = block
+        for part, row, values in self.table.batches(self.columns, start, stop):
+            X[row - start : row - start + len(values[0])] = self._block(part, row, values)
         return X
 
-    def warnings(self) -> list[str]:
-        return list(self.dataset.notes)
+    def _block(self, part: Part, row: int, values: list[pa.Array]) -> np.ndarray:
+        def place(rows: np.ndarray) -> str:
+            return f"rows {some((rows + row - part.start).tolist())}"
+
+        if not self.names:
+            name = f'{part.path} column "{self.columns[0]}"'
+            return vectors.matrix(values[0], name, self.shape[1], place)
+        for name, column in zip(self.names, values, strict=True):
+            if column.null_count:
+                holes = place(np.flatnonzero(column.is_null()))
+                raise InputError(f'{part.path} has no "{name}" in {holes}; remove or repair those')
+        return np.column_stack([column.to_numpy(zero_copy_only=False) for column in values])
 
 
-def _storage(vectors: pa.Array) -> pa.Array:
-    return getattr(vectors, "storage", vectors)  # of a tensor, or another extension type
-
-
-def _lengths(vectors: pa.Array) -> np.ndarray:
-    """−1 for a null vector."""
-    import pyarrow.compute as pc
-
-    return pc.list_value_length(_storage(vectors)).fill_null(-1).to_numpy()
-
-
-def _value_type(kind: pa.DataType) -> np.dtype | None:
-    """The type of the numbers, if `kind` is any list of them."""
-    import pyarrow as pa
-
-    kind = getattr(kind, "storage_type", kind)
-    if not (pa.types.is_nested(kind) and hasattr(kind, "value_type")):
-        return None
-    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean)
-    if not any(test(kind.value_type) for test in numeric):
-        return None
-    return pa.array([], kind.value_type).to_numpy(zero_copy_only=False).dtype
-
-
-def _vector_column(file: pq.ParquetFile, path: str) -> str:
-    lists = [column.name for column in file.schema_arrow if _value_type(column.type) is not None]
-    if len(lists) > 1:
-        raise InputError(
-            f"{path} has {len(lists)} list columns of numbers, {some(list(map(repr, lists)))}; "
-            "choose one with --vector-column"
-        )
-    if not lists:
-        raise InputError(
-            f"{path} has no column that holds a list of numbers in each row: its columns are "
-            f"{_listed(file.schema_arrow)}; store each row's vector in one list column"
-        )
-    return lists[0]
-
-
-def open_features(dataset: Dataset, column: str | None) -> ParquetFeatures:
-    """Reads the footers and the first vectors. Footers count values, so most faults show here."""
+def open_features(dataset: Dataset, wanted: str | None, taken: Collection[str] = ()) -> Features:
+    """Reads the footers and the first rows. Footers count values, so most faults show here."""
     if not dataset.rows:
         raise InputError(f"{dataset.path} has no rows; check that it was written to the end")
-    types, groups, width = set(), [], 0
-    for part in (part for part in dataset.parts if part.stop > part.start):
+    filled = [part for part in dataset.parts if part.stop > part.start]
+    if wanted is None and dataset.model and "embedding" in dataset.names:
+        wanted = "embedding"
+    with _reading(filled[0]):
+        sample = _sample(_open(filled[0].path), wanted)
+        index = (sample.schema.pandas_metadata or {}).get("index_columns", [])
+        choice = vectors.choose(sample, dataset.path, wanted, [*taken, *index])
+    columns = tuple(sample.column_names[at] for at in choice.columns)
+    types, groups, uneven = set(), [], []
+    for part in filled:
         with _reading(part):
             file = _open(part.path)
-            column = column or _vector_column(file, part.path)
-            kind, sizes = _field(file, part.path, column), _group_rows(file)
-            counts = [_chunk(file, group, column).num_values for group in range(len(sizes))]
-        if (dtype := _value_type(kind)) is None:
-            raise InputError(
-                f'{part.path} column "{column}" holds {kind}, not lists of numbers; convert it, '
-                "or name another with --vector-column"
-            )
-        if not width:
-            lengths = np.concatenate(
-                [_lengths(v) for *_, v in dataset.batches(column, 0, min(part.stop, 100))]
-            )
-            _drop_cursors(dataset)  # this process may never read on
-            width = int(np.bincount(lengths[lengths > 0], minlength=2)[1:].argmax()) + 1
-        starts = itertools.accumulate(sizes, initial=part.start)
-        for start, size, count in zip(starts, sizes, counts, strict=False):
-            if count != size * width:
-                raise _uneven(dataset, column, part, start, width)
-        types.add(dtype)
+            kinds, sizes = _types(file.schema_arrow, part.path, columns), _group_rows(file)
+            starts = itertools.accumulate(sizes, initial=part.start)
+            for group, (start, size) in enumerate(zip(starts, sizes, strict=False)):
+                counted = choice.width and hasattr(kinds[0], "value_type")
+                if counted and _chunks(file, group, columns)[0].num_values != size * choice.width:
+                    uneven.append((start, start + size))
+        for name, kind in zip(columns, kinds, strict=True):
+            if (
+                dtype := (vectors.value_type if choice.width else vectors.number_type)(kind)
+            ) is None:
+                raise InputError(
+                    f'{part.path} column "{name}" holds {kind}, unlike {filled[0].path}; write all '
+                    "files with one type"
+                )
+            types.add(dtype)
         groups += [size for size in sizes if size]
-    assert column is not None
-    dtype = np.result_type(*types)
+    width, listing = choice.width or len(columns), dataset.listing
     # Blocks follow the row groups if those are equal and small enough to be tasks.
     aligned = len(set(groups[:-1])) <= 1 and groups[0] * width * 4 <= 2 * features.BLOCK_BYTES
-    chunk_rows = groups[0] if aligned else 1
-    shape, model = (dataset.rows, width), dataset.model
-    return ParquetFeatures(dataset.path, shape, dtype, chunk_rows, dataset, column, model=model)
-
-
-def _uneven(dataset: Dataset, column: str, part: Part, start: int, width: int) -> InputError:
-    """The error for a file that, from row `start` on, has vectors not `width` long."""
-    found: collections.Counter[int] = collections.Counter()
-    odd: list[int] = []
-    for _, row, vectors in dataset.batches(column, start, part.stop):
-        lengths = _lengths(vectors)
-        found.update(lengths.tolist())
-        odd += (row - part.start + np.flatnonzero(lengths != width)[:5]).tolist()
-        if len(odd) >= 5:
-            break
-    others = some(["null" if n < 0 else n for n in sorted(set(found) - {width})])
-    if not odd:
-        return InputError(f"{part.path} has a footer that miscounts its values; write it again")
-    first = next(other for other in dataset.parts if other.stop)
-    usual = "the first rows have" if part == first else f"{first.path} has"
-    return InputError(
-        f'{part.path} has vectors of length {others} in "{column}", first in rows {some(odd[:5])}, '
-        f"where {usual} length {width}; remove those rows, or embed all rows with one model"
+    rows = ParquetFeatures(
+        dataset.path,
+        (dataset.rows, width),
+        np.result_type(*types),
+        groups[0] if aligned else 1,
+        columns,
+        names=None if choice.width else columns,
+        model=dataset.model,
+        table=dataset,
+        notes=(*choice.notes, *(listing.warnings() if listing else ())),
+        doubts=tuple(listing.doubts() if listing else ()),
     )
+    for start, stop in uneven[:1]:
+        for at in range(start, stop, rows.block_rows):
+            rows.read(at, min(at + rows.block_rows, stop))  # which names the rows at fault
+    return rows
+
+
+def _sample(file: pq.ParquetFile, wanted: str | None) -> pa.Table:
+    """The first rows of the columns that could hold features. The others are left null."""
+    import pyarrow as pa
+
+    schema = file.schema_arrow
+    asked = [schema.field(at) for at in schema.get_all_field_indices(wanted or "")] or schema
+    read = [f.name for f in asked if vectors.value_type(f.type) or vectors.number_type(f.type)]
+    first = next(file.iter_batches(vectors.SAMPLE_ROWS, columns=read, use_threads=False))
+    found = dict(zip(first.column_names, first.columns, strict=True))
+    columns = [found.get(f.name, pa.nulls(len(first), f.type)) for f in schema]
+    return pa.table(columns, schema.names, metadata=schema.metadata)

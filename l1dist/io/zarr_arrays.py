@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from l1dist.checks import Checks
 from l1dist.errors import InputError, some
+from l1dist.io import lost_chunks
 from l1dist.io.columns import Column, from_codes, from_numpy
 from l1dist.io.features import Features
 from l1dist.store import arrays, containers, files
@@ -22,19 +24,17 @@ class ZarrFeatures(Features):
     packing: tuple[float, float] | None = None  # xarray's scale_factor and add_offset
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        X = arrays.read_rows(arrays.open_node(self.path), self.path, start, stop)
+        X = arrays.read_rows(array := arrays.open_node(self.path), self.path, start, stop)
         for value in self.missing:
             if len(rows := np.flatnonzero(np.equal(X, value).any(axis=1))):
                 raise InputError(
                     f"{self.path} has missing values (its _FillValue, {value}) in rows "
                     f"{some((start + rows).tolist())}; remove or repair those rows"
                 )
+        lost_chunks.check_rows(array, X, start, self.path, self.checks)
         if self.packing:
             return X.astype(self.dtype) * self.packing[0] + self.packing[1]
         return X
-
-    def warnings(self) -> list[str]:
-        return super().warnings() + arrays.absent_chunks(arrays.open_node(self.path), self.path)
 
 
 def open_features(path: str) -> ZarrFeatures:
@@ -74,11 +74,17 @@ class ZarrColumn(Column):
             missing = np.isin(values, arrays.missing_values(array))
         return from_numpy(values, self.name, missing)
 
-    def warnings(self) -> list[str]:
-        """Absent chunks of plain labels would read as class 0. AnnData leaves such chunks out."""
+    def check_written(self, checks: Checks) -> None:
+        """AnnData's categories are exempt: sorted cells often fill a chunk with the first."""
         array = arrays.open_node(self.values)
-        plain = self.values == self.name and not self.categories
-        return arrays.absent_chunks(array, self.name) if plain and array.fill_value == 0 else []
+        if self.values == self.name and not self.categories and array.dtype.kind in "biuf":
+            values = arrays.read_rows(array, self.name)
+            # Among labels for all rows, a chunk of class 0 is nothing odd.
+            if (array.fill_value or 0) >= 0 and not (values >= 0).all():
+                for rows, _ in lost_chunks.empty_chunks(array, values, 0):
+                    where = f"rows {rows.start:,} to {rows.stop - 1:,}"
+                    return lost_chunks.fail(checks, self.name, where, array.fill_value)
+        return None
 
 
 def open_column(path: str, role: str) -> ZarrColumn:

@@ -1,19 +1,20 @@
 """Opening the rows of a job, with their ids and text."""
 
+import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from l1dist.errors import InputError, SettingsError
-from l1dist.io import formats
+from l1dist.io import formats, vectors
 from l1dist.io import ids as row_ids
 from l1dist.io.anndata_reader import SparseFeatures
-from l1dist.io.columns import Column
-from l1dist.io.features import Features, GivenGraph
+from l1dist.io.columns import TEXT, Column
+from l1dist.io.features import ArrayFeatures, Features, GivenGraph
 from l1dist.io.in_memory import HeldColumn
-from l1dist.io.parquet import ParquetColumn
 from l1dist.io.text import Text
 from l1dist.pipeline.inputs import Inputs
 from l1dist.pipeline.reference_data import check_width
@@ -25,14 +26,19 @@ GRAPH_OPTIONS = [name for name in affecting("graph") if name != "seed"]  # that 
 
 
 def open_source(settings: Settings) -> Features | GivenGraph | Result:
-    store = Result.find(settings.input)
+    store = None if containers.is_signed(settings.input) else Result.find(settings.input)
     if store and store.job == "graph" and settings.vector_column is None:
         return store
-    return formats.open_features(settings.input, settings.vector_column)
+    # By now ids and text are paths, of which a column's name would be the last step.
+    roles = (settings.ids, settings.text, settings.id_column, settings.label_column)
+    taken = [name.rpartition("/")[2] for name in roles if name]
+    return formats.open_features(settings.input, settings.vector_column, taken)
 
 
 def check_source(inputs: Inputs) -> None:
     settings, source = inputs.settings, inputs.source
+    if not isinstance(source, Result):
+        inputs.source = replace(source, checks=inputs.checks)
     check_clusters(settings.cluster_count, inputs.rows, settings.input)
     if isinstance(source, Features):
         if settings.pca and settings.pca > min(source.shape):
@@ -47,6 +53,8 @@ def check_source(inputs: Inputs) -> None:
             )
         if source.model and "metric" not in settings.model_fields_set:
             inputs.settings = settings.model_copy(update={"metric": "cosine"})
+        for doubt in source.doubts:
+            inputs.checks.fail(*doubt)
         inputs.warnings += source.warnings()
         return
     if settings.job == "predict" or (settings.job == "graph" and isinstance(source, Result)):
@@ -78,6 +86,8 @@ def _column(inputs: Inputs, role: str, written: str) -> Callable[[], Column]:
     path = getattr(inputs.settings, role)
     if formats.is_input_column(inputs.source, written, path, role):
         inputs.settings = inputs.settings.model_copy(update={role: written})
+        if isinstance(inputs.source, ArrayFeatures):  # it was read with the rows
+            return partial(inputs.source.table.column, written)
         return partial(formats.input_column, inputs.settings.input, written)
     return partial(formats.open_column, path, role)
 
@@ -91,10 +101,42 @@ def open_ids(inputs: Inputs, written: str | None, held: Any) -> str | None:
         column = (reopen := _column(inputs, "ids", written))()
         inputs.ids = ids = row_ids.read_ids(column, rows)
         inputs.rereads[column.name] = lambda: np.array_equal(row_ids.id_values(reopen(), rows), ids)
-        return written if isinstance(column, ParquetColumn) else None
+        return written if _is_own(inputs, written) else None
     elif isinstance(source, Result) and source.has("ids"):
         inputs.ids = source.read("ids")
+    elif isinstance(source, Result):
+        inputs.index = source.read("index") if source.has("index") else None
+    elif formats.in_anndata(source.path):
+        with contextlib.suppress(InputError):  # it has no index, or one with gaps
+            if index := formats.own_index(source):
+                inputs.index = row_ids.id_values(index, rows).astype(TEXT)
     return None
+
+
+def own_ids(inputs: Inputs) -> dict[str, np.ndarray]:
+    """What could be the rows' ids, though --ids does not say so: by column, and "" for the index.
+
+    Each is complete and distinct, and differs from the row numbers.
+    """
+    source, found = inputs.source, {}
+    table = source.table if isinstance(source, Features) else None
+    names = [name for name in table.names if vectors.ID.fullmatch(name)] if table else []
+    for name in [*names, ""]:
+        with contextlib.suppress(InputError):
+            if name:
+                column = table and table.column(name)
+            elif inputs.index is not None:
+                column = HeldColumn.of(inputs.index, "the index")
+            else:
+                column = None if isinstance(source, Result) else formats.own_index(source)
+            if column and not row_ids.are_row_numbers(ids := row_ids.read_ids(column, inputs.rows)):
+                found[name] = ids
+    return found
+
+
+def _is_own(inputs: Inputs, name: str) -> bool:
+    source = inputs.source
+    return isinstance(source, Features) and source.table is not None and name in source.table.names
 
 
 def open_text(inputs: Inputs, written: str | None, held: Any) -> None:
@@ -105,7 +147,7 @@ def open_text(inputs: Inputs, written: str | None, held: Any) -> None:
         column = (reopen := _column(inputs, "text", written))()
         inputs.text = text = Text.of(column, rows)
         inputs.rereads[column.name] = lambda: Text.of(reopen(), rows).digests == text.digests
-        if not isinstance(column, ParquetColumn):
+        if not _is_own(inputs, written):
             inputs.reached.append(containers.outermost(column.name))
     elif isinstance(source, Result) and source.has("text"):
         inputs.text = Text.of(formats.open_column(files.join(source.path, "text"), "text"), rows)

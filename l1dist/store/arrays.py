@@ -7,16 +7,16 @@ import itertools
 import json
 import math
 import os
-import re
+import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import zarr
 
 from l1dist.errors import InputError, some
-from l1dist.store import containers, files
+from l1dist.store import access, containers, files
 
 _CODECS = ("codecs", "filters", "compressor")
 
@@ -54,12 +54,6 @@ def _names(path: str) -> list[str]:
     if not (zipped := _archive(path)):
         return files.names(path)
     return sorted(os.path.basename(name) for name in zipped[0].ls(zipped[1], detail=False))
-
-
-def _walk(path: str) -> list[str]:
-    if not (zipped := _archive(path)):
-        return files.walk(path)
-    return [name.removeprefix(zipped[1]).lstrip("/") for name in zipped[0].find(zipped[1])]
 
 
 def is_node(path: str) -> bool:
@@ -195,25 +189,6 @@ def _broken_chunks(array: Any, start: int, stop: int) -> Any:
             yield array.metadata.encode_chunk_key(place)
 
 
-def absent_chunks(array: Any, path: str) -> list[str]:
-    """A warning, if the store lacks some of the array's chunks."""
-    if path.startswith("http"):  # a web server need not list its files
-        return []
-    shape = array.shards or array.chunks
-    grid = [math.ceil(size / step) for size, step in zip(array.shape, shape, strict=True)]
-    absent = total = math.prod(grid)
-    for key in _walk(path):  # not the grid, which may be vast however little is stored
-        place = tuple(map(int, re.findall("[0-9]+", key)))
-        if len(place) == len(grid) and key == array.metadata.encode_chunk_key(place):
-            absent -= all(index < count for index, count in zip(place, grid, strict=True))
-    if not absent:
-        return []
-    return [
-        f"{absent:,} of the {total:,} chunks of {path} are absent from the store and read as "
-        f"{array.fill_value}; check that it was written to the end"
-    ]
-
-
 def missing_values(array: Any) -> list[Any]:
     """The values that xarray, by the CF conventions, stores in place of missing ones."""
     found = [array.attrs.get(key) for key in ("_FillValue", "missing_value")]
@@ -239,31 +214,58 @@ def save(path: str, values: np.ndarray) -> None:
     zarr.create_array(store_for(path, read_only=False), data=values, overwrite=True)
 
 
+def groups_around(path: str) -> list[str]:
+    """`path` and the folders above it, as far as they are Zarr groups."""
+    found: list[str] = []
+    with contextlib.suppress(PermissionError):  # a store may show nothing above the user's own
+        for folder in _upward(path):
+            if not (is_node(folder) and is_group(open_node(folder))):
+                break
+            found.append(folder)
+    return found
+
+
 @contextlib.contextmanager
 def editing(path: str) -> Iterator[None]:
-    """Set a group's consolidated metadata aside while its members change, and renew it after.
+    """Set aside the consolidated metadata that describes a group's members, and renew it after.
 
     It would hide new arrays and misread replaced ones. Without it, readers list the store.
     """
-    store = store_for(path, read_only=False)
-    group = zarr.open_group(store, mode="r+")
-    consolidated = group.metadata.consolidated_metadata is not None
-    if consolidated and group.metadata.zarr_format == 2:
-        files.remove(files.join(path, ".zmetadata"))
-    elif consolidated:
-        _edit_json(files.join(path, "zarr.json"), lambda root: root.pop("consolidated_metadata"))
-    try:
+    with contextlib.ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        for folder in reversed(groups_around(path)):
+            store = store_for(folder, read_only=False)
+            metadata = zarr.open_group(store, mode="r").metadata
+            if metadata.consolidated_metadata is None:
+                continue
+            stack.enter_context(keeping_rights(folder))
+            if metadata.zarr_format == 2:
+                files.remove(files.join(folder, ".zmetadata"))
+            else:
+                root = json.loads(files.read(name := files.join(folder, "zarr.json")))
+                del root["consolidated_metadata"]
+                files.write(name, [json.dumps(root, indent=2).encode()])
+            stack.callback(zarr.consolidate_metadata, store)
         yield
-    finally:
-        if consolidated:
-            with warnings.catch_warnings(action="ignore"):  # that it is not part of format 3
-                zarr.consolidate_metadata(store)
+
+
+def metadata_files(folder: str) -> list[str]:
+    """Of a group on a disk."""
+    names = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata")
+    return [path for name in names if os.path.exists(path := files.join(folder, name))]
+
+
+@contextlib.contextmanager
+def keeping_rights(folder: str) -> Iterator[None]:
+    """Zarr writes a group's metadata as new files, which would have the default mode and owner."""
+    with tempfile.NamedTemporaryFile() as rights:
+        for path in metadata_files(folder)[:1]:
+            access.inherit(rights.name, path)
+        try:
+            yield
+        finally:
+            for path in metadata_files(folder):
+                access.inherit(path, rights.name)
 
 
 def writable_group(path: str) -> Any:
     return zarr.open_group(store_for(path, read_only=False), mode="r+", use_consolidated=False)
-
-
-def _edit_json(path: str, edit: Callable[[dict], Any]) -> None:
-    edit(content := json.loads(files.read(path)))
-    files.write(path, [json.dumps(content, indent=2).encode()])

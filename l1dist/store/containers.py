@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from l1dist.store import files
 
 MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _SUFFIXES = {".zip": "zip", ".h5ad": "hdf5"}
+_PARTS = r"/(?:X|raw|layers|obs[mp]?|var)(?:/|$)"  # of AnnData, where a query ends
 _MAGIC = {b"PK\x03\x04": "zip", b"\x89HDF": "hdf5"}
 
 
@@ -25,6 +27,16 @@ class Member:
     kind: str
 
 
+def is_signed(path: str) -> bool:
+    """Whether this is a URL with a query, which names one file and never a folder."""
+    return re.match(r"https?://.*\?", path) is not None
+
+
+def file_first(path: str) -> str:
+    """`https://host/a.h5ad?signature/X` for `https://host/a.h5ad/X?signature`."""
+    return re.sub(r"(?i)^(http[^?]*?\.(?:zip|h5ad))(/[^?]*)(\?.*)", r"\1\3\2", path)
+
+
 def member(path: str) -> Member | None:
     """Where `path` leads, if that is a zip or HDF5 file or lies inside one."""
     if files.is_local(path):
@@ -32,17 +44,26 @@ def member(path: str) -> Member | None:
         while not os.path.exists(file) and file != os.path.dirname(file):
             file = os.path.dirname(file)
     else:  # each look costs a request, so the name must tell
-        named = re.match(r".*?://[^/]*/.*?\.(?:zip|h5ad)(?=/|$)", path, re.IGNORECASE)
+        path = file_first(path)
+        named = re.match(
+            rf"(?i).*?://[^/]*/[^?]*?\.(?:zip|h5ad)(\?.*?(?={_PARTS}|$))?(?=/|$)", path
+        )
         file = named[0] if named else ""
     if not (file and files.is_file(file)):
         return None
-    kind = _SUFFIXES.get(os.path.splitext(file)[1].lower()) or _MAGIC.get(files.read(file, 0, 4))
+    kind = _SUFFIXES.get(os.path.splitext(file.split("?")[0])[1].lower()) or _MAGIC.get(
+        files.read(file, 0, 4)
+    )
     return Member(file, path[len(file) :].strip("/"), kind) if kind else None
 
 
 def outermost(path: str) -> str:
-    """The file or folder that a worker must see in order to read `path`."""
-    return inside.file if (inside := member(path)) else path
+    """The file or folder that a worker must see in order to read `path`, which may be a pattern."""
+    if inside := member(path):
+        return inside.file
+    while glob.has_magic(path) and not path.startswith("http") and not files.exists(path):
+        path = path.rpartition("/")[0]
+    return path
 
 
 def located(path: str) -> tuple[Any, str]:

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from l1dist.errors import InputError
 from l1dist.io import formats
-from l1dist.io.anndata_writer import write_obs
+from l1dist.io.anndata_writer import adding
 from tests.samples import blobs, few_labels, knn_weights, read
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -118,10 +118,9 @@ def test_without_the_extra_zarr_is_read_and_h5ad_gives_the_command(jobs, monkeyp
     assert formats.open_column(str(store / "obs/kind"), "").plain().to_pylist() == KINDS
 
 
-def answer(rows):
-    """The ids, labels and confidence of a result with these rows."""
-    ids = np.array(IDS, np.dtypes.StringDType())[rows]
-    return ids, pd.Categorical.from_codes(y[rows], NAMES), rows / 128
+def write(path, name, values, *, overwrite=True):
+    with adding(str(path), [name, f"{name}_confidence"], overwrite=overwrite) as (_, columns):
+        columns |= {name: pd.Categorical(values), f"{name}_confidence": np.arange(120) / 128}
 
 
 def assert_rest_unchanged(after, before):
@@ -132,40 +131,67 @@ def assert_rest_unchanged(after, before):
 
 
 @pytest.mark.parametrize("name", ["a.h5ad", "v2.zarr", "v3.zarr"])
-def test_a_write_back_matches_rows_by_id_and_changes_nothing_else(tmp_path, name):
-    before, rows = load(path := cells(tmp_path / name)), np.arange(119, 9, -1)
-    assert write_obs(str(path), "found", *answer(rows[:5]), overwrite=False) == 5
+def test_a_write_back_changes_nothing_else_and_stays_as_private(tmp_path, name):
+    before = load(path := cells(tmp_path / name))
+    for entry in (path, *path.rglob("*")):
+        entry.chmod(0o700 if entry.is_dir() else 0o600)
+    write(path, "found", ["old"] * 120, overwrite=False)
     with pytest.raises(InputError, match=r"already has obs/found.*--overwrite"):
-        write_obs(str(path), "found", *answer(rows), overwrite=False)
-    write_obs(str(path), "found", *answer(rows), overwrite=True)
+        write(path, "found", NAMES[y], overwrite=False)
+    write(path, "found", NAMES[y])
     after = load(path)
     assert list(after.obs) == ["kind", "number", "found", "found_confidence"]
-    assert after.obs["found"].tolist()[10:] == NAMES[y[10:]].tolist()
-    assert after.obs["found_confidence"].tolist()[10:] == (np.arange(10, 120) / 128).tolist()
-    assert after.obs.iloc[:10, 2:].isna().all(axis=None)
+    assert after.obs["found"].tolist() == NAMES[y].tolist()
     assert_rest_unchanged(after, before)
     assert os.listdir(tmp_path) == [name]
+    assert [entry for entry in (path, *path.rglob("*")) if entry.stat().st_mode & 0o077] == []
     assert name == "a.h5ad" or "found" in zarr.open_consolidated(path, mode="r")["obs"]
 
 
 def test_a_write_back_that_cannot_be_right_is_refused(tmp_path):
-    path, (ids, *values) = str(cells(tmp_path / "a.h5ad")), answer(np.arange(9))
-    for target, name, own, message in [
-        (path, "found", np.strings.add(ids, "x"), "none of the result's ids"),
-        (path, "found", None, "has no ids"),
-        (path, "barcode", ids, "reserved"),
-        (str(cells(tmp_path / "a.zarr.zip")), "found", ids, "unzip"),
-        (str(tmp_path), "found", ids, "not AnnData"),
+    for target, name, message in [
+        (cells(tmp_path / "a.h5ad"), "barcode", "reserved"),
+        (cells(tmp_path / "a.zarr.zip"), "found", "unzip"),
+        (tmp_path, "found", "not AnnData"),
     ]:
         with pytest.raises(InputError, match=message):
-            write_obs(target, name, own, *values, overwrite=True)
+            write(target, name, y)
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "v2.zarr"])
+def test_the_second_of_two_writers_is_refused(tmp_path, name):
+    with adding(str(path := cells(tmp_path / name)), ["first"], overwrite=False) as (_, columns):
+        columns["first"] = y
+        with pytest.raises(InputError, match="another export"):
+            write(path, "second", y)
+    write(path, "second", y)
+    assert {"first", "second"} < set(load(path).obs)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_is_open_elsewhere_is_left_alone(tmp_path, mode):
+    with h5py.File(path := cells(tmp_path / "a.h5ad"), mode, locking=True):
+        with pytest.raises(InputError, match="open in another program"):
+            write(path, "found", y)
+        assert formats.open_features(f"{path}/obsm/X_pca").shape == X.shape
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_the_metadata_of_the_stores_around_stays_true(tmp_path, zarr_format):
+    root = zarr.create_group(top := tmp_path / "study.zarr", zarr_format=zarr_format)
+    root.create_group("tables")
+    path = cells(top / f"tables/v{zarr_format}.zarr")
+    zarr.consolidate_metadata(top)
+    write(path, "found", NAMES[y])
+    table = zarr.open_consolidated(top, mode="r")["tables"][path.name]
+    assert anndata.io.read_elem(table["obs"])["found"].tolist() == NAMES[y].tolist()
 
 
 # Forks a writer for each step, and has it kill itself at that call that changes the disk.
 KILLER = """
 import itertools, os, shutil, signal, sys
 import anndata, numpy as np, pandas as pd
-from l1dist.io.anndata_writer import write_obs
+from l1dist.io.anndata_writer import adding
 
 def die_at(step):
     calls = itertools.count()
@@ -182,7 +208,8 @@ for step in itertools.count(0, int(stride)):
     (shutil.copytree if os.path.isdir(source) else shutil.copy)(source, path)
     if not (child := os.fork()):
         die_at(step)
-        write_obs(path, name, None, pd.Categorical(["new"] * 120), np.ones(120), overwrite=True)
+        with adding(path, [name, name + "_confidence"], overwrite=True) as (_, columns):
+            columns |= {name: pd.Categorical(["new"] * 120), name + "_confidence": np.ones(120)}
         os._exit(0)
     print(path, code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
     if code >= 0:
@@ -202,9 +229,7 @@ for step in itertools.count(0, int(stride)):
     ],
 )
 def test_a_killed_write_back_leaves_the_old_columns_or_the_new(tmp_path, name, column, stride):
-    write_obs(
-        str(source := cells(tmp_path / name)), "old", *answer(np.arange(120)), overwrite=False
-    )
+    write(source := cells(tmp_path / name), "old", NAMES[y])
     before = load(source)
     words = [sys.executable, "-W", "ignore", "-c", KILLER, source, column, str(stride)]
     runs = [line.split() for line in subprocess.check_output(words, text=True).splitlines()]
@@ -216,5 +241,5 @@ def test_a_killed_write_back_leaves_the_old_columns_or_the_new(tmp_path, name, c
         if code == "0" or not after.obs.equals(before.obs):
             assert (after.obs[column] == "new").all()
             assert (after.obs[f"{column}_confidence"] == 1).all()
-    write_obs(last := runs[-2][0], column, *answer(np.arange(120)), overwrite=True)
+    write(last := runs[-2][0], column, NAMES[y])
     assert load(type(source)(last)).obs[column].tolist() == NAMES[y].tolist()

@@ -67,8 +67,8 @@ def test_every_form_gives_the_labels_of_zarr(jobs):
 
 
 def test_a_folder_or_a_link_needs_no_suffix_and_other_files_are_named(tmp_path):
-    (folder(tmp_path / "rows") / "part-9.parquet.tmp").touch()
-    assert "part-9.parquet.tmp" in open_features(str(tmp_path / "rows")).warnings()[0]
+    (folder(tmp_path / "rows") / "notes.md").touch()
+    assert "notes.md" in open_features(str(tmp_path / "rows")).warnings()[0]
     assert (whole(write(tmp_path / "0a1b2c", X)) == X).all()
 
 
@@ -112,11 +112,11 @@ def spoilt(**rows):
 @pytest.mark.parametrize(
     ("vectors", "phrases"),
     [
-        (spoilt(at0=[1.0], at250=[1.0] * 7), ["length 1, 7", "rows 0, 250", "length 5"]),
+        (spoilt(at0=[1.0], at50=[1.0] * 7), ["length 1, 7", "rows 0, 50", "length 5"]),
         (spoilt(at7=[1.0] * 4, at9=[1.0] * 6), ["length 4, 6", "rows 7, 9"]),  # the count is right
         (spoilt(at130=None, at131=[]), ["length null, 0", "rows 130, 131"]),
         (spoilt(at12=[1.0, None, 1, 1, 1]), ["null or NaN inside", "rows 12"]),
-        (["[1, 2]"] * 9, ["no column that holds a list", "(string)"]),
+        (["one, two"] * 9, ["holds string, not lists of numbers"]),
     ],
 )
 def test_ragged_or_null_vectors_are_refused(jobs, vectors, phrases):
@@ -128,7 +128,7 @@ def test_ragged_or_null_vectors_are_refused(jobs, vectors, phrases):
 def test_a_file_of_another_width_or_cut_off_is_named(jobs):
     last = folder(path := jobs.path("")) / "part-3.parquet"
     write(last, X[:, :4])
-    with jobs.refused("part-3.parquet has vectors of length 4", "part-0.parquet has length 5"):
+    with jobs.refused("part-3.parquet", "vectors of length 4", "have length 5"):
         jobs.cluster(path)
     last.write_bytes(last.read_bytes()[:900])
     with jobs.refused("part-3.parquet", "cut short", "copy it again"):
@@ -171,7 +171,7 @@ def test_any_runs_of_any_layout_read_in_any_order(sizes, group, data):
     rows, places = open_features(top), st.integers(0, int(ends[-1]))
     for run in data.draw(st.lists(st.tuples(places, places).map(sorted), max_size=6)):
         assert (rows.read(*run) == X[slice(*run)]).all()
-        assert rows.dataset.column("key").plain(*run).to_pylist() == IDS[slice(*run)]
+        assert rows.table.column("key").plain(*run).to_pylist() == IDS[slice(*run)]
 
 
 @given(st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), max_size=4))
