@@ -1,8 +1,11 @@
-"""Importing this mends two faults of numba's cache, for the kernels that are defined afterwards.
+"""Importing this mends three faults of numba's cache, for the kernels that are defined afterwards.
 
-A kernel holds the code that it takes from other files, such as `lanes`, but numba looks only at its
-own. And numba refuses to run without a cache that it can write, as in a read-only container.
-numba has no public hook for either.
+1. A kernel holds code from other files, such as `lanes`, but numba looks only at its own.
+2. numba refuses to run without a cache that it can write, as in a read-only container.
+3. It lists a file before it writes it, and reuses file names, so after a failed or concurrent write
+   the list may name another kernel's code.
+
+The locator is a public hook. The rest needs private ones, so numba's version has an upper bound.
 """
 
 import contextlib
@@ -10,14 +13,22 @@ import functools
 import hashlib
 import inspect
 import logging
+import pkgutil
 import sys
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from numba.core import caching, config
 
-_USUAL = list(caching.CacheImpl._locator_classes)
+_NAMES = config.CACHE_LOCATOR_CLASSES or ",".join(  # the user's locators, or else numba's
+    f"{kind}CacheLocator" for kind in ("UserProvided", "InTree", "UserWide", "IPython", "Zip")
+)
+_USUAL = [
+    pkgutil.resolve_name(name) if "." in name else getattr(caching, name)
+    for name in map(str.strip, _NAMES.split(","))
+]
 
 log = logging.getLogger("l1dist")
 
@@ -76,5 +87,10 @@ def _without_the_cache_if_it_fails(cache: Any) -> Iterator[None]:
         _warn_once()
 
 
-caching.CacheImpl._locator_classes = [_Locator]
+def _fresh_name(index: Any, number: int) -> str:
+    return index._data_name_pattern.format(number=uuid.uuid4().int >> 72)
+
+
+config.CACHE_LOCATOR_CLASSES = f"{__name__}._Locator"
+caching.IndexDataCacheFile._data_name = _fresh_name
 caching.Cache._guard_against_spurious_io_errors = _without_the_cache_if_it_fails

@@ -28,6 +28,15 @@ def refuse(**options):
     raise PermissionError
 tempfile.TemporaryFile = refuse
 """
+# The index fits on the disk, and the code does not.
+FULL = """
+import os
+def replace(source, target, usual=os.replace):
+    if target.endswith(".nbc"):
+        raise OSError(28, "No space left on device")
+    usual(source, target)
+os.replace = replace
+"""
 
 
 @pytest.fixture
@@ -52,6 +61,13 @@ def test_a_kernel_is_read_from_the_cache_until_code_that_it_takes_from_elsewhere
     assert run(package, READ_ONLY) == (["1", "1"], "")
     (package / "inner.py").write_text(INNER.format(2))
     assert run(package) == (["2", "0"], "")
+
+
+def test_a_failed_write_does_not_leave_the_old_kernel_under_the_new_key(package):
+    run(package)
+    (package / "inner.py").write_text(INNER.format(2))
+    assert run(package, FULL)[0] == ["2", "0"]
+    assert run(package, NUMBA_CACHE_LOCATOR_CLASSES="InTreeCacheLocator") == (["2", "0"], "")
 
 
 def test_the_callers_of_lanes_depend_on_it():
