@@ -77,12 +77,16 @@ def solve(
 def _until_done(
     run: Run, task: "partial[Solve]", size: footprint.Solve, folder: str, checkpoints: bool
 ) -> dict[str, Any]:
-    """Solve on the workers there are, from the last checkpoint, a bounded number of times."""
+    """Solve on the workers there are, from the last checkpoint, until tries stop gaining steps."""
     pointer = files.join(folder, "checkpoint.pack")
+    failures, furthest = 0, -1
 
     def heard(report: Round) -> None:
+        nonlocal failures, furthest
         if report.checkpoint:
             packs.write(pointer, [Section(meta=asdict(report.checkpoint))])
+            if (steps := len(report.checkpoint.history.objective)) > furthest:
+                failures, furthest = 0, steps
             for name in files.names(folder):
                 if name.startswith("checkpoint-") and not report.checkpoint.folder.endswith(name):
                     files.remove(files.join(folder, name))
@@ -95,13 +99,13 @@ def _until_done(
         )
 
     wanted, cause = 1, ""
-    for attempt in range(ATTEMPTS):
-        workers = run.runtime.workers(wanted) if attempt else run.runtime.workers(check=check)
+    while failures < ATTEMPTS:
+        workers = run.runtime.workers(wanted) if cause else run.runtime.workers(check=check)
         wanted = len(workers)
         try:
             check(workers)
         except InputError as error:
-            if not attempt:
+            if not cause:
                 raise
             raise TemporaryError(f"too few workers are left: {error}") from None
         try:
@@ -123,7 +127,8 @@ def _until_done(
             cause = "a checkpoint was damaged"
             run.warn([f"{cause}, so the solve started again"])
             files.remove(pointer)
+        failures += 1
     raise TemporaryError(
-        f"the solve failed {ATTEMPTS} times, last because {cause}; check the workers and their "
-        "memory, then run the same command to resume"
+        f"the solve failed {ATTEMPTS} times in a row, last because {cause}; check the workers and "
+        "their memory, then run the same command to resume"
     )
