@@ -82,7 +82,8 @@ class Run:
         """Delete all saved work."""
         while self._chores:
             self._chores.pop().join()
-        files.remove(self.scratch)
+        for name in files.names(self.scratch):
+            files.remove(files.join(self.scratch, name))
 
 
 def check_reach(run: Run, paths: list[str]) -> None:

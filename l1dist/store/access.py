@@ -15,7 +15,7 @@ from pathlib import Path
 _ACL = "system.posix_acl_access"
 _NO_GROUP = -1
 # Of a folder with more entries than this, the first stand for the rest.
-_SAMPLE = 2000
+_SAMPLE = 200
 
 
 def inherit(new: str, old: str) -> None:

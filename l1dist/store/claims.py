@@ -107,6 +107,8 @@ class Claim:
 
     def _take(self) -> None:
         for tries_left in (2, 1, 0):
+            if files.is_local(self._folder):
+                os.makedirs(self._folder, exist_ok=True)
             self._write()
             if not (rival := self._rival()):
                 break

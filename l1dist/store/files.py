@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import fsspec
 
-from l1dist.errors import InputError, L1DistError
+from l1dist.errors import InputError, L1DistError, TemporaryError
 from l1dist.store import access
 from l1dist.store.outages import hidden_failure, storage_error
 
@@ -22,6 +22,11 @@ T = TypeVar("T")
 AT_ONCE = 16
 # Other names for the same store.
 _SCHEMES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs"}
+# The names of a job's work folder, and of its folder inside the user's scratch folder.
+_WORK = re.compile(r"(\.l1dist-work|/l1dist-[0-9a-f]{12})$")
+
+# Under a name of its own, so that the program's other uses of S3 stay as they are.
+fsspec.register_implementation("l1dist-s3", "l1dist.store.s3.PatientS3", errtxt="s3fs is missing")
 
 
 def is_local(path: str) -> bool:
@@ -69,8 +74,9 @@ def redact(text: str) -> str:
 
 
 def storage_options(path: str) -> dict[str, Any]:
+    driver = {"protocol": "l1dist-s3"} if _place(path)[0] == "s3" else {}
     # A cached listing would hide what other processes have written since.
-    return {} if is_local(path) else {"use_listings_cache": False}
+    return {} if is_local(path) else {"use_listings_cache": False, **driver}
 
 
 def filesystem(path: str) -> tuple[Any, str]:
@@ -154,6 +160,16 @@ def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
         return file.read(-1 if stop is None else stop - first)
 
 
+def make_folder(path: str) -> None:
+    """Make a local folder and its parents, but no work folder: a late task must not revive one."""
+    if path and not os.path.isdir(path):
+        if _WORK.search(path):
+            raise TemporaryError(f"{path} was removed while the job ran; run the command again")
+        make_folder(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path)
+
+
 def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
     """Write a file so that a reader sees all of it or none."""
     if not is_local(path):
@@ -161,7 +177,7 @@ def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
         fs.pipe_file(inner, b"".join(pieces))
         return
     folder, name = os.path.split(path)
-    os.makedirs(folder, exist_ok=True)
+    make_folder(folder)
     partial = os.path.join(folder, f".{name}.{uuid.uuid4().hex}.partial")
     try:
         with open(partial, "wb") as file:
@@ -224,7 +240,7 @@ def link(source: str, target: str) -> bool:
     """Give a local file a second name, if the file system allows it."""
     if is_local(source) and is_local(target):
         with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(target), exist_ok=True)
+            make_folder(os.path.dirname(target))
             os.link(source, target)
             return True
     return False

@@ -72,6 +72,10 @@ def storage_error(error: BaseException) -> L1DistError | None:
         or text.startswith("Forbidden: ")  # gcsfs's 403
     )
     if refused:
+        # S3 also answers 403 for a key that is absent, to a caller who may not list.
+        text += " (on S3, s3:ListBucket is needed too)" * (
+            isinstance(error, PermissionError) and _remote(error) is not None
+        )
         return InputError(f"{text}; check the path, its permissions and the credentials")
     full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     remedy = "free some space or change --scratch" if full else "wait until the store is reachable"

@@ -8,9 +8,9 @@ import contextlib
 import ctypes
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from l1dist.store import files
+from l1dist.store import access, files
 
 STAGED, REPLACED, MARKER = "staged", "replaced", "publishing"
 
@@ -22,8 +22,13 @@ def _quietly(done: int, total: int) -> None:
     pass
 
 
-def publish(staged: str, work: str, output: str, progress: Progress = _quietly) -> None:
-    """Replace `output` by the folder `staged`. `work` is the work folder beside `output`."""
+def publish(
+    staged: str, work: str, output: str, progress: Progress = _quietly, sources: Sequence[str] = ()
+) -> None:
+    """Replace `output` by the folder `staged`. `work` is the work folder beside `output`.
+
+    On a disk, the result is no more open than the one that it replaces, or than `sources`.
+    """
     ready = files.join(work, STAGED)
     if not files.is_local(output):
         # An old result goes only once the new one is in the store: this machine may not come back.
@@ -34,6 +39,12 @@ def publish(staged: str, work: str, output: str, progress: Progress = _quietly) 
         recover(work, output, progress)
         return
     _move(staged, ready, progress)
+    if os.path.exists(old_file := files.join(output, "zarr.json")):
+        access.inherit_all(ready, output, old_file)
+    elif os.path.exists(output):  # an empty folder, which the user has made ready
+        access.inherit(ready, output)
+    regroup = not os.path.exists(output)
+    access.restrict(ready, files.on_disk(sources), destination=output, regroup=regroup)
     files.flush_all(ready)  # so that a power cut cannot publish empty files
     if not (os.path.exists(output) and exchange_folders(ready, output)):
         if os.path.exists(output):

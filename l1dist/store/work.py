@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from l1dist.errors import InputError, some
-from l1dist.store import arrays, claims, files, publication
+from l1dist.store import access, arrays, claims, files, publication
 from l1dist.store.results import MEMBERS, Result, now
 
 SUFFIX = ".l1dist-work"
@@ -23,6 +23,7 @@ class Work:
     def __init__(self, output: str, scratch: str | None = None) -> None:
         self.output = output
         self.folder = output + SUFFIX
+        self.sources: list[str] = []  # what the job copies from, and so may not be more open than
         # A folder of our own inside the user's, so that clearing up can delete nothing of theirs.
         name = f"l1dist-{hashlib.sha256(output.encode()).hexdigest()[:12]}"
         self.scratch = files.join(scratch, name) if scratch else files.join(self.folder, "scratch")
@@ -32,7 +33,9 @@ class Work:
         try:
             return json.loads(files.read(files.join(self.folder, STATE)))
         except (FileNotFoundError, NotADirectoryError, ValueError):
-            return {"status": "interrupted"} if files.names(self.folder) else None
+            # An object store cannot refuse a late worker's write, so scratch alone means nothing.
+            left = set(files.names(self.folder)) - {"scratch"}
+            return {"status": "interrupted"} if left else None
 
     def record(self, status: str, **details: Any) -> None:
         state = {"status": status, "stage": self.claim.stage, "time": now(), **details}
@@ -58,9 +61,15 @@ class Work:
         """Hold the claim. If the run ends with no work worth keeping, nothing is left behind."""
         created = [*_missing_folders(self.scratch), *_missing_folders(self.folder)]
         self._keep = bool(files.names(self.scratch))
+        cut_off = self.state() is not None
         self.claim = claims.Claim(self.folder, self.output)
         try:
             publication.recover(self.folder, self.output)
+            if cut_off:
+                self._tell_parents()
+            for folder in files.on_disk([self.folder, self.scratch]):
+                os.makedirs(folder, exist_ok=True)
+                access.restrict(folder, files.on_disk([*self.sources, self.output]))
             yield
         except InputError:
             raise
@@ -97,11 +106,20 @@ class Work:
         self.claim.confirm()
         self.check_output({})  # somebody may have put files there while the job ran
         self.check_replaceable()
-        publication.publish(staged, self.folder, self.output, progress)
+        publication.publish(staged, self.folder, self.output, progress, self.sources)
+        self._tell_parents()
+
+    def _tell_parents(self) -> None:
+        """Renew the consolidated metadata of the Zarr groups that OUTPUT is inside."""
+        parent = self.output.rpartition("/")[0]
+        while parent and not parent.endswith(":/") and arrays.is_node(parent):
+            with arrays.editing(parent):
+                parent = parent.rpartition("/")[0]
 
     def check_output(self, sources: dict[str, str | None]) -> None:
-        """Refuse an OUTPUT whose replacement would destroy or disturb something else."""
+        """Refuse an OUTPUT whose replacement would destroy or disturb one of `sources`, by role."""
         output = self.output
+        self.sources += [p for role, p in sources.items() if p and role != "scratch folder"]
         for role, path in sources.items():
             if path and (files.holds(output, path) or files.holds(self.folder, path)):
                 relation = "is" if files.same(path, output) else "holds"

@@ -9,17 +9,22 @@ import json
 import os
 import socket
 import threading
+import types
 import uuid
 
 import numpy as np
 import pytest
 import s3fs
 import zarr
+from aiobotocore.httpsession import AIOHTTPSession
+from botocore.exceptions import EndpointConnectionError
 
 import l1dist
 from l1dist.cli.inspection import status
-from l1dist.errors import InputError
-from l1dist.store import files
+from l1dist.errors import InputError, TemporaryError
+from l1dist.store import arrays, files, publication
+from l1dist.store.s3 import PatientS3
+from l1dist.store.work import Work
 from l1dist.tables.export import export
 from tests.processes import Process, command, free_port, until
 from tests.samples import blobs, few_labels
@@ -50,10 +55,12 @@ def s3():
             "no_proxy": "127.0.0.1",
         }.items():
             patch.setenv(name, value)
+        PatientS3.clear_instance_cache()
         s3fs.S3FileSystem.clear_instance_cache()
         with Process("-m", "moto.server", "-H", "127.0.0.1", "-p", port):
             until(lambda: listening(port), "the S3 server")
             yield s3fs.S3FileSystem(use_listings_cache=False)
+        PatientS3.clear_instance_cache()
         s3fs.S3FileSystem.clear_instance_cache()
 
 
@@ -96,7 +103,8 @@ def test_a_result_is_made_checked_used_and_replaced_on_s3(s3, bucket, tmp_path):
     assert label(bucket, overwrite=True)["status"] == "done"
     assert (labels(output) == Y).all()
     assert "scores" not in files.names(output)
-    assert files.names(bucket) == ["given.csv", "labels.csv", "new.zarr", "out.zarr", "rows.zarr"]
+    visible = [name for name in files.names(bucket) if name[0] != "."]
+    assert visible == ["given.csv", "labels.csv", "new.zarr", "out.zarr", "rows.zarr"]
 
 
 def test_the_same_job_finishes_a_publication_that_was_cut_off(bucket, tmp_path, monkeypatch):
@@ -136,6 +144,42 @@ def test_an_unreachable_store_exits_75(s3, tmp_path):
         assert run.wait() == 75
         assert "Traceback" not in run.stderr
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("seconds", [60, 600])
+def test_an_outage_of_a_minute_is_ridden_out_and_a_longer_one_is_waited_for_once(
+    seconds, bucket, monkeypatch
+):
+    clock, send = types.SimpleNamespace(now=0.0), AIOHTTPSession.send
+
+    async def sleep(endpoint, pause):
+        clock.now += pause
+
+    async def refusing(session, request):
+        if clock.now < seconds:
+            raise EndpointConnectionError(endpoint_url=request.url)
+        return await send(session, request)
+
+    monkeypatch.setattr(AIOHTTPSession, "send", refusing)
+    monkeypatch.setattr("aiobotocore.endpoint.AioEndpoint._sleep", sleep)
+    monkeypatch.setattr("l1dist.store.s3.time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    if seconds == 60:
+        assert arrays.open_node(f"{bucket}/rows.zarr").shape == X.shape
+        return
+    for _ in range(3):
+        with pytest.raises(TemporaryError, match="reachable"), files.explained():
+            files.read(f"{bucket}/given.csv")
+    assert 60 < clock.now < 90
+    seconds = 0
+    assert files.exists(f"{bucket}/given.csv")
+
+
+def test_a_folder_made_in_the_console_is_an_empty_output(s3, bucket):
+    s3.call_s3("put_object", Bucket=bucket.removeprefix("s3://"), Key="out.zarr/")
+    Work(f"{bucket}/out.zarr").check_output({})
+    files.write(f"{bucket}/staged/zarr.json", [b"{}"])
+    publication.publish(f"{bucket}/staged", f"{bucket}/work", f"{bucket}/out.zarr")
+    assert files.names(f"{bucket}/out.zarr") == ["zarr.json"]
 
 
 @pytest.mark.parametrize("role", ["input", "output", "scratch"])
