@@ -8,7 +8,7 @@ ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
     PYTHONUNBUFFERED=1
 
 COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt "/src[s3]" \
+RUN pip install --no-cache-dir -c /src/constraints.txt "/src[s3,anndata,text]" \
     && useradd --uid 1000 --create-home l1dist \
     && install -d -o l1dist -g l1dist /var/cache/l1dist /jobs
 

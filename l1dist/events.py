@@ -42,11 +42,26 @@ class IrlsStep:
 
 
 @dataclass(frozen=True)
+class TimeLeft:
+    """A forecast for the whole job. It follows each other event, once there is one."""
+
+    seconds: float
+
+    def __str__(self) -> str:
+        if self.seconds < 55:
+            return f"about {max(5, 5 * round(self.seconds / 5))} s left"
+        if self.seconds < 5400:
+            return f"about {round(self.seconds / 60)} min left"
+        return f"about {self.seconds / 3600:.1f} h left"
+
+
+@dataclass(frozen=True)
 class JobEnded:
-    status: str  # done, up-to-date, rejected or failed
+    status: str  # done, up-to-date, rejected, failed or interrupted
+    message: str = ""  # the outcome in a line, or the error
 
 
-Event = StageStarted | StageFinished | TasksDone | RoundStarted | IrlsStep | JobEnded
+Event = StageStarted | StageFinished | TasksDone | RoundStarted | IrlsStep | TimeLeft | JobEnded
 Listener = Callable[[Event], None]
 
 

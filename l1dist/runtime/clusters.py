@@ -6,6 +6,7 @@ import importlib.machinery
 import logging
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -17,13 +18,15 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, default_client
 from distributed.system import MEMORY_LIMIT
 
-from l1dist.errors import SettingsError, TemporaryError
-from l1dist.events import Listener
+from l1dist.errors import L1DistError, RejectedError, SettingsError, TemporaryError, brief
+from l1dist.events import Event, JobEnded, Listener, TimeLeft, ignore
 from l1dist.runtime import fork_server
 from l1dist.runtime.base import InProcess, Runtime, Worker
 from l1dist.runtime.driver import USABLE_MEMORY, OnDask, timeout
+from l1dist.runtime.forecast import Forecast
 from l1dist.runtime.limits import memory_limit
 from l1dist.settings import Settings
+from l1dist.store import files
 
 # A worker costs half a gigabyte and seconds of imports, so small jobs and machines get fewer.
 MEMORY_PER_WORKER = 1_500_000_000
@@ -43,6 +46,18 @@ EMBEDDED_CONFIG = {
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.interval": "1s",
     "distributed.worker.memory.monitor-interval": "250ms",
+    # The HTTP ports have no login, so whatever Dask's configuration says they only show things.
+    "distributed.scheduler.http.routes": [
+        f"distributed.http.{name}"
+        for name in (
+            "scheduler.prometheus",
+            "scheduler.info",
+            "scheduler.json",
+            "health",
+            "statics",
+        )
+    ],
+    "distributed.worker.http.routes": [],
     **{
         f"distributed.nanny.pre-spawn-environ.{k}": value for k, value in fork_server.MALLOC.items()
     },
@@ -74,6 +89,7 @@ class Site:
 
     def __init__(self, settings: Settings, client: Client | None = None) -> None:
         self._settings, self._client, self._address = settings, client, settings.scheduler
+        self._forecast = Forecast(settings.job)
         if client is None and self._address is None and settings.workers is None:
             self._client = current_client()
             self._address = None if self._client else dask.config.get("scheduler-address", None)
@@ -85,13 +101,22 @@ class Site:
 
     def quick_look(self, listener: Listener) -> Runtime:
         """This machine's cores, for work too short to start a cluster for."""
-        return InProcess(min(CPU_COUNT, 8), listener=listener)
+        return InProcess(min(CPU_COUNT, 8), listener=self._forecasting(listener))
+
+    def _forecasting(self, listener: Listener) -> Listener:
+        def hear(event: Event) -> None:
+            listener(event)
+            self._forecast.hear(event)
+            if not isinstance(event, JobEnded) and (left := self._forecast.left()) is not None:
+                listener(TimeLeft(left))
+
+        return hear
 
     def planned_workers(self, rows: int) -> list[Worker]:
         """The workers that `open` would provide. Connects to a remote cluster, but starts none."""
         if self.is_remote or self._settings.workers == 0:
-            with self.open(rows, "plan", lambda event: None) as runtime:
-                return runtime.workers()
+            with self.client(rows) as client:
+                return self._runtime(client, "plan", ignore).workers()
         count, threads, memory = self._embedded_size(rows)
         return [Worker(f"worker {i}", threads, int(memory * USABLE_MEMORY)) for i in range(count)]
 
@@ -113,14 +138,28 @@ class Site:
 
     @contextlib.contextmanager
     def open(self, rows: int, job: str, listener: Listener) -> Iterator[Runtime]:
-        threads, memory = self._settings.threads or 1, self._settings.memory_limit or _memory()
+        """The runtime of the job whose output is `job`. Its live page hears how the block ends."""
         with self.client(rows) as client:
-            if client is None:
-                yield InProcess(threads, memory, listener)
-            elif self.is_remote:
-                yield OnDask(client, job, listener)
-            else:
-                yield OnDask(client, job, listener, partial(_kill, client.cluster))
+            runtime = self._runtime(client, job, self._forecasting(listener))
+            if not isinstance(runtime, OnDask):
+                yield runtime
+                return
+            log.info("live page: %s", runtime.page)
+            try:
+                with files.explained():
+                    yield runtime
+            except BaseException as error:
+                runtime.emit(_ending(error))
+                raise
+            if not runtime.has_ended:
+                runtime.emit(JobEnded("done"))
+
+    def _runtime(self, client: Client | None, job: str, listener: Listener) -> Runtime:
+        if client is None:
+            settings = self._settings
+            return InProcess(settings.threads or 1, settings.memory_limit or _memory(), listener)
+        kill = None if self.is_remote else partial(_kill, client.cluster)
+        return OnDask(client, job, listener, kill, self._forecast.left)
 
     def _embedded_size(self, rows: int) -> tuple[int, int, int]:
         """Workers, and the threads and memory of each.
@@ -140,6 +179,14 @@ class Site:
         return count, threads, settings.memory_limit or _memory() // count
 
 
+def _ending(error: BaseException) -> JobEnded:
+    if not isinstance(error, Exception):
+        return JobEnded("interrupted")
+    text = str(error) if isinstance(error, L1DistError) else f"{type(error).__name__}: {error}"
+    status = "rejected" if isinstance(error, RejectedError) else "failed"
+    return JobEnded(status, brief(files.redact(text), 2000))
+
+
 @contextlib.contextmanager
 def _connect(cluster: Any) -> Iterator[Client]:
     try:
@@ -157,7 +204,6 @@ def _connect(cluster: Any) -> Iterator[Client]:
     # The driver words a lost scheduler in one line; Dask would add tracebacks of its reconnecting.
     with _no_tracebacks("distributed.client"):
         try:
-            log.info("Dask dashboard: %s (this job: /l1dist)", client.dashboard_link)
             yield client
         finally:
             with contextlib.suppress(Exception):
@@ -182,7 +228,17 @@ def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterat
         "distributed.worker.multiprocessing-method": fork_server.start_method()
     }
     with dask.config.set(config), _main_hidden(), contextlib.ExitStack() as stack:
-        stack.callback(_restore_environment, dict(os.environ))
+        # Nannies set their workers' thread limits in this process's environment.
+        changed = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
+        stack.enter_context(fork_server.restoring(changed))
+        # Workers import from their folder, and Dask's usual one has a name that anybody can take.
+        parent = dask.config.get("temporary-directory", None)
+        if parent:
+            os.makedirs(parent, exist_ok=True)
+        private = tempfile.TemporaryDirectory(
+            prefix="l1dist-dask-", dir=parent, ignore_cleanup_errors=True
+        )
+        stack.enter_context(dask.config.set(temporary_directory=stack.enter_context(private)))
         with fork_server.sigint_blocked(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")
             try:
@@ -192,6 +248,7 @@ def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterat
                     memory_limit=memory,
                     processes=True,
                     host="127.0.0.1",
+                    security=True,  # a key made for this job, so other users cannot send it code
                     dashboard_address=dashboard,
                     silence_logs=logging.CRITICAL,
                     preload=[WORKER_PRELOAD],
@@ -225,13 +282,6 @@ def _stop(cluster: LocalCluster) -> None:
         _kill(cluster, None)
         with contextlib.suppress(Exception):
             cluster.close(timeout=10)
-
-
-def _restore_environment(before: dict[str, str]) -> None:
-    """Nannies set their workers' thread limits in this process's environment."""
-    for name in {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"}:
-        if name not in before:
-            os.environ.pop(name, None)
 
 
 @contextlib.contextmanager

@@ -79,7 +79,9 @@ class OnDask:
         job: str,
         listener: Listener = ignore,
         kill: Callable[[str], None] | None = None,
+        time_left: Callable[[], float | None] = lambda: None,
     ) -> None:
+        self._time_left, self.has_ended = time_left, False
         self._client, self._job, self._listener, self._kill = client, job, listener, kill
         self._timeout = timeout()
         self._stage, self._run = "start", uuid.uuid4().hex
@@ -88,6 +90,11 @@ class OnDask:
         self._anchor: list = []
         self._in_order = asyncio.Lock()
         self._ask(lambda: client.register_plugin(monitor.Monitor()))
+
+    @property
+    def page(self) -> str:
+        """The address of the live page, beside Dask's own."""
+        return f"{(self._client.dashboard_link or '').rstrip('/').removesuffix('/status')}/l1dist"
 
     def emit(self, event: Event) -> None:
         self._listener(event)
@@ -98,9 +105,10 @@ class OnDask:
                 return
             self._told = time.monotonic()
         message = {"job": self._job, "run": self._run, "client": self._client.id}
-        message |= {"event": type(event).__name__, **asdict(event)}
+        message |= {"event": type(event).__name__, "left": self._time_left(), **asdict(event)}
         told = self._tell(lambda: self._log(message))
         if isinstance(event, JobEnded):  # the client may be closed next
+            self.has_ended = True
             concurrent.futures.wait(told, FAREWELL)
 
     async def _log(self, message: dict[str, Any]) -> None:

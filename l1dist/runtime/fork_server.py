@@ -11,7 +11,7 @@ import multiprocessing.resource_tracker
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import psutil
 
@@ -58,20 +58,28 @@ def head_start(module: str) -> Iterator[None]:
 def _start(module: str) -> None:
     from multiprocessing import forkserver
 
-    before = dict(os.environ)
     # It must find the modules that this process finds, and none in the current folder.
     path = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
     forkserver.set_forkserver_preload([module])
-    with sigint_blocked():
+    with sigint_blocked(), restoring(WORKER_ENVIRONMENT | path):
         others = psutil.Process().children()
-        os.environ.update(WORKER_ENVIRONMENT | before | path)
-        try:
-            forkserver.ensure_running()
-        finally:
-            for name in os.environ.keys() - before.keys():
-                del os.environ[name]
-            os.environ.update(before)
+        os.environ.update(WORKER_ENVIRONMENT | dict(os.environ) | path)
+        forkserver.ensure_running()
         _servers.extend(child for child in psutil.Process().children() if child not in others)
+
+
+@contextlib.contextmanager
+def restoring(names: Iterable[str]) -> Iterator[None]:
+    """Put these environment variables back afterwards. Others may be other threads' business."""
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 @contextlib.contextmanager

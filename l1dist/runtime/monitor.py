@@ -3,19 +3,22 @@
 import asyncio
 import contextlib
 import json
+import math
+import re
 import time
 from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
 from distributed import SchedulerPlugin
-from tornado.web import RequestHandler
+from tornado.web import RedirectHandler, RequestHandler
 
+from l1dist.events import TimeLeft
 from l1dist.runtime.transport import ABANDON
 
 TOPIC = "l1dist"
 KEPT_JOBS = 20
-REFRESH = 0.5  # seconds between two looks of the page, and so between two counts of tasks
+REFRESH = 0.5  # seconds between two updates of the page, and so between two counts of tasks
 GAUGES = {
     "step": "Full-size IRLS steps finished.",
     "objective": "The smoothed objective after the last IRLS step.",
@@ -35,13 +38,22 @@ class Monitor(SchedulerPlugin):
         self._scheduler = scheduler
         self._drivers: set[str] = set()
         self._clearing: set[asyncio.Task] = set()
-        routes = [(r"/l1dist/?", _Page), (r"/l1dist/jobs\.json", _Jobs, {"jobs": self.jobs})]
+        self.watchers: set[_Events] = set()
+        # Only the dashboard, which needs Bokeh, remembers the scheduler's --dashboard-prefix.
+        apps = [app for app in scheduler.http_application.applications if hasattr(app, "prefix")]
+        page = f"{apps[0].prefix if apps else ''}/l1dist"
+        routes = [
+            (f"{re.escape(page)}/?", _Page),
+            (re.escape(f"{page}/jobs.json"), _Jobs, {"monitor": self}),
+            (re.escape(f"{page}/events"), _Events, {"monitor": self}),
+            ("/l1dist/?", RedirectHandler, {"url": page, "permanent": False}),
+        ]
         scheduler.http_application.add_handlers(".*$", routes)
         with contextlib.suppress(ImportError):  # a scheduler may run without these two
             from prometheus_client import REGISTRY
 
             REGISTRY.register(self)  # type: ignore[arg-type]
-        if any("Bokeh" in type(app).__name__ for app in scheduler.http_application.applications):
+        if apps:
             from distributed.dashboard.scheduler import template_variables
 
             pages: Any = template_variables(scheduler)["pages"]
@@ -49,6 +61,8 @@ class Monitor(SchedulerPlugin):
                 pages.append("l1dist")
 
     async def close(self) -> None:
+        for watcher in list(self.watchers):
+            watcher.on_connection_close()
         with contextlib.suppress(ImportError, KeyError):
             from prometheus_client import REGISTRY
 
@@ -73,14 +87,28 @@ class Monitor(SchedulerPlugin):
         elif msg["event"] == "StageFinished":
             job["seconds"][msg["stage"]] = msg["seconds"]
             job["stages"].setdefault(msg["stage"], {"parts": {}})["running"] = False
-        elif msg["event"] == "IrlsStep":
+        elif msg["event"] == "IrlsStep" and all(math.isfinite(msg[name]) for name in GAUGES):
             earlier = [step for step in job["steps"] if step["step"] < msg["step"]]
             job["steps"] = [*earlier, {name: msg[name] for name in GAUGES}]
         elif msg["event"] == "JobEnded":
-            job |= {"stage": msg["status"], "ended": True}
-        self.jobs[msg["job"]] = job | {"updated": time.time()}
+            job |= {"stage": msg["status"], "ended": True, "message": msg.get("message")}
+        self.jobs[msg["job"]] = job | {"updated": time.time(), "left": msg.get("left")}
+        if job["ended"]:  # an embedded scheduler is about to close
+            for watcher in self.watchers:
+                watcher.send()
         if len(self.jobs) > KEPT_JOBS:
             del self.jobs[next(iter(self.jobs))]
+
+    def state(self) -> str:
+        """The jobs as JSON, the latest first."""
+        now, jobs = time.time(), []
+        for output, job in reversed(self.jobs.items()):
+            left = "estimating"
+            if job["left"] is not None:
+                seconds = job["left"] - (now - job["updated"])
+                left = str(TimeLeft(seconds)) if seconds > -5 else "longer than estimated"
+            jobs.append(job | {"output": output, "now": now, "left": left})
+        return json.dumps(jobs)
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         """A killed driver cannot free its shards, which Dask does not know about."""
@@ -123,10 +151,28 @@ class _Page(RequestHandler):
 
 
 class _Jobs(RequestHandler):
-    def initialize(self, jobs: dict[str, dict[str, Any]]) -> None:
-        self._jobs = jobs
+    def initialize(self, monitor: Monitor) -> None:
+        self.monitor = monitor
 
-    def get(self) -> None:
-        jobs = [{"output": name, "now": time.time(), **job} for name, job in self._jobs.items()]
+    def get(self) -> Any:
         self.set_header("Content-Type", "application/json")
-        self.write(json.dumps(jobs[::-1]))
+        self.write(self.monitor.state())
+
+
+class _Events(_Jobs):
+    """Server-sent events. A page that asked now and then would miss an embedded cluster's end."""
+
+    async def get(self) -> None:
+        self.set_header("Content-Type", "text/event-stream")
+        self.set_header("X-Accel-Buffering", "no")  # or nginx would hold them back
+        self.monitor.watchers.add(self)
+        while self in self.monitor.watchers:
+            self.send()
+            await asyncio.sleep(REFRESH)
+
+    def send(self) -> None:
+        self.write(f"data: {self.monitor.state()}\n\n")
+        self.flush().add_done_callback(lambda sent: sent.exception())  # the page may have closed
+
+    def on_connection_close(self) -> None:
+        self.monitor.watchers.discard(self)

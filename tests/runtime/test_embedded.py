@@ -1,9 +1,15 @@
 import sys
+from pathlib import Path
+from urllib.error import HTTPError
 
+import dask
 import psutil
 import pytest
+from distributed import Client, Security
 
-from tests.processes import Gates, Process
+from l1dist.runtime.clusters import Site
+from l1dist.settings import make_settings
+from tests.processes import Gates, Process, fetch
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
 
@@ -38,6 +44,28 @@ def test_a_script_without_a_main_guard_runs_once_and_listens_only_on_loopback(jo
     assert len(hosts) >= 8
     assert set(hosts) == {"127.0.0.1"}
     job.check(tmp_path / "out.zarr")
+
+
+def test_only_its_owner_can_command_an_embedded_cluster():
+    options = {
+        "job": "graph",
+        "input": "a",
+        "output": "b",
+        "workers": 1,
+        "dashboard": "127.0.0.1:0",
+    }
+    api = {"distributed.scheduler.http.routes": ["distributed.http.scheduler.api"]}
+    with dask.config.set(api), Site(make_settings(options)).client(1) as client:
+        (worker,) = client.scheduler_info()["workers"].values()
+        assert worker["nanny"].startswith("tls://")
+        assert Path(worker["local_directory"]).parents[1].stat().st_mode & 0o077 == 0
+        address = client.scheduler.address
+        for where, key in [(address.replace("tls", "tcp"), None), (address, Security.temporary())]:
+            with pytest.raises(OSError, match=r"connect|TLS|closed"):
+                Client(where, security=key, timeout=0.3, set_as_default=False)
+        with pytest.raises(HTTPError, match="404"):
+            fetch(client.dashboard_link.replace("status", "api/v1/get_workers"))
+        assert client.submit(abs, -1).result() == 1
 
 
 @on_linux
