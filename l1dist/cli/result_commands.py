@@ -62,7 +62,8 @@ def export(
 ) -> None:
     """Write a table of RESULT to FILE, or its labels into an AnnData."""
     from l1dist.tables.catalogue import flag, validated
-    from l1dist.tables.export import export, export_obs
+    from l1dist.tables.export import export
+    from l1dist.tables.write_back import export_obs
 
     options = validated(table, flags)
     if obs is None:
