@@ -10,6 +10,7 @@ Each returns the summary, and raises a `l1dist.L1DistError` where the command wo
 
 import numbers
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from scipy import sparse
@@ -96,17 +97,19 @@ def _run(job: str, client: Any, options: dict[str, Any], **named: Any) -> dict[s
 
 def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], Held]:
     """The settings, with a name in place of each thing that is held in memory, and those things."""
-    held = {name: values[name] for name in ("input", "ids", "text") if _is_data(values.get(name))}
+    singles = ("input", "ids", "text", "classes", "names")
+    held = {name: values[name] for name in singles if _is_data(values.get(name))}
     values = values | {name: name for name in held}
     if "input" in held:
         held["input"] = held_input(held["input"], "input")
-    sources = values.get("labels")
-    if not isinstance(sources, list | tuple) or any(map(_is_label, sources)):
-        sources = [sources]
-    if any(map(_is_data, sources)):
-        held["sources"] = tuple(source if _is_data(source) else None for source in sources)
-        names = [f"labels[{at}]" for at in range(len(sources))] if sources[1:] else ["labels"]
-        values["labels"] = [n if _is_data(s) else s for n, s in zip(names, sources, strict=True)]
+    for role, field in (("labels", "sources"), ("audit", "audit")):
+        sources = values.get(role)
+        if not isinstance(sources, list | tuple) or _by_row(sources, values.get("multi_label")):
+            sources = [sources]
+        if any(map(_is_data, sources)):
+            held[field] = tuple(source if _is_data(source) else None for source in sources)
+            names = [f"{role}[{at}]" for at in range(len(sources))] if sources[1:] else [role]
+            values[role] = [n if _is_data(s) else s for n, s in zip(names, sources, strict=True)]
     return values, Held(**held)
 
 
@@ -114,8 +117,12 @@ def _is_data(value: object) -> bool:
     return not isinstance(value, str | bytes | os.PathLike | numbers.Number | None)
 
 
-def _is_label(item: object) -> bool:
+def _by_row(items: Sequence[object], multi_label: bool | None) -> bool:
     """A list names several sources, unless it holds what can only be a row's label."""
-    if isinstance(item, str):
-        return not item
-    return not isinstance(item, os.PathLike) and not hasattr(item, "__len__")
+    for item in items:
+        if isinstance(item, str | os.PathLike):
+            if item == "":
+                return True
+        elif not hasattr(item, "__len__") or (multi_label and isinstance(item, list | tuple | set)):
+            return True
+    return False

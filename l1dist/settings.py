@@ -158,7 +158,8 @@ class Settings(BaseModel):
         ),
     ] = None
     vector_column: Annotated[
-        str | None, Option("Of a Parquet INPUT. Default: its only list column.", ON_VECTORS, "NAME")
+        str | None,
+        Option("A table's column of vectors, or a pattern of columns.", ON_VECTORS, "NAME"),
     ] = None
     ids: Annotated[
         str | None,

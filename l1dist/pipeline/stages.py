@@ -1,7 +1,6 @@
 """A job from start to end: claim, scan, build, solve, judge, write, publish."""
 
 import contextlib
-import logging
 import time
 from typing import Any
 
@@ -24,8 +23,6 @@ from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Draft, Result
 from l1dist.store.work import Work
 
-log = logging.getLogger("l1dist")
-
 
 def run_job(
     settings: Settings, site: Site, listener: Listener, held: Held | None = None
@@ -37,6 +34,13 @@ def run_job(
         with inputs.work.claimed(), contextlib.ExitStack() as stack:
             estimator = bool(held and held.estimator)
             return _Job(inputs, site, listener, stack, began, estimator).run_to_the_end()
+
+
+def _outcome(summary: Summary) -> str:
+    groups = sum(size > 0 for size in summary["sizes"])
+    noun = "clusters" if summary["job"] == "cluster" else "labels"
+    found = f", {groups:,} {noun}, {summary['unknown']:,} unknown" if groups else ""
+    return f"{summary['rows']:,} rows{found}"
 
 
 class _Job:
@@ -62,7 +66,6 @@ class _Job:
         self.listener(event)
 
     def run_to_the_end(self) -> Summary:
-        status = "failed"
         try:
             self.run.warn(self.inputs.warnings)
             try:
@@ -74,15 +77,12 @@ class _Job:
                 self.run.clear()
                 self.run.resumed = False
                 summary = self.attempt()
-            status = summary["status"]
+            self.run.runtime.emit(JobEnded(summary["status"], _outcome(summary)))
             return summary
         except RejectedError as error:
-            status = "rejected"
             self.work.keep()
-            self.work.record(status, summary=error.summary, reason=str(error))
+            self.work.record("rejected", summary=error.summary, reason=str(error))
             raise
-        finally:
-            self.run.runtime.emit(JobEnded(status))
 
     def attempt(self) -> Summary:
         inputs = self.inputs

@@ -34,6 +34,7 @@ MEMBERS: dict[str, tuple[tuple[str, ...], Any, Any]] = {
     "probabilities": (("row", "class"), "float32", 0),  # only in an estimator's own store
     "text": (("row",), str, ""),
     "scores": (("row", "class"), "float32", 0),
+    "index": (("row",), str, ""),  # AnnData's own, if the job had no ids
     "classes": (("class",), str, ""),
     "ids": (("row",), None, None),
 }

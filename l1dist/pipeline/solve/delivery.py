@@ -56,7 +56,9 @@ def _ask(parts: Parts, cell: int) -> Outcome:
 
 
 def _tell(folder: str, kinds: list[str], index: int, inbox: Inbox) -> Outcome:
-    asked, mail = inbox.read()["rows"], {}
+    asked, mail = inbox.read().get("rows"), {}
+    if not asked:  # all the slice's rows are blank
+        return Outcome()
     for kind in kinds:
         known = packs.read(task_path(files.join(folder, "slices"), index), kind)
         found, places = locate(known["rows"], asked["rows"])
