@@ -49,14 +49,14 @@ def open_features(path: str, wanted: str | None, taken: Collection[str]) -> Arra
     every = range(len(table.header))
     batches = table.batches(every)
     first = next(batches)
-    if not len(first.lines):
-        raise InputError(f"{path} has no rows; check that it was written to the end")
-    typed = [_typed(cells[: vectors.SAMPLE_ROWS].combine_chunks()) for cells in first.columns]
     header = [name.strip() for name in table.header]
-    if headless := _is_a_row(header, typed):
+    if headless := _is_a_row(header, typed := _sample(first)):
         cells = zip(header, first.columns, strict=True)
         joined = [pa.chunked_array([[top], *rest.chunks], rest.type) for top, rest in cells]
         first, header = Cells(np.r_[table.header_line, first.lines], joined), [""] * len(header)
+        typed = _sample(first)
+    if not len(first.lines):
+        raise InputError(f"{path} has no rows; check that it was written to the end")
     choice = vectors.choose(pa.table(typed, header), path, wanted, taken)
     beside: dict[int, list[pa.Array]] = {at: [] for at in sorted({*every} - {*choice.columns})}
     blocks = []
@@ -89,6 +89,10 @@ def _numbers(cells: pa.Array) -> np.ndarray:
     return pd.to_numeric(text, errors="coerce").to_numpy(float)
 
 
+def _sample(batch: Cells) -> list[pa.Array]:
+    return [_typed(cells[: vectors.SAMPLE_ROWS].combine_chunks()) for cells in batch.columns]
+
+
 def _typed(cells: pa.Array) -> pa.Array:
     """As numbers, if most of the cells that are not missing are numbers."""
     import pyarrow as pa
@@ -104,6 +108,8 @@ def _is_a_row(header: list[str], sample: list[pa.Array]) -> bool:
 
     if any(vectors.width_of(pa.array([cell])) for cell in header):
         return True
+    if not len(sample[0]):
+        return bool((_numbers(pa.array(header)) % 1 > 0).any())
     numeric = [at for at, cells in enumerate(sample) if pa.types.is_floating(cells.type)]
     top = _numbers(pa.array([header[at] for at in numeric], pa.string()))
     below = np.array([sample[at][0].as_py() for at in numeric], float)[np.isfinite(top)]

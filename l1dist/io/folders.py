@@ -74,7 +74,7 @@ def listing(path: str, suffixes: tuple[str, ...]) -> Listing | None:
     data = [name for name in shown if name.lower().endswith(suffixes)]
     if not data and ".parquet" in suffixes:  # Hive and Trino give their files no suffix
         bare = [name for name in shown if not os.path.splitext(name)[1]]
-        data = bare if bare and files.read(files.join(top, bare[0]), 0, 4) == b"PAR1" else []
+        data = bare if bare and _start(top, bare[0]) == b"PAR1" else []
     if data or named or any(map(_STAGING.fullmatch, entries)):
         _check_plain(top, [*entries, *found])
     if not data:
@@ -87,7 +87,19 @@ def listing(path: str, suffixes: tuple[str, ...]) -> Listing | None:
     data.sort(
         key=lambda name: (_NUMBER.sub(lambda m: m[1].zfill(20) if m[1] else m[0], name), name)
     )
-    return Listing(top, tuple(data), tuple(sorted(set(shown) - set(data))))
+    others = sorted(set(shown) - set(data))
+    if alike := [n for n in others[:100] if _start(top, n) == _start(top, data[0])]:
+        raise InputError(
+            f"{top} also holds {some(alike)}, of the same format but not called {suffixes[0]}; "
+            f"rename them if they are rows of it, or name the others, as in '{top}/*{suffixes[0]}'"
+        )
+    return Listing(top, tuple(data), tuple(others))
+
+
+def _start(top: str, name: str) -> bytes:
+    fs, inner = files.filesystem(files.join(top, name))
+    with fs.open(inner, "rb", block_size=1 << 10) as file:  # S3 refuses a range of an empty key
+        return file.read(4)
 
 
 def _check_plain(top: str, names: list[str]) -> None:

@@ -39,6 +39,8 @@ def open_features(
     folder = not (files.is_file(path) or containers.member(path) or arrays.is_node(path))
     if folder and (listing := folders.listing(path, (".npy",))):
         return npy.open_folder(path, listing)
+    if folder and any(name.lower().endswith((".csv", ".tsv")) for name in files.names(path)):
+        raise InputError(f"{path} is a folder of tables; name one, or join them in one file")
     if _is_npy(path):
         return npy.open_features(path)
     if _ends(path, ".npz"):

@@ -4,6 +4,7 @@ A listing would prove nothing: Zarr leaves out a chunk that holds only that valu
 its chunks. So the values decide.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,7 +33,7 @@ def empty_chunks(array: Any, values: np.ndarray, start: int) -> Iterator[tuple[s
 
 def check_rows(array: Any, X: np.ndarray, start: int, path: str, checks: Checks) -> None:
     """`X` is the rows of `array` from `start` on."""
-    fill, chance = _fill(array), dict[int, bool]()
+    fill, chance = _fill(array), functools.cache(functools.partial(_chance, array))
     if fill and X.shape[1] > 3:  # fewer features may be a colour, such as white
         found = np.flatnonzero(_is_fill(array, X[:, 0]))
         if len(found := start + found[_is_fill(array, X[found]).all(axis=1)]):
@@ -41,25 +42,24 @@ def check_rows(array: Any, X: np.ndarray, start: int, path: str, checks: Checks)
         whole = columns.stop - columns.start == X.shape[1]
         if whole and not fill and rows.stop - rows.start < FEWEST:
             continue  # a few rows of zeros, as for items that failed
-        if columns.start not in chance:
-            chance[columns.start] = _may_be_empty(array, columns)
-        if not chance[columns.start]:
+        if chance(columns.start, columns.stop) ** (rows.stop - rows.start) < 1e-3:
             part = "" if whole else f", columns {columns.start:,} to {columns.stop - 1:,}"
             return fail(checks, path, f"rows {rows.start:,} to {rows.stop - 1:,}{part}", fill)
     return None
 
 
-def _may_be_empty(array: Any, columns: slice) -> bool:
-    """Whether other chunks of these columns are so nearly empty that one could be by chance."""
-    height = array.chunks[0]
-    tops = (
-        np.unique(np.linspace(0, array.shape[0] - 1, SAMPLED_CHUNKS, dtype=int) // height) * height
-    )
-    shares = [_is_fill(array, array[t : t + height, columns]).all(axis=1).mean() for t in tops]
-    if not (written := [share for share in shares if share < 1]):
-        # Padding, or features that never occur: the same in every row.
-        return not _fill(array) and columns.stop - columns.start < array.shape[1]
-    return bool(np.median(written) ** height > 1e-3)
+def _chance(array: Any, left: int, right: int) -> float:
+    """That a row rightly has only the fill value in these columns, going by other chunks."""
+    height, whole = array.chunks[0], right - left == array.shape[1]
+    tops = np.unique(np.linspace(0, array.shape[0] - 1, SAMPLED_CHUNKS, dtype=int) // height)
+    shares, flags = [], right - left <= FEWEST
+    for chunk in (array[top : top + height, left:right] for top in tops * height):
+        shares.append(_is_fill(array, chunk).all(axis=1).mean())
+        flags &= np.isin(chunk, (0, 1)).all()
+    written = [share for share in shares if share < 1]
+    share = float(np.median(written)) if written else 0.0
+    # Padding is empty in every row. Flags and rare features come in runs, once rows are sorted.
+    return 1.0 if not (whole or _fill(array)) and (not written or flags or share > 0.2) else share
 
 
 def fail(checks: Checks, path: str, where: str, fill: Any = 0) -> None:

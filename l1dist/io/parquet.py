@@ -329,6 +329,12 @@ def open_features(dataset: Dataset, wanted: str | None, taken: Collection[str] =
         sample = _sample(_open(filled[0].path), wanted)
         index = (sample.schema.pandas_metadata or {}).get("index_columns", [])
         choice = vectors.choose(sample, dataset.path, wanted, [*taken, *index])
+    beside = dataset.listing.others if dataset.listing and not (choice.width or wanted) else ()
+    if batches := [name for name in beside if name.endswith(".npy")]:
+        raise InputError(
+            f"{dataset.path} holds both tables and arrays, such as {batches[0]}; name the files of "
+            f"its rows, as in '{dataset.path}/*.npy'"
+        )
     columns = tuple(sample.column_names[at] for at in choice.columns)
     types, groups, uneven = set(), [], []
     for part in filled:

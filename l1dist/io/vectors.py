@@ -23,7 +23,7 @@ FEWEST_DIMENSIONS = 8
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _WRAPPING = r"np\.\w+\(|array\(|tensor\(|, *dtype=[\w.]+|\)"  # as NumPy and PyTorch print
 _AS_TEXT = re.compile(rf"[\s\[({{]+{_NUMBER}[,;\s]+{_NUMBER}|({_NUMBER}[,;\s]+){{2,}}{_NUMBER}\s*$")
-_EMBEDDING = re.compile(r"(?i)(.*[_ -])?(embeddings?|embs?|vectors?|vecs?)|features")
+_EMBEDDING = re.compile(r"(?i)(.*[_ -])?(embeddings?|embs?|vectors?|vecs?)")
 _NO_EMBEDDING = re.compile(r"(?i)(.*[_ -])?(ids|tokens|masks?|b?box(es)?|labels?|tags|classes)")
 ID = re.compile(r"(?i)(.*[_ .-])?(ids?|key)|row|idx|index|unnamed: 0|.*(?-i:[a-z]I[dD])")
 _LABEL = re.compile(r"(?i)(.*[_ -])?(labels?|class|category|target|cluster|verified|split|fold)|y")
@@ -119,9 +119,16 @@ def value_type(kind: pa.DataType) -> np.dtype | None:
     if pa.types.is_struct(kind):
         spark = {part.name for part in kind} == {"type", "size", "indices", "values"}
         return np.dtype(float) if spark else None
-    if not (pa.types.is_nested(kind) and hasattr(kind, "value_type")):
-        return np.dtype(float) if "string" in str(kind) and not pa.types.is_nested(kind) else None
-    return number_type(kind.value_type)
+    if pa.types.is_nested(kind) and hasattr(kind, "value_type"):
+        return number_type(kind.value_type)
+    return np.dtype(float) if _is_text(kind) else None
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    import pyarrow as pa
+
+    kind = getattr(kind, "storage_type", kind)
+    return "string" in str(kind) and not pa.types.is_nested(kind)
 
 
 def number_type(kind: pa.DataType) -> np.dtype | None:
@@ -136,7 +143,7 @@ def width_of(values: pa.Array) -> int:
     """How long the vectors in a sample of a column are, or 0 if it holds something else."""
     if not value_type(values.type):
         return 0
-    if "string" not in str(values.type):
+    if not _is_text(values.type):
         return usual(lengths(lists(values)))
     cells = [re.sub(_WRAPPING, "", cell) for cell in values.to_pylist() if cell]
     found = [len(re.findall(_NUMBER, cell)) for cell in cells if _AS_TEXT.match(cell)]
@@ -154,98 +161,109 @@ class Choice:
 
 def choose(sample: pa.Table, path: str, wanted: str | None, taken: Collection[str]) -> Choice:
     """From the first rows. `wanted` is a name or a pattern, and `taken` have other roles."""
-    names, columns = sample.column_names, [c.combine_chunks() for c in sample.columns]
-    listed = some([f'"{brief(c.name)}" ({c.type})' for c in sample.schema], 20)
-    free = [at for at, name in enumerate(names) if name not in taken]
+    listed = some([f'"{brief(field.name)}" ({field.type})' for field in sample.schema], 20)
+    columns = [
+        _Sample(at, f.name, sample[at].combine_chunks()) for at, f in enumerate(sample.schema)
+    ]
+    free = [c for c in columns if c.name not in taken]
     if wanted is not None:
-        exact = [at for at, name in enumerate(names) if name == wanted]
-        free = exact or [at for at in free if fnmatch.fnmatchcase(names[at], wanted)]
-    widths = {at: width for at in free if (width := width_of(columns[at]))}
-    numeric = [at for at in free if number_type(columns[at].type)]
-    if wanted is not None and len(widths) == 1 and not numeric:
-        return Choice(list(widths), *widths.values())
-    if wanted is not None and (widths or not numeric):
-        raise InputError(
-            f'{path} has no column "{wanted}" with a vector in each row: its columns are {listed}; '
-            "check --vector-column, and store vectors as lists of numbers"
-        )
-    numeric = [at for at in numeric if not _describes(names, columns, at, numeric)] or (
-        numeric if wanted else []
-    )
+        exact = [c for c in columns if c.name == wanted]
+        free = exact or [c for c in free if fnmatch.fnmatchcase(c.name, wanted)]
+    numeric = [c for c in free if c.is_numeric]
+    numeric = [c for c in numeric if len(free) == 1 or not c.describes_rows(numeric)]
     if wanted is not None:
-        return Choice(numeric)
+        if len(found := [c for c in free if c.width]) == 1 and not numeric:
+            return Choice([found[0].at], found[0].width)
+        if found or not numeric:
+            raise InputError(
+                f'{path} has no column "{wanted}" with a vector in each row: its columns are '
+                f"{listed}; check --vector-column, and store vectors as lists of numbers"
+            )
+        return Choice([c.at for c in numeric])
 
-    widths = {at: width for at, width in widths.items() if not _NO_EMBEDDING.fullmatch(names[at])}
-    typed = [width for at, width in widths.items() if "string" not in str(columns[at].type)]
-    called = [at for at in free if _EMBEDDING.fullmatch(names[at])]
-    # Beside a longer list, a few numbers in a text are a place or a size.
-    widths = {
-        at: w
-        for at, w in widths.items()
-        if w >= max(typed, default=0) or at in called or "string" not in str(columns[at].type)
-    }
-    stems = collections.Counter(_stem(names[at]) for at in numeric)
-    stem, count = max(
-        ((s, n) for s, n in stems.items() if s is not None),
-        key=lambda pair: pair[1],
-        default=("", 0),
-    )
-    rivals = [repr(names[at]) for at in widths]
-    if widths and count >= max(FEWEST_DIMENSIONS, *widths.values()):
-        rivals.append(repr(f"{stem}*"))
-    if len(rivals) > 1:
+    stems = collections.Counter(c.stem for c in numeric if c.stem)
+    stem = max(stems, key=stems.__getitem__, default="")
+    family = [c for c in free if c.stem == stem] if stems[stem] >= FEWEST_DIMENSIONS else []
+    if column := _vector_column(free, family, path):
+        return Choice([column.at], column.width)
+    if odd := next((c for c in family if not c.is_numeric), None):
         raise InputError(
-            f"{path} has {len(rivals)} list columns of numbers, {some(rivals)}; choose one with "
-            "--vector-column"
+            f'{path} has no numbers in "{odd.name}", unlike its other {stem}; repair it'
         )
-    unread = [at for at in called if not number_type(columns[at].type)]
-    if unread and not set(unread) & set(widths):
-        raise InputError(
-            f'{path} column "{names[unread[0]]}" holds {columns[unread[0]].type}, not lists of '
-            "numbers; convert it, or name another with --vector-column"
-        )
-    if widths:
-        return Choice(list(widths), *widths.values())
-
-    family = [at for at in numeric if _stem(names[at]) == stem]
-    if count >= max(FEWEST_DIMENSIONS, 0.8 * len(numeric)) and _fractions(columns, family) > 0.5:
-        rest = some([repr(names[at]) for at in numeric if at not in family])
-        note = f"the features of {path} are its columns {stem}*; --vector-column '*' adds {rest}"
-        return Choice(family, notes=(note,) * bool(rest))
-    prose = any("string" in str(c.type) and _is_prose(c) for c in columns)
-    few = len(numeric) < FEWEST_DIMENSIONS and prose and _fractions(columns, numeric) < 1
-    if few or len(numeric) < min(2, len(names)):
+    if len(family) >= 0.8 * len(numeric) and 2 * sum(c.has_fractions for c in family) > len(family):
+        rest = some([repr(c.name) for c in numeric if c.stem != stem])
+        note = f"the features of {path} are its columns {stem}; --vector-column '*' adds {rest}"
+        return Choice([c.at for c in family], notes=(note,) * bool(rest))
+    few = len(numeric) < FEWEST_DIMENSIONS and not all(c.has_fractions for c in numeric)
+    if (few and any(c.is_prose for c in columns)) or len(numeric) < min(2, len(columns)):
         raise InputError(
             f"{path} has no column that holds a list of numbers in each row, and few columns of "
             f"numbers: its columns are {listed}; embed its texts with l1dist embed, or name the "
             "features with --vector-column, which takes patterns such as 'x*'"
         )
-    return Choice(numeric)
+    return Choice([c.at for c in numeric])
 
 
-def _stem(name: str) -> str | None:
-    return match[1] if (match := re.fullmatch(r"(.*?)\d+", name)) else None
+def _vector_column(columns: list[_Sample], family: list[_Sample], path: str) -> _Sample | None:
+    """The one column that can be the vectors. `family` are numbered columns, as e0, e1, …"""
+    found = [c for c in columns if c.width and not c.is_annotation]
+    # Beside longer vectors, a few numbers in a text are a place or a size.
+    longest = max((c.width for c in found if not c.is_text), default=0)
+    found = [c for c in found if not c.is_text or c.width >= longest or c.is_called_vectors]
+    rivals = [repr(c.name) for c in found]
+    if found and len(family) >= found[0].width:
+        rivals.append(repr(family[0].stem))
+    if len(rivals) > 1:
+        raise InputError(
+            f"{path} has {len(rivals)} list columns of numbers, {some(rivals)}; choose one with "
+            "--vector-column"
+        )
+    called = [c for c in columns if c.is_called_vectors]
+    if called and not any(c.width for c in called):
+        raise InputError(
+            f'{path} column "{called[0].name}" holds {called[0].values.type}, not lists of '
+            "numbers; convert it, or name another with --vector-column"
+        )
+    return found[0] if found else None
 
 
-def _fractions(columns: list[pa.Array], among: list[int]) -> float:
-    """The share of these columns that hold more than whole numbers."""
-    values = (columns[at].drop_null().to_numpy(zero_copy_only=False) for at in among)
-    return sum(bool((np.nan_to_num(v) % 1).any()) for v in values) / max(len(among), 1)
+@dataclass(eq=False)
+class _Sample:
+    """The first rows of a table's column."""
 
+    at: int
+    name: str
+    values: pa.Array
 
-def _is_prose(values: pa.Array) -> bool:
-    return sum(str(cell).count(" ") for cell in values.to_pylist()) >= len(values) > 0
+    def __post_init__(self) -> None:
+        kind, name = self.values.type, self.name.strip()
+        self.is_text, self.is_numeric = _is_text(kind), number_type(kind) is not None
+        self.width = width_of(self.values)
+        self.stem = re.sub(r"\d+$", "*", name) if name[-1:].isdigit() else ""
+        self.numbers = np.array(self.values.to_pylist() if self.is_numeric else [], float)
+        self.has_fractions = bool((np.nan_to_num(self.numbers) % 1).any())
+        cells = [cell or "" for cell in self.values.to_pylist()] if self.is_text else []
+        self.is_prose = sum(cell.count(" ") for cell in cells) >= len(cells) > 0
+        worded = not self.width and (self.is_prose or 0 < max(map(len, cells), default=0) < 40)
+        self.is_called_vectors = bool(_EMBEDDING.fullmatch(name)) and not (
+            self.is_numeric or worded
+        )
+        measured = self.width >= FEWEST_DIMENSIONS and "int" not in str(kind)
+        self.is_annotation = bool(_NO_EMBEDDING.fullmatch(name)) and not measured
 
-
-def _describes(names: list[str], columns: list[pa.Array], at: int, numeric: list[int]) -> bool:
-    """Whether a column of numbers holds the rows' ids, labels or index."""
-    name, values = names[at].strip(), columns[at].to_numpy(zero_copy_only=False)
-    if _fractions(columns, [at]) or (name.lower() == "y" and {"x", "X"} & set(names)):
-        return False
-    if ID.fullmatch(name) or _LABEL.fullmatch(name):
-        return True
-    if at or len(numeric) == 1 or len(set(values.tolist())) < len(values):
-        return False
-    counts = len(values) > 2 and (np.diff(values.astype(float)) == 1).all()
-    unnamed = name == "" and (any(names) or _fractions(columns, numeric[1:]) > 0.5)
-    return bool(counts or unnamed)
+    def describes_rows(self, numeric: list[_Sample]) -> bool:
+        """Whether this, one of the `numeric` columns, holds the rows' ids, labels or index."""
+        name, numbers = self.name.strip(), self.numbers
+        if self.has_fractions or (
+            name in ("y", "Y") and any(c.name in ("x", "X") for c in numeric)
+        ):
+            return False
+        if ID.fullmatch(name) or _LABEL.fullmatch(name):
+            return True
+        many = len(numbers) >= SAMPLE_ROWS // 5  # fewer rows may differ, or count, by chance
+        if not (many or self.at == 0) or len(np.unique(numbers)) < len(numbers):
+            return False
+        if many and (np.diff(numbers) == 1).all():
+            return True
+        others = (c.name or c.has_fractions for c in numeric if c is not self)
+        return not name and 2 * sum(map(bool, others)) >= len(numeric)

@@ -55,6 +55,7 @@ def test_files_are_read_in_the_writer_s_order(tmp_path, names):
         (["_temporary/0/1.parquet"], "", "_temporary"),
         (["k=1/0.parquet", "_temporary/0/k=1/1.parquet"], "k=1", "_temporary"),
         (["0.parquet", "1.parquet.crdownload"], "", "still being written"),
+        (["0.parquet", "1.snappy"], "", "1.snappy, of the same format"),
         (["0.parquet", "_started_7"], "", "still being written"),
         (["a-00000-of-00003.parquet", "a-00002-of-00003.parquet"], "", "number 1 is missing"),
         (["a-0-of-2.npy"], "", "number 1 is missing"),

@@ -45,7 +45,8 @@ def test_lost_chunks_stop_the_job(tmp_path, layout, written):
 def test_chunks_that_rightly_hold_only_zeros_are_read(tmp_path):
     padded, rare, failed = X.copy(), X.copy(), X.copy()
     padded[:, 8:], rare[:, 0], failed[40:44] = 0, np.arange(400) % 150 == 0, 0
-    for rows, chunks in [(padded, (100, 4)), (rare, (50, 1)), (failed, (2, 16))]:
+    flags = np.c_[X[:, :12], np.eye(4)[np.arange(400) // 100]]
+    for rows, chunks in [(flags, (50, 2)), (padded, (100, 4)), (rare, (50, 1)), (failed, (2, 16))]:
         zarr.create_array(path := tmp_path / "x.zarr", data=rows, chunks=chunks, overwrite=True)
         assert (read(path) == rows).all()
 

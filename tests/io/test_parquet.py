@@ -116,7 +116,7 @@ def spoilt(**rows):
         (spoilt(at7=[1.0] * 4, at9=[1.0] * 6), ["length 4, 6", "rows 7, 9"]),  # the count is right
         (spoilt(at130=None, at131=[]), ["length null, 0", "rows 130, 131"]),
         (spoilt(at12=[1.0, None, 1, 1, 1]), ["null or NaN inside", "rows 12"]),
-        (["one, two"] * 9, ["holds string, not lists of numbers"]),
+        (["one, two"] * 9, ["no column that holds a list", "(string)"]),
     ],
 )
 def test_ragged_or_null_vectors_are_refused(jobs, vectors, phrases):

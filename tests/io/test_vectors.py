@@ -62,6 +62,14 @@ def test_a_csv_of_vectors_is_read(tmp_path, form):
     np.testing.assert_allclose(whole(tmp_path / "v.csv"), X)
 
 
+def test_a_single_line_is_a_row_unless_it_is_a_header(tmp_path):
+    np.savetxt(path := tmp_path / "v.csv", X[:1], delimiter=",")
+    assert (whole(path) == X[:1]).all()
+    WIDE[:0].to_csv(path)
+    with pytest.raises(InputError, match="has no rows"):
+        whole(path)
+
+
 def spark(row, *, sparse):
     kept = np.flatnonzero(row)
     if sparse:
@@ -86,6 +94,9 @@ def test_spark_s_vectors_are_read_dense_or_sparse(tmp_path):
         pd.DataFrame(
             {"e": list(X), "input_ids": BOXES, "place": "[51.5, 0.1]", "embedding_model": "m"}
         ),
+        pd.DataFrame(
+            {"cls_tokens": list(X), "attack_vector": "network", "features": [["a"]] * 120}
+        ),
         beside(id=IDS, text=WORDS, bbox=BOXES).set_axis(IDS + 5),
     ],
 )
@@ -102,6 +113,7 @@ def test_the_vectors_of_a_parquet_table_are_found(tmp_path, frame):
         (pd.DataFrame({"embedding": X[:, None].tolist(), "a": BOXES}), '"embedding" holds list'),
         (pd.DataFrame({"text": WORDS, "input_ids": BOXES}), "l1dist embed"),
         (pd.DataFrame({"text": WORDS, "year": IDS % 7, "stars": IDS % 5}), "l1dist embed"),
+        (WIDE.assign(e4=None), 'no numbers in "e4"'),
         (beside(size=BOXES), r"'size', 'e\*'"),
         (pd.DataFrame({"v": [str(np.arange(2000.0))] * 3}), "NumPy printed"),
     ],
