@@ -99,6 +99,14 @@ def _choices(file: str, root: Any) -> str:
     return f"name one of {some(found, 20)}, as in {file}/{found[0]}"
 
 
+def matrices(path: str) -> list[str]:
+    """The names under which the AnnData at `path` may hold its cells' rows."""
+    if not is_h5ad(path):
+        return [*(f"obsm/{name}" for name in files.names(files.join(path, "obsm"))), "X"]
+    with h5ad(path) as root:
+        return [*(f"obsm/{name}" for name in root.get("obsm", ())), "X"]
+
+
 def _sparse_format(node: Any) -> str | None:
     kind = str(node.attrs.get("encoding-type") or node.attrs.get("h5sparse_format"))[:3]
     return kind if kind in ("csr", "csc") else None

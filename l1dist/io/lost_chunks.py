@@ -55,7 +55,7 @@ def _chance(array: Any, left: int, right: int) -> float:
     shares, flags = [], right - left <= FEWEST
     for chunk in (array[top : top + height, left:right] for top in tops * height):
         shares.append(_is_fill(array, chunk).all(axis=1).mean())
-        flags &= np.isin(chunk, (0, 1)).all()
+        flags = flags and bool(np.isin(chunk, (0, 1)).all())
     written = [share for share in shares if share < 1]
     share = float(np.median(written)) if written else 0.0
     # Padding is empty in every row. Flags and rare features come in runs, once rows are sorted.

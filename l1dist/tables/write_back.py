@@ -5,13 +5,14 @@ import contextlib
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.io import anndata_writer, formats
+from l1dist.io import anndata_reader, anndata_writer, formats
 from l1dist.io.features import Features
 from l1dist.io.ids import are_row_numbers, find, id_values
 from l1dist.neighbors.index import scanner
+from l1dist.neighbors.rows import row_hashes
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue
+from l1dist.tables import catalogue, columns
 
 
 def export_obs(
@@ -22,15 +23,14 @@ def export_obs(
 
     result = snapshots.open_result(files.absolute(path), catalogue.LABELLING_JOBS)
     target, names = files.absolute(target), [name, f"{name}_confidence"]
-    with anndata_writer.adding(target, names, overwrite=overwrite) as (present, columns):
+    with anndata_writer.adding(target, names, overwrite=overwrite) as (present, added):
         with snapshots.unchanged(result):
             rows, confidence = _rows(result, target, present), result.read("confidence")
-            codes = catalogue.codes(result, level, 0, result.rows)
-        classes = result.classes or [str(code) for code in range(codes.max() + 1)]
+            codes, classes = _labels(result, level)
         codes = np.where(rows < 0, -1, codes[rows])
         labels = pd.Categorical.from_codes(codes, pd.Index(classes, dtype=object))
-        columns[name] = labels if result.has("classes") else labels.remove_unused_categories()
-        columns[names[1]] = np.where(rows < 0, np.nan, confidence[rows]).astype(np.float32)
+        added[name] = labels if classes == result.classes else labels.remove_unused_categories()
+        added[names[1]] = np.where(rows < 0, np.nan, confidence[rows]).astype(np.float32)
     return int((rows >= 0).sum()), result.rows
 
 
@@ -86,19 +86,37 @@ def _input(result: Result) -> tuple[str, str]:
 
 def _by_position(result: Result, target: str, count: int) -> np.ndarray:
     """Only the rows themselves can show that they have not moved since the job."""
-    remedy = "give the cells names, as in obs_names, and run the job again"
+    remedy = f"give the cells distinct obs_names, and run the job with --ids {target}/obs/_index"
     if count != result.rows:
         raise InputError(
             f"{target} has {count:,} rows and the result {result.rows:,}, and it has no ids that "
-            f"tell them apart; {remedy} with --ids {target}/obs/_index"
+            f"tell them apart; {remedy}"
         )
-    rows, matrix = None, _input(result)[1]
-    with contextlib.suppress(InputError):  # a file of obs alone has nothing to compare
-        rows = formats.open_features(files.join(target, matrix)) if matrix else None
-    recorded = result.record["features"]
-    if isinstance(rows, Features) and scanner.fingerprint_of(rows) != recorded["fingerprint"]:
-        raise InputError(
-            f"{rows.path} has changed, or is in another order, since the job read it, and no ids "
-            f"tell its rows apart; {remedy}"
-        )
+    recorded, known = result.record["features"] or {}, _input(result)[1]
+    # Rows that a caller held, or saved apart, may be any of the file's matrices.
+    for matrix in [known] if known else anndata_reader.matrices(target):
+        try:
+            rows = formats.open_features(files.join(target, matrix))
+        except InputError:  # a file of obs alone has nothing to compare
+            continue
+        if not isinstance(rows, Features) or not (known or [*rows.shape] == recorded.get("shape")):
+            continue
+        if scanner.fingerprint_of(rows) == recorded["fingerprint"]:
+            break
+        hashes = (int(row_hashes(rows.read(*block)).sum()) for block in rows.blocks)
+        if known or sum(hashes) % 2**64 == recorded.get("unordered"):
+            raise InputError(
+                f"{rows.path} has changed, or is in another order, since the job read it, and no "
+                f"ids tell its rows apart; {remedy}"
+            )
     return np.arange(count)
+
+
+def _labels(result: Result, level: int | None) -> tuple[np.ndarray, list[str]]:
+    """A code for each row, and their names. Several labels of a row make one name, as `a|b`."""
+    if result.has("tags") and level is None:
+        sets, codes = np.unique(np.sort(result.read("tags")), axis=0, return_inverse=True)
+        names = ["|".join(tags) for tags in columns.named(sets, result.classes)]
+        return np.where(np.array(names)[codes] == "", -1, codes), names
+    codes = columns.codes(result, level, 0, result.rows)
+    return codes, result.classes or [str(code) for code in range(codes.max() + 1)]

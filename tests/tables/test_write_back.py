@@ -51,6 +51,16 @@ def test_an_index_that_says_nothing_serves_only_while_the_rows_stay(tmp_path, in
         found_rightly(tmp_path, moved)
 
 
+def test_rows_that_a_caller_held_are_seen_to_have_moved(tmp_path):
+    cluster(tmp_path, X)
+    (data := cells(NAMED)).obsm["scaled"] = 2 * X
+    assert found_rightly(tmp_path, data)
+    with pytest.raises(InputError, match="X_pca has changed, or is in another order"):
+        found_rightly(tmp_path, data[ORDER])
+    del data.obsm["X_pca"]
+    assert found_rightly(tmp_path, data)
+
+
 def test_the_column_of_ids_wins_over_a_made_up_index(tmp_path):
     pd.DataFrame({"key": ORDER, "e": list(X)}).to_parquet(tmp_path / "x.parquet")
     cluster(tmp_path, tmp_path / "x.parquet", ids="key")
