@@ -15,10 +15,10 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from l1dist import notebook
-from l1dist.errors import InputError, L1DistError, SettingsError
+from l1dist.errors import InputError, L1DistError, SettingsError, some
 from l1dist.io.in_memory import HeldColumn, held_input, plain_rows
-from l1dist.io.joins import Entries
-from l1dist.io.labels import GivenLabels, by_position, merged
+from l1dist.io.label_sources import by_position
+from l1dist.io.labels import Entries, GivenLabels, check_class_count, merged
 from l1dist.models.voting import Neighbourhood
 from l1dist.pipeline import prediction, transient
 from l1dist.pipeline.inputs import Held
@@ -75,6 +75,25 @@ def _targets(y: Any, rows: int, unlabelled: Any) -> tuple[Entries, Array]:
         values = np.asarray(y.take(entries.rows))
         plain = values.dtype.kind != "O" or all(isinstance(value, str) for value in values)
         return entries, values if plain else np.array(values.tolist())
+
+
+def _indicators(y: Any, rows: int) -> tuple[Array, Array] | None:
+    """The labelled rows and their indicators, if `y` has a column for each label."""
+    with _as_input_errors():
+        shape = np.shape(y) if hasattr(y, "shape") else np.asarray(y, object).shape
+        if len(shape) != 2 or shape[1] < 2:
+            return None
+        dense = y.toarray() if sparse.issparse(y) else plain_rows(y, "y")
+        Y = np.nan_to_num(np.asarray(dense, np.float32), nan=-1)
+    if len(Y) != rows:
+        raise InputError(f"y has {len(Y):,} rows but X has {rows:,}; give it one for each")
+    labelled = np.isin(Y, (0, 1)).all(axis=1)
+    if len(odd := np.flatnonzero(~labelled & (Y != -1).any(axis=1))):
+        raise InputError(
+            f"y is 2-D, but its rows {some(odd.tolist())} are no indicators; write 0 or 1 in "
+            "every column of a labelled row, and -1 in every column of the others"
+        )
+    return np.flatnonzero(labelled), Y[labelled] == 1
 
 
 class _GraphEstimator(BaseEstimator):
@@ -242,8 +261,10 @@ class L1SpectralClustering(ClusterMixin, _GraphEstimator):
 class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
     """Labelling that minimises the ℓ1 variation of Q over a graph, plus Tr (Q − Y)ᵀ U (Q − Y).
 
-    −1 or a missing value in `y` marks an unlabelled row. A NumPy array is handled in this
-    process, and a Dask array on the current client.
+    −1 or a missing value in `y` marks an unlabelled row. A 2-D `y` of indicators gives a row any
+    number of labels; `transduction_` and `predict` then give indicators too, and probabilities
+    are each label's own. A NumPy array is handled in this process, and a Dask array on the
+    current client.
 
     Parameters
     ----------
@@ -318,41 +339,80 @@ class L1LabelPropagation(ClassifierMixin, _GraphEstimator):
         if y is None:
             raise InputError("labelling requires y to be passed, but the target y is None")
         X = self._checked(X, reset=True)
-        entries, values = _targets(y, X.shape[0], self.unlabelled)
-        given = merged([entries])
-        self.classes_, codes = np.unique(values, return_inverse=True)
-        names = [str(value) for value in self.classes_.tolist()]
+        several = _indicators(y, X.shape[0])
+        given = self._tagged(*several) if several else self._labelled(y, X.shape[0])
         shares = self.class_shares
         if isinstance(shares, Mapping):
-            named = dict(zip(self.classes_.tolist(), names, strict=True))
+            named = {value: str(value) for value in self.classes_.tolist()}
             shares = {named.get(key, key): share for key, share in shares.items()}
-        given = replace(given, codes=codes.astype(np.int32), classes=names)
-        answer = self._fit("label", X, given, labels="y", class_shares=shares)
-        self.transduction_ = self._classes(answer["labels"])
-        self.label_distributions_, self.scores_ = answer.get("probabilities"), answer.get("scores")
+        options = {"labels": "y", "class_shares": shares, "multi_label": bool(several)}
+        answer = self._fit("label", X, given, **options)
+        self.transduction_ = self._classes(answer)
+        self.label_distributions_, self.scores_ = (
+            self._by_class(answer[name]) if name in answer else None
+            for name in ("probabilities", "scores")
+        )
         self.novelty_, self.agreement_ = answer["novelty"], answer["summary"]["agreement"]
         return self
 
     def predict(self, X: Any) -> Array:
         """The class of each new row by a vote of its nearest fitted rows; −1 if none has one."""
-        return self._classes(self._vote(X)["labels"])
+        return self._classes(self._vote(X))
 
     def predict_proba(self, X: Any) -> Array:
         """(m, c) probabilities, which even out for rows far from all fitted ones."""
         found = self._vote(X, "probabilities")["probabilities"].astype(np.float64)
+        if self._columns is not None:
+            return self._by_class(found)
         return found / found.sum(axis=1, keepdims=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label in `y`."""
+        """The accuracy on the rows that have a label in `y`; of whole sets, for indicators."""
         found = self.predict(X)
-        entries, values = _targets(y, len(found), self.unlabelled)
+        if several := _indicators(y, len(found)):
+            rows, values = several
+        else:
+            entries, values = _targets(y, len(found), self.unlabelled)
+            rows = entries.rows
         if not len(values):
             raise InputError("y has no labels, so there is nothing to score; label some rows")
-        weights = None if sample_weight is None else np.asarray(sample_weight)[entries.rows]
-        return float(np.average(found[entries.rows] == values, weights=weights))
+        if values.shape[1:] != found.shape[1:]:
+            raise InputError("y has other columns than it had in fit; give it the same ones")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        right = (found[rows] == values).reshape(len(rows), -1).all(axis=1)
+        return float(np.average(right, weights=weights))
 
-    def _classes(self, codes: Array) -> Array:
-        classes = self.classes_
+    def _labelled(self, y: Any, rows: int) -> GivenLabels:
+        entries, values = _targets(y, rows, self.unlabelled)
+        given = merged([entries])
+        check_class_count(given.classes, "y")
+        # Each class in the caller's type, spelt as on its first row.
+        first = np.unique(given.codes, return_index=True)[1]
+        self.classes_, order = np.unique(values[first], return_inverse=True)
+        self._columns: Array | None = None
+        names = [str(value) for value in self.classes_.tolist()]
+        return replace(given, codes=order[given.codes].astype(np.int32), classes=names)
+
+    def _tagged(self, rows: Array, Y: Array) -> GivenLabels:
+        """The job knows only `_columns`, the labels that some row has."""
+        self.classes_, self._columns = np.arange(Y.shape[1]), np.flatnonzero(Y.any(axis=0))
+        check_class_count(names := list(map(str, self._columns)), "y", fewest=1)
+        at, column = np.nonzero(np.c_[~Y.any(axis=1), Y[:, self._columns]])
+        return GivenLabels(rows[at].astype(np.int32), (column - 1).astype(np.int32), names)
+
+    def _by_class(self, block: Array) -> Array:
+        if self._columns is None:
+            return block
+        whole = np.zeros((len(block), len(self.classes_)), block.dtype)
+        whole[:, self._columns] = block
+        return whole
+
+    def _classes(self, answer: dict[str, Array]) -> Array:
+        if self._columns is not None:
+            marks = np.zeros((len(answer["tags"]), len(self._columns) + 1), int)
+            np.put_along_axis(marks, answer["tags"], 1, axis=1)  # the padding, −1, marks the last
+            return self._by_class(marks[:, :-1])
+        classes, codes = self.classes_, answer["labels"]
         if (codes >= 0).all():
             return classes[codes]
         wide = classes if classes.dtype.kind in "if" else classes.astype(object)

@@ -267,3 +267,11 @@ def test_errors_are_l1dists_and_value_errors(cause):
     with pytest.raises(L1DistError, match=cause) as caught:
         BAD_CALLS[cause]()
     assert isinstance(caught.value, NotFittedError if cause == "not fitted" else ValueError)
+
+
+@pytest.mark.parametrize("row", [[1, -1, 0], [2, 0, 0], [0.5, 0.5, 0]])
+def test_a_2d_y_must_hold_whole_rows_of_indicators(row):
+    Y = np.where(GIVEN[:, None] < 0, -1, np.eye(3)[y])
+    Y[7] = row
+    with pytest.raises(L1DistError, match="rows 7 are no indicators"):
+        L1LabelPropagation().fit(X, Y)

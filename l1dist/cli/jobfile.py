@@ -2,16 +2,19 @@
 
 import datetime
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from typing import Any
 
-from l1dist.errors import SettingsError
+from l1dist.errors import InputError, SettingsError
+from l1dist.io.decoding import open_text
 from l1dist.settings import OPTIONS, Settings, make_settings, unknown_key
 
 _KEYS = ["job", "json", *(f"dask.{n}" if option.dask else n for n, option in OPTIONS.items())]
 _PATHS = {name for name, option in OPTIONS.items() if option.path}
 _TEXT = {"id_column", "label_column", "vector_column", "unlabelled", *_PATHS}
+_BACKSLASHES = "write a path with /, or between single quotes if it has backslashes"
 
 
 def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
@@ -42,6 +45,8 @@ def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
             return [resolved(item) for item in value]
         if not (value and isinstance(value, str)):
             return value
+        if re.search(r"[\b\t\n\f\r]", value):  # as in "data\new.csv"
+            raise SettingsError(f"{path}: {value!r} has a control character; {_BACKSLASHES}")
         value = os.path.expanduser(value.replace("{date}", today))
         return value if "://" in value else os.path.join(folder, value)
 
@@ -49,18 +54,29 @@ def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
     flat |= {key: resolved(flat[key]) for key in _PATHS & set(flat)}
     names = {key.removeprefix("dask."): key for key in values}
     settings = make_settings(flat, source=path, names=names)
-    settings._written.update({key: values[key] for key in ("ids", "text") if key in values})
+    settings._written.update(
+        {key: values[key] for key in ("ids", "text", "model") if key in values}
+    )
     return settings, as_json
 
 
 def _parse(path: str) -> dict[str, Any]:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read())
+        with open_text(os.path.abspath(path), "save it as UTF-8") as file:
+            text = "".join(line.rstrip("\r\n") + "\n" for line in file)
     except OSError as error:
         raise SettingsError(f"cannot read {path} ({error.strerror}); check the path") from None
-    except ValueError as error:
-        raise SettingsError(f"{path} is not UTF-8 TOML ({error}); correct it") from None
+    except InputError as error:
+        raise SettingsError(str(error)) from None
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        remedy = "correct it"
+        if re.search("[\u00a0\u2018-\u201f]", text):
+            remedy = "type plain quotes and spaces in place of curly and no-break ones"
+        if re.search(r'"[^"\n]*\\', text):
+            remedy = _BACKSLASHES
+        raise SettingsError(f"{path} is not TOML ({error}); {remedy}") from None
 
 
 def _flattened(table: dict[str, Any]) -> dict[str, Any]:

@@ -1,73 +1,97 @@
 """Resolve the ids of a label table to rows of the input."""
 
 import re
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from l1dist.checks import Checks
 from l1dist.errors import InputError, some
 from l1dist.io.columns import from_numpy
-from l1dist.io.label_tables import LabelTable, whole_number
+from l1dist.io.features import Features
+from l1dist.io.formulas import PADDING
+from l1dist.io.label_cells import whole_number
+from l1dist.io.label_evidence import Agreement, agreement
+from l1dist.io.label_tables import LabelTable
+from l1dist.io.table_reader import key, quoted
 
 # As pandas and spreadsheets write a long id once they have taken it for a float.
 _SCIENTIFIC = re.compile(r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 
 
 @dataclass(frozen=True)
-class Entries:
-    """What one source says: row `rows[i]` (ascending, int64) has the class `names[codes[i]]`."""
+class Target:
+    """The rows that labels are joined to. Without `ids`, an id is a row number from 0."""
 
-    name: str
-    rows: np.ndarray
-    codes: np.ndarray
-    names: list[str]
-    verified: np.ndarray
-    warnings: list[str]
+    count: int
+    ids: np.ndarray | None = None
+    features: Features | None = None
+    # Reads what else could be their ids, by the column's name; "" for the input's own index.
+    own_ids: Callable[[], dict[str, np.ndarray]] = dict
+    checks: Checks = field(default_factory=Checks)
+    skip_missing: bool = False
+    notes: list[str] = field(default_factory=list)  # gains the news of each join
 
 
 def match_rows(
-    table: LabelTable, row_count: int, ids: np.ndarray | None, *, skip_missing: bool = False
-) -> Entries:
-    """The table's entries by row. With `skip_missing`, unknown ids get a warning, not an error.
+    table: LabelTable, target: Target, positions: np.ndarray, *, may_be_gone: bool = False
+) -> np.ndarray:
+    """The row of each of these lines. With `skip_missing` it is −1 for an unknown id.
 
-    `ids` holds the distinct id of every row, as integers or strings. Without it, an id is a row
-    number from 0. `12.0` means 12, unless the string `12.0` is itself an id.
+    Even then most ids must be known, unless the table is so old that its rows `may_be_gone`.
     """
-    ids = None if table.numbered else ids
-    if ids is None:
-        numbers = _integers(table.ids, 0, row_count - 1)
-        rows = np.array([-1 if n is None else n for n in numbers], np.int64)
-    elif ids.dtype.kind in "iu":
-        rows = _find_integers(table.ids, ids)
-    else:
-        rows = _find_strings(table.ids, ids)
-    notes = [*table.warnings, *_doubts_about_index(table, row_count, ids)]
-    if len(unknown := np.flatnonzero(rows < 0)):
-        _refuse_rounded(table, unknown)
-        notes.append(_unknown(table, unknown, row_count, numbered=ids is None, skip=skip_missing))
-        table, rows = table.only((rows >= 0).tolist()), rows[rows >= 0]
-
-    unique, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
-    places: dict[str, int] = {}
-    labels = table.labels
-    codes = np.array([places.setdefault(label, len(places)) for label in labels], np.int32)
-    clashes = np.flatnonzero(codes != codes[first[inverse]])
-    if clashes.size:
-        one, other = first[inverse[clashes[0]]], clashes[0]
-        more = np.unique(rows[clashes]).size - 1
+    if table.ids is None or not len(positions):
+        return positions
+    ids = table.ids(positions)
+    labelled = table.codes[positions] >= 0
+    if (nameless := labelled & np.array([not text for text in ids])).any():
+        at = positions[nameless.argmax()]
         raise InputError(
-            f'{table.name}: id "{table.ids[one]}" is "{labels[one]}" on {table.unit} '
-            f'{table.lines[one]} and "{labels[other]}" on {table.unit} {table.lines[other]}; '
-            "keep one of them" + (f" (and likewise for {more:,} more)" if more else "")
+            f"{table.at(at)}: the label {table.said(at)} has no id; fill in the id or remove the "
+            f"{table.unit}"
         )
-    verified = np.zeros(len(unique), bool)
-    verified[inverse[np.flatnonzero([bool(cell) for cell in table.verified or ()])]] = True
-    return Entries(table.name, unique, codes[first], list(places), verified, notes)
+
+    def evidence(rows: np.ndarray) -> Agreement:
+        return agreement(target.features, rows[labelled], table.codes[positions][labelled])
+
+    rows = locate(ids, target.ids, target.count)
+    if table.indexed:
+        rows = _on_index(table, target, positions, ids, rows, evidence)
+    elif not table.is_form and key(table.id_column or "") != "row":
+        _check_rivals(table, target, positions, ids, rows, evidence)
+    if len(unknown := np.flatnonzero(labelled & (rows < 0))):
+        lost = [(ids[at], positions[at]) for at in unknown]
+        _unknown(table, target, lost, labelled.sum(), may_be_gone=may_be_gone)
+    return rows
+
+
+def locate(texts: list[str], ids: np.ndarray | None, count: int) -> np.ndarray:
+    """The row of each id, or −1. `12.0` means 12, unless the string `12.0` is itself an id."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if ids is None:
+        return np.array([-1 if n is None else n for n in _integers(texts, 0, count - 1)], np.int64)
+    if ids.dtype.kind in "iu":
+        known, limits = from_numpy(ids, "ids"), np.iinfo(ids.dtype)
+        return _positions(pa.array(_integers(texts, limits.min, limits.max), known.type), known)
+    text = pa.large_string()
+    known = from_numpy(ids, "ids").cast(text)
+    rows = _positions(pa.array(texts, text), known)
+    if len(missing := np.flatnonzero(rows < 0)):
+        rows[missing] = _positions(pa.array([_exact(texts[i]) for i in missing], text), known)
+    if len(missing := np.flatnonzero(rows < 0)):
+        plain = [unicodedata.normalize("NFD", texts[i].strip(PADDING)) or None for i in missing]
+        known = pc.utf8_normalize(pc.utf8_trim(known, PADDING), "NFD")
+        rows[missing] = _positions(pa.array(plain, text), known)
+    return rows
 
 
 def _exact(text: str) -> str | None:
     """As `whole_number`, but not where the text was a float too large to keep all its digits."""
-    whole = whole_number(text)
+    whole = whole_number(text := text.strip(PADDING))
     return None if whole and whole != text and abs(int(whole)) >= 2**53 else whole
 
 
@@ -77,28 +101,8 @@ def _integers(texts: list[str], low: int, high: int) -> list[int | None]:
     return [n if n is not None and low <= n <= high else None for n in numbers]
 
 
-def _find_integers(texts: list[str], ids: np.ndarray) -> np.ndarray:
-    import pyarrow as pa
-
-    known = pa.array(ids.astype(ids.dtype.newbyteorder("="), copy=False))
-    limits = np.iinfo(ids.dtype)
-    return _positions(pa.array(_integers(texts, limits.min, limits.max), known.type), known)
-
-
-def _find_strings(texts: list[str], ids: np.ndarray) -> np.ndarray:
-    import pyarrow as pa
-
-    text = pa.large_string()
-    known = from_numpy(ids, "ids").cast(text)
-    rows = _positions(pa.array(texts, text), known)
-    missing = np.flatnonzero(rows < 0)
-    if missing.size:
-        rows[missing] = _positions(pa.array([_exact(texts[i]) for i in missing], text), known)
-    return rows
-
-
 def _positions(wanted: object, known: object) -> np.ndarray:
-    """Where each of the Arrow array `wanted` is in `known`, or -1.
+    """Where each of the Arrow array `wanted` is in `known`; −1 unless it is there just once.
 
     Only `wanted` is hashed, since it is usually far the shorter.
     """
@@ -109,45 +113,129 @@ def _positions(wanted: object, known: object) -> np.ndarray:
     found = np.flatnonzero(hits >= 0)
     rows = np.full(len(distinct) + 1, -1, np.int64)  # the last place is for nulls
     rows[hits[found]] = found
+    rows[np.bincount(hits[found], minlength=len(rows)) > 1] = -1
     return rows[np.asarray(pc.index_in(wanted, distinct).fill_null(-1))]
 
 
-def _doubts_about_index(table: LabelTable, row_count: int, ids: np.ndarray | None) -> list[str]:
-    if not table.counted or (ids is None and table.counted == range(row_count)):
-        return []
-    return [
-        f"{table.name} has no id column, so its unnamed index was used, which merely counts from "
-        f"{table.counted[0]} to {table.counted[-1]:,}; if those are not the rows' ids, name the "
-        "right column with --id-column"
-    ]
+def _on_index(
+    table: LabelTable,
+    target: Target,
+    positions: np.ndarray,
+    ids: list[str],
+    by_id: np.ndarray,
+    evidence: Callable[[np.ndarray], Agreement],
+) -> np.ndarray:
+    """An index may hold ids, the input's own index or row numbers, or mean nothing any more."""
+    assert table.ids is not None
+    size, index = len(table.codes), table.ids(np.arange(len(table.codes)))
+    whole, unnamed = size == target.count, not table.id_column
+    counts = unnamed and any(index == list(map(str, range(n, n + size))) for n in (0, 1))
+    by_own = {name: locate(ids, own, target.count) for name, own in target.own_ids().items()}
+    if whole and np.array_equal(by_own.get("", ()), positions):
+        return positions
+    keyed = [by_id] * (target.ids is not None)
+    keyed += [rows for name, rows in by_own.items() if name in ("", table.id_column)]
+    readings = [rows for rows in keyed if (rows >= 0).mean() > 0.5]
+    numeric = all(map(whole_number, ids))
+    if readings and not (unnamed and numeric):
+        return readings[0]
+    if table.header and not numeric:  # these are ids, and unknown ones
+        return by_id
+    if whole and table.sources is None and len(set(index)) < size:  # of frames that were joined
+        return positions
+    settled = bool(readings)
+    numbers = locate(index, None, target.count)
+    if (target.ids is None or not whole) and (numbers >= 0).all():
+        readings.append(numbers[positions])
+    if whole:
+        readings.insert(0 if counts else len(readings), positions)
+    readings = list({rows.tobytes(): rows for rows in readings}.values())
+    if not readings:
+        return by_id
+    if counts:
+        settled = whole
+    elif len(readings) == 1:
+        settled = settled or whole or target.ids is None
+    if settled and len(readings) == 1:
+        return readings[0]
+    scores = [evidence(rows) for rows in readings]
+    best = max(range(len(scores)), key=lambda at: scores[at].z)
+    if scores[best].beats(scores[0] if best else Agreement()):
+        return readings[best]
+    if not (settled or scores[0].clear):
+        what = (
+            f"merely counts its {size:,} {table.unit}s"
+            if counts
+            else "may be left from an old order"
+        )
+        target.checks.fail(
+            "index",
+            f"{table.name} has no id column, and its index {what}: the labels do not show that it "
+            "gives their rows; add a column id, or name one with --id-column. For one label a "
+            "row, in order, pass an array",
+        )
+    return readings[0]
 
 
-def _refuse_rounded(table: LabelTable, unknown: np.ndarray) -> None:
-    for at in unknown:
-        text = table.ids[at]
-        if _SCIENTIFIC.fullmatch(text) or _exact(text) != whole_number(text):
-            raise InputError(
-                f'{table.name} {table.unit} {table.lines[at]}: id "{text}" was saved as a float, '
-                "so its digits are not exact; keep the id column as text or integers when you "
-                "open and save the table"
+def _check_rivals(
+    table: LabelTable,
+    target: Target,
+    positions: np.ndarray,
+    ids: list[str],
+    rows: np.ndarray,
+    evidence: Callable[[np.ndarray], Agreement],
+) -> None:
+    """Stop if the input's own ids, or another column of the table, may be what was meant."""
+    column, known = quoted(table.id_column or ""), (rows >= 0).sum()
+
+    def fits(rival: np.ndarray) -> bool:
+        distinct = len(np.unique(rival[rival >= 0]))
+        enough = distinct >= len(np.unique(rows[rows >= 0])) and 2 * distinct > len(set(ids))
+        return enough and not np.array_equal(rival, rows)
+
+    for name, own in (target.own_ids() if target.ids is None else {}).items():
+        rival = locate(ids, own, target.count)
+        if not fits(rival) or (known == len(rows) and evidence(rows).beats(evidence(rival))):
+            continue
+        theirs = f"column {quoted(name)}" if name else "index"
+        message = (
+            f"without --ids, the column {column} of {table.name} would be read as row numbers, but "
+            f"it fits the input's {theirs}; pass that as --ids{f' {name}' * bool(name)}"
+        )
+        if not known:
+            raise InputError(message)
+        target.checks.fail("row-numbers", message)
+    for name, texts in table.other_ids(positions).items():
+        rival = locate(texts, target.ids, target.count)
+        if fits(rival) and ((rival >= 0).sum() > known or evidence(rival).beats(evidence(rows))):
+            target.checks.fail(
+                "id-column",
+                f"the column {quoted(name)} of {table.name} fits the rows better than {column}, "
+                f"which may be a tool's own numbers; pass --id-column {name}",
             )
 
 
 def _unknown(
-    table: LabelTable, unknown: np.ndarray, row_count: int, *, numbered: bool, skip: bool
-) -> str:
-    """The warning about ids that match no row, which is raised as an error unless they `skip`."""
-    entries = some([f'"{table.ids[at]}" ({table.unit} {table.lines[at]})' for at in unknown])
-    subject = f"id {entries} is" if unknown.size == 1 else f"ids {entries} are"
-    known = f"the row numbers 0 to {row_count - 1:,}" if numbered else "the input's ids"
-    if skip:
-        return (
-            f"{table.name}: {unknown.size:,} of {len(table.ids):,} labels were skipped, because "
-            f"{subject} not among {known}"
+    table: LabelTable, target: Target, lost: list[tuple[str, int]], of: int, *, may_be_gone: bool
+) -> None:
+    for text, at in lost:
+        if _SCIENTIFIC.fullmatch(text) or _exact(text) != whole_number(text.strip(PADDING)):
+            raise InputError(
+                f"{table.at(at)}: id {quoted(text)} was saved as a float, so its digits are not "
+                "exact; keep the id column as text or integers when you open and save the table"
+            )
+    entries = some([f"{quoted(text)} ({table.unit} {table.lines[at]})" for text, at in lost])
+    subject = f"id {entries} is" if len(lost) == 1 else f"ids {entries} are"
+    numbered = target.ids is None
+    known = f"the row numbers 0 to {target.count - 1:,}" if numbered else "the input's ids"
+    check = "give the input's ids with --ids" if numbered else "check --ids and --id-column"
+    if not target.skip_missing:
+        raise InputError(
+            f"{table.name}: {subject} not among {known}; remove the {table.unit}"
+            f"{'s' * (len(lost) > 1)}, {check}, or skip such labels with --missing-labels warn"
         )
-    remove = f"remove the {table.unit}" + ("s" if unknown.size > 1 else "")
-    check = "give the input's ids with --ids" if numbered else "check --ids"
-    raise InputError(
-        f"{table.name}: {subject} not among {known}; {remove}, {check}, or skip such labels with "
-        "--missing-labels warn"
-    )
+    counted = f"{table.name}: {len(lost):,} of {of:,} labels"
+    if 2 * len(lost) > of and not may_be_gone:
+        message = f"{counted} match no row, because {subject} not among {known}; {check}"
+        target.checks.fail("missing-ids", message)
+    target.notes.append(f"{counted} were skipped, because {subject} not among {known}")

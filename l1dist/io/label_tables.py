@@ -1,17 +1,23 @@
-"""Read a table of ids and labels, as people save them: CSV, TSV or Parquet."""
+"""The lines of a table of ids and labels: which columns hold them, and what they say."""
 
 from __future__ import annotations
 
-import codecs
-import csv
-import io
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import compress, islice
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from l1dist.errors import InputError, some
-from l1dist.io.formulas import PADDING, unguard
+import numpy as np
+
+from l1dist.errors import InputError
+from l1dist.io import parquet
+from l1dist.io.columns import from_any
+from l1dist.io.label_cells import Answer, cleaned, essence, read_answers, strings, whole_number
+from l1dist.io.table_reader import Table, key, listed, named, open_table, quoted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # The first name of each wins. The others count when exactly one of them is present.
 _NAMES = {
@@ -21,21 +27,6 @@ _NAMES = {
 # pandas saves an index without a name under an empty header, and reads that back as "Unnamed: 0".
 _UNNAMED = ("", "unnamed:_0")
 _TRUE, _FALSE = ("true", "t", "yes", "y", "x", "1"), ("false", "f", "no", "n", "0", "")
-_DELIMITERS = ",;\t|"
-# Titles and notes above a header are short. Looking further would only slow down an error.
-_HEADER_LINES = 100
-_NOT_TEXT = {
-    b"PK\x03\x04": "an Excel workbook or another zip file",
-    b"\xd0\xcf\x11\xe0": "an Excel 97 workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"\x93NUMPY": "a NumPy array",
-}
-# 12, 12.0 or 12,0. Not 12.000 or 12,000, which may be twelve thousand.
-_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
-
-
-# A text beside a label may be a whole document, and the default allows 128 KiB.
-csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True)
@@ -48,6 +39,8 @@ class Reading:
     several: bool = False
     input_ids: str | None = None  # the column of the input that holds its ids
     input: str | None = None  # its path: as a label table it needs no ids
+    multi_label: bool = False
+    classes: tuple[str, ...] | None = None  # the only ones that exist
 
     def given(self, role: str) -> str | None:
         return self.id_column if role == "id" else self.label_column
@@ -55,276 +48,188 @@ class Reading:
 
 @dataclass(frozen=True)
 class LabelTable:
-    """The labelled entries of a table, in its order. `lines` count from 1, as do Parquet rows."""
+    """Line `lines[i]` says `answers[codes[i]]`, or has no label if its code is −1.
+
+    `ids(positions)` gives those lines' ids. It is None if the table has one line a row, in order.
+    """
 
     name: str
-    ids: list[str]
-    labels: list[str]
-    lines: list[int]
-    warnings: list[str]
-    unit: str = "line"  # what messages call an entry of `lines`: "row" in Parquet
-    verified: list[str] | None = None  # the cells of that column; once tidied, "" where false
-    header: tuple[str, ...] = ()
-    counted: range | None = None  # the ids, if they are an unnamed index that counts the entries
-    numbered: bool = False  # the ids are row numbers, even if the input has ids
+    unit: str
+    lines: np.ndarray
+    codes: np.ndarray
+    answers: list[Answer]
+    ids: Callable[[np.ndarray], list[str]] | None = None
+    id_column: str | None = None  # None for an index; "" for one that has no name either
+    indexed: bool = False
+    # Reads the other columns that could hold the ids, at some positions.
+    other_ids: Callable[[np.ndarray], dict[str, list[str]]] = lambda _: {}
+    verified: np.ndarray | None = None
+    sources: list[str] | None = None  # of the lines that have a label
+    header: list[str] = field(default_factory=list)
 
-    def only(self, keep: list[bool]) -> LabelTable:
-        return replace(
-            self,
-            ids=list(compress(self.ids, keep)),
-            labels=list(compress(self.labels, keep)),
-            lines=list(compress(self.lines, keep)),
-            verified=self.verified and list(compress(self.verified, keep)),
-        )
+    @property
+    def filled(self) -> np.ndarray:
+        return np.flatnonzero(self.codes >= 0)
 
+    @property
+    def is_form(self) -> bool:
+        return bool(named(self.header, "suggested"))
 
-def parse_label_table(data: bytes, name: str, reading: Reading | None = None) -> LabelTable:
-    """The entries of a text table that have a label, of which there may be none.
+    def at(self, position: int) -> str:
+        return f"{self.name} {self.unit} {self.lines[position]}"
 
-    `name` is for messages. Ids stay text: see `match_rows`.
-    """
-    reading = reading or Reading()
-    table = tidy(_read_text(data, name, reading), reading)
-    # After tidying, so that '-1 names a class where a bare -1 would mean unlabelled.
-    table = replace(table, ids=_unguarded(table.ids), labels=_unguarded(table.labels))
-    return _without(table, reading.unlabelled)
+    def said(self, position: int) -> str:
+        return quoted("|".join(self.answers[self.codes[position]]) or "[]")
 
 
-def whole_number(text: str) -> str | None:
-    """`12` for `12` or `12.0`, exactly, however large. None for anything else."""
-    match = _WHOLE_NUMBER.fullmatch(text)
-    return match[1] if match else None
-
-
-def tidy(table: LabelTable, reading: Reading) -> LabelTable:
-    """Apply the rules that all formats share to entries whose label is not empty."""
-    table = _without(table, reading.unlabelled)
-    if "" in table.ids:
-        at = table.ids.index("")
+def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
+    """From the path `name`, or from the frame `held`."""
+    table = open_table(name, partial(_likeness, reading), held=held)
+    header, own = table.header, held is None and name == reading.input
+    index = None if own or _candidates(header, "id", reading) else _index(table, reading)
+    id_at = None if own or index else _column(table, "id", reading)
+    if id_at == (label_at := _column(table, "label", reading)):
         raise InputError(
-            f'{table.name} {table.unit} {table.lines[at]}: the label "{table.labels[at]}" has no '
-            f"id; fill in the id or remove the {table.unit}"
+            f"{name}: the column {quoted(header[label_at])} cannot hold both the id and the label; "
+            "name two columns with --id-column and --label-column"
         )
-    table, numbers = _with_flags(table), {}
-    for label in set(table.labels):
-        if (number := whole_number(label)) is None:
-            return table
-        numbers[label] = number
-    table = replace(table, labels=[numbers[label] for label in table.labels])
-    table = _without(table, reading.unlabelled)
-    if {number for number in set(table.labels) if number.startswith("-")} != {"-1"}:
+    wanted = {"label": label_at, "id": id_at}
+    for role in ("verified", "source"):
+        wanted[role] = None if (at := table.optional(role)) in (label_at, id_at) else at
+    wanted = {role: at for role, at in wanted.items() if at is not None}
+    cells = table.read([at for at in wanted.values() if at is not None])
+    columns = dict(zip(wanted, cells.columns, strict=True))
+
+    def where(position: int) -> str:
+        whole = f"{name} column {quoted(header[label_at])}"
+        return whole if position < 0 else table.at(cells.lines[position])
+
+    options = {"multi_label": reading.multi_label, "guarded": not table.typed}
+    codes, answers = read_answers(columns["label"], where, unlabelled=reading.unlabelled, **options)
+    found = LabelTable(name, table.unit, cells.lines, codes, answers, header=header)
+    if table.unit == "line":
+        _refuse_line_breaks(found)
+    if "verified" in columns:
+        found = replace(found, verified=_flags(found, table, columns["verified"]))
+    if "source" in columns:
+        found = replace(found, sources=cleaned(table, columns["source"].take(found.filled)))
+    if index:
+        found = replace(found, id_column=index[0], indexed=True)
+    elif id_at is not None:
+        others = partial(_other_ids, table, id_at, reading)
+        found = replace(found, id_column=header[id_at], other_ids=others)
+    ids = index[1] if index else columns.get("id")
+    return found if ids is None else replace(found, ids=lambda at: strings(table, ids.take(at)))
+
+
+def only_known(table: LabelTable, classes: tuple[str, ...] | None) -> LabelTable:
+    """Refuse a label that is not among `classes`, and spell the others as they do."""
+    if classes is None:
         return table
-    note = (
-        f"{table.name}: the label -1 ({table.labels.count('-1'):,} of {len(table.labels):,} "
-        f"{table.unit}s) is read as unlabelled; if it is a class, give it another name"
-    )
-    return replace(_without(table, ("-1",)), warnings=[*table.warnings, note])
-
-
-def _without(table: LabelTable, labels: tuple[str, ...]) -> LabelTable:
-    return table.only([label not in labels for label in table.labels]) if labels else table
-
-
-def _with_flags(table: LabelTable) -> LabelTable:
-    if not table.verified:
-        return table
-    words = {cell: whole_number(cell) or cell.casefold() for cell in dict.fromkeys(table.verified)}
-    for cell, word in words.items():
-        if word not in _TRUE + _FALSE:
+    known = {essence(name): name for name in classes}
+    for code in np.unique(table.codes[table.filled]):
+        for name in (name for name in table.answers[code] if essence(name) not in known):
+            near = difflib.get_close_matches(name[:100], classes[:2000], 1)
+            hint = f" (is {quoted(near[0])} meant?)" if near else ""
             raise InputError(
-                f"{table.name} {table.unit} {table.lines[table.verified.index(cell)]}: verified "
-                f'is "{cell[:60]}"; write true or false (or 1 or 0) there, or rename the column'
+                f"{table.at(int(np.argmax(table.codes == code)))}: the label {quoted(name)} is "
+                f"not in --classes{hint}; correct it, add the class there, or pass --unlabelled"
             )
-    return replace(table, verified=["true" * (words[cell] in _TRUE) for cell in table.verified])
+    answers = [tuple(known.get(essence(name), name) for name in a) for a in table.answers]
+    return replace(table, answers=answers)
 
 
-def _unguarded(cells: list[str]) -> list[str]:
-    import pyarrow as pa
-
-    return unguard(pa.array(cells, pa.large_string())).to_pylist()
-
-
-def _key(column: str) -> str:
-    return re.sub(r"[\s_-]+", "_", column.strip().casefold())
-
-
-def named(header: Iterable[str], name: str) -> list[int]:
-    """The positions of the columns called `name`, exactly or else but for case and padding."""
-    return [at for at, column in enumerate(header) if column == name] or [
-        at for at, column in enumerate(header) if _key(column) == _key(name)
-    ]
-
-
-def candidates(header: list[str], role: str, reading: Reading) -> list[int]:
+def _candidates(header: list[str], role: str, reading: Reading) -> list[int]:
     """The positions of the columns that could be the `role` column, of the best kind found."""
     given = reading.given(role)
     if given is not None and ((found := named(header, given)) or not reading.several):
         return found
-    keys, (best, *others) = [_key(column) for column in header], _NAMES[role]
-    found = [at for at, key in enumerate(keys) if key == best]
-    if not found and role == "id" and reading.input_ids:
-        found = named(header, reading.input_ids)
-    return found or [at for at, key in enumerate(keys) if key in others]
+    if role == "id" and reading.input_ids and (found := named(header, reading.input_ids)):
+        return found  # before `id`, which may be a labelling tool's own
+    keys, (best, *others) = [key(column) for column in header], _NAMES[role]
+    found = [at for at, name in enumerate(keys) if name == best]
+    return found or [at for at, name in enumerate(keys) if name in others]
 
 
-def has_index(header: list[str], reading: Reading) -> bool:
-    """Whether the ids are in an unnamed first column, for want of any other."""
-    if candidates(header, "id", reading) or not (reading.id_column is None or reading.several):
-        return False
-    return len(header) > 1 and _key(header[0]) in _UNNAMED
+def _likeness(reading: Reading, cells: list[str]) -> float:
+    if len(cells) < 2:
+        return -1
+    ids, labels = (bool(_candidates(cells, role, reading)) for role in _NAMES)
+    return labels + (ids or 0.5 * (labels and key(cells[0]) in _UNNAMED))
 
 
-def counting(ids: list[str]) -> range | None:
-    """The numbers, if `ids` count up from 0 as pandas does, or from 1 as R does."""
-    numbers = range(first := int(ids[:1] == ["1"]), first + len(ids))
-    return numbers if all(text == str(n) for text, n in zip(ids, numbers, strict=True)) else None
-
-
-def find_columns(header: list[str], name: str, reading: Reading) -> tuple[int, int, int | None]:
-    """The positions of the id, the label and, if there is one, `verified`."""
-
-    def listed(columns: Iterable[str]) -> str:
-        return some([f'"{column.strip()[:60]}"' for column in columns], 20)
-
-    positions = []
-    for role in ("id", "label"):
-        given, unnamed = reading.given(role), role == "id" and has_index(header, reading)
-        found = [0] if unnamed else candidates(header, role, reading)
-        if not found:
-            raise InputError(
-                f'{name} has no column "{role if given is None else given}": its columns are '
-                f"{listed(header)}; give it a header with id and label, or name the columns with "
-                "--id-column and --label-column"
-            )
-        if len(found) > 1:
-            raise InputError(
-                f"{name} has {len(found)} columns that could hold the {role}: "
-                f"{listed(header[at] for at in found)}; rename one, or choose with --{role}-column"
-            )
-        positions.append(found[0])
-    if positions[0] == positions[1]:
+def _column(table: Table, role: str, reading: Reading) -> int:
+    found = _candidates(table.header, role, reading)
+    if not found:
         raise InputError(
-            f'{name}: the column "{header[positions[0]]}" cannot hold both the id and the label; '
-            "name two columns with --id-column and --label-column"
+            f'{table.name} has no column "{reading.given(role) or role}": its columns'
+            f"{f' on {table.unit} {table.header_line}' * (not table.typed)} are "
+            f"{listed(table.header)}; give it a header with id and label, or name the columns "
+            "with --id-column and --label-column"
         )
-    flags = [at for at in named(header, "verified") if at not in positions]
-    if len(flags) > 1:
-        raise InputError(f'{name} has {len(flags)} columns called "verified"; rename all but one')
-    return positions[0], positions[1], flags[0] if flags else None
+    if len(found) > 1:
+        raise InputError(
+            f"{table.name} has {len(found)} columns that could hold the {role}: "
+            f"{listed(table.header[at] for at in found)}; rename one, or pass --{role}-column"
+        )
+    return found[0]
 
 
-def _decode(data: bytes, name: str) -> tuple[str, list[str]]:
-    """The text, and a warning if its encoding had to be assumed."""
-    for magic, kind in _NOT_TEXT.items():
-        if data.startswith(magic):
-            raise InputError(f"{name} is {kind}; save the table as CSV (UTF-8) or Parquet")
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif data.startswith(codecs.BOM_UTF8):
-        encodings = ["utf-8"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding).lstrip("\ufeff")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            continue
-        if encoding != "cp1252":
-            return text, []
-        sample = text.split("\n")[line - 1].strip()[:60]
-        return text, [
-            f'{name} is not UTF-8 and was read as Windows-1252, where line {line} is "{sample}"; '
-            "if that looks wrong, save it as CSV (UTF-8)"
-        ]
-    raise InputError(
-        f"{name} line {line} is not valid {encodings[0].upper()} text; "
-        "save the table as CSV (UTF-8) or Parquet"
-    )
+def _index(table: Table, reading: Reading) -> tuple[str, pa.ChunkedArray] | None:
+    """The name and the values of the index that pandas keeps or has saved."""
+    if hasattr(table.source, "index"):
+        name = str(table.source.index.name or "")
+        wanted = reading.several or reading.id_column in (None, name)
+        return (name, from_any(table.source.index, f"{table.name}'s index")) if wanted else None
+    if reading.id_column is not None and not reading.several:
+        return None
+    if len(table.header) > 1 and key(table.header[0]) in _UNNAMED:
+        return "", table.read([0]).columns[0]
+    index = parquet.pandas_index(table.source) if table.source else None
+    if isinstance(index, range):
+        return "", from_any(np.arange(index.start, index.stop, index.step), table.name)
+    if index is None:
+        return None
+    values = table.read([table.header.index(index)]).columns[0]
+    return "" if index.startswith("__index") else index, values
 
 
-def _possible_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
-    """Each line's cells under each delimiter, as (lines above it, delimiter, cells)."""
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)
-    for start in range(1 if declared else 0, len(lines)):
-        for delimiter in declared[1] if declared else _DELIMITERS:
-            try:
-                cells = next(csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True))
-            except (csv.Error, ValueError):
-                continue
-            yield start, delimiter, cells
-
-
-def _read_text(data: bytes, name: str, reading: Reading) -> LabelTable:
-    text, warnings = _decode(data, name)
-    if not text.strip():
-        raise InputError(f"{name} is empty; it needs a header with id and label, and some rows")
-    stream = io.StringIO(text, newline="")
-
-    def likeness(cells: list[str]) -> tuple[float, bool]:
-        found = sum(bool(candidates(cells, role, reading)) for role in _NAMES)
-        filled = sum(bool(cell.strip()) for cell in cells)
-        if found and has_index(cells, reading):
-            return 1.5, True
-        return (found if filled > 1 else -1), filled > 0
-
-    # The first line that names both columns. Failing that, the likeliest one, for the error.
-    above, delimiter, header = max(
-        _possible_headers(list(islice(stream, _HEADER_LINES))),
-        key=lambda possible: likeness(possible[2]),
-        default=(0, ",", [text[:60]]),
-    )
-    id_at, label_at, verified_at = find_columns(header, name, reading)
-    indexed = has_index(header, reading)
-
-    stream.seek(0)
-    reader = csv.reader(
-        islice(stream, above, None), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    ids, labels, lines, short, flags, index = [], [], [], [], [], []
-    width, end = len(header), above
+def _other_ids(
+    table: Table, id_at: int, reading: Reading, positions: np.ndarray
+) -> dict[str, list[str]]:
+    chosen = {key(name) for name in (reading.id_column, reading.input_ids) if name}
+    others = [
+        at
+        for at, name in enumerate(map(key, table.header))
+        if at != id_at and (name in _NAMES["id"] or name.endswith("_id"))
+    ]
+    if not others or key(table.header[id_at]) in chosen:
+        return {}
     try:
-        next(reader)
-        end = above + reader.line_num
-        for cells in reader:
-            line, end = end + 1, above + reader.line_num
-            if len(cells) != width:
-                if "".join(cells[width:]).strip(PADDING):
-                    raise InputError(
-                        f"{name} line {line} has {len(cells)} cells and the header has {width}; "
-                        f"put double quotes around any cell that holds {delimiter!r}"
-                    )
-                if len(cells) <= label_at and "".join(cells).strip(PADDING):
-                    short.append(line)
-                cells += [""] * (width - len(cells))
-            if indexed and any(cells):
-                index.append(cells[0].strip(PADDING))
-            if label := cells[label_at].strip(PADDING):
-                ids.append(cells[id_at].strip(PADDING))
-                labels.append(label)
-                lines.append(line)
-                if verified_at is not None:
-                    flags.append(cells[verified_at].strip(PADDING))
-    except csv.Error as error:
-        raise InputError(
-            f"{name} line {end + 1} has a broken quote ({error}); close the quote at the end of "
-            'the cell, and write "" for a quote inside it'
-        ) from None
-    if short:
-        warnings.append(
-            f"{name}: lines that end before the label column were skipped ({some(short)}); "
-            f"check that they are whole and separated by {delimiter!r}"
-        )
-    if broken := [at for at, label in zip(lines, labels, strict=True) if "\n" in label]:
-        warnings.append(
-            f"{name}: the label on line {some(broken)} runs over several lines; "
-            "check for a stray quote"
-        )
-    counted = counting(index) if indexed else None
-    return LabelTable(
-        name, ids, labels, lines, warnings, "line", flags or None, tuple(header), counted
-    )
+        columns = [strings(table, cells.take(positions)) for cells in table.read(others).columns]
+    except InputError:  # what cannot be ids is no rival
+        return {}
+    return {table.header[at]: ids for at, ids in zip(others, columns, strict=True)}
+
+
+def _refuse_line_breaks(table: LabelTable) -> None:
+    for code, answer in enumerate(table.answers):
+        if any("\n" in name or "\r" in name for name in answer):
+            at = int(np.argmax(table.codes == code))
+            raise InputError(
+                f"{table.at(at)}: the label {table.said(at)} runs over several lines; remove the "
+                "stray quote or the line break"
+            )
+
+
+def _flags(labels: LabelTable, table: Table, column: pa.ChunkedArray) -> np.ndarray:
+    cells, flags = cleaned(table, column.take(labels.filled)), np.zeros(len(labels.codes), bool)
+    words = {cell: whole_number(cell) or cell.casefold() for cell in dict.fromkeys(cells)}
+    for cell, word in words.items():
+        if word not in _TRUE + _FALSE:
+            raise InputError(
+                f"{labels.at(labels.filled[cells.index(cell)])}: verified is {quoted(cell)}; "
+                "write true or false (or 1 or 0) there, or rename the column"
+            )
+    flags[labels.filled] = [words[cell] in _TRUE for cell in cells]
+    return flags

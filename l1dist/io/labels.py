@@ -1,31 +1,15 @@
-"""The given labels: each source read by its kind, and all of them merged and checked."""
+"""The given labels: what each source says, and all of them merged."""
 
 import re
-import shlex
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from l1dist.errors import InputError, some
-from l1dist.io import formats, parquet, typed_tables
-from l1dist.io.columns import Column, as_strings
-from l1dist.io.in_memory import HeldColumn
-from l1dist.io.joins import Entries, match_rows
-from l1dist.io.label_tables import LabelTable, Reading, named, parse_label_table, whole_number
+from l1dist.io.label_cells import Answer, essence
+from l1dist.io.table_reader import listed, quoted
 from l1dist.settings import MAX_CLASSES
-from l1dist.store import files
-
-# What libraries and people write for a missing value. Each may also be a real class.
-_LIKE_MISSING = {
-    *("nan", "none", "null", "nat", "na", "<na>", "n/a", "#n/a"),
-    *("?", "-1", "-1.0", "unlabelled", "unlabeled"),
-}
-# A list, tuple or set of names, or a list of integers, as Python, NumPy and JSON print them.
-_LIST = re.compile(r"""[\[({]\s*['"].*['"],?\s*[\])}]|\[[-0-9,\s]*\]""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -47,7 +31,7 @@ class GivenLabels:
     """Row `rows[i]` (ascending) has the class `classes[codes[i]]`. Each class has a row or a vote.
 
     Under `--multi-label` a row is repeated for each of its labels, and code −1 is "none of them".
-    `verified` and `reviewed` are masks like `rows`, or None if they would be false throughout.
+    `verified`, `reviewed` and `made` are masks like `rows`, or None if false throughout.
     """
 
     rows: np.ndarray
@@ -58,7 +42,7 @@ class GivenLabels:
     overridden: int = 0  # labels that a later source replaced with another class
     reviewed: np.ndarray | None = None  # from a form, so never a random sample
     votes: Votes | None = None  # for these rows, `codes` has the majority
-    made: bool = False  # from class names or clusters
+    made: np.ndarray | None = None  # from class names or clusters
 
 
 @dataclass(frozen=True)
@@ -78,86 +62,121 @@ class ClassTable:
     vectors: np.ndarray | None = None
 
 
-def read_labels(
-    sources: Sequence[tuple[str, Any]],
-    rows: int,
-    ids: np.ndarray | None,
-    reading: Reading,
-    *,
-    skip_missing: bool = False,
-) -> GivenLabels:
-    """Each source is a path and None, or a name and what a caller holds. The later one wins."""
-    opened = [open_source(name, held, rows, ids, reading) for name, held in sources]
-    tables = [source for source in opened if isinstance(source, LabelTable)]
-    for role in ("id", "label"):
-        name = reading.given(role)
-        if name and tables and not any(named(table.header, name) for table in tables):
-            raise InputError(
-                f'none of {some([table.name for table in tables])} has a column "{name}"; check '
-                f"--{role}-column"
-            )
-    return merged(
-        [
-            match_rows(source, rows, ids, skip_missing=skip_missing)
-            if isinstance(source, LabelTable)
-            else by_position(source, rows, reading.unlabelled)
-            for source in opened
-        ]
+@dataclass(frozen=True)
+class Entries:
+    """What one source says: row `rows[i]` has the classes `answers[codes[i]]`.
+
+    A line is a vote of `voters[voter[i]]`, or a label if that is −1. A row has one label at most.
+    """
+
+    name: str
+    rows: np.ndarray
+    codes: np.ndarray
+    answers: list[Answer]
+    verified: np.ndarray
+    voter: np.ndarray
+    voters: list[str] = field(default_factory=list)
+    is_form: bool = False
+
+
+_LINE = np.dtype(
+    [(name, "i4") for name in ("row", "answer", "voter", "source")]
+    + [("verified", "?"), ("form", "?")]
+)
+
+
+def merged(sources: Sequence[Entries], *, without: np.ndarray | None = None) -> GivenLabels:
+    """For one row the later source wins, but votes never beat a verified label.
+
+    The rows `without` get no label. There may be no labels at all: see `check_class_count`.
+    """
+    lines, answers, voters = _all_lines(sources)
+    if without is not None:
+        lines = lines[~np.isin(lines["row"], without)]
+    lines = lines[np.argsort(lines["row"], kind="stable")]
+    unreviewed = lines["row"][~lines["form"]]
+    labels, votes = lines[lines["voter"] < 0], lines[lines["voter"] >= 0]
+    if len(votes):
+        votes = votes[np.sort(_last(votes["row"].astype(np.int64) * len(voters) + votes["voter"]))]
+        verdicts, sure = _majorities(votes), labels[_last(labels["row"])]
+        sure = sure[sure["verified"]]
+        overruled = np.isin(verdicts["row"], sure["row"])
+        since = sure["source"][np.searchsorted(sure["row"], verdicts["row"][overruled])]
+        overruled[overruled] = since <= verdicts["source"][overruled]
+        labels = np.concatenate([labels, verdicts[~overruled]])
+        labels = labels[np.lexsort((labels["source"], labels["row"]))]
+    replaced = np.diff(labels["row"]) == 0
+    overridden = int((replaced & (np.diff(labels["answer"]) != 0)).sum())
+    labels = labels[_last(labels["row"])]
+    votes = votes[np.isin(votes["row"], labels["row"][labels["voter"] >= 0])]
+
+    used = np.union1d(labels["answer"], votes["answer"])
+    classes = in_order({name for answer in used for name in answers[answer]})
+    labels, codes = _by_class(labels, answers, classes)
+    votes, vote_codes = _by_class(votes, answers, classes)
+    ballot = None
+    if len(votes):
+        names = sorted(voters[at] for at in np.unique(votes["voter"]))
+        place = {name: at for at, name in enumerate(names)}
+        voter = np.array([place.get(name, -1) for name in voters], np.int32)[votes["voter"]]
+        ballot = Votes(votes["row"].copy(), vote_codes, voter, names)
+    # A row that a form only corrects is still one of the first sample, and one of its hardest.
+    reviewed = labels["form"] & ~np.isin(labels["row"], unreviewed)
+    return GivenLabels(
+        labels["row"].copy(),
+        codes,
+        classes,
+        verified=labels["verified"].copy() if labels["verified"].any() else None,
+        overridden=overridden,
+        reviewed=reviewed if reviewed.any() else None,
+        votes=ballot,
     )
 
 
-def open_source(
-    name: str, held: Any, rows: int, ids: np.ndarray | None, reading: Reading
-) -> LabelTable | Column:
-    if held is not None:
-        table = typed_tables.from_pandas(held, name, rows, ids, reading)
-        return table or HeldColumn.of(held, name)
-    if dataset := parquet.find(name):
-        return typed_tables.from_parquet(dataset, reading)
-    if formats.is_table(name):
-        return parse_label_table(files.read(name), name, reading)
-    return formats.open_column(name, "labels")
+def _all_lines(sources: Sequence[Entries]) -> tuple[np.ndarray, list[Answer], list[str]]:
+    """The lines in the sources' order, with one numbering of the answers and of the voters."""
+    written = (name for source in sources for names in source.answers for name in names)
+    spellings = {name: name for name in written if name == essence(name)}
+    answers: dict[Answer, int] = {}
+    voters: dict[str, int] = {}
+    parts = [np.empty(0, _LINE)]
+    for at, source in enumerate(sources):
+        spelt = [{spellings.setdefault(essence(n), n) for n in names} for names in source.answers]
+        answer = [answers.setdefault(tuple(sorted(names)), len(answers)) for names in spelt]
+        voter = [voters.setdefault(name, len(voters)) for name in source.voters]
+        parts.append(part := np.empty(len(source.rows), _LINE))
+        part["row"], part["answer"] = source.rows, np.array(answer, int)[source.codes]
+        part["voter"], part["source"] = np.array([*voter, -1])[source.voter], at
+        part["verified"], part["form"] = source.verified, source.is_form
+    return np.concatenate(parts), list(answers), list(voters)
 
 
-def by_position(column: Column, rows: int, unlabelled: tuple[str, ...] = ()) -> Entries:
-    """One label a row. Missing values, −1 and the empty string are none."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    column.check(rows, "labels")
-    values = column.plain()
-    distinct = values.unique().drop_null()
-    names = as_strings(pa.chunked_array([distinct]), column.name)
-    if pa.types.is_floating(values.type) and any("." in name or "e" in name for name in names):
-        raise InputError(
-            f"{column.name} holds continuous values, which are not classes; use integers"
-        )
-    codes = pc.index_in(values, distinct).fill_null(-1).to_numpy()
-    blank = [code for code, name in enumerate(names) if name in ("", "-1", *unlabelled)]
-    labelled = np.flatnonzero((codes >= 0) & ~np.isin(codes, blank))
-    unverified = np.zeros(len(labelled), bool)
-    return Entries(column.name, labelled, codes[labelled], names, unverified, column.warnings())
+def _last(keys: np.ndarray) -> np.ndarray:
+    """The last position of each key, in the keys' order."""
+    return len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
 
 
-def merged(sources: list[Entries]) -> GivenLabels:
-    """For one row the later source wins, with its own `verified`."""
-    latest = sources[::-1]
-    names = [name for source in latest for name in source.names]
-    offsets = np.cumsum([0, *(len(source.names) for source in latest[:-1])])
-    rows, first = np.unique(np.concatenate([s.rows for s in latest]), return_index=True)
-    codes = np.concatenate([s.codes + at for s, at in zip(latest, offsets, strict=True)])[first]
-    verified = np.concatenate([source.verified for source in latest])[first]
+def _majorities(votes: np.ndarray) -> np.ndarray:
+    """For each row, the last vote for its commonest answer, dated as its last vote of all."""
+    pairs = votes["row"].astype(np.int64) * (votes["answer"].max() + 1) + votes["answer"]
+    _, pair, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    ranked = votes[np.lexsort((counts[pair], votes["row"]))]
+    winners = ranked[_last(ranked["row"])]
+    winners["source"] = votes["source"][_last(votes["row"])]
+    return winners
 
-    classes = in_order({names[code] for code in np.unique(codes)})
-    notes = [note for source in sources for note in source.warnings]
-    where = " + ".join(source.name for source in sources)
-    _refuse_lists(classes, where)
-    check_class_count(classes, where, notes)
-    place = {name: index for index, name in enumerate(classes)}
-    codes = np.array([place.get(name, -1) for name in names], np.int32)[codes]
-    notes += _doubts(classes, np.bincount(codes), where)
-    flags = verified if verified.any() else None
-    return GivenLabels(rows.astype(np.int32), codes, classes, notes, flags)
+
+def _by_class(
+    lines: np.ndarray, answers: list[Answer], classes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each line once for each of its classes, and their codes."""
+    place = {name: at for at, name in enumerate(classes)}
+    coded = [sorted(place.get(name, -1) for name in answer) or [-1] for answer in answers]
+    sizes = np.array([len(codes) for codes in coded], int)
+    flat = np.array([code for codes in coded for code in codes], np.int32)
+    each = sizes[lines["answer"]]
+    offsets = np.repeat(np.cumsum(sizes)[lines["answer"]] - np.cumsum(each), each)
+    return np.repeat(lines, each), flat[offsets + np.arange(each.sum())]
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -167,46 +186,15 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=int) if whole else names
 
 
-def _refuse_lists(classes: list[str], source: str) -> None:
-    if lists := [name[:60] for name in classes if _LIST.fullmatch(name)]:
-        raise InputError(
-            f"{source} has lists for labels, such as {lists[0]}; a row has one class, so write one "
-            "name in each cell"
-        )
-
-
-def _doubts(classes: list[str], counts: np.ndarray, source: str) -> list[str]:
-    """Warnings about classes that may not be meant as classes."""
-    notes, known, spellings = [], set(classes), defaultdict(list)
-    for name, count in zip(classes, counts, strict=True):
-        plain = unicodedata.normalize("NFKC", name).strip().casefold()
-        spellings[str(int(number)) if (number := whole_number(plain)) else plain].append(name)
-        if plain in _LIKE_MISSING:
-            notes.append(
-                f"{source} gives {count:,} rows the class {name!r}; if that means no label, leave "
-                f"those empty or pass --unlabelled={shlex.quote(name)}"
-            )
-    parts = ((name, {part.strip() for part in re.split("[,;|]", name)}) for name in classes)
-    if joined := [repr(name) for name, split in parts if len(split) > 1 and split <= known]:
-        notes.append(
-            f"{source} has labels that join other classes ({some(joined)}), and each was taken as "
-            "a class of its own; a row has one class, so write one name in each cell"
-        )
-    if alike := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
-        notes.append(
-            f"the classes {some(alike, 10)} differ only in case, spaces, zeros or Unicode form and "
-            f"were kept apart; correct {source} if they are one class"
-        )
-    return notes
-
-
-def check_class_count(classes: list[str], source: str, notes: Sequence[str] = ()) -> None:
-    if len(classes) < 2:
-        found = f"only one class, {classes[0]!r}" if classes else "no labels"
-        found += "".join(f" ({note})" for note in notes)
+def check_class_count(
+    classes: list[str], source: str, notes: Sequence[str] = (), *, fewest: int = 2
+) -> None:
+    if len(classes) < fewest:
+        found = f"only one class, {quoted(classes[0])}" if classes else "no labels"
+        found += f" ({some(notes)})" * bool(notes)
         raise InputError(f"{source} has {found}; label rows of at least two classes")
     if len(classes) > MAX_CLASSES:
         raise InputError(
-            f"{source} has {len(classes):,} classes ({some(classes)}), past the limit of "
+            f"{source} has {len(classes):,} classes ({listed(classes, 5)}), past the limit of "
             f"{MAX_CLASSES:,}; merge some, or check --label-column"
         )

@@ -40,6 +40,7 @@ class Sheet:
     header: list[str]
     line: int
     unit: str
+    separator: str  # empty in a workbook
     records: Callable[[], Records]  # below the header, as wide as it, and not blank
 
 
@@ -76,7 +77,7 @@ def _open_csv(path: str, likeness: Likeness) -> Sheet | None:
         return None
     _, above, separator, header = max(found, key=lambda option: option[0])
     records = partial(_csv_records, path, above, separator, len(header))
-    return Sheet(header, above + 1, "line", records)
+    return Sheet(header, above + 1, "line", separator, records)
 
 
 def _csv_records(path: str, above: int, separator: str, width: int) -> Records:
@@ -94,7 +95,8 @@ def _csv_records(path: str, above: int, separator: str, width: int) -> Records:
                 if len(cells) != width:
                     cells = _fitted(cells, width, separator, f"{path} line {line}")
                 if end > line and _swallows(cells, separator):
-                    raise csv.Error(f"it takes lines {line} to {end} into one cell")
+                    last, end = end, line - 1
+                    raise csv.Error(f"it takes lines {line} to {last} into one cell")
                 yield line, cells
         except csv.Error as error:
             raise InputError(
@@ -169,7 +171,9 @@ def _open_workbook(path: str, likeness: Likeness) -> Sheet | None:
             f"{path} has such a table in {len(both)} sheets ({some(both)}); put their rows in one "
             "sheet, or hide the others"
         )
-    return Sheet(header, -line, "row", partial(_workbook_records, path, title, -line, len(header)))
+    return Sheet(
+        header, -line, "row", "", partial(_workbook_records, path, title, -line, len(header))
+    )
 
 
 def _workbook_records(path: str, title: str, above: int, width: int) -> Records:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -49,6 +50,9 @@ class Table:
     def read(self, columns: Sequence[int]) -> Cells:
         import pyarrow as pa
 
+        if isinstance(dataset := self.source, parquet.Dataset) and dataset.rows:  # in one type
+            whole = [dataset.column(self.header[at]).read(0, dataset.rows) for at in columns]
+            return Cells(np.arange(1, dataset.rows + 1), whole)
         parts = list(self.batches(columns))
         whole = [
             pa.chunked_array([c for part in parts for c in part.columns[at].chunks], first.type)
@@ -157,7 +161,6 @@ def _parquet_batches(dataset: parquet.Dataset, columns: Sequence[int]) -> Iterat
 def _from_frame(name: str, held: Any) -> Table:
     """A frame of pandas, Polars, Arrow or Dask, or a dictionary of columns."""
     import pandas as pd
-    import pyarrow as pa
 
     frame = held.compute() if hasattr(held, "compute") else held
     try:
@@ -166,22 +169,28 @@ def _from_frame(name: str, held: Any) -> Table:
         raise InputError(f"{name} is not a table ({error}); pass a DataFrame or a path") from None
     header = [str(column) for column in frame.columns]
 
-    def column(at: int) -> pa.ChunkedArray:
-        values, where = frame.iloc[:, at], f'{name} column "{header[at]}"'
-        if values.dtype.kind != "O" or not any(map(pd.api.types.is_list_like, values)):
-            return from_any(values, where)
-        lists = [
-            list(cell) if pd.api.types.is_list_like(cell) else None if pd.isna(cell) else [cell]
-            for cell in values
-        ]
-        try:
-            if not any(isinstance(cell, dict) for cell in values):
-                return pa.chunked_array([pa.array(lists)])
-        except pa.ArrowException:
-            pass
-        raise InputError(f"{where} holds lists of mixed or nested values; keep one kind in them")
-
     def batches(columns: Sequence[int]) -> Iterator[Cells]:
-        yield Cells(np.arange(len(frame)) + 1, [column(at) for at in columns])
+        found = [held_cells(frame.iloc[:, at], f'{name} column "{header[at]}"') for at in columns]
+        yield Cells(np.arange(len(frame)) + 1, found)
 
     return Table(name, header, True, "row", batches, source=frame)
+
+
+def held_cells(values: Any, name: str) -> pa.ChunkedArray:
+    """A column that a caller holds, whose cells may be lists."""
+    import pandas as pd
+    import pyarrow as pa
+
+    is_list = pd.api.types.is_list_like
+    objects = isinstance(values, list | tuple) or (
+        isinstance(values, np.ndarray | pd.Series) and values.dtype.kind == "O" and values.ndim == 1
+    )
+    if not (objects and any(map(is_list, values))):
+        return from_any(values, name)
+    lists = [
+        list(v) if is_list(v) else None if pd.isna(v) or v in ("", -1) else [v] for v in values
+    ]
+    with contextlib.suppress(pa.ArrowException):
+        if not any(isinstance(cell, dict) for cell in values):
+            return pa.chunked_array([pa.array(lists)])
+    raise InputError(f"{name} holds dictionaries or mixed lists; keep only names or numbers there")

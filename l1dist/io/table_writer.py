@@ -40,7 +40,7 @@ def write_table(
     form: bool = False,
     classes: Sequence[str] = (),
 ) -> int:
-    """Write at least one batch of columns to a local file, and return the row count.
+    """Write at least one batch of columns to a file, and return the row count.
 
     The first batch fixes the columns and their types. An object array holds text or lists of it,
     unless its first batch shows otherwise, and None in it is an empty cell. A `form` is for a
@@ -48,7 +48,8 @@ def write_table(
     """
     kind, tables = kind or table_format(path), as_arrow(batches)
     first = next(tables)
-    with open(path, "wb") as file:
+    fs, inner = files.filesystem(path)
+    with fs.open(inner, "wb") as file:
         if kind == "parquet":
             return _write_parquet(file, first, tables)
         if kind == "xlsx":

@@ -37,6 +37,7 @@ class Held:
     audit: tuple[Any, ...] = ()  # likewise, for each of `audit_sources`
     classes: Any = None
     names: Any = None
+    index: Any = None  # of `input`, if that is pandas'
     ids: Any = None
     text: Any = None
     estimator: bool = False  # it passes the warnings on, and keeps the solver's own types

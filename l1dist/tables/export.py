@@ -10,6 +10,7 @@ from l1dist.io.table_writer import table_format, write_table
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables import catalogue
+from l1dist.tables.write_back import export_obs  # noqa: F401
 
 _SOURCES = {
     "labels": "label table",
@@ -33,30 +34,6 @@ def export(path: str, target: str, table: str, *, overwrite: bool = False, **opt
             form=bool(options.get("for_review")),
             classes=result.classes or (),
         )
-
-
-def export_obs(
-    path: str, target: str, name: str, *, level: int | None = None, overwrite: bool = False
-) -> tuple[int, int]:
-    """Add the labels to the `obs` of an AnnData. Returns the rows found there, and all rows."""
-    import pandas as pd
-
-    from l1dist.io.anndata_writer import write_obs
-
-    result = snapshots.open_result(files.absolute(path), catalogue.LABELLING_JOBS)
-    with snapshots.unchanged(result):
-        codes = catalogue.codes(result, level, 0, result.rows)
-        names = result.classes or [str(code) for code in range(codes.max() + 1)]
-        labels = pd.Categorical.from_codes(codes, names)
-        if not result.has("classes"):
-            labels = labels.remove_unused_categories()
-        ids, confidence = (
-            result.read("ids") if result.has("ids") else None,
-            result.read("confidence"),
-        )
-    source, target = result.record["settings"]["ids"], files.absolute(target)
-    found = write_obs(target, name, ids, labels, confidence, overwrite=overwrite, ids_from=source)
-    return found, result.rows
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from l1dist.cli.jobfile import load
+from l1dist.errors import SettingsError
 from l1dist.store.work import Work
 from tests.doors import contents
 from tests.samples import read
@@ -136,3 +137,20 @@ def test_status_tells_running_interrupted_and_finished_apart(command, job_folder
     shown = command("status", output).out
     assert shown.startswith("finished")
     assert "1,200 rows, 10 clusters" in shown
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_job_file_is_read_as_windows_editors_save_it(tmp_path, encoding):
+    text = JOB.replace("x.zarr", "é.zarr").replace("\n", "\r\n")
+    (tmp_path / "job.toml").write_bytes(text.encode(encoding))
+    assert load(str(tmp_path / "job.toml"))[0].input == str(tmp_path / "é.zarr")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("é", "line 2 is not UTF-8"), (r"C:\Users\x", "single quotes"), (r"a\new", "single quotes")],
+)
+def test_a_job_file_that_cannot_be_read_rightly_names_the_cause(tmp_path, name, cause):
+    (tmp_path / "job.toml").write_bytes(JOB.replace("x.zarr", name).encode("cp1252"))
+    with pytest.raises(SettingsError, match=cause):
+        load(str(tmp_path / "job.toml"))

@@ -57,8 +57,8 @@ def test_a_notebook_shows_progress_and_a_summary_in_which_text_stays_text(jobs, 
     )
     for name in ("IPython", "IPython.display"):
         monkeypatch.setitem(sys.modules, name, ipython)
-    labels = FRAME["label"].replace("bee", "<CAT>")
-    summary = l1dist.label(X, jobs.path(), labels, workers=0)
+    labels = FRAME["label"].dropna().to_dict() | {"<CAT>": "bee"}
+    summary = l1dist.label(X, jobs.path(), labels, missing_labels="warn", workers=0)
     assert any(text.startswith("l1dist: scan") for text in shown)
     assert "&lt;CAT&gt;" in summary._repr_html_()
     assert "<CAT>" not in summary._repr_html_()

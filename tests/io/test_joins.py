@@ -1,17 +1,25 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from l1dist.errors import InputError
-from l1dist.io.joins import match_rows
-from l1dist.io.label_tables import parse_label_table
+from tests.io.labelled import read, target
+from tests.samples import blobs
+
+X, y = blobs(120)
+SHUFFLED = np.random.default_rng(0).permutation(120)
+SOME = SHUFFLED[:30]
 
 
 def match(entries, ids=None):
-    text = "id;label\n" + entries.replace(" ", "\n")
-    table = parse_label_table(text.encode(), "labels.csv")
-    found = match_rows(table, 20 if ids is None else len(ids), ids)
-    assert found.rows.dtype == np.int64
-    return [(row, found.names[code]) for row, code in zip(found.rows, found.codes, strict=True)]
+    rows = np.zeros((20 if ids is None else len(ids), 1))
+    found = read("id;label\n" + entries.replace(" ", "\n"), on=target(ids, rows))
+    return [(row, found.classes[code]) for row, code in zip(found.rows, found.codes, strict=True)]
+
+
+def is_right(labels, ids=None, rows=X, own=None, **reading):
+    given = read(labels, on=target(ids, rows, own), **reading)
+    return len(given.rows) > 0 and (given.codes == y[given.rows]).all()
 
 
 def test_row_numbers_are_sorted_and_a_repeat_counts_once():
@@ -51,3 +59,59 @@ def test_an_unknown_id_is_named_with_its_line(ids, unknown):
 def test_many_unknown_ids_are_counted():
     with pytest.raises(InputError, match=r'"x4" \(line 6\) and 95 more are not'):
         match(" ".join(f"x{i};a" for i in range(100)), np.array(["y"]))
+
+
+def test_padding_and_unicode_form_of_an_id_count_only_where_they_tell_two_apart():
+    ids = np.array(["e\u0301 ", "x", "x\t", "y\t", "y "], object)
+    assert match("é;a x;b", ids) == [(0, "a"), (1, "b")]
+    with pytest.raises(InputError, match='id "y"'):
+        match("y;a", ids)
+
+
+INDEXED = {
+    "a sorted Series": (pd.Series(y).sort_values(), {}),
+    "a shuffled frame's column": (pd.Series(y, SHUFFLED), {}),
+    "a filtered frame's column": (pd.Series(y, SHUFFLED * 3), {}),
+    "a column of joined frames": (pd.Series(y, np.arange(120) % 60), {}),
+    "some rows": (pd.Series(y)[SOME], {}),
+    "by the input's index": (pd.Series(y, SHUFFLED).iloc[SOME], {"own": {"": SHUFFLED}}),
+    "by ids, whole": (pd.Series(y, SHUFFLED).sort_index(), {"ids": SHUFFLED}),
+    "beside ids": (pd.Series(y), {"ids": SHUFFLED}),
+    "the first rows": (pd.DataFrame({"label": y[:30]}).to_csv(), {}),
+    "R's row names": (pd.DataFrame({"label": y}, range(1, 121)).to_csv(), {}),
+    "a sorted frame": (pd.DataFrame({"label": y}).sort_values("label").to_parquet(), {}),
+}
+
+
+@pytest.mark.parametrize("form", INDEXED)
+def test_an_index_is_joined_as_it_was_meant(form):
+    labels, options = INDEXED[form]
+    assert is_right(labels, **options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "rows", "message"),
+    [
+        (pd.DataFrame({"label": y[SOME]}).to_csv(), X, "merely counts its 30 lines.*--id-column"),
+        (pd.DataFrame({"label": y[SOME]}), X, "merely counts its 30 rows"),
+        (pd.Series(y, SHUFFLED), np.zeros((120, 2)), "old order.*--allow index"),
+    ],
+)
+def test_an_index_that_the_rows_do_not_bear_out_is_refused(labels, rows, message):
+    with pytest.raises(InputError, match=message):
+        is_right(labels, rows=rows)
+
+
+@pytest.mark.parametrize("own", [SHUFFLED, SHUFFLED + 1, np.char.add("k", SHUFFLED.astype(str))])
+def test_forgotten_ids_are_named_and_true_row_numbers_pass(own):
+    with pytest.raises(InputError, match="pass that as --ids key"):
+        is_right(pd.DataFrame({"id": own[SOME], "label": y[SOME]}), own={"key": own})
+    assert is_right(pd.DataFrame({"id": SOME, "label": y[SOME]}), own={"key": own})
+
+
+def test_a_tools_own_id_never_wins_over_the_real_one():
+    frame = pd.DataFrame({"id": range(1, 31), "doc_id": SHUFFLED[SOME], "label": y[SOME]})
+    assert is_right(frame, SHUFFLED, input_ids="doc_id")
+    with pytest.raises(InputError, match="--id-column doc_id"):
+        is_right(frame, SHUFFLED)
+    assert is_right(frame.rename(columns={"id": "task_id", "doc_id": "id"}), SHUFFLED)

@@ -8,32 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from l1dist.errors import InputError
-from l1dist.io.label_tables import Reading
-from l1dist.io.labels import read_labels
-from l1dist.store import files
-
-IDS = np.array(list("abcdef"), np.dtypes.StringDType())
-
-
-def read(*sources, ids=IDS, skip=False, **reading):
-    """Text and bytes become files. Anything else is held in memory."""
-    named = []
-    for number, source in enumerate(sources):
-        name, held = f"memory://labels/{number}", not isinstance(source, str | bytes)
-        if not held:
-            files.write(name, [source.encode() if isinstance(source, str) else source])
-        named.append((name, source if held else None))
-    return read_labels(named, 6, ids, Reading(several=len(named) > 1, **reading), skip_missing=skip)
-
-
-def said(labels):
-    """One letter a row: its class's first, in upper case if it is verified."""
-    letters = ["."] * 6
-    for at, (row, code) in enumerate(zip(labels.rows, labels.codes, strict=True)):
-        verified = labels.verified is not None and labels.verified[at]
-        letters[row] = labels.classes[code][0].upper() if verified else labels.classes[code][0]
-    return "".join(letters)
-
+from tests.io.labelled import read, said, target
+from tests.samples import blobs
 
 FORM = "id,label,suggested,verified,text\n{}"
 
@@ -41,7 +17,8 @@ FORM = "id,label,suggested,verified,text\n{}"
 def test_the_later_source_wins_and_an_empty_label_changes_nothing():
     form = FORM.format('a,,x,true,"one,\ntwo"\nb,y,y,TRUE,\nc,y,x,,\ne,z,x,1.0,' + "long" * 50_000)
     labels = read("key,topic\na,x\nb,w\nc,x\n", form, id_column="key", label_column="topic")
-    assert (said(labels), labels.classes, labels.warnings) == ("xYy.Z.", ["x", "y", "z"], [])
+    assert (said(labels), labels.classes, labels.overridden) == ("xYy.Z.", ["x", "y", "z"], 2)
+    assert labels.rows[labels.reviewed].tolist() == [4]  # b and c were among the first labels
     assert said(read(form, "id,label\nb,x\n")) == ".xy.Z."
     assert read(["x", "y", *[None] * 4], FORM.format("a,,y,true,")).verified is None
 
@@ -76,8 +53,7 @@ NO_LABEL = {
 
 @pytest.mark.parametrize("form", NO_LABEL)
 def test_every_form_says_the_same(form):
-    labels = read(NO_LABEL[form])
-    assert (said(labels), labels.warnings) == ("x.y...", [])
+    assert said(read(NO_LABEL[form])) == "x.y..."
 
 
 @pytest.mark.parametrize("kind", ["Int64", "Float32", object])
@@ -89,10 +65,8 @@ def test_missing_numbers_are_no_labels(kind):
 def test_text_like_a_missing_value_is_a_class_until_told_otherwise(word):
     text = f"id,label\na,x\nb,{word}\nc,y\n"
     assert word in read(text).classes
-    assert "--unlabelled" in read(text).warnings[0]
     for source in (text, np.array(["x", word, "y", "", "", ""])):
-        labels = read(source, unlabelled=(word,))
-        assert (said(labels), labels.warnings) == ("x.y...", [])
+        assert said(read(source, unlabelled=(word,))) == "x.y..."
 
 
 def test_unlabelled_leaves_numbers_as_numbers():
@@ -100,32 +74,109 @@ def test_unlabelled_leaves_numbers_as_numbers():
     assert labels.classes == ["1", "2"]
 
 
+def test_padding_and_unicode_form_never_make_another_class():
+    labels = read({"a": " café", "b": "cafe\u0301\u00a0"}, "id,label\nc,\uff43afé\nd,Café\n")
+    assert (labels.classes, labels.codes.tolist()) == (["Café", "café"], [1, 1, 1, 0])
+
+
+X, y = blobs(120)
+ROWS, MIXED = np.arange(120), np.random.default_rng(0).random(120) < 0.4
+
+
+def numbered(labels):
+    return pd.DataFrame({"id": range(len(labels)), "label": labels})
+
+
 @pytest.mark.parametrize(
-    ("source", "options", "warning"),
+    ("labels", "classes"),
     [
-        ("id,label\na,x\nq,x\nc,y\n", {"skip": True}, "1 of 3 labels were skipped"),
-        (",name,label\n0,p,x\n1,q,y\n", {"ids": None}, "merely counts from 0 to 1"),
-        (pd.DataFrame({"label": ["x", "y"]}).to_parquet(), {"ids": None}, "merely counts"),
-        ("id,label\na,x\nb,y\nc,x;y\n", {}, "join other classes"),
-        ("id,label\na,007\nb,7\n", {}, "'007' and '7'"),
+        (numbered(y[:15] - 1), "-1 0 1"),
+        (numbered(y - 1), "-1 0 1"),
+        (np.where(ROWS < 30, y - 1, np.nan), "-1 0 1"),
+        (np.where(y, 1, -1), "-1 1"),
+        (y - 2, "-2 -1 0"),
+        (np.where(y == 2, -1, y), "0 1"),
+        (numbered(np.where(MIXED, -1, y)), "0 1 2"),
+        (numbered(np.where(MIXED, -1, y.clip(max=1))), "0 1"),
+        (numbered(np.where(ROWS < 6, y % 2, -1)), "0 1"),
     ],
 )
-def test_doubtful_labels_get_a_warning(source, options, warning):
-    assert warning in read(source, **options).warnings[0]
+def test_minus_one_is_a_class_only_where_it_is_one(labels, classes):
+    assert read(labels, on=target(None, X)).classes == classes.split()
 
 
-BIG = {"ids": 2**53 + np.arange(6), "skip": True}
+def test_minus_one_on_a_group_of_its_own_among_many_classes_is_asked_about():
+    with pytest.raises(InputError, match=r"--unlabelled=-1.*--allow minus-one"):
+        read(numbered(np.array([-1, 0, 7])[y]), on=target(None, X))
+
+
+def test_lines_with_a_source_are_votes_and_a_verified_label_beats_them():
+    labels = read(
+        "id,label,verified\na,x,1\nb,x,\n",
+        "id,label,source\na,y,p\nb,y,p\nc,x,p\nc,y,q\nc,x,r\nd,x,p\nd,x,q\ne,x,p\n",
+        "id,label,source,verified\nc,w,q,\nd,y,boss,yes\nd,x,r,\n",
+        "id,label\ne,x\n",
+    )
+    assert (said(labels), labels.overridden) == ("XyxYx.", 1)
+    votes = labels.votes
+    cast = zip(votes.rows, votes.source, votes.codes, strict=True)
+    assert sorted(f"{row}{votes.sources[by]}{labels.classes[code]}" for row, by, code in cast) == [
+        "1py",
+        "2px",
+        "2qw",
+        "2rx",
+    ]
+
+
+TAGS = [["x", "y"], [], None, ["y"], None, None]
+TAGGED = {
+    "text": "id,label\na,y | x\nb,[]\nc,\nd,y\n",
+    "a line for each": "id,label\na,y\nd,y\nb,[]\na,x\n",
+    "as Python, NumPy and JSON print": """id\tlabel\na\t['x' 'y']\nb\t[]\nd\t["y"]\n""",
+    "lists": TAGS,
+    "sets in a Series": pd.Series([None if tags is None else set(tags) for tags in TAGS]),
+    "Polars": polars.Series(TAGS),
+    "dictionary": {"a": ("x", "y"), "b": [], "d": "y"},
+    "Parquet": pd.DataFrame({"id": list("abcdef"), "label": TAGS}).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("form", TAGGED)
+def test_every_form_of_several_labels_says_the_same_and_needs_the_option(form):
+    labels = read(TAGGED[form], multi_label=True)
+    assert (labels.rows.tolist(), labels.codes.tolist()) == ([0, 0, 1, 3], [0, 1, -1, 1])
+    assert labels.classes == ["x", "y"]
+    with pytest.raises(InputError, match="--multi-label"):
+        read(TAGGED[form])
+
+
+def test_without_the_option_a_bar_is_part_of_a_name():
+    assert read("id,label\na,x|y\n").classes == ["x|y"]
+
+
+def test_missing_ids_are_skipped_unless_they_are_most_of_a_table_or_of_the_newest_form():
+    on, gone = target(skip=True), "id,label,suggested\np,x,\nq,x,\nb,y,\n"
+    assert said(read("id,label\na,x\nq,x\nc,y\n", on=on)) == "x.y..."
+    assert "1 of 3 labels were skipped" in on.notes[0]
+    assert said(read(gone, "id,label,suggested\na,x,\n", on=on)) == "xy...."
+    with pytest.raises(InputError, match=r"2 of 3 labels match no row.*--allow missing-ids"):
+        read("id,label\na,x\n", gone, on=on)
+
+
+BIG = {"on": target(2**53 + np.arange(6), skip=True)}
 
 
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
         ("id,label\na,x\nq,y\n", {}, "line 3.*--missing-labels warn"),
-        ("id,label\np,x\nq,y\n", {"skip": True}, "no labels.*2 of 2 labels were skipped"),
+        ("id,label\na,x\n,y\n", {}, 'line 3: the label "y" has no id'),
+        ("id,label,source\na,x,p\na,y,p\n", {}, '"x" on line 2 and "y" on line 3'),
+        ("id,label\na,dog\nb,dgo\n", {"classes": ("cat", "dog")}, 'line 3.*"dgo".*"dog" meant'),
         ("id,label\n9007199254740992.0,x\n", BIG, "line 2.*not exact"),
         ("id,label\n9.0072E+15,x\n", BIG, "line 2.*not exact"),
-        ("id,label\na,\"['x', 'y']\"\nb,y\n", {}, "lists for labels"),
-        ("id,label\na,[1 2]\nb,[3]\n", {}, "lists for labels"),
+        ("id,label\na,\"['x', 'y']\"\nb,y\n", {}, "line 2.*is a list"),
+        ("id,label\na,[1 2]\nb,[3]\n", {}, "line 2.*is a list"),
         (pd.Series([["x", "y"]] * 6), {}, "holds lists"),
         (pd.Series(["x", "y"]), {}, "2 entries"),
         ("id,label,verified\na,x,true\nb,y,maybe\n", {}, 'line 3: verified is "maybe"'),
@@ -148,7 +199,9 @@ def test_intervals_are_classes():
 @given(st.lists(st.text("ab,;\"\n 1.-e+'[]", max_size=9), max_size=5))
 def test_any_lines_are_read_or_refused_as_input(lines):
     try:
-        labels = read("\n".join([",label,verified", "e,x,1", "f,y,0", *lines]), skip=True)
+        labels = read(
+            "\n".join([",label,verified", "e,x,1", "f,y,0", *lines]), on=target(skip=True)
+        )
     except InputError:
         return
     assert said(labels).endswith("Xy")

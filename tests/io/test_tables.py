@@ -1,6 +1,8 @@
 import csv
 import io
+from types import SimpleNamespace
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -8,16 +10,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from l1dist.errors import InputError
-from l1dist.io import labels
-from l1dist.io.label_tables import Reading
-from l1dist.store import files
+from tests.io import labelled
 
 CLEAN = "id,label\na1,cat\n007,NA\nc3,café\n"
 
 
 def read(data, **columns):
-    files.write(path := "memory://labels.csv", [data.encode() if isinstance(data, str) else data])
-    return labels.open_source(path, None, 0, None, Reading(**columns))
+    found = labelled.entries(*labelled.source(data), **columns)
+    lines, ids, labels = ([entry[at] for entry in found] for at in range(3))
+    return SimpleNamespace(lines=lines, ids=ids, labels=labels)
+
+
+def workbook(*sheets):
+    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
 
 
 def parquet(**columns):
@@ -28,10 +39,14 @@ def parquet(**columns):
 
 FORMS = {
     "clean": CLEAN,
-    **{
-        code: CLEAN.encode(code)
-        for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-    },
+    **{code: CLEAN.encode(code) for code in ("utf-8-sig", "utf-16", "utf-32")},
+    "big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "decomposed, with invisible padding": CLEAN.replace("é", "e\u0301\u200b"),
+    "prose over lines": 'id,label,text\na1,cat,"Hi,\nwell, then, bye"\n007,NA,\nc3,café,\n',
+    "workbook": workbook(
+        [["How to label"], ["Pick one"]],
+        [["Batch 2"], [], ["id", "label"], ["a1", "cat"], ["007", "NA"], ["x"], ["c3", "café "]],
+    ),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -54,13 +69,6 @@ FORMS = {
 def test_every_form_reads_as_the_clean_table(form):
     table = read(FORMS[form])
     assert (table.ids, table.labels) == (["a1", "007", "c3"], ["cat", "NA", "café"])
-    assert table.warnings == []
-
-
-def test_windows_text_is_read_with_a_warning_that_shows_the_guess():
-    table = read(CLEAN.encode("cp1252"))
-    assert table.labels[-1] == "café"
-    assert 'Windows-1252, where line 4 is "c3,café"' in table.warnings[0]
 
 
 def test_lines_are_those_of_the_file():
@@ -83,14 +91,13 @@ def test_lines_are_those_of_the_file():
 )
 def test_class_names_come_back_as_meant(written, meant):
     table = read("id,label\n" + "".join(f"0,{label}\n" for label in written.split()))
-    assert (table.labels, table.warnings) == (meant.split(), [])
+    assert table.labels == meant.split()
 
 
-@pytest.mark.parametrize("minus_one", ["-1", "-1.0"])
-def test_minus_one_among_class_numbers_is_unlabelled(minus_one):
-    table = read(f"id,label\na,0\nb,{minus_one}\nc,2\n")
-    assert (table.ids, table.labels, table.lines) == (["a", "c"], ["0", "2"], [2, 4])
-    assert "-1 (1 of 3 lines) is read as unlabelled" in table.warnings[0]
+def test_a_workbook_gives_numbers_as_they_were_typed():
+    table = read(workbook([["id", "label"], [12.0, 3], [], [1234567890123450000, 2.5]]))
+    assert (table.lines, table.labels) == ([2, 4], ["3", "2.5"])
+    assert table.ids == ["12", "1.23456789012345e+18"]  # which the join refuses as inexact
 
 
 @pytest.mark.parametrize(
@@ -100,7 +107,7 @@ def test_minus_one_among_class_numbers_is_unlabelled(minus_one):
         (pa.array([3.0, float("nan"), 17.0]), ["3", "17"]),
         (pa.array([0.1, None, 2.5], pa.float32()), ["0.1", "2.5"]),
         (pa.array([True, None, False]), ["True", "False"]),
-        (pa.array(["'=x", None, " b"]).dictionary_encode(), ["'=x", " b"]),
+        (pa.array(["'=x", None, " b"]).dictionary_encode(), ["'=x", "b"]),
         (pa.array([b"a", b"", "猫".encode()]), ["a", "猫"]),
     ],
 )
@@ -114,40 +121,39 @@ def test_columns_can_be_named():
     assert (table.ids, table.labels) == (["x.png"], ["cat"])
 
 
-@pytest.mark.parametrize(
-    ("text", "warning"),
-    [
-        ("id,label\n1,a\n2;b\n", r"were skipped (3)"),
-        ('id,label\n1,"a\n2,b"\n', "line 2 runs over several lines"),
-    ],
-)
-def test_lines_that_may_have_lost_a_label_are_reported(text, warning):
-    assert warning in read(text).warnings[0]
-
-
 REFUSED = {
     "is empty": " \n",
     'no column "id".*"file", "tag".*--id-column and --label-column': "Title\nfile;tag\nx;y\n",
     'no column "label".*"id", "kind"': parquet(id=[1], kind=["a"]),
-    'its columns are "0", "cat"': "0,cat\n1,dog\n",
+    'its columns on line 1 are "0", "cat"': "0,cat\n1,dog\n",
     '"class", "category".*--label-column': "id,class,category\n1,a,b\n",
     "2 columns that could hold the id": "id,ID,label\n1,2,a\n",
-    'line 3: the label "dog" has no id': "id,label\n1,cat\n,dog\n",
-    'row 2: the label "b" has no id': parquet(id=[1, None], label=["a", "b"]),
+    "line 4 is not UTF-8.*save it as": CLEAN.encode("cp1252"),
+    "line 1 is not UTF-8": CLEAN.encode("utf-16-le"),
+    "line 5002 is not UTF-8": ("id,label\n" + "1,a\n" * 5000 + "2,кот\n").encode("cp1251"),
+    "line 3 has 1 cell .*separate": "id,label\n1,a\n2;b\n",
+    "line 3 has 2 cells .*separate": "id,text,label\n1,x,a\n2;well, no;b\n",
+    "line 2 has a stray quote .*lines 2 to 4": 'id\tlabel\tt\n1\ta\t"no\n2\tb\tx\n3\tb\t15"\n',
+    "line 2 has a stray quote .*lines 2 to 3": 'id,label,t\n1,a,"no way\n2,b,size 15"\n',
+    "line 2: .*runs over several lines": 'id,label\n1,"a\n2,b"\n',
+    "line 2: .* is JSON": 'id,label\n1,"[{""labels"": [""a""]}]"\n',
+    r'line 2: the label "x{60}…" \(20,000 characters\) is too long': "id,label\n1," + "x" * 20_000,
+    "in 2 sheets": workbook(*[[["id", "label"], [1, "a"]]] * 2),
+    "row 2 has a formula": workbook([["id", "label"], [1, "=A1"]]),
     "line 2 has 3 cells and the header has 2": "id,label\n1,cat, large\n",
-    "line 3 has a broken quote": 'id,label\n1,a\n2,"b\n3,c\n',
-    "line 2 has a broken quote": 'id,label\n1,"a\n2,"b"\n',
-    "Excel workbook.*CSV": b"PK\x03\x04\x14\x00",
-    "not valid UTF-16": CLEAN.encode("utf-16")[:-1],
+    "line 3 has a stray quote": 'id,label\n1,a\n2,"b\n3,c\n',
+    "line 2 has a stray quote": 'id,label\n1,"a\n2,"b"\n',
+    "cannot be read as an .xlsx workbook": b"PK\x03\x04\x14\x00",
+    "line 4 is not UTF-16": CLEAN.encode("utf-16")[:-1],
     "cannot be read as a Parquet table": parquet(id=[1], label=["a"])[:-9],
     "too large to be exact": parquet(id=[2.0**60], label=["a"]),
-    "holds list": parquet(id=[1], label=[["a", "b"]]),
+    "holds lists.*--multi-label": parquet(id=[1], label=[["a", "b"]]),
 }
 
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_a_refusal_names_the_cause(message):
-    with pytest.raises(InputError, match=f"^memory://labels.csv.*{message}"):
+    with pytest.raises(InputError, match=f"^memory://.*/labels.csv.*{message}"):
         read(REFUSED[message])
 
 
@@ -161,7 +167,7 @@ words = st.text('ab猫é ,;|\t"07', max_size=6).map(lambda middle: f"x{middle}y"
     delimiter=st.sampled_from(",;\t|"),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     above=st.lists(st.sampled_from(["", "Labels, batch 3; final", "id"]), max_size=3),
 )
 def test_any_mix_of_forms_gives_the_same_entries(
