@@ -1,5 +1,5 @@
 # One image for the driver, the scheduler and the workers. From the repository's root:
-#   docker build -f deploy/Dockerfile -t l1dist:1.1.0 .
+#   docker build -f deploy/Dockerfile -t l1dist:1.2.0 .
 FROM python:3.13-slim
 
 ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
@@ -7,8 +7,11 @@ ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
     MPLCONFIGDIR=/tmp/matplotlib \
     PYTHONUNBUFFERED=1
 
+# `l1dist embed` needs `text` too, which brings PyTorch and so gigabytes.
+ARG EXTRAS=s3,anndata
+
 COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt "/src[s3,anndata,text]" \
+RUN pip install --no-cache-dir -c /src/constraints.txt "/src[$EXTRAS]" \
     && useradd --uid 1000 --create-home l1dist \
     && install -d -o l1dist -g l1dist /var/cache/l1dist /jobs
 

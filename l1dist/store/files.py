@@ -74,9 +74,13 @@ def redact(text: str) -> str:
 
 
 def storage_options(path: str) -> dict[str, Any]:
-    driver = {"protocol": "l1dist-s3"} if _place(path)[0] == "s3" else {}
     # A cached listing would hide what other processes have written since.
-    return {} if is_local(path) else {"use_listings_cache": False, **driver}
+    options: dict[str, Any] = {} if is_local(path) else {"use_listings_cache": False}
+    if _place(path)[0] == "s3":
+        options["protocol"] = "l1dist-s3"
+    elif re.fullmatch(r"https?://\S*\?\S*", path):
+        options["encoded"] = True  # a signature covers the query exactly as it is spelt
+    return options
 
 
 def filesystem(path: str) -> tuple[Any, str]:

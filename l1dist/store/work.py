@@ -111,10 +111,8 @@ class Work:
 
     def _tell_parents(self) -> None:
         """Renew the consolidated metadata of the Zarr groups that OUTPUT is inside."""
-        parent = self.output.rpartition("/")[0]
-        while parent and not parent.endswith(":/") and arrays.is_node(parent):
-            with arrays.editing(parent):
-                parent = parent.rpartition("/")[0]
+        with arrays.editing(self.output.rpartition("/")[0]):
+            pass
 
     def check_output(self, sources: dict[str, str | None]) -> None:
         """Refuse an OUTPUT whose replacement would destroy or disturb one of `sources`, by role."""
