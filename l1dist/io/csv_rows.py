@@ -49,8 +49,8 @@ def open_features(path: str, wanted: str | None, taken: Collection[str]) -> Arra
     every = range(len(table.header))
     batches = table.batches(every)
     first = next(batches)
-    header = [name.strip() for name in table.header]
-    if headless := _is_a_row(header, typed := _sample(first)):
+    header = [name.removeprefix("# ").strip() for name in table.header]  # as NumPy writes one
+    if headless := _is_a_row(path, header, typed := _sample(first)):
         cells = zip(header, first.columns, strict=True)
         joined = [pa.chunked_array([[top], *rest.chunks], rest.type) for top, rest in cells]
         first, header = Cells(np.r_[table.header_line, first.lines], joined), [""] * len(header)
@@ -83,7 +83,8 @@ def _numbers(cells: pa.Array) -> np.ndarray:
     try:
         return cells.cast("float64").to_numpy()
     except ValueError:
-        text = cells.to_pandas().str.strip().str.lower().replace({"true": "1", "false": "0"})
+        text = cells.to_pandas().str.strip().str.strip("[]{}")  # of a vector without quotes
+    text = text.str.lower().replace({"true": "1", "false": "0"})
     if not text[text.str.contains(",")].str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?").all():
         text = text.str.replace(",", ".")  # they mark decimals, not thousands
     return pd.to_numeric(text, errors="coerce").to_numpy(float)
@@ -102,7 +103,7 @@ def _typed(cells: pa.Array) -> pa.Array:
     return pa.array(numbers, from_pandas=True) if 2 * np.isfinite(numbers).sum() > filled else cells
 
 
-def _is_a_row(header: list[str], sample: list[pa.Array]) -> bool:
+def _is_a_row(path: str, header: list[str], sample: list[pa.Array]) -> bool:
     """Whether the first line holds data. A header may be numbers too: 0, 1, … or wavelengths."""
     import pyarrow as pa
 
@@ -121,7 +122,15 @@ def _is_a_row(header: list[str], sample: list[pa.Array]) -> bool:
         steps = set(np.sign(np.diff(row)).tolist())
         return bool(counts or (len(row) >= vectors.FEWEST_DIMENSIONS and steps in ({1}, {-1})))
 
-    return not numbered(top) or numbered(below)
+    if not numbered(top):
+        return True
+    body = np.concatenate([sample[at].to_numpy(zero_copy_only=False) for at in numeric])
+    if numbered(below) or (len(top) < 4 and np.isin(body, top).mean() > 0.2):
+        raise InputError(
+            f"the first line of {path} may be a header or a row; give it a header of names, such "
+            "as x0, x1"
+        )
+    return False
 
 
 def _block(table: Table, batch: Cells, choice: vectors.Choice) -> np.ndarray:

@@ -37,6 +37,8 @@ def beside(frame=WIDE, **columns):
 CSVS = {
     "a header": lambda path: WIDE.to_csv(path, index=False),
     "no header": lambda path: np.savetxt(path, X, delimiter=","),
+    "NumPy's header": lambda path: np.savetxt(path, X, delimiter=",", header=",".join(WIDE)),
+    "lists without quotes": lambda path: path.write_text("\n".join(TEXTS)),
     "spaces": lambda path: np.savetxt(path, X),
     "pandas' own header and index": pd.DataFrame(X).to_csv,
     "pandas' own header": lambda path: pd.DataFrame(X).to_csv(path, index=False),
@@ -68,6 +70,12 @@ def test_a_single_line_is_a_row_unless_it_is_a_header(tmp_path):
     WIDE[:0].to_csv(path)
     with pytest.raises(InputError, match="has no rows"):
         whole(path)
+
+
+def test_a_first_line_that_could_be_a_row_or_a_header_is_refused(tmp_path):
+    (tmp_path / "v.csv").write_text("0,1\n1,1\n0,0\n")
+    with pytest.raises(InputError, match="a header or a row"):
+        whole(tmp_path / "v.csv")
 
 
 def spark(row, *, sparse):
