@@ -29,9 +29,6 @@ class Column:
     def read(self, start: int, stop: int) -> pa.ChunkedArray:
         raise NotImplementedError
 
-    def warnings(self) -> list[str]:
-        return []
-
     def check_written(self, checks: Checks) -> None:
         """Fail if labels were lost from the store, and read as a class."""
 

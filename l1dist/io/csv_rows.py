@@ -122,7 +122,7 @@ def _is_a_row(path: str, header: list[str], sample: list[pa.Array]) -> bool:
         steps = set(np.sign(np.diff(row)).tolist())
         return bool(counts or (len(row) >= vectors.FEWEST_DIMENSIONS and steps in ({1}, {-1})))
 
-    if not numbered(top):
+    if not numbered(top) or (numbered(below) and (top % 1).any()):
         return True
     body = np.concatenate([sample[at].to_numpy(zero_copy_only=False) for at in numeric])
     if numbered(below) or (len(top) < 4 and np.isin(body, top).mean() > 0.2):
