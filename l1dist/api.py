@@ -38,7 +38,7 @@ def cluster(
 
 
 def label(
-    input: Any, output: Path, labels: Any, client: Any = None, **options: Any
+    input: Any, output: Path, labels: Any = None, client: Any = None, **options: Any
 ) -> dict[str, Any]:
     """Label every row of `input` from the given `labels`, and store the result at `output`."""
     return _run("label", client, options, input=input, output=output, labels=labels)

@@ -7,7 +7,7 @@ from l1dist.checks import Checks
 from l1dist.errors import InputError, some
 from l1dist.io.features import Features
 from l1dist.models.methods import choose
-from l1dist.pipeline import label_inputs, row_inputs
+from l1dist.pipeline import label_inputs, made_labels, row_inputs
 from l1dist.pipeline.inputs import Held, Inputs
 from l1dist.pipeline.reference_data import open_model
 from l1dist.pipeline.solve import problems
@@ -35,6 +35,7 @@ def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
     row_inputs.open_text(inputs, written["text"], held.text)
     if settings.job == "label":
         label_inputs.open_labels(inputs, held, id_column)
+        made_labels.prepare(inputs, held)
     if settings.previous:
         _open_previous(inputs, settings.previous)
     if settings.result:
@@ -61,15 +62,10 @@ def _absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str |
     for name, jobs in (("result", SOLVING), ("from_clusters", ("cluster",))):
         if name in paths:
             paths[name] = results.resolved(paths[name], jobs, other_than=paths["output"])
-    roles = {name: paths.get(name) for name in ("input", "ids", "text", "result", "from_clusters")}
-    roles["scratch folder"] = paths.get("scratch")
-    sources = list(() if held.labels else settings.label_sources)
-    for at, path in enumerate(sources):
-        if not held.sources or held.sources[at] is None:
-            sources[at] = roles[f"labels {at + 1}" if at else "labels"] = files.absolute(path)
-    if sources:
-        paths["labels"] = tuple(sources) if len(sources) > 1 else sources[0]
-    return settings.model_copy(update=paths), roles
+    roles = {name: path for name, path in paths.items() if name not in ("output", "previous")}
+    roles["scratch folder"] = roles.pop("scratch", None)
+    settings, tables = label_inputs.absolute(settings.model_copy(update=paths), held)
+    return settings, roles | tables
 
 
 def _open_previous(inputs: Inputs, path: str) -> None:
@@ -90,8 +86,8 @@ def _open_previous(inputs: Inputs, path: str) -> None:
             f"{previous.path} {state}, so its rows cannot be matched with this job's; use --ids "
             "in both runs or in neither"
         )
-    if inputs.classes and (old := previous.classes):
-        tonight = set(inputs.classes)
+    if inputs.given and inputs.classes and (old := previous.classes):
+        tonight = set(inputs.given.classes)
         sizes = zip(old, previous.summary["sizes"], strict=False)
         if lost := [repr(name) for name, size in sizes if size and name not in tonight]:
             inputs.checks.fail(
