@@ -19,7 +19,7 @@ def answers(jobs):
 def prompts():
     """As with CLIP, they lie far from all rows, and each leans a little toward its class."""
     random = np.random.default_rng(0)
-    means = np.array([X[TOPIC == k].mean(axis=0) for k in range(3)])
+    means = np.array([X[k == TOPIC].mean(axis=0) for k in range(3)])
     noise, gap = random.normal(size=means.shape), random.normal(size=X.shape[1])
     vectors = means + means.std() * (noise + 3 * gap)
     return pd.DataFrame({"name": NAMES, "embedding": list(vectors)})
@@ -50,7 +50,7 @@ def test_names_alone_label_every_row_and_promise_nothing(jobs, prompts):
 
 def test_a_few_labelled_rows_outweigh_names_that_mislead(jobs, prompts):
     swapped = prompts.assign(name=["cat", "bee", "dog"])
-    rows = np.concatenate([np.flatnonzero(TOPIC == k)[:5] for k in (0, 1)])
+    rows = np.concatenate([np.flatnonzero(k == TOPIC)[:5] for k in (0, 1)])
     given = pd.DataFrame({"id": rows, "label": NAMES[TOPIC[rows]]})
     jobs.label(X, given, classes=swapped, metric="cosine")
     assert (answers(jobs) == NAMES[TOPIC]).mean() > 0.95
