@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from l1dist.events import Event, IrlsStep, Listener, StageStarted, TasksDone, ignore
+from l1dist.events import Event, IrlsStep, Listener, StageStarted, TasksDone, TimeLeft, ignore
+from l1dist.pipeline.summaries import trust
 
 # Jupyter drops messages that come too fast, and nobody reads more than a few a second.
 SECONDS_BETWEEN_UPDATES = 0.2
@@ -17,6 +18,7 @@ _COUNTS = {
     "novel_rows": "rejected as novel",
     "novel_groups": "novel groups",
     "suspects": "suspect labels",
+    "overridden": "overridden labels",
 }
 _SHARES = {"agreement": "held-out agreement", "changed": "changed", "recall": "graph recall"}
 
@@ -31,6 +33,7 @@ class Summary(dict[str, Any]):
             noun = "clusters" if self["job"] == "cluster" else "labels"
             rows.append((noun, f"{len(sizes):,}, of {min(sizes):,} to {max(sizes):,} rows"))
         rows += [(name, f"{self[k]:.1%}") for k, name in _SHARES.items() if self[k] is not None]
+        rows += zip(("figures", "thresholds"), trust(self), strict=False)
         rows.append(("seconds", f"{self['seconds']['total']:.1f}"))
         rows += [("warning", message) for message in self["warnings"]]
         cells = "".join(
@@ -51,10 +54,12 @@ def progress() -> Iterator[Listener]:
     from IPython.display import display
 
     line = display({"text/plain": "l1dist: opening"}, raw=True, display_id=True)
-    stage, began, shown = "", time.monotonic(), 0.0
+    stage, left, began, shown = "", "", time.monotonic(), 0.0
 
     def listener(event: Event) -> None:
-        nonlocal stage, shown
+        nonlocal stage, left, shown
+        if isinstance(event, TimeLeft):
+            left = f", {event}"
         if isinstance(event, StageStarted):
             stage, shown, detail = event.stage, 0.0, ""
         elif isinstance(event, TasksDone):
@@ -65,7 +70,8 @@ def progress() -> Iterator[Listener]:
             return
         if (now := time.monotonic()) - shown >= SECONDS_BETWEEN_UPDATES:
             shown = now
-            line.update({"text/plain": f"l1dist: {stage}{detail} ({now - began:.0f} s)"}, raw=True)
+            text = f"l1dist: {stage}{detail} ({now - began:.0f} s{left})"
+            line.update({"text/plain": text}, raw=True)
 
     try:
         yield listener

@@ -18,6 +18,7 @@ from l1dist.events import (
     StageFinished,
     StageStarted,
     TasksDone,
+    TimeLeft,
 )
 
 # Without a terminal, a job that has said nothing for this many seconds says where it is.
@@ -65,7 +66,7 @@ class _Log(contextlib.AbstractContextManager):
     """Events as log lines. Counts of tasks come by the clock, since a single task may be long."""
 
     def __init__(self) -> None:
-        self._stage, self._note = "opening", ""
+        self._stage, self._note, self._left = "opening", "", ""
         self._began = self._said = time.monotonic()
         self._ended = threading.Event()
         self._clock = threading.Thread(target=self._tick, name="l1dist-progress", daemon=True)
@@ -87,7 +88,9 @@ class _Log(contextlib.AbstractContextManager):
             self._began = time.monotonic()
             self._say(f"{event.stage}: done in {event.seconds:.1f} s")
         elif isinstance(event, IrlsStep):
-            self._say(_describe(event))
+            self._say(_describe(event) + self._left)
+        elif isinstance(event, TimeLeft):
+            self._left = f"; {event}"
         elif isinstance(event, TasksDone):
             self._note = f"{event.name}, {event.done:,} of {event.total:,} done, "
         elif isinstance(event, RoundStarted):
@@ -100,7 +103,8 @@ class _Log(contextlib.AbstractContextManager):
     def _tick(self) -> None:
         while not self._ended.wait(self._said + SILENCE - time.monotonic()):
             if (now := time.monotonic()) - self._said >= SILENCE:
-                self._say(f"{self._stage}: {self._note}{now - self._began:.0f} s so far")
+                seconds = now - self._began
+                self._say(f"{self._stage}: {self._note}{seconds:.0f} s so far{self._left}")
 
 
 @contextlib.contextmanager
@@ -113,16 +117,19 @@ def _bars() -> Iterator[Listener]:
         BarColumn(20),
         TimeElapsedColumn(),
         TextColumn("{task.fields[note]}", markup=False),
+        TextColumn("{task.fields[left]}"),
     )
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
 
         def listener(event: Event) -> None:
             if isinstance(event, StageStarted):
-                progress.add_task(event.stage, total=None, note="")
+                progress.add_task(event.stage, total=None, note="", left="")
             elif not progress.task_ids:
                 return
             elif isinstance(event, StageFinished):
-                progress.update(progress.task_ids[-1], total=1, completed=1, note="")
+                progress.update(progress.task_ids[-1], total=1, completed=1, note="", left="")
+            elif isinstance(event, TimeLeft) and not progress.tasks[-1].finished:
+                progress.update(progress.task_ids[-1], left=str(event))
             elif isinstance(event, IrlsStep):
                 progress.update(progress.task_ids[-1], note=_describe(event))
             elif isinstance(event, RoundStarted):
@@ -145,6 +152,8 @@ def _count(number: int, thing: str) -> str:
 
 def describe(summary: dict[str, Any]) -> str:
     """A summary in a few lines."""
+    from l1dist.pipeline.summaries import trust
+
     figures = [f"{summary['rows']:,} rows"]
     if sizes := summary["sizes"]:
         noun = "cluster" if summary["job"] == "cluster" else "label"
@@ -154,7 +163,7 @@ def describe(summary: dict[str, Any]) -> str:
         novel = f" ({summary['novel_rows']:,} as novel)" if summary.get("novel_rows") else ""
         figures.append(f"{summary['unknown']:,} unknown{novel}")
     figures.append(f"{summary['seconds']['total']:.1f} s")
-    lines = [figures, _checks(summary), _thresholds(summary), _news(summary)]
+    lines = [figures, _checks(summary), *([line] for line in trust(summary)), _news(summary)]
     head = f"{summary['status']}: {summary['output']}"
     return "\n  ".join([head, *(", ".join(line) for line in lines if line)])
 
@@ -166,25 +175,17 @@ def _checks(summary: dict[str, Any]) -> list[str]:
     ]
     if summary["changed"] is not None and summary.get("compared"):
         checks[-1] += f" of {_count(summary['compared'], 'row')}"
+    if "changed_by_input" in summary:
+        checks[-1] += f" ({summary['changed_by_input']:.1%} by the input, the rest by the upgrade)"
     if summary.get("suspects"):
         checks.append(_count(summary["suspects"], "suspect label"))
+    if summary.get("overridden"):
+        checks.append(f"{_count(summary['overridden'], 'label')} overridden by a later source")
     if summary["converged"] is False:
         checks.append("not converged")
     if summary["warnings"]:
         checks.append(_count(len(summary["warnings"]), "warning"))
     return checks
-
-
-def _thresholds(summary: dict[str, Any]) -> list[str]:
-    if "thresholds" not in summary or summary["job"] != "label":
-        return []
-    known = [
-        f"{float(precision):.0%} precision from confidence {at['confidence']:.2f} "
-        f"({at['share']:.0%} of rows)"
-        for precision, at in (summary["thresholds"] or {}).items()
-        if at
-    ]
-    return known or ["the labels cannot tell what confidence gives 90% precision"]
 
 
 def _news(summary: dict[str, Any]) -> list[str]:

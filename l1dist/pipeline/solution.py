@@ -1,16 +1,29 @@
-"""From a graph to a draft of the result: solve, judge, and write."""
+"""From a graph to a draft of the result: solve, write, and judge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
+import numpy as np
+
+from l1dist.errors import RejectedError
+from l1dist.io.labels import GivenLabels
 from l1dist.pipeline import drafts, reruns, summaries
-from l1dist.pipeline.inputs import Inputs
+from l1dist.pipeline.inputs import Inputs, label_digests
+from l1dist.pipeline.judge import chance, classes, figures, survey, upgrades, votes
 from l1dist.pipeline.solve import driver, problems
+from l1dist.pipeline.solve.driver import Answer
 from l1dist.pipeline.solve.ranks import Before
 from l1dist.pipeline.summaries import Summary
 from l1dist.runtime.run import Run, key_of
-from l1dist.store import results
+from l1dist.store import files, groups, results
 from l1dist.store.graphs import StoredGraph
+from l1dist.store.packs import Section
 from l1dist.store.results import Draft
+
+Array = np.ndarray
+
+# The labels of a vote are solved for again if the first answer changes more than this share.
+REVOTED = 0.005
 
 
 def solve(
@@ -24,24 +37,108 @@ def solve(
     own_types: bool,
 ) -> Draft:
     """Adds to `summary`, which `finished` completes for a result that is rejected."""
-    settings, answer = inputs.settings, None
-    if inputs.problem:
-        labels = problems.labels_for(inputs.given)
+    solver = _Solver(run, inputs, graph, key, summary, own_types)
+    try:
+        if inputs.problem is None:
+            return solver.written(None)
+        draft = solver.label(inputs.given) if inputs.given else solver.cluster()
+        limit, changed = inputs.settings.max_changed, summary["changed"] or 0
+        older = inputs.previous and inputs.previous.format < results.FORMAT
+        if older and limit is not None and changed > limit:
+            summary["changed_by_input"] = upgrades.changed_by_input(inputs, graph, changed)
+        summaries.check_gates(inputs.settings, summary)
+    except RejectedError as error:
+        error.summary = finished(summary) | {"status": "rejected"}
+        raise
+    return draft
+
+
+@dataclass(frozen=True)
+class _Solver:
+    run: Run
+    inputs: Inputs
+    graph: StoredGraph
+    key: str
+    summary: Summary
+    own_types: bool
+
+    def cluster(self) -> Draft:
+        return self.written(self.solved(None))
+
+    def label(self, cast: GivenLabels) -> Draft:
+        run, inputs, multi = self.run, self.inputs, self.inputs.settings.multi_label
+        names = inputs.classes or cast.classes
+        place = {name: code for code, name in enumerate(names)}
+        places = np.array([place[name] for name in cast.classes])
+        ballot = votes.count(cast.votes, len(places)) if cast.votes and not multi else None
+        given = votes.elected(cast, ballot) if ballot else cast
+        with run.stage("checks"):
+            sample = survey.take(run, self.graph, given, inputs.settings.seed)
+            classes.check(inputs.checks, sample, given, inputs.rows, multi=multi)
+        answer = self.solved(given)
+        chance.check(inputs.checks, sample, _held_out(answer), names, multi=multi)
+        if cast.votes and ballot:
+            ballot = votes.count(
+                cast.votes, len(places), _unplaced(_held_out(answer), places, names)
+            )
+            second, agreement = votes.elected(cast, ballot), self.summary["agreement"]
+            if votes.moved(given, second) > REVOTED:
+                # Those labels have heard the model, so the first ones go on judging it.
+                answer, self.summary["agreement"] = self.solved(second), agreement
+        draft = self.written(answer)
+        with run.stage("checks"):
+            held = figures.Held.of(_held_out(answer), given, places)
+            self.summary.update(figures.add(run, inputs, draft, given, sample, held))
+            self.summary["overridden"] = cast.overridden
+            if cast.votes:
+                trust = ballot.reliability if ballot else votes.agreeing(cast, cast.votes)
+                lines = np.bincount(cast.votes.source, minlength=len(trust))
+                table = Section({"labels": lines, "reliability": trust}, cast.votes.sources)
+                figures.store(draft, "sources", table)
+        return draft
+
+    def solved(self, given: GivenLabels | None) -> Answer:
+        """Adds the model's figures to the summary, and passes on its stops."""
+        run, inputs, graph = self.run, self.inputs, self.graph
+        assert inputs.problem is not None
+        labels = problems.labels_for(given)
         if inputs.previous:
             labels["previous"] = inputs.previous_labels()
-        name = key_of(key, graph.meta, reruns.previous_record(inputs), drafts.version())
-        before, durable = _model_before(run, inputs, graph), not run.scratch.startswith("memory://")
+        parts = reruns.previous_record(inputs), label_digests(given, None, None), drafts.version()
+        name, before = key_of(self.key, graph.meta, *parts), _model_before(run, inputs, graph)
+        durable = not run.scratch.startswith("memory://")
         answer = driver.solve(run, name, graph, inputs.problem, labels, before, checkpoints=durable)
-        summary |= summaries.of_solve(settings.job, answer.outcome, inputs.rows)
-        summaries.check_gates(settings, finished(summary))
-    inputs.work.keep()
-    with run.stage("write"):
-        draft = drafts.start_draft(run, inputs, answer.chunk_rows if answer else driver.CHUNK_ROWS)
-        drafts.write_model(run, draft, graph, answer.folder if answer else None, lean=settings.lean)
-        if answer:
-            members = answer.outcome["members"]
-            drafts.write_answer(run, draft, answer.chunks, members, own_types=own_types)
-    return draft
+        inputs.work.keep()
+        self.summary.update(summaries.of_solve(inputs.settings.job, answer.outcome, inputs.rows))
+        for check, message in answer.outcome["history"]["figures"].get("failures", {}).items():
+            inputs.checks.fail(check, message)
+        return answer
+
+    def written(self, answer: Answer | None) -> Draft:
+        run, inputs = self.run, self.inputs
+        inputs.work.keep()
+        with run.stage("write"):
+            length = answer.chunk_rows if answer else driver.CHUNK_ROWS
+            draft, folder = (
+                drafts.start_draft(run, inputs, length),
+                answer.folder if answer else None,
+            )
+            drafts.write_model(run, draft, self.graph, folder, lean=inputs.settings.lean)
+            if answer:
+                members = answer.outcome["members"]
+                drafts.write_answer(run, draft, answer.chunks, members, own_types=self.own_types)
+        return draft
+
+
+def _held_out(answer: Answer) -> Mapping[str, Array]:
+    return groups.read(files.join(answer.folder, results.MODEL, results.TABLES, "given")).arrays
+
+
+def _unplaced(held: Mapping[str, Array], places: Array, names: list[str]) -> dict[str, Array]:
+    """With the classes numbered as the given labels have them."""
+    codes = np.full(len(names) + 1, -1)
+    codes[places] = np.arange(len(places))
+    return {**held, "given": codes[held["given"]], "guess": codes[held["guess"]]}
 
 
 def _model_before(run: Run, inputs: Inputs, graph: StoredGraph) -> Before | None:

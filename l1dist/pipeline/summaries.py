@@ -32,7 +32,10 @@ def start(settings: Settings, rows: int) -> Summary:
         "clusters": None,
         "new_clusters": [],
         "retired_clusters": [],
+        "representative": None,
+        "audit": None,
         "thresholds": None,
+        "overridden": 0,
         "novel_groups": None,
         "novel_rows": 0,
     }
@@ -69,7 +72,8 @@ def of_solve(job: str, outcome: dict[str, Any], rows: int) -> Summary:
     }
     if job == "cluster":
         summary["clusters"] = sum(size > 0 for size in outcome["sizes"])
-    return summary | history["figures"] | of_sizes(outcome["sizes"], rows)
+    figures = {name: value for name, value in history["figures"].items() if name != "failures"}
+    return summary | figures | of_sizes(outcome["sizes"], rows)
 
 
 def of_run(run: Run, total: float) -> Summary:
@@ -77,19 +81,52 @@ def of_run(run: Run, total: float) -> Summary:
     return {"seconds": seconds, "resumed": run.resumed, "warnings": run.warnings}
 
 
+def trust(summary: Summary) -> list[str]:
+    """In plain words: what the figures of a label job describe, and what may be accepted."""
+    if summary["job"] != "label":
+        return []
+    audit, representative = summary.get("audit"), summary.get("representative")
+    how = "label the rows of `export --table audit --for-review`, and pass them to --audit"
+    if audit:
+        low, high = audit["interval"]
+        basis = (
+            f"accuracy {audit['accuracy']:.1%} on {audit['rows']:,} audited rows (95% interval "
+            f"{low:.1%} to {high:.1%}); each threshold holds with probability 95%"
+        )
+    elif representative:
+        basis = "the labels pass for a random sample, so agreement and confidence describe all rows"
+    else:
+        why = "are too few to pass for" if representative is None else "are not"
+        return [
+            f"the labels {why} a random sample, so agreement and confidence describe only rows "
+            "like the labelled ones",
+            f"for the true accuracy and thresholds, {how}",
+        ]
+    known = [
+        f"{float(precision):.0%} precision from confidence {at['confidence']:g} "
+        f"({at['share']:.0%} of rows)"
+        for precision, at in (summary["thresholds"] or {}).items()
+        if at
+    ]
+    return [basis, ", ".join(known) or "no confidence is shown to give 90% precision"]
+
+
 def check_gates(settings: Settings, summary: Summary) -> None:
     failures = []
-    agreement, changed = summary["agreement"], summary["changed"]
+    audit, changed = summary["audit"], summary.get("changed_by_input", summary["changed"])
+    agreement = audit["accuracy"] if audit else summary["agreement"]
     if settings.min_agreement is not None and (agreement or 0) < settings.min_agreement:
         seen = "could not be measured" if agreement is None else f"is {agreement:.3f}"
         failures.append(
-            f"agreement with held-out labels {seen}, and --min-agreement is "
-            f"{settings.min_agreement:g}; check that features, ids and labels line up"
+            f"agreement with {'the audit' if audit else 'held-out labels'} {seen}, and "
+            f"--min-agreement is {settings.min_agreement:g}; check that features, ids and labels "
+            f"line up{', and that the audit has no blank lines' * bool(audit)}"
         )
     if settings.max_changed is not None and (changed or 0) > settings.max_changed:
         failures.append(
-            f"a share {changed:.3f} of the rows changed, and --max-changed is "
-            f"{settings.max_changed:g}; check the input against the previous run's"
+            f"a share {summary['changed']:.3f} of the rows changed, and --max-changed is "
+            f"{settings.max_changed:g}; check the input against the previous run's, and if the "
+            "change is meant, run once without the option"
         )
     # A night that follows nothing has nothing to compare, and format 1 did not count.
     compared, rows = summary.get("compared"), summary["rows"]

@@ -55,7 +55,9 @@ def test_old_classes_keep_their_places_and_new_ones_are_appended(jobs):
     rows = np.flatnonzero(GIVEN >= 0)
     first, second = np.array(list("mnopq")), np.array(list("mnoza"))
     before = jobs.label(X, table(rows, first[y[rows]]))
-    after = jobs.label(X, table(rows, second[y[rows]]), previous=jobs.output, scores=True)
+    after = jobs.label(
+        X, table(rows, second[y[rows]]), previous=jobs.output, scores=True, allow="lost-class"
+    )
     assert jobs.classes == list("mnopqaz")
     assert (np.array(jobs.classes)[after] == second[before]).all()
     assert jobs.summary["sizes"] == np.bincount(after).tolist()
@@ -87,7 +89,7 @@ def test_a_gate_refuses_a_bad_night_and_keeps_the_last_good_result(jobs, command
 
 
 def test_a_gate_raises_in_python_even_for_a_result_that_is_up_to_date(jobs):
-    noisy = np.where(GIVEN < 0, -1, np.arange(len(X)) % 5)
+    noisy = np.where(GIVEN < 0, -1, (y + (np.arange(len(X)) % 3 == 0)) % 5)
     jobs.label(X, noisy)
     with pytest.raises(l1dist.L1DistError, match="not published") as caught:
         jobs.label(X, noisy, output=jobs.output, min_agreement=0.8)

@@ -1,0 +1,1 @@
+"""Judging a run: whether its labels make sense, and what may be promised of its answers."""

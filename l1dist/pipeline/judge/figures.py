@@ -1,0 +1,140 @@
+"""The figures of a label job that rest on an audit, or on labels that pass for a random sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from l1dist.io.labels import GivenLabels
+from l1dist.models.labelling.folds import FEWEST_HELD
+from l1dist.pipeline.inputs import Inputs
+from l1dist.pipeline.judge import audits, precision, sampling
+from l1dist.pipeline.judge.precision import Cuts
+from l1dist.pipeline.judge.survey import Survey, other_rows
+from l1dist.runtime.run import Run
+from l1dist.store import files, groups, results
+from l1dist.store.packs import Section
+from l1dist.store.results import Draft, Result
+
+Array = np.ndarray
+
+MOST_ROWS = 200_000  # whose confidence stands for that of all
+
+
+@dataclass(frozen=True)
+class Held:
+    """The out-of-fold answer of each labelled row. `confidence` is NaN if it had none."""
+
+    rows: Array
+    own: Array  # the class, as the given labels number it
+    codes: Array  # and as the result does
+    confidence: Array
+    right: Array
+
+    @classmethod
+    def of(cls, table: Mapping[str, Array], given: GivenLabels, places: Array) -> "Held":
+        rows, lines, theirs = np.intersect1d(table["rows"], given.rows, return_indices=True)
+        own, guess, sure = given.codes[theirs], table["guess"][lines], table["confidence"][lines]
+        codes = np.append(places, -1)[own]
+        right = table["right"][lines] if "right" in table else guess == codes
+        return cls(rows, own, codes, np.where((guess >= 0) | (sure > 0), sure, np.nan), right)
+
+
+def add(
+    run: Run, inputs: Inputs, draft: Draft, given: GivenLabels, survey: Survey, held: Held
+) -> dict[str, Any]:
+    """Store the judge's tables in the draft, calibrate it, and return figures for the summary."""
+    written, audit = Result(draft.path, {"summary": {"rows": draft.rows}}), inputs.audit
+    multi, random = inputs.settings.multi_label, np.random.default_rng([inputs.settings.seed, 2])
+    verified = given.rows[:0] if given.verified is None else np.unique(given.rows[given.verified])
+    # Figures speak of the unlabelled rows, or else of those whose label nobody has checked.
+    made = made_rows(given)
+    settled = np.setdiff1d(given.rows, made)
+    settled = verified if len(settled) == draft.rows else settled
+    asked = np.append(survey.rows, other_rows(draft.rows, settled, MOST_ROWS, random))
+    surveyed, rows = np.split(written.pick("confidence", asked), [len(survey.rows)])
+
+    found = sampling.Sampling(False)
+    if not len(made) and given.reviewed is None:
+        lines = np.searchsorted(held.rows, survey.rows[survey.labelled]).clip(0, len(held.rows) - 1)
+        surveyed[survey.labelled] = held.confidence[lines]
+        counts = np.bincount(given.codes[given.codes >= 0], minlength=len(given.classes))
+        found = sampling.judge(survey, counts, surveyed, multi=multi)
+    figures = {"representative": found.representative, "thresholds": precision.no_thresholds()}
+    if found.representative:
+        figures |= _of_sample(held, found.weights, rows)
+    if len(made):
+        figures |= _without(made, held, written, draft)
+
+    if audit and not (blank := np.array([truth is None for truth in audit.truth], bool)).all():
+        answers = written.pick("tags" if multi else "labels", audit.rows).reshape(len(blank), -1)
+        right = audits.marks(audit, answers, inputs.classes or [])
+        findings = audits.judge(rows, written.pick("confidence", audit.rows), right, blank)
+        run.warn(findings.warnings)
+        figures |= {"audit": findings.figures, "thresholds": findings.thresholds}
+        settled = np.union1d(settled, audit.rows)
+        if findings.curve:
+            _calibrate(written, draft, findings.curve, verified)
+    store(draft, "settled", Section({"rows": settled.astype(np.int32)}))
+    return figures
+
+
+def _of_sample(held: Held, weights: Array | None, rows: Array) -> dict[str, Any]:
+    tried = ~np.isnan(held.confidence)
+    each, right = np.ones(len(tried)) if weights is None else weights[held.own], held.right[tried]
+    if not tried.any():
+        return {}
+    thresholds = precision.from_labels(Cuts.of(rows), held.confidence[tried], right, each[tried])
+    if weights is None:
+        return {"thresholds": thresholds}
+    return {"thresholds": thresholds, "agreement": float(np.average(right, weights=each[tried]))}
+
+
+def made_rows(given: GivenLabels) -> Array:
+    """The rows whose label came from a class's name or from a cluster."""
+    return given.rows[given.made] if np.any(given.made) else given.rows[:0]
+
+
+def _without(made: Array, held: Held, written: Result, draft: Draft) -> dict[str, Any]:
+    """Made labels are the surest rows, and agree whether or not they are right: none counts."""
+    tables = {
+        name: dict(groups.read(written.model(results.TABLES, name)).arrays)
+        for name in ("given", "suspects", "classes")
+    }
+    for name in ("given", "suspects"):
+        kept = ~np.isin(tables[name]["rows"], made)
+        if kept.any() or name == "suspects":
+            tables[name] = {column: values[kept] for column, values in tables[name].items()}
+    own = ~np.isin(held.rows, made) & ~np.isnan(held.confidence)
+    codes, width = held.codes[own] + 1, len(tables["classes"]["size"]) + 1
+    with np.errstate(invalid="ignore"):
+        agreement = np.bincount(codes, held.right[own], width) / np.bincount(codes, None, width)
+    tables["classes"]["agreement"] = agreement[1:]
+    for name, columns in tables.items():
+        store(draft, name, Section(columns))
+    return {
+        "agreement": float(held.right[own].mean()) if own.sum() >= FEWEST_HELD else None,
+        "suspects": len(tables["suspects"]["rows"]),
+    }
+
+
+def store(draft: Draft, name: str, table: Section) -> None:
+    folder = files.join(draft.path, results.MODEL, results.TABLES)
+    groups.write(files.join(folder, name), table)
+    groups.write(folder, Section(meta=list(dict.fromkeys([*groups.read(folder).meta, name]))))
+
+
+def _calibrate(written: Result, draft: Draft, curve: dict[str, Array], verified: Array) -> None:
+    """The answers by node stay as they are: `predict` reads those, and applies the curve."""
+    classes = groups.read(written.model(results.TABLES, "classes")).arrays
+    totals = np.zeros((2, len(classes["confidence"]) + 1))
+    for start in range(0, draft.rows, draft.chunk_rows):
+        stop = min(start + draft.chunk_rows, draft.rows)
+        raw, labels = (written.read(name, start, stop) for name in ("confidence", "labels"))
+        kept = np.isin(np.arange(start, stop), verified)
+        confidence = np.where(kept, raw, precision.calibrated(curve, raw))
+        draft.write(start, {"confidence": confidence})
+        totals += [np.bincount(labels + 1, each, totals.shape[1]) for each in (confidence, None)]
+    store(draft, "classes", Section({**classes, "confidence": (totals[0] / totals[1].clip(1))[1:]}))
+    store(draft, "calibration", Section(curve))

@@ -1,0 +1,122 @@
+"""Whether the labels pass for a random sample, of the rows or of each class.
+
+If they do, a labelled row looks like an unlabelled one: as near to the other labels, as far from
+a boundary, in as dense a place. Distances within a sample have the same power at any size of the
+data, which edges between labelled rows do not.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from l1dist.pipeline.judge.classes import MUTUAL, NEIGHBOURS
+from l1dist.pipeline.judge.survey import FEWEST_UNLABELLED, Survey, nearest
+
+Array = np.ndarray
+
+FEWEST = 30  # with fewer labels nothing shows that they are fair
+ERRORS = 3.0
+# Shifts of the mean rank that are no bias however sure: to the easy side, and to the hard side.
+EASIER, HARDER = 0.02, 0.15
+SHARE_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """`weights` has how much a label of each class counts, or is None if all count the same."""
+
+    representative: bool | None
+    weights: Array | None = None
+
+
+def judge(survey: Survey, counts: Array, confidence: Array, *, multi: bool = False) -> Sampling:
+    """`counts` has each class's labels, and `confidence` is NaN for a label not held out."""
+    if not len(survey.unlabelled):
+        return Sampling(True)
+    if min(len(survey.labelled), len(survey.unlabelled)) < 2:
+        return Sampling(None)
+    near = nearest(survey.to_labelled, NEIGHBOURS)
+    sampled = np.bincount(survey.codes, minlength=len(counts))
+    weights = None if multi else class_weights(survey, near, counts)
+    each = (counts * (1 if weights is None else weights) / sampled.clip(1))[survey.codes]
+    each = np.ones(len(each)) if multi else each
+    strata = np.where(near[:, 0] >= 0, survey.codes[near[:, 0]] + 1, 0)
+    for name, values in (ease(survey, near) | {"confidence": confidence}).items():
+        shift, error = rank_shift(values, strata, each)
+        # Held-out answers had fewer labels to learn from, so they are always less sure.
+        harder = -shift > max(HARDER, ERRORS * error) and name == "density"
+        if harder or shift > max(EASIER, ERRORS * error):
+            return Sampling(False)
+    if np.isfinite(confidence[survey.labelled]).sum() < FEWEST or 2 * effective(each) < FEWEST:
+        return Sampling(None)
+    return Sampling(True, weights)
+
+
+def ease(survey: Survey, near: Array) -> dict[str, Array]:
+    """Measures by row that are the larger the easier a row is to label."""
+    D, everyone = survey.to_labelled, np.arange(len(survey.rows))
+    reach = D.min(axis=1)
+    rival = D.min(axis=1, where=survey.codes != survey.codes[near[:, :1]], initial=np.inf)
+    around = survey.distances(everyone, survey.unlabelled[:FEWEST_UNLABELLED])
+    with np.errstate(invalid="ignore"):
+        margin = np.nan_to_num(rival - reach)
+    density = -around[everyone, nearest(around, NEIGHBOURS)[:, -1]]
+    return {"reach": -reach, "margin": margin, "density": density, "joins": survey.joins}
+
+
+def rank_shift(values: Array, strata: Array, weights: Array) -> tuple[float, float]:
+    """How far the labelled rows, which come first, outrank the others of their strata; its error.
+
+    Ranks run from 0 to 1.
+    """
+    count, others = len(weights), np.sort(values[len(weights) :])
+    ranks = (np.searchsorted(others, values) + np.searchsorted(others, values, "right")) / 2
+    ranks /= len(others)
+    sizes = np.bincount(strata[count:], minlength=strata.max() + 1)
+    ranks -= (np.bincount(strata[count:], ranks[count:], len(sizes)) / sizes.clip(1))[strata]
+    weights = weights * (~np.isnan(values) & (sizes[strata] > 0))[:count]
+    if not weights.any():
+        return 0, np.inf
+    shift = np.average(ranks[:count], weights=weights)
+    spread = max(np.average((ranks[:count] - shift) ** 2, weights=weights), 1 / 18)
+    parts = np.bincount(strata[:count], weights / weights.sum(), len(sizes))
+    variance = MUTUAL / effective(weights) + (parts**2 / sizes.clip(1)).sum()
+    return float(shift), float(np.sqrt(spread * variance))
+
+
+def class_weights(survey: Survey, near: Array, counts: Array) -> Array | None:
+    """Each class's share of the rows over its share of the labels, if the two differ.
+
+    Black-box shift estimation, by Richardson-Lucy steps, with the nearest labels as the classifier.
+    """
+    count, c, codes = len(survey.labelled), len(counts), survey.codes
+    votes = np.where(near >= 0, codes[near], c)
+    sampled, shares = np.bincount(codes, minlength=c), counts / counts.sum()
+    each = (shares / sampled.clip(1))[codes]
+    ours = np.bincount(votes[:count, 0], each / each.sum(), c + 1)
+    theirs = np.bincount(votes[count:, 0], minlength=c + 1) / len(survey.unlabelled)
+    sizes = effective(each), len(survey.unlabelled)
+    pooled = np.average([ours, theirs], 0, sizes)
+    chi2 = ((ours - theirs)[pooled > 0] ** 2 / pooled[pooled > 0]).sum() / sum(1 / n for n in sizes)
+    if chi2 < (free := np.count_nonzero(pooled) - 1) + ERRORS * np.sqrt(2 * free):
+        return None
+    # The confusion matrix as a list of entries. A label that is left out has one classmate less.
+    present = np.flatnonzero(sampled)
+    truth = np.append(np.repeat(codes, NEIGHBOURS), present)
+    vote = np.append(votes[:count], present)
+    entries = np.where(np.arange(len(vote)) < count * NEIGHBOURS, 1 / NEIGHBOURS, 0.5)
+    entries /= np.bincount(truth, entries)[truth]
+    seen = np.bincount(votes[count:].ravel(), minlength=c + 1) / votes[count:].size
+    found = shares
+    for _ in range(SHARE_STEPS):
+        flow = found[truth] * entries
+        ratio = seen / np.maximum(np.bincount(vote, flow, c + 1), 1e-12)
+        found = np.bincount(truth, flow * ratio[vote], c)
+    return np.where(sampled > 0, found / found.sum() * shares[present].sum(), shares) / shares.clip(
+        1e-12
+    )
+
+
+def effective(weights: Array) -> float:
+    """Kish's effective size of a weighted sample."""
+    return float(weights.sum() ** 2 / max((weights**2).sum(), 1e-300))

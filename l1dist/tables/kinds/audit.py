@@ -1,0 +1,27 @@
+"""Unlabelled rows drawn at random, to label and pass to --audit."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from l1dist.errors import InputError
+from l1dist.pipeline.judge.survey import other_rows
+from l1dist.store.results import Result
+from l1dist.tables.columns import Columns, in_batches
+
+JOBS = ("label",)
+OF_ROWS = True
+
+Count = Annotated[int, Field(ge=1, description="How many rows.")]
+
+
+def table(result: Result, *, rows: Count = 400) -> Iterator[Columns]:
+    """Rows of the result's own audit are left out, so that the forms of several nights add up."""
+    # An earlier format does not tell its labelled rows, so those are drawn too.
+    taken = (result.stored_table("settled") or {"rows": np.zeros(0, int)})["rows"]
+    if len(taken) == result.rows:
+        raise InputError(f"every row of {result.path} is verified or audited; none is left to draw")
+    random = np.random.default_rng([result.record["settings"]["seed"], len(taken), 3])
+    return in_batches(result, {"rows": other_rows(result.rows, taken, rows, random)})

@@ -1,0 +1,22 @@
+"""Each source of votes, with the share of its labels that are right."""
+
+import numpy as np
+
+from l1dist.errors import InputError
+from l1dist.store import groups, results
+from l1dist.store.results import Result
+from l1dist.tables.columns import Columns
+
+JOBS = ("label",)
+
+
+def table(result: Result) -> Columns:
+    if result.stored_table("sources") is None:
+        raise InputError(
+            f"the labels of {result.path} are no votes; give the label table a column `source`, "
+            "and run the job again"
+        )
+    found = groups.read(result.model(results.TABLES, "sources"))
+    order = np.argsort(-found["reliability"], kind="stable")
+    columns = {"source": np.array(found.meta, object), **found.arrays}
+    return {name: values[order] for name, values in columns.items()}
