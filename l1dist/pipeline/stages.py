@@ -194,7 +194,7 @@ class _Job:
         inputs, settings, run = self.inputs, self.settings, self.run
         graph, reused = self.graph(source)
         builder.check_distinct(settings.input, graph.rows, graph.nodes, settings.cluster_count)
-        if source.graph is None:
+        if source.graph is None and not reused:
             self.work.keep()
         run.warn(graph.meta["warnings"])
         made_labels.complete(inputs, graph)
