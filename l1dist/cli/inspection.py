@@ -5,7 +5,7 @@ from typing import Any
 from l1dist.cli.console import describe
 from l1dist.errors import InputError
 from l1dist.settings import Settings
-from l1dist.store import claims, files
+from l1dist.store import claims, files, results
 from l1dist.store.results import Result
 from l1dist.store.work import Work
 
@@ -51,7 +51,7 @@ def plan(settings: Settings) -> tuple[dict[str, Any], str]:
 
 def status(path: str) -> tuple[dict[str, Any], str]:
     """The `state` of the latest run aimed at `path`, with the summary of the result there."""
-    work = Work(files.absolute(path))
+    work = Work(results.resolved(files.absolute(path)))
     claim, left, result = claims.holder(work.folder), work.state(), Result.find(work.output)
     details: dict[str, Any] = {}
     if claim:

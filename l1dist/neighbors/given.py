@@ -13,8 +13,8 @@ WEIGHT_RANGE = (1e-20, 1e20)
 SAMPLED_EDGES = 1_000
 
 
-def clean(matrix: sparse.sparray, name: str) -> tuple[sparse.csr_array, list[str]]:
-    """The symmetric float32 weights without self-loops, and warnings on what that changed."""
+def clean(matrix: sparse.sparray, name: str) -> tuple[sparse.csr_array, list[str], bool]:
+    """The symmetric float32 weights without self-loops; what that changed; if they are lengths."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"{name} has shape {matrix.shape} and type {matrix.dtype}; a graph is a square matrix "
@@ -40,16 +40,12 @@ def clean(matrix: sparse.sparray, name: str) -> tuple[sparse.csr_array, list[str
     largest = W.data.max()
     if not WEIGHT_RANGE[0] <= largest <= WEIGHT_RANGE[1]:
         raise InputError(f"the largest weight in {name} is {largest:g}; rescale it to about 1")
-    if _like_distances(W.maximum(W.T).tocsr()):
-        notes.append(
-            f"the weights in {name} look like distances, but closer rows need larger weights; turn "
-            "them into similarities, such as exp(−d² / σ²), or set all to 1"
-        )
+    distances = _like_distances(W.maximum(W.T).tocsr())
     if abs(W - W.T).max() > 1e-6 * largest:
         notes.append(f"{name} is asymmetric and was symmetrised as (W + Wᵀ) / 2")
     W = ((W + W.T) / 2).astype(np.float32).tocsr()
     W.data = np.maximum(W.data, np.float32(largest * 1e-15))  # else float32 flushes them to 0
-    return W, notes
+    return W, notes, distances
 
 
 def _like_distances(W: sparse.csr_array) -> bool:

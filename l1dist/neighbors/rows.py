@@ -36,6 +36,15 @@ def first_copies(X: Array) -> Array:
     return first
 
 
+def is_among(X: Array, vectors: Array) -> Array:
+    """The mask of the rows that equal one of a few `vectors`."""
+    found = np.zeros(len(X), bool)
+    for vector in vectors:
+        likely = np.flatnonzero(X[:, vector.size // 2] == vector[vector.size // 2])
+        found[likely] |= (X[likely] == vector).all(axis=1)
+    return found
+
+
 def _words(block: Array) -> Array:
     """Each row as little-endian 64-bit words, padded with zeros."""
     raw = np.require(block, block.dtype.newbyteorder("<"), ["C", "W"]).view(np.uint8)

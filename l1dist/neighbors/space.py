@@ -8,6 +8,7 @@ from numba import njit
 
 from l1dist.neighbors.clouds import Cloud
 from l1dist.neighbors.eight_bit import rough_scale
+from l1dist.neighbors.rows import is_among
 from l1dist.neighbors.search import exact_search
 
 Array = np.ndarray
@@ -47,6 +48,7 @@ class Space:
     unit_first: Array = field(default_factory=_zero)  # format 1 normalised after `axes`
     step: Array = field(default_factory=_zero)  # points are rounded to multiples of it, unless 0
     rough: Array = field(default_factory=_zero)  # `Cloud.scale`
+    blank: Array = field(default_factory=lambda: np.zeros((0, 0)))  # vectors that mean nothing
 
     @classmethod
     def fit(cls, sample: Array, mean: Array, scale: Array, axes: Array, cosine: bool) -> "Space":
@@ -85,6 +87,39 @@ class Space:
         if survival < LEAST_SURVIVAL or apart < LEAST_APART**2 * self.dimensions / 6:
             return self, 1.0
         return replace(self, step=np.array(step), rough=np.array(rough_scale(codes))), survival
+
+    def is_blank(self, X: Array) -> Array:
+        """The mask of the rows that mean nothing. Under cosine, zeros never do."""
+        return is_among(
+            X, np.zeros((1, X.shape[1])) if self.cosine > len(self.blank) else self.blank
+        )
+
+    def distances(self, squared: Array) -> Array:
+        """Squared distances of points in the metric's own units: Euclidean, or 1 − cosine."""
+        lengths = np.sqrt(squared, dtype=np.float64) * (self.step or 1) / self.gain
+        return lengths**2 / 2 if self.cosine else lengths
+
+    def unrounded(self, X: Array) -> Array:
+        return (self.project(X) - self.centre) * self.gain / (self.step or 1)
+
+    def vectors(self, X: Array) -> Array:
+        """Rows as they are compared, but with all their features and about their own origin."""
+        mean = self.mean if self.cosine else np.zeros(0)
+        return _mapped(X, mean, self.scale, bool(self.cosine))
+
+    def restored(self, points: Array) -> Array:
+        """The `vectors` of stored points, but for what rounding and `axes` have lost."""
+        vectors = points * (self.step or 1) / self.gain + self.centre
+        vectors = vectors @ self.axes.T if self.axes.size else vectors
+        return vectors if self.cosine else vectors + self.mean / self.scale
+
+    def residuals(self, X: Array) -> Array:
+        """The squared length of what `axes` lose of each row."""
+        if not self.axes.size:
+            return np.zeros(len(X))
+        with np.errstate(all="ignore"):
+            full = _mapped(X, self.mean, self.scale, bool(self.cosine))
+            return np.square(full - full @ self.axes @ self.axes.T).sum(axis=1)
 
     def project(self, X: Array) -> Array:
         """The points in float64, before `centre` and `gain`."""

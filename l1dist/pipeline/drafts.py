@@ -2,21 +2,28 @@
 
 import importlib.metadata
 import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from l1dist.errors import L1DistError
+from l1dist.io.features import Features
+from l1dist.pipeline import reference_data
 from l1dist.pipeline.inputs import Inputs
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox
 from l1dist.store import files, groups, results
 from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
-from l1dist.store.results import Draft
+from l1dist.store.results import Draft, Result
 
 LIBRARIES = ("l1dist", "dask", "dask-ml", "numba", "numpy", "pynndescent", "scipy", "zarr")
+# What a row without an answer has in place of the members' fill values.
+UNKNOWN = {"novelty": 1, "distance": np.nan, "nearest": -1}
+
+Members = dict[str, np.ndarray]
 
 
 def version() -> str:
@@ -37,7 +44,23 @@ def start_draft(run: Run, inputs: Inputs, chunk_rows: int) -> Draft:
         for start in range(0, draft.rows, texts.chunk_rows):
             stop = min(start + texts.chunk_rows, draft.rows)
             texts.write(start, {"text": inputs.text.read(start, stop)})
+    if not inputs.model and (names := _feature_names(inputs)):
+        path = files.join(draft.path, results.MODEL, reference_data.FEATURES)
+        groups.write(path, Section(meta=list(names)))
     return draft
+
+
+def _feature_names(inputs: Inputs) -> Sequence[str] | None:
+    if isinstance(inputs.source, Result):
+        return reference_data.feature_names(inputs.source)
+    return inputs.source.names if isinstance(inputs.source, Features) else None
+
+
+def forget(members: Members, rows: np.ndarray) -> None:
+    """Make some rows unknown."""
+    for name, values in members.items():
+        even = 1 / values.shape[1] if name == "probabilities" else results.MEMBERS[name][2]
+        values[rows] = UNKNOWN.get(name, even)
 
 
 def write_answer(
@@ -47,20 +70,43 @@ def write_answer(
     members: dict[str, list],
     *,
     own_types: bool = False,
+    finish: Callable[[Members], Members] = dict,
 ) -> None:
-    """`members` has the type and the shape of a row of each array in the mail."""
+    """`members` has the type and the shape of a row of each array to store.
+
+    Tasks pass each chunk's mail through `finish`. The blank rows of the draft's graph get no mail.
+    """
     for name, (dtype, shape) in members.items():
-        draft.create(name, columns=shape[0] if shape else 0, dtype=dtype if own_types else None)
-    work = [(draft, index * draft.chunk_rows, inbox) for index, inbox in enumerate(chunks)]
+        own = own_types or results.MEMBERS[name][1] is None
+        draft.create(name, columns=shape[0] if shape else 0, dtype=np.dtype(dtype) if own else None)
+    graph = files.join(draft.path, results.MODEL, results.GRAPH)
+    blank = StoredGraph.open(graph).blank_rows() if groups.exists(graph) else np.zeros(0, int)
+    starts = np.arange(len(chunks)) * draft.chunk_rows
+    each = zip(
+        starts.tolist(), chunks, np.split(blank, blank.searchsorted(starts[1:])), strict=True
+    )
+    work = [(draft, *chunk, members, finish) for chunk in each]
     run.runtime.map("write", write_chunk, work)
 
 
-def write_chunk(draft: Draft, start: int, inbox: Inbox) -> None:
+def write_chunk(
+    draft: Draft,
+    start: int,
+    inbox: Inbox,
+    blank: np.ndarray,
+    members: dict[str, list],
+    finish: Callable[[Members], Members],
+) -> None:
     """The task that fills one chunk of every member."""
-    values = inbox.read().get("answer", {"rows": np.zeros(0, int)})
-    order = np.argsort(rows := values.pop("rows"), kind="stable")
+    values = inbox.read().get("answer", {"rows": blank[:0]})
+    order = np.argsort(rows := np.append(values.pop("rows"), blank), kind="stable")
     if not np.array_equal(rows[order], np.arange(start, min(start + draft.chunk_rows, draft.rows))):
         raise L1DistError(f"the answer lacks rows after row {start:,}; nothing was published")
+    values = values and finish(values)
+    if len(blank):
+        unknown = {n: np.empty((len(blank), *shape), kind) for n, (kind, shape) in members.items()}
+        forget(unknown, np.arange(len(blank)))
+        values = {n: np.concatenate([values.get(n, v[:0]), v]) for n, v in unknown.items()}
     draft.write(start, {name: column[order] for name, column in values.items()})
 
 
@@ -84,7 +130,8 @@ def write_model(
             copies.append((Parts(left), (results.ANSWERS,), model, True))
             groups.write(files.join(model, results.ANSWERS), Section())
     run.runtime.map("store-graph", _store, [(copies, cell) for cell in range(graph.cells)])
-    StoredGraph.commit(target.folder, meta, graph.components().arrays, graph.geometry().arrays)
+    whole = graph.components().arrays, graph.geometry().arrays, graph.blank_rows()
+    StoredGraph.commit(target.folder, meta, *whole)
 
 
 def _store(copies: list[tuple[Parts, tuple[str, ...], str, bool]], cell: int) -> None:
@@ -99,7 +146,6 @@ def seal(draft: Draft, inputs: Inputs, record: dict[str, Any]) -> None:
     record |= {
         "settings": {n: files.redact(v) if isinstance(v, str) else v for n, v in settings.items()},
         "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
-        "keeps_method": inputs.keeps_method,
         "finished": results.now(),
     }
     draft.seal(record)

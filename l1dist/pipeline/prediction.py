@@ -1,7 +1,7 @@
 """Labelling new rows from a result's index and its method's model."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from l1dist.checks import Checks
 from l1dist.errors import InputError
 from l1dist.io.features import Features
 from l1dist.io.in_memory import held_features
 from l1dist.models.methods import choose
 from l1dist.models.problem import Arrays, Problem, Stopping
 from l1dist.models.voting import Neighbourhood
-from l1dist.neighbors.clouds import Cloud
 from l1dist.neighbors.index import recovery, scanner
 from l1dist.neighbors.index.lookup import Lookup, grouped
 from l1dist.pipeline import drafts, memory, reference_data, summaries
+from l1dist.pipeline.foreign_rows import is_foreign
 from l1dist.pipeline.inputs import Inputs
 from l1dist.pipeline.solve import driver
 from l1dist.pipeline.solve.answers import published
@@ -35,8 +36,8 @@ Array = np.ndarray
 BLOCK_VALUES = 1 << 23
 # The members of a result that its method sees on the nodes around a new row.
 KNOWN = ("labels", "confidence", "novelty", "levels")
-# Fewer rows than this may all be strangers without anything being wrong.
-FEWEST_TO_WARN = 10
+# The masks that a prediction has besides its members.
+MASKS = ("blank", "foreign", "rejected")
 
 
 def fitted(result: Result, keep: tuple[str, ...] = ()) -> tuple[Problem, Arrays]:
@@ -74,6 +75,7 @@ class Predictor:
     answers: str  # the folder that has the answers by node
     problem: Problem
     model: Arrays
+    guesses: bool = False  # it labels foreign rows too
 
     @classmethod
     def of(cls, run: Run, result: Result, keep: tuple[str, ...] = ()) -> "Predictor":
@@ -83,7 +85,7 @@ class Predictor:
             return cls(Lookup(graph, graph.folder), result.model(), problem, model)
         reference = reference_data.reference_rows(result)
         try:
-            rows = scanner.scan(run, reference, cosine=False)
+            rows = scanner.scan(run, reference)
         except InputError:
             raise reference_data.rows_changed(result) from None
         if rows.fingerprint != result.record["features"]["fingerprint"]:
@@ -97,14 +99,15 @@ class Predictor:
             raise InputError(f"{result.path} has clusters, and --reject needs classes; remove it")
         return replace(self, problem=replace(self.problem, reject=reject))
 
-    def __call__(self, cloud: Cloud) -> dict[str, Array]:
-        """The new points' members, and the masks `far` (from all known rows) and `rejected`."""
-        index, distance = self.lookup.neighbours(cloud)
-        step = max(64, BLOCK_VALUES // max(self.problem.width, cloud.points.shape[1]))
+    def __call__(self, X: Array) -> dict[str, Array]:
+        """The members and `MASKS` of new rows. `nearest` is a row's number in the result."""
+        cloud = self.lookup.space(X)
+        found = X, cloud.points, *self.lookup.neighbours(cloud)
+        step = max(64, BLOCK_VALUES // max(self.problem.width, X.shape[1]))
         runs = [slice(start, start + step) for start in range(0, len(cloud), step)]
-        return joined(self._answer(cloud.points[run], index[run], distance[run]) for run in runs)
+        return joined(self._answer(*(values[run] for values in found)) for run in runs)
 
-    def _answer(self, points: Array, index: Array, distance: Array) -> dict[str, Array]:
+    def _answer(self, X: Array, points: Array, index: Array, distance: Array) -> dict[str, Array]:
         graph, step = self.lookup.graph, np.float32(self.lookup.space.step or 1)
         listed = index >= 0
         nodes, columns = np.unique(np.where(listed, index, index[:, :1]), return_inverse=True)
@@ -123,9 +126,15 @@ class Predictor:
         radius = np.maximum(np.array(graph.meta["radius"])[cell_of[columns[:, 0]]], 1e-30)
         familiar = radius / np.maximum(distance[:, 0], radius)
         around = Neighbourhood(W, known, familiar, points * step, distance * step**2, same)
-        found = {"rejected": np.zeros(len(index), bool), "far": familiar < 1}
-        found["novelty"] = (1 - familiar).astype(np.float32)  # unless the method knows better
-        return found | answer(self.problem, self.model, around)
+        found = {"novelty": (1 - familiar).astype(np.float32)}  # unless the method knows better
+        found |= answer(self.problem, self.model, around)
+        rejected, blank = found.pop("rejected", False), self.lookup.space.is_blank(X)
+        foreign = is_foreign(self.lookup, X, index[:, 0], familiar < 1) & ~(same | blank)
+        drafts.forget(found, blank | (foreign & (not self.guesses)))
+        lengths = self.lookup.lengths(X, index[:, :1], distance[:, :1])
+        found["nearest"] = np.where(blank, -1, self.lookup.rows_of(index[:, 0]))
+        found["distance"] = np.where(blank, np.nan, lengths[:, 0]).astype(np.float32)
+        return found | {"blank": blank, "foreign": foreign, "rejected": rejected & ~blank}
 
     def _known(self, cell: int, nodes: Array) -> dict[str, Array]:
         graph = self.lookup.graph
@@ -148,10 +157,8 @@ def batches(scan: scanner.Scan) -> list[list[tuple[int, int, int]]]:
 def predict_batch(
     predictor: Predictor, features: Features, blocks: list[tuple[int, int, int]], chunk_rows: int
 ) -> Outcome:
-    space = predictor.lookup.space
-    points = [space(scanner.read_again(features, *block)).points for block in blocks]
-    found = predictor(space.cloud(np.vstack(points)))
-    figures = {name: int(found.pop(name).sum()) for name in ("far", "rejected")}
+    found = predictor(np.vstack([scanner.read_again(features, *block) for block in blocks]))
+    figures = {name: int(found.pop(name).sum()) for name in MASKS}
     members = {name: [values.dtype.name, values.shape[1:]] for name, values in found.items()}
     sizes = np.bincount(found["labels"] + 1, minlength=predictor.problem.width + 1)[1:]
     rows = np.arange(blocks[0][0], blocks[-1][1])
@@ -159,33 +166,45 @@ def predict_batch(
     return Outcome(Section({"sizes": sizes}, figures | {"members": members}), mail=mail)
 
 
-def predict_array(predictor: Predictor, result: Result, X: Any) -> dict[str, Array]:
-    """The members of rows that the caller holds, checked as a job would check them."""
-    space, width = predictor.lookup.space, result.record["features"]["shape"][1]
-    if getattr(X, "shape", None) == (0, width):
-        return {name: values[:0] for name, values in predictor(space(np.ones((1, width)))).items()}
-    features = held_features(X)
-    reference_data.check_width(features, result)
-    points, reports = [], []
+def checked_rows(result: Result, X: Any) -> Iterator[Array]:
+    """Rows that the caller holds, in blocks, matched and checked as a job would do it."""
+    features, broken = reference_data.matched(held_features(X), result, Checks()), []
     for start, stop in features.blocks:
         block = np.asarray(features.read(start, stop))
-        reports.append(scanner.unusable(block, start, cosine=bool(space.cosine)))
-        points.append(space(np.nan_to_num(block) if reports[-1]["broken"][0] else block).points)
-    scanner.refuse_unusable("X", reports)
-    found = predictor(space.cloud(np.vstack(points)))
-    for message in strangers(int(found["far"].sum()), features.shape[0], "the result"):
+        broken.append(scanner.broken(block, start))
+        if not broken[-1][0]:
+            yield block
+    scanner.refuse_broken("X", broken)
+
+
+def predict_array(predictor: Predictor, result: Result, X: Any) -> dict[str, Array]:
+    """The members of rows that the caller holds. `with_ids` turns their `nearest` into ids."""
+    width = result.record["features"]["shape"][1]
+    if getattr(X, "shape", None) == (0, width):
+        return {name: values[:0] for name, values in predictor(np.ones((1, width))).items()}
+    found = joined(predictor(block) for block in checked_rows(result, X))
+    for message in news(0, int(found["foreign"].sum()), "the result", guesses=predictor.guesses):
         warnings.warn(message, stacklevel=3)
     return found
 
 
-def strangers(far: int, rows: int, result: str) -> list[str]:
-    """A warning, if most new rows are farther from all known ones than those lie apart."""
-    if rows < FEWEST_TO_WARN or 2 * far <= rows:
-        return []
-    return [
-        f"{far / rows:.0%} of the new rows are far from every row of {result}; the embedding may "
-        "have changed, so check that the model and the scaling are the same"
-    ]
+def with_ids(result: Result, found: dict[str, Array]) -> dict[str, Array]:
+    """`nearest` as the result's ids. A blank row has none: empty text, or −1 in the ids' type."""
+    if not result.has("ids"):
+        return found
+    ids = result.pick("ids", found["nearest"].clip(0))
+    ids[found["nearest"] < 0] = "" if ids.dtype.kind == "T" else np.array(-1).astype(ids.dtype)
+    return found | {"nearest": ids}
+
+
+def news(blank: int, foreign: int, result: str, *, guesses: bool) -> list[str]:
+    notes = {
+        "are unknown, because they are zeros or another stand-in for failed items": blank,
+        f"are {'' if guesses else 'unknown, because they are '}as far from every row of {result} "
+        "as another embedding model's would be; check that the model and the scaling are the "
+        "same": foreign,
+    }
+    return [f"{count:,} of the new rows {note}" for note, count in notes.items() if count]
 
 
 def predict(
@@ -194,13 +213,18 @@ def predict(
     rows, length = inputs.rows, driver.CHUNK_ROWS
     with run.stage("predict"):
         predictor = Predictor.of(run, model).rejecting(model, inputs.settings.reject)
+        predictor = replace(predictor, guesses="foreign-rows" in inputs.checks.allowed)
         work = [(predictor, new.features, blocks, length) for blocks in batches(new)]
         folder = run.folder("predict", key_of(key, new.features.blocks))
         done = run_tasks(run, folder, "predict", predict_batch, work, receivers=-(-rows // length))
-    run.warn(strangers(sum(done.each("far")), rows, model.path))
+    counts = sum(done.each("blank")), sum(done.each("foreign"))
+    run.warn(news(*counts, model.path, guesses=predictor.guesses))
     with run.stage("write"):
         draft = drafts.start_draft(run, inputs, length)
-        drafts.write_answer(run, draft, done.inboxes, done.each("members")[0])
+        members = done.each("members")[0]
+        if model.has("ids"):
+            members["nearest"] = [model.read("ids", 0, 1).dtype, []]
+        drafts.write_answer(run, draft, done.inboxes, members, finish=partial(with_ids, model))
     sizes = np.sum([report["sizes"] for report in done.reports], axis=0).tolist()
     summary |= summaries.of_sizes(sizes, rows) | {"novel_rows": sum(done.each("rejected"))}
     return draft

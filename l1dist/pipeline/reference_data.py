@@ -1,9 +1,18 @@
 """A result as a model: whether new rows can be predicted from it, and the rows it was made from."""
 
-from l1dist.errors import InputError
+import numpy as np
+
+from l1dist.checks import Checks
+from l1dist.errors import InputError, some
 from l1dist.io import formats
 from l1dist.io.features import Features
-from l1dist.store.results import Result
+from l1dist.store import groups
+from l1dist.store.results import GRAPH, Result
+
+# The group in `model/` that has the features' names.
+FEATURES = "features"
+# New rows may lack features that hold this share of the variance.
+MOST_LOST = 0.2
 
 
 def open_model(path: str) -> Result:
@@ -17,12 +26,46 @@ def open_model(path: str) -> Result:
     return model
 
 
-def check_width(rows: Features, model: Result) -> None:
+def check_model(name: str | None, result: Result, checks: Checks) -> None:
+    """Rows that the embedding model `name` made must not be compared with another model's."""
+    known = (result.record["features"] or {}).get("model")
+    if name and known and name != known:
+        checks.fail(
+            "embedding-model",
+            f"the rows were embedded by the model {name!r}, but those of {result.path} by "
+            f"{known!r}; embed them with that model, or make a new result without the old one",
+        )
+
+
+def feature_names(result: Result) -> list[str] | None:
+    path = result.model(FEATURES)
+    return groups.read(path).meta if groups.exists(path) else None
+
+
+def matched(rows: Features, model: Result, checks: Checks) -> Features:
+    """New rows with the features of `model`, by name. One that they lack takes its mean there."""
+    check_model(rows.model, model, checks)
+    names, fill = feature_names(model) if rows.names else None, None
+    if names and rows.names:
+        lacks = ~np.isin(names, rows.names)
+        if lacks.any() and not lacks.all():
+            usual = groups.read(model.model(GRAPH, "space"), "feature_means", "feature_shares")
+            fill, lost = usual["feature_means"], usual["feature_shares"][lacks].sum()
+            if lost > MOST_LOST:
+                checks.fail(
+                    "missing-features",
+                    f"{rows.path} lacks {lacks.sum():,} of the {len(names):,} features of "
+                    f"{model.path} ({some(np.array(names)[lacks].tolist())}), which hold "
+                    f"{lost:.0%} of the variance; add them, or make the result again from the "
+                    "shared names",
+                )
+    rows = rows.select(names, fill)
     if rows.shape[1] != (width := model.record["features"]["shape"][1]):
         raise InputError(
             f"{rows.path} has {rows.shape[1]:,} features, but {model.path} was made from "
             f"{width:,}; give rows of the same kind"
         )
+    return rows
 
 
 def reference_rows(model: Result) -> Features:

@@ -47,6 +47,13 @@ def write_cell(
     write_part(folder, "members", cell, **{n: v.astype("i4") for n, v in members.items()})
 
 
+def first_rows(members: Section) -> Array:
+    """The first row of each of a cell's nodes."""
+    first = np.empty(members["nodes"].max(initial=-1) + 1, np.int32)
+    first[members["nodes"][::-1]] = members["rows"][::-1]  # the last write stays
+    return first
+
+
 @dataclass(frozen=True)
 class Parts:
     """Where a graph's cells are. Small enough to send with each task."""
@@ -100,12 +107,14 @@ class StoredGraph:
         meta: dict[str, Any],
         components: Mapping[str, Array],
         geometry: Mapping[str, Array],
+        blank: Array | None = None,
     ) -> "StoredGraph":
         """Write what describes the whole, once every cell is in place."""
         graph = cls(folder, meta)
         content: dict[str, Any] = {"components": components, "space": geometry} | {
             kind: {} for kind in graph.kinds
         }
+        content |= {"blank": {"rows": blank}} if meta.get("blank") else {}
         for name, arrays in content.items():
             groups.write(files.join(folder, name), Section(arrays))
         groups.write(folder, Section(meta=meta))
@@ -153,7 +162,7 @@ class StoredGraph:
 
     def verify_whole(self) -> None:
         """Check all but the cells."""
-        for name in ("components", "space"):
+        for name in ["components", "space"] + ["blank"] * bool(self.meta.get("blank")):
             if self.format == 1:
                 self._whole(name)
             else:
@@ -173,15 +182,20 @@ class StoredGraph:
         """
         return self._whole("space")
 
+    def blank_rows(self) -> Array:
+        """The rows that mean nothing, in order. They are among no cell's members."""
+        return self._whole("blank")["rows"] if self.meta.get("blank") else np.zeros(0, np.int32)
+
     def to_scipy(self) -> sparse.csr_array:
         """The whole graph in input row order, with each duplicate joined to its first copy."""
         cells = range(self.cells)
         members, edges = [self.members(c) for c in cells], [self.edges(c) for c in cells]
-        node_of = np.empty(self.rows, np.int32)
+        node_of = np.full(self.rows, -1, np.int32)
         for start, part in zip(self.starts, members, strict=False):
             node_of[part["rows"]] = start + part["nodes"]
-        first = np.unique(node_of, return_index=True)[1].astype(np.int32)
-        copies = np.flatnonzero(first[node_of] != np.arange(self.rows)).astype(np.int32)
+        first = np.unique(node_of, return_index=True)[1][-self.nodes :].astype(np.int32)
+        is_copy = (first[node_of] != np.arange(self.rows)) & (node_of >= 0)
+        copies = np.flatnonzero(is_copy).astype(np.int32)
         originals = first[node_of[copies]]
         lengths = np.concatenate([np.diff(part["indptr"]) for part in edges])
         rows = np.concatenate([np.repeat(first, lengths), copies, originals])

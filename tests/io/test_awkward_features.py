@@ -122,14 +122,6 @@ def test_values_that_are_not_finite_are_counted_and_located(jobs, value):
         jobs.cluster(broken)
 
 
-def test_zero_rows_are_refused_under_cosine_only(jobs):
-    zeros = X.copy()
-    zeros[[5, 250]] = 0
-    with jobs.refused("2 rows", "zeros", "5, 250"):
-        jobs.cluster(zeros, metric="cosine")
-    assert (jobs.cluster(zeros) >= 0).all()
-
-
 @pytest.mark.parametrize("zarr_format", [2, 3])
 @pytest.mark.parametrize(
     ("member", "cause"),

@@ -1,8 +1,12 @@
 import shutil
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import zarr
+from sklearn.metrics import pairwise_distances
 
 import l1dist
 from l1dist.store import graphs
@@ -75,7 +79,7 @@ def test_several_batches_give_the_answer_of_one(jobs, monkeypatch):
 def test_unusable_new_rows_are_refused(jobs):
     jobs.cluster(X[:300], metric="cosine")
     result = jobs.output
-    for rows, cause in [(NEW[:, :4], "4 features"), (NEW * np.nan, "NaN"), (NEW * 0, "zeros")]:
+    for rows, cause in [(NEW[:, :4], "4 features"), (NEW * np.nan, "NaN")]:
         with jobs.refused(cause):
             jobs.predict(result, rows)
         with pytest.raises(l1dist.L1DistError, match=cause):
@@ -90,6 +94,9 @@ def test_an_approximate_index_of_several_cells_predicts(jobs, approximate, lean)
     assert jobs.summary["graph"]["search"] == "pynndescent"
     assert jobs.summary["graph"]["cells"] > 2
     found = jobs.predict(result, rows[3600:])
+    exact = pairwise_distances(rows[3600:], rows[:4000], metric="cosine")
+    assert (read(jobs.output, "nearest") == exact.argmin(axis=1)).mean() > 0.95
+    assert np.median(abs(read(jobs.output, "distance") - exact.min(axis=1))) < 0.003
     assert (found[:400] == labels[3600:]).all()
     assert (found[400:] == topic[4000:]).mean() > (labels == topic[:4000]).mean() - 0.02
     assert l1dist.load(result).predict(rows[3600:])["label"].astype(int).tolist() == found.tolist()
@@ -104,7 +111,7 @@ def test_a_moved_result_predicts_without_its_rows_or_a_cluster(jobs, monkeypatch
     result = l1dist.load(moved)
     found = result.predict(NEW)
     assert result.summary == jobs.summary
-    assert list(found) == ["label", "confidence", "novelty"]
+    assert list(found)[:3] == ["label", "confidence", "novelty"]
     assert (found["label"] == np.array(["ant", "bee", "cat"])[NEW_Y]).mean() > 0.98
     assert result.predict(NEW[7:8])["label"].tolist() == [found["label"][7]]
     assert list(result.predict(NEW[:0])) == list(found)
@@ -124,12 +131,62 @@ def test_one_row_reads_only_the_cells_near_it_and_only_once(jobs, approximate, m
     assert 1 <= seen.count("points") <= jobs.summary["graph"]["cells"] // 2
 
 
-def test_rows_of_another_kind_are_warned_of(jobs):
+@pytest.mark.parametrize("options", [{"metric": "cosine"}, {"pca": 12}])
+def test_rows_of_another_model_are_unknown_and_another_batch_is_labelled(jobs, options):
+    rows, topic = embeddings(900)
+    jobs.label(rows[:600], few_labels(topic[:600]), **options)
+    result, random = jobs.output, np.random.default_rng(0)
+    turned = rows[600:700] @ np.linalg.qr(random.normal(size=(128, 128)))[0]
+    new = np.vstack([turned, rows[700:800] + 0.08 * random.normal(size=128), rows[800:]])
+    labels, novelty = jobs.predict(result, new), read(jobs.output, "novelty")
+    assert (labels[:100] == -1).mean() > 0.95
+    assert (labels[100:] >= 0).all()
+    assert (labels[100:] == topic[700:]).mean() > 0.9
+    assert "another embedding model" in jobs.warnings
+    assert novelty[100:200].mean() > novelty[200:].mean() or "pca" in options
+    assert (jobs.predict(result, new, allow=["foreign-rows"]) >= 0).all()
+
+
+def test_rows_of_another_scale_are_unknown(jobs):
     jobs.cluster(X)
+    with pytest.warns(UserWarning, match="the scaling"):
+        assert (l1dist.load(jobs.output).predict(NEW * 100)["label"] == -1).all()
+
+
+def test_features_are_matched_by_name(jobs):
+    known, new = (pd.DataFrame(rows).add_prefix("f") for rows in (X, NEW))
+    jobs.graph(known)
+    jobs.label(jobs.output, GIVEN)
     result = jobs.output
-    jobs.predict(result, NEW)
-    assert jobs.warnings == ""
-    jobs.predict(result, NEW * 10)
-    assert "far from every row" in jobs.warnings
-    with pytest.warns(UserWarning, match="the embedding may have changed"):
-        l1dist.load(result).predict(NEW * 10)
+    expected = jobs.predict(result, new)
+    assert (jobs.predict(result, new.assign(more=1.0).iloc[:, ::-1]) == expected).all()
+    found = l1dist.load(result).predict(new[["f2", "f0", "f1", "f4"]])
+    assert (found["label"].astype(int) == expected).mean() > 0.98
+    with jobs.refused("lacks 1 of the 5", "f0", "--allow missing-features"):
+        jobs.predict(result, new.drop(columns="f0"))
+
+
+def test_another_recorded_embedding_model_is_refused(jobs):
+    def embedded(model):
+        table = pa.table({"embedding": list(NEW)}, metadata={"l1dist.model": model})
+        pq.write_table(table, path := jobs.path(".parquet"))
+        return path
+
+    jobs.cluster(embedded("small"))
+    result = jobs.output
+    assert (jobs.predict(result, embedded("small")) >= 0).all()
+    with jobs.refused("'large'", "'small'"):
+        jobs.predict(result, embedded("large"))
+    with jobs.refused("'large'", "'small'"):
+        jobs.cluster(embedded("large"), previous=result)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("lean", [False, True])
+def test_a_prediction_names_the_nearest_row_and_its_distance(jobs, metric, lean):
+    ids = np.array([f"row-{row}" for row in range(300)], "T")
+    jobs.cluster(X[:300], metric=metric, lean=lean, ids=ids)
+    jobs.predict(jobs.output, new := np.vstack([NEW[:50], X[7]]))
+    exact = pairwise_distances(new, X[:300], metric=metric)
+    assert (read(jobs.output, "nearest") == ids[exact.argmin(axis=1)]).all()
+    np.testing.assert_allclose(read(jobs.output, "distance"), exact.min(axis=1), 1e-4, 1e-6)

@@ -50,7 +50,7 @@ def options_key(settings: Settings, features: int) -> str:
 
 
 def graph_key(scan: Scan, settings: Settings) -> str:
-    return key_of(scan.fingerprint, options_key(settings, scan.features.shape[1]))
+    return key_of(scan.key, options_key(settings, scan.features.shape[1]))
 
 
 def check_distinct(name: str, rows: int, distinct: int, clusters: int | None) -> None:
@@ -142,7 +142,8 @@ class _Building:
                 else layout.lay_out(run, build, self.scan, self.settings)
             )
             blocks: list[tuple] = [(features, *block) for block in self.scan.blocks]
-            if old and self.scan.encoded:
+            encoded = self.scan.encoded
+            if old and encoded and np.array_equal(encoded.blank, self.scan.blank):
                 blocks = [(*b, path) for b, path in zip(blocks, self.scan.sample, strict=True)]
             placed = self.tasks("place", placement.place_block, blocks, receivers=laid["cells"])
             if not old:  # an update may yet give way to a fresh build
@@ -176,15 +177,17 @@ class _Building:
             weighed = self.by_cell("weigh", edge_weights.weigh_cell, merged.inboxes)
             assembled = self.by_cell("assemble", edge_weights.assemble_cell, weighed.inboxes)
             outliers = np.unique(joined(placed.reports + merged.reports, "outliers"))
-            geometry = build.geometry().arrays
+            geometry, blank = build.geometry().arrays, joined(placed.reports, "blank")
+            repeated = max(settled.each("most_repeated"))
             meta |= {
+                "blank": len(blank),
                 "entries": assembled.each("entries"),
                 "radius": merged.each("radius"),
                 "point_bytes": geometry["centres"][0].nbytes,
-                "warnings": self.warnings(meta, outliers, max(settled.each("most_repeated"))),
+                "warnings": self.warnings(meta, outliers, blank, repeated),
             }
             components = find_components(run, build, laid["cells"])
-            graph = StoredGraph.commit(build.graph, meta, components, geometry)
+            graph = StoredGraph.commit(build.graph, meta, components, geometry, blank)
             run.discard(build.folder)
         return graph
 
@@ -238,8 +241,20 @@ class _Building:
             self.run, self.build.folder, "host", leaf_search.host_cell, each_cell, send, waves
         )
 
-    def warnings(self, meta: dict[str, Any], outliers: Array, most_repeated: list) -> list[str]:
-        notes, recall, rows, (count, first) = [], meta["recall"], meta["rows"], most_repeated
+    def warnings(
+        self, meta: dict[str, Any], outliers: Array, blank: Array, repeated: list
+    ) -> list[str]:
+        notes, recall, rows, (count, first) = (
+            [],
+            meta["recall"],
+            meta["rows"] - len(blank),
+            repeated,
+        )
+        if len(blank):
+            notes.append(
+                f"{len(blank):,} rows are unknown, because they are zeros or another stand-in for "
+                f"failed items (first rows {some(blank[:5].tolist())})"
+            )
         if recall < (self.settings.recall or probes.RECALL) - SHORTFALL:
             notes.append(
                 f"the graph holds only about {recall:.0%} of the true nearest neighbours, as "
@@ -255,7 +270,7 @@ class _Building:
             REPEATED_SHARE * rows, REPEATED_TIMES * (rows - count) / (sum(meta["nodes"]) - 1)
         ):
             notes.append(
-                f"{count:,} of the {rows:,} rows are identical (first rows {some(first)}); check "
-                "that they were written, and are not zeros or a stand-in for failed items"
+                f"{count:,} of the {rows:,} rows are identical (first rows {some(first)}); they "
+                "count as one row, and share its answer"
             )
         return notes

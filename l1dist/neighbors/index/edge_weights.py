@@ -16,13 +16,6 @@ from l1dist.store.packs import Section, joined, section
 Array = np.ndarray
 
 
-def first_rows(members: Section) -> Array:
-    """The first row of each of a cell's nodes."""
-    first = np.empty(members["nodes"].max(initial=-1) + 1, np.int32)
-    first[members["nodes"][::-1]] = members["rows"][::-1]  # the last write stays
-    return first
-
-
 def merge_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     """Store each node's final list, and send the edges that leave the cell to their targets.
 
@@ -36,9 +29,8 @@ def merge_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     graphs.write_part(build.graph, "lists", cell, nodes=index, distances=distance)
     index, distance = index[:, :k], distance[:, :k]
     radii = weights.radius(distance)
-    report = {
-        "outliers": first_rows(build.kept("settle", cell, "members"))[weights.outliers(radii)]
-    }
+    first = graphs.first_rows(build.kept("settle", cell, "members"))
+    report = {"outliers": first[weights.outliers(radii)]}
     if not build.exact:
         probes = build.posted("probes")
         probe = np.flatnonzero(probes["cells"] == cell)

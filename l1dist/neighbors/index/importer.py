@@ -15,9 +15,9 @@ from l1dist.store.graphs import StoredGraph
 RECIPE = 2
 
 
-def import_graph(source: GivenGraph, folder: str) -> StoredGraph:
-    """The task that checks given weights and stores them in cells."""
-    W, notes = given.clean(source.read(), source.path)
+def import_graph(source: GivenGraph, folder: str) -> tuple[StoredGraph, bool]:
+    """The task that stores given weights in cells. It also tells if they look like distances."""
+    W, notes, distances = given.clean(source.read(), source.path)
     W.sort_indices()
     content = hashlib.sha256()
     for part in (W.indptr.astype("<i8"), W.indices.astype("<i4"), W.data.astype("<f4")):
@@ -42,4 +42,4 @@ def import_graph(source: GivenGraph, folder: str) -> StoredGraph:
     }
     meta |= {"nodes": [len(rows) for rows in groups], "entries": entries}
     components = {"of_piece": np.arange(len(size)), "size": size, "bridge": np.full(len(size), -1)}
-    return StoredGraph.commit(folder, meta, components, {})
+    return StoredGraph.commit(folder, meta, components, {}), distances

@@ -8,7 +8,7 @@ twice the comparisons for the same recall.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from l1dist.linalg.partition import offsets
 from l1dist.neighbors import cells, leaves
 from l1dist.neighbors.clouds import Cloud, nearest
 from l1dist.neighbors.index.context import Build
-from l1dist.neighbors.index.scanner import Scan, reduction_rows, sample_size
+from l1dist.neighbors.index.scanner import Scan, read_sample, reduction_rows, sample_size
 from l1dist.neighbors.leaves import Atlas
 from l1dist.neighbors.rows import first_copies
 from l1dist.neighbors.space import Space
@@ -31,6 +31,7 @@ Array = np.ndarray
 
 # The report draws this many rows, from at most this many coordinates each.
 DRAWN_ROWS, DRAWN_DIMENSIONS = 2_500, 32
+DESCRIBED_ROWS = 500
 K_MEANS_STEPS = 2
 
 
@@ -39,13 +40,14 @@ def lay_out(run: Run, build: Build, scan: Scan, settings: Settings) -> dict:
     features = scan.features
     count = cells.cell_count(build.rows, settings.pca or features.shape[1])
     options = settings.metric == "cosine", settings.pca, reduction_rows(features, settings)
+    sample = scan.sample, scan.blank
 
     def tasks(name: str, function: Callable, each: list[tuple], receivers: int = 0) -> Finished:
         work = [(build, *arguments) for arguments in each]
         return run_tasks(run, build.folder, name, function, work, receivers=receivers)
 
     def fit(name: str, count: int) -> dict:
-        return tasks(name, _fit, [(scan.sample, scan.spread, count, *options)]).reports[0].meta
+        return tasks(name, _fit, [(*sample, scan.spread, count, *options)]).reports[0].meta
 
     def divide(name: str, count: int) -> list[tuple]:
         sent = tasks(f"divide-{name}", _divide, [(name, path) for path in scan.sample], count)
@@ -59,7 +61,7 @@ def lay_out(run: Run, build: Build, scan: Scan, settings: Settings) -> dict:
         laid = fit("regions", math.isqrt(count) + 1)
         share = count / (leaves.SAMPLED * build.rows)
         tasks("refine", _refine, [(*each, share) for each in divide("regions", laid["cells"])])
-        laid = tasks("cells", _join_cells, [(scan.sample, laid)]).reports[0].meta
+        laid = tasks("cells", _join_cells, [(*sample, laid)]).reports[0].meta
 
     count = laid["cells"]
     tasks("leaves-0", _first_leaves, divide("cells", count))
@@ -82,21 +84,28 @@ def laid_out(geometry: Mapping[str, Array], **report: float) -> Outcome:
     return Outcome(Section(meta={"cells": len(geometry["centres"]), **report}), kept)
 
 
-def read_sample(paths: list[str], seed: int) -> tuple[Array, Array]:
-    """The rows and values of as much of the sample as one task can hold, shuffled."""
-    parts = [packs.read(path, "first") for path in paths]
-    order = np.random.default_rng(seed).permutation(sum(len(part["rows"]) for part in parts))
-    return joined(parts, "rows")[order], joined(parts, "X")[order]
+def shuffled_sample(paths: list[str], blank: Array, seed: int) -> tuple[Array, Array]:
+    rows, X = read_sample(paths, blank)
+    order = np.random.default_rng(seed).permutation(len(rows))
+    return rows[order], X[order]
 
 
-def drawn(space: Space, rows: Array, X: Array, seed: int) -> dict[str, Array]:
-    """The part of the sample that the report draws."""
-    points = space(X[: 2 * DRAWN_ROWS]).points
+def described(space: Space, rows: Array, X: Array, seed: int) -> dict[str, Array]:
+    """The part of the sample that the report draws, and the figures that new rows are held to."""
+    points, some = space(X[: 2 * DRAWN_ROWS]).points, X[:DESCRIBED_ROWS] / space.scale
     distinct = np.unique(first_copies(points))[:DRAWN_ROWS]
     points = points[distinct].astype(np.float32)
     if space.dimensions > DRAWN_DIMENSIONS:
         points = points @ _leading_axes(points, seed)
-    return {"sample_rows": rows[distinct], "sample_points": points}
+    variance = (some / (np.abs(some).max() or 1)).var(axis=0)
+    return {
+        "sample_rows": rows[distinct],
+        "sample_points": points,
+        "feature_means": some.mean(axis=0) * space.scale,
+        "feature_shares": variance / (variance.sum() or 1),
+        "mean_vector": space.vectors(X[:DESCRIBED_ROWS]).mean(axis=0),
+        "residual": np.quantile(space.residuals(X[:DESCRIBED_ROWS]), 0.99),
+    }
 
 
 def spread_of(space: Space, centres: Array, X: Array) -> float:
@@ -107,23 +116,24 @@ def spread_of(space: Space, centres: Array, X: Array) -> float:
 def _fit(
     build: Build,
     sample: list[str],
+    blank: Array,
     spread: Array | None,
     count: int,
     cosine: bool,
     pca: int | None,
     fitted: int,
 ) -> Outcome:
-    rows, X = read_sample(sample, build.seed)
+    rows, X = shuffled_sample(sample, blank, build.seed)
     # One value at each end of the range is the least spread that n rows can have.
     least = None if spread is None else spread / np.sqrt(2 * build.rows)
-    space, survival = _space(X, least, cosine, pca, fitted), 1.0
+    space, survival = replace(_space(X, least, cosine, pca, fitted), blank=blank), 1.0
     points = _distinct(space(X[: max(count * cells.SAMPLE_PER_CELL, 4096)]).points)
     if not build.exact:
         space, survival = space.in_eight_bits(points, build.rows)
     centres = cells.fit_centres(points, count, build.seed)
     if space.step:
         centres = np.rint(centres / space.step).astype(np.int8)
-    geometry = asdict(space) | {"centres": centres} | drawn(space, rows, X, build.seed)
+    geometry = asdict(space) | {"centres": centres} | described(space, rows, X, build.seed)
     return laid_out(geometry, survival=survival, spread=spread_of(space, centres, X))
 
 
@@ -151,7 +161,8 @@ def _divide(build: Build, name: str, path: str) -> Outcome:
     """Send a block's part of the larger sample to the nearest of the centres of `name`."""
     geometry = build.kept(name, 0, "geometry")
     space = Space.from_arrays(geometry.arrays)
-    cloud = space(packs.read(path, "more")["X"])
+    X = packs.read(path, "more")["X"]
+    cloud = space(X).take(np.flatnonzero(~space.is_blank(X)))
     to = nearest(cloud, space.cloud(geometry["centres"]), 1)[0][:, 0]
     return Outcome(mail={"sample": Mail(to, {"points": cloud.points})})
 
@@ -170,10 +181,10 @@ def _refine(build: Build, name: str, region: int, inbox: Inbox, share: float) ->
     return Outcome(kept={"cells": section(centres=sample.like(centres).points)})
 
 
-def _join_cells(build: Build, sample: list[str], regions: dict) -> Outcome:
+def _join_cells(build: Build, sample: list[str], blank: Array, regions: dict) -> Outcome:
     parts = [build.kept("refine", region, "cells") for region in range(regions["cells"])]
     geometry = {**build.kept("regions", 0, "geometry").arrays, "centres": joined(parts, "centres")}
-    X = read_sample(sample, build.seed)[1]
+    X = shuffled_sample(sample, blank, build.seed)[1]
     spread = spread_of(Space.from_arrays(geometry), geometry["centres"], X)
     return laid_out(geometry, survival=regions["survival"], spread=spread)
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from l1dist.neighbors.clouds import Cloud, Side, meet, meet_all, meet_leaves
 from l1dist.neighbors.index.context import read_leaves, read_points
 from l1dist.neighbors.leaves import Atlas
 from l1dist.neighbors.space import Space
+from l1dist.store import graphs
 from l1dist.store.graphs import StoredGraph
 
 Array = np.ndarray
@@ -36,13 +37,16 @@ class Lookup:
         return Lookup, (self.graph, self.folder)
 
     @cached_property
-    def _geometry(self) -> tuple[Space, Atlas]:
-        geometry = self.graph.geometry().arrays
-        return Space.from_arrays(geometry), Atlas.of(geometry)
+    def geometry(self) -> Mapping[str, Array]:
+        return self.graph.geometry().arrays
 
-    @property
+    @cached_property
     def space(self) -> Space:
-        return self._geometry[0]
+        return Space.from_arrays(self.geometry)
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        return Atlas.of(self.geometry)
 
     def cached(self, kind: str, cell: int, size: int, read: Callable[[], T]) -> T:
         with self._lock:
@@ -54,15 +58,15 @@ class Lookup:
             self._cache.move_to_end((kind, cell))
             return self._cache[kind, cell][0]
 
-    def neighbours(self, cloud: Cloud) -> tuple[Array, Array]:
-        """The nearest nodes of each point, and their squared distances."""
+    def neighbours(self, cloud: Cloud, k: int | None = None) -> tuple[Array, Array]:
+        """The nearest nodes of each point, and their squared distances; see `lengths`."""
         meta = self.graph.meta
-        guests = Side.empty(cloud, min(meta["neighbors"], self.graph.nodes))
+        guests = Side.empty(cloud, min(k or meta["neighbors"], self.graph.nodes))
         if meta["exact"]:
             for cell in range(self.graph.cells):
                 meet_all(guests, self._cell(cell)[0])
             return guests.index, guests.distance
-        atlas = self._geometry[1]
+        atlas = self.atlas
         chosen = atlas.nearest(cloud, meta.get("search", {}).get("alone", WHOLE_CELLS))
         who, leaf = np.nonzero(chosen >= 0)[0], chosen[chosen >= 0]
         for cell, visits in grouped(atlas.cell_of(leaf)):
@@ -74,6 +78,37 @@ class Lookup:
             hosts = self._cell(cell)[0]
             meet(guests, hosts, lost, np.array([[0, len(lost), 0, len(hosts.cloud)]]))
         return guests.index, guests.distance
+
+    def lengths(self, X: Array, index: Array, squared: Array) -> Array:
+        """What `neighbours` found for the rows X, in the metric's own units."""
+        space, squared = self.space, squared.astype(np.float64)
+        # 8 bits cut short a row that lies outside their range.
+        if space.step:
+            points = space.unrounded(X)
+            row, slot = np.nonzero((np.abs(points).max(axis=1) > 160)[:, None] & (index >= 0))
+            squared[row, slot] = np.square(self.points_of(index[row, slot]) - points[row]).sum(1)
+        return space.distances(squared)
+
+    def rows_of(self, nodes: Array) -> Array:
+        """The first row of each of some nodes."""
+
+        def first(cell: int) -> Array:
+            def read() -> Array:
+                return graphs.first_rows(graphs.read_part(self.folder, "members", cell))
+
+            return self.cached("rows", cell, 4 * self.graph.meta["nodes"][cell], read)
+
+        return self._gathered(nodes, first, np.empty(len(nodes), np.int64))
+
+    def points_of(self, nodes: Array) -> Array:
+        out = np.empty((len(nodes), self.space.dimensions))
+        return self._gathered(nodes, lambda cell: self._cell(cell)[0].cloud.points, out)
+
+    def _gathered(self, nodes: Array, of_cell: Callable[[int], Array], out: Array) -> Array:
+        starts = self.graph.starts
+        for cell, places in grouped(np.searchsorted(starts, nodes, "right") - 1):
+            out[places] = of_cell(cell)[nodes[places] - starts[cell]]
+        return out
 
     def _cell(self, cell: int) -> tuple[Side, Array]:
         def read() -> tuple[Side, Array]:

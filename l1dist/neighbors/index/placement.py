@@ -9,7 +9,7 @@ from l1dist.neighbors import clumps, descent
 from l1dist.neighbors.cells import locality_order
 from l1dist.neighbors.clouds import Cloud, Side, meet_leaves
 from l1dist.neighbors.index.context import Build, read_points, write_points
-from l1dist.neighbors.index.scanner import read_again
+from l1dist.neighbors.index.scanner import encoded, read_again
 from l1dist.neighbors.leaves import Atlas
 from l1dist.neighbors.rows import first_copies, row_hashes
 from l1dist.neighbors.space import Space
@@ -31,18 +31,28 @@ def place_block(
     start: int,
     stop: int,
     scanned: int,
-    encoded: str | None = None,
+    pack: str | None = None,
     extra: Callable[[int, int], dict[str, Array]] | None = None,
 ) -> Outcome:
-    """Send each distinct row to its cell, with any `extra` columns. A copy goes as two numbers."""
+    """Send each distinct row to its cell, with any `extra` columns. A copy goes as two numbers.
+
+    `pack` has the points, if the scan made them. Blank rows go nowhere.
+    """
     geometry = build.geometry()
     space = Space.from_arrays(geometry.arrays)
-    if encoded:  # by the scan
-        found = packs.read(encoded, "encoded")
-        cloud, clipped = space.cloud(found["points"]), found["clipped"]
+    if pack:
+        found = packs.read(pack, "encoded")
     else:
-        cloud, clipped = space.encode(read_again(features, start, stop, scanned))
-    first, rows = first_copies(cloud.points), np.arange(start, stop, dtype=np.int32)
+        found = encoded(space, read_again(features, start, stop, scanned))
+    rows, blank = np.arange(start, stop, dtype=np.int32), found["blank"]
+    report = section(outliers=rows[found["clipped"] & ~blank], blank=rows[blank])
+    if blank.all():
+        return Outcome(report)
+    columns = {"rows": rows, "points": found["points"], **(extra(start, stop) if extra else {})}
+    if blank.any():
+        columns = {name: values[~blank] for name, values in columns.items()}
+    cloud, rows = space.cloud(columns["points"]), columns["rows"]
+    first = first_copies(cloud.points)
     is_first = first == np.arange(len(cloud))
     distinct, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
     atlas = Atlas.of(geometry.arrays)
@@ -56,18 +66,13 @@ def place_block(
         some = cloud.take(asking) if len(asking) < len(cloud) else cloud
         near[asking] = atlas.nearest(some, near.shape[1])
     home = atlas.cell_of(near[distinct, 0])
-    columns = {
-        "rows": rows,
-        "points": cloud.points,
-        "near": near,
-        **(extra(start, stop) if extra else {}),
-    }
+    columns["near"] = near
     again = {"rows": rows[copies], "originals": rows[first[copies]]}
     mail = {
         "distinct": Mail(home, columns, distinct),
         "copies": Mail(home[np.searchsorted(distinct, first[copies])], again),
     }
-    return Outcome(section(outliers=rows[clipped]), mail=mail)
+    return Outcome(report, mail=mail)
 
 
 def _old_leaves(homes: Section, cloud: Cloud) -> Array:

@@ -19,7 +19,7 @@ Known = Callable[[int, int], dict[str, np.ndarray]]  # a result's members, for a
 
 
 def restore(run: Run, folder: str, graph: StoredGraph, rows: Scan, known: Known) -> Lookup:
-    """Fills `folder` with the cells' leaves, points and answers."""
+    """Fills `folder` with the cells' leaves, points, members and answers."""
     build = Build(folder, folder, graph.rows, graph.meta["neighbors"], graph.meta["exact"], 0)
     run_tasks(run, folder, "layout", _same_layout, [(graph,)])
     blocks = [(build, rows.features, *block, None, known) for block in rows.blocks]
@@ -34,7 +34,8 @@ def _same_layout(graph: StoredGraph) -> Outcome:
 
 
 def _shelve(build: Build, cell: int, inbox: Inbox) -> Outcome:
-    atlas, columns = build.atlas(), placement.arrivals(build, cell, inbox)[0]
+    atlas, (columns, rows, nodes) = build.atlas(), placement.arrivals(build, cell, inbox)
+    graphs.write_part(build.graph, "members", cell, rows=rows, nodes=nodes)
     cloud, near = atlas.cells.like(columns.pop("points")), columns.pop("near")
     write_points(build.graph, cell, cloud, placement.leaf_starts(atlas, cell, near))
     graphs.write_part(build.graph, results.ANSWERS, cell, **columns)

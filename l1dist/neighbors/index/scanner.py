@@ -2,8 +2,8 @@
 
 import os
 import uuid
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 import psutil
@@ -12,7 +12,7 @@ from l1dist.errors import InputError, TemporaryError, some
 from l1dist.io.features import ArrayFeatures, Features, SavedFeatures
 from l1dist.io.npy import NpyFeatures
 from l1dist.neighbors import cells, leaves
-from l1dist.neighbors.rows import fingerprint
+from l1dist.neighbors.rows import fingerprint, is_among
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
@@ -27,6 +27,7 @@ SMALLEST_SAMPLE = 4_096
 LARGEST_SAMPLE_BYTES = 256 << 20
 # Rows are parked from this size, up to this share of the memory and of the free disk.
 LEAST_PARKED, PARKED_SHARE = 128 << 20, 0.25
+MOST_CONSTANTS = 8
 _PLAIN = (ArrayFeatures, NpyFeatures, SavedFeatures)
 
 
@@ -44,7 +45,30 @@ class Scan:
     spread: np.ndarray | None
     blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
     folder: str  # of the samples and that copy
-    encoded: bool = False  # each block's sample also has its points, in the previous index's space
+    constants: dict[float, int]  # how many rows hold nothing but this value, for the commonest
+    encoded: Space | None = None  # the previous index's: each block's sample has its points there
+    blank: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # see `Space`
+    has_blanks: bool = False
+
+    @property
+    def key(self) -> str:
+        """Names the rows that count."""
+        return (
+            key_of(self.fingerprint, self.blank.tolist()) if self.has_blanks else self.fingerprint
+        )
+
+
+def read_sample(
+    paths: list[str], blank: np.ndarray, every: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and values of the sample that one task can hold, or of a part of it, in order."""
+    parts, seen = [], 0
+    for path in paths:
+        part = packs.read(path, "first")
+        kept = np.arange(-seen % every, len(part["rows"]), every)
+        kept, seen = kept[~is_among(part["X"][kept], blank)], seen + len(part["rows"])
+        parts.append(packs.section(rows=part["rows"][kept], X=part["X"][kept]))
+    return packs.joined(parts, "rows"), packs.joined(parts, "X")
 
 
 def reduction_rows(features: Features, settings: Settings) -> int:
@@ -84,7 +108,6 @@ def scan_for_graph(
     return scan(
         run,
         features,
-        cosine=settings.metric == "cosine",
         sample=sample_size(features, settings),
         more=0 if small else leaves.SAMPLED,
         seed=settings.seed,
@@ -103,7 +126,6 @@ def scan(
     run: Run,
     features: Features,
     *,
-    cosine: bool,
     sample: int = 0,
     more: float = 0,
     seed: int = 0,
@@ -111,7 +133,7 @@ def scan(
     park: bool = False,
     space: Space | None = None,
 ) -> Scan:
-    """Raises `InputError` for rows that have no neighbours: NaN, infinite, or zero under cosine."""
+    """Raises `InputError` for rows that hold NaN or infinity."""
     chosen = np.sort(np.random.default_rng(seed).choice(features.shape[0], sample, replace=False))
     tasks, folder, parked = [], run.folder("sample", uuid.uuid4().hex), None
     if park:
@@ -121,49 +143,61 @@ def scan(
     for start, stop in features.blocks:
         rows = chosen[slice(*np.searchsorted(chosen, [start, stop]))]
         path = files.join(folder, f"{start}.pack") if len(rows) or more else None
-        tasks.append((features, start, stop, cosine, ranges, parked, space, rows, more, seed, path))
+        tasks.append((features, start, stop, ranges, parked, space, rows, more, seed, path))
     reports = run.runtime.map("scan", _scan_block, tasks)
-    refuse_unusable(features.path, reports)
+    refuse_broken(features.path, [report["broken"] for report in reports])
     blocks = [(*run, r["fingerprint"]) for run, r in zip(features.blocks, reports, strict=True)]
     spread = None
     if ranges:
         high = np.max([report["high"] for report in reports], axis=0)
         spread = high - np.min([report["low"] for report in reports], axis=0)
-    name = key_of(features.shape, features.dtype.name, sum(block[2] for block in blocks) % 2**64)
     return Scan(
         parked or features,
-        name,
+        _named(features, [block[2] for block in blocks]),
         [task[-1] for task in tasks if task[-1]],
         spread,
         blocks,
         folder,
-        space is not None,
+        dict(sum((report["constants"] for report in reports), Counter())),
+        space,
     )
 
 
-def unusable(X: np.ndarray, start: int, *, cosine: bool) -> dict:
-    """For each kind of row that has no neighbours: how many a block has, and the first."""
-
-    def rows_where(mask: Any) -> tuple[int, list[int]]:
-        return int(mask.sum()), (start + np.flatnonzero(mask)[:5]).tolist()
-
-    found: dict = {"broken": (0, []), "zero": (0, [])}
-    if X.dtype.kind == "f" and not (finite := np.isfinite(X)).all():
-        found["broken"] = rows_where(~finite.all(axis=1))
-    if cosine and not X[:, 0].all():
-        found["zero"] = rows_where(~X.any(axis=1))
-    return found
+def _named(features: Features, blocks: list[int]) -> str:
+    return key_of(features.shape, features.dtype.name, sum(blocks) % 2**64)
 
 
-def refuse_unusable(name: str, reports: list[dict]) -> None:
-    problems = {
-        "broken": ("hold NaN or infinity", "remove or repair them"),
-        "zero": ("are all zeros and have no direction", "remove them, or use the euclidean metric"),
-    }
-    for kind, (problem, remedy) in problems.items():
-        if count := sum(report[kind][0] for report in reports):
-            first = [row for report in reports for row in report[kind][1]][:5]
-            raise InputError(f"{count:,} rows of {name} {problem}, first {some(first)}; {remedy}")
+def fingerprint_of(features: Features) -> str:
+    """What a scan would give, from reading the rows in this process."""
+    return _named(features, [fingerprint(features.read(a, b), a) for a, b in features.blocks])
+
+
+def broken(X: np.ndarray, start: int) -> tuple[int, list[int]]:
+    """How many rows of a block hold NaN or infinity, and the first of them."""
+    if X.dtype.kind != "f" or (finite := np.isfinite(X)).all():
+        return 0, []
+    rows = start + np.flatnonzero(~finite.all(axis=1))
+    return len(rows), rows[:5].tolist()
+
+
+def refuse_broken(name: str, blocks: list[tuple[int, list[int]]]) -> None:
+    if count := sum(block[0] for block in blocks):
+        first = some([row for block in blocks for row in block[1]][:5])
+        raise InputError(
+            f"{count:,} rows of {name} hold NaN or infinity, first {first}; remove or repair them"
+        )
+
+
+def _constants(X: np.ndarray) -> Counter:
+    likely = X[X[:, 0] == X[:, X.shape[1] // 2]]
+    values, counts = np.unique(likely[(likely == likely[:, :1]).all(axis=1), 0], return_counts=True)
+    commonest = np.lexsort((-counts, values != 0))[:MOST_CONSTANTS]
+    return Counter({float(values[at]): int(counts[at]) for at in commonest})
+
+
+def encoded(space: Space, X: np.ndarray) -> packs.Section:
+    cloud, clipped = space.encode(X)
+    return packs.section(points=cloud.points, clipped=clipped, blank=space.is_blank(X))
 
 
 def read_again(features: Features, start: int, stop: int, scanned: int) -> np.ndarray:
@@ -181,7 +215,6 @@ def _scan_block(
     features: Features,
     start: int,
     stop: int,
-    cosine: bool,
     ranges: bool,
     parked: SavedFeatures | None,
     space: Space | None,
@@ -191,7 +224,8 @@ def _scan_block(
     path: str | None,
 ) -> dict:
     X = features.read(start, stop)
-    report: dict = unusable(X, start, cosine=cosine) | {"fingerprint": fingerprint(X, start)}
+    report: dict = {"broken": broken(X, start), "fingerprint": fingerprint(X, start)}
+    report["constants"] = _constants(X)
     if ranges:
         report |= {"low": X.min(axis=0).astype(float), "high": X.max(axis=0).astype(float)}
     if parked:
@@ -201,8 +235,7 @@ def _scan_block(
         draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(stop - start)
         first = packs.section(rows=sampled, X=X[sampled - start])
         sections = {"first": first, "more": packs.section(X=X[draws < more])}
-        if space and not (report["broken"][0] or report["zero"][0]):
-            cloud, clipped = space.encode(X)
-            sections["encoded"] = packs.section(points=cloud.points, clipped=clipped)
+        if space and not report["broken"][0]:
+            sections["encoded"] = encoded(space, X)
         packs.write(path, sections)
     return report

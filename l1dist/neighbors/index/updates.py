@@ -61,7 +61,8 @@ def given_up(folder: str) -> str | None:
 
 def lay_out(run: Run, build: Build, scan: Scan, old: StoredGraph) -> dict:
     """As `layout.lay_out`, with the old space and cells."""
-    laid = run_tasks(run, build.folder, "layout", _keep, [(build, scan.sample)]).reports[0].meta
+    work = [(build, scan.sample, scan.blank)]
+    laid = run_tasks(run, build.folder, "layout", _keep, work).reports[0].meta
     now, then = laid["spread"], old.meta["search"]["spread"]
     if not then / DRIFT <= now <= then * DRIFT:
         times = np.sqrt(now / max(then, 1e-30))
@@ -70,13 +71,13 @@ def lay_out(run: Run, build: Build, scan: Scan, old: StoredGraph) -> dict:
     return laid
 
 
-def _keep(build: Build, sample: list[str]) -> Outcome:
+def _keep(build: Build, sample: list[str], blank: np.ndarray) -> Outcome:
     assert build.old is not None
-    old, (rows, X) = StoredGraph.open(build.old), layout.read_sample(sample, build.seed)
-    geometry = old.geometry().arrays
+    old, (rows, X) = StoredGraph.open(build.old), layout.shuffled_sample(sample, blank, build.seed)
+    geometry = {**old.geometry().arrays, "blank": blank}
     space = Space.from_arrays(geometry)
     spread = layout.spread_of(space, geometry["centres"], X)
-    laid = layout.laid_out({**geometry, **layout.drawn(space, rows, X, build.seed)}, spread=spread)
+    laid = layout.laid_out(geometry | layout.described(space, rows, X, build.seed), spread=spread)
     return replace(laid, kept={**laid.kept, "homes": _homes(old, space, geometry["first_leaf"])})
 
 
