@@ -12,14 +12,15 @@ _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
 
 
-def fingerprint(block: Array, first_row: int) -> int:
+def fingerprint(block: Array, first_row: int, hashes: Array | None = None) -> int:
     """A 64-bit sum over rows of a hash of each row's bytes and number.
 
     Adding the blocks' values modulo 2⁶⁴ gives the same total however the rows are cut into
     blocks, so neither rechunking nor appending disturbs the fingerprint of the first n rows.
     Every step is a bijection, so changing one value always changes it.
     """
-    return int(_numbered_sum(_hashes(_words(block)), np.uint64(first_row)))
+    hashes = row_hashes(block) if hashes is None else hashes
+    return int(_numbered_sum(hashes, np.uint64(first_row)))
 
 
 def row_hashes(X: Array) -> Array:

@@ -35,6 +35,8 @@ def start_draft(run: Run, inputs: Inputs, chunk_rows: int) -> Draft:
     draft = Draft(run.folder("draft", uuid.uuid4().hex), inputs.rows, chunk_rows)
     if inputs.ids is not None:
         draft.add("ids", inputs.ids)
+    if inputs.index is not None:
+        draft.add("index", inputs.index)
     if inputs.classes is not None:
         draft.add("classes", np.array(inputs.classes, np.dtypes.StringDType()))
     if inputs.text is not None:

@@ -41,6 +41,8 @@ def scan(run: Run, inputs: Inputs, *, remote: bool, fresh: bool) -> Source:
                 "weights; turn them into similarities, such as exp(−d² / σ²), or set all to 1",
             )
         return Source(graph.meta["key"], graph=graph)
+    if inputs.model:
+        source = reference_data.matched(source, inputs.model, inputs.checks)
     stays = settings.workers == 0 or (settings.workers is None and bool(inputs.model))
     in_process = stays and not remote
     source = transient.within_reach(run, source, in_process=in_process)
@@ -73,6 +75,7 @@ def features_record(inputs: Inputs, source: Source) -> dict[str, Any] | None:
         "path": path,
         "shape": rows.shape,
         "fingerprint": source.scan and source.scan.fingerprint,
+        "unordered": source.scan and source.scan.unordered,
         "model": rows.model,
         "column": inputs.settings.vector_column,
     }

@@ -21,6 +21,7 @@ from l1dist.neighbors.index.lookup import Lookup, grouped
 from l1dist.pipeline import drafts, memory, reference_data, summaries
 from l1dist.pipeline.foreign_rows import is_foreign
 from l1dist.pipeline.inputs import Inputs
+from l1dist.pipeline.judge.precision import calibrated
 from l1dist.pipeline.solve import driver
 from l1dist.pipeline.solve.answers import published
 from l1dist.pipeline.summaries import Summary
@@ -75,14 +76,16 @@ class Predictor:
     answers: str  # the folder that has the answers by node
     problem: Problem
     model: Arrays
+    curve: dict[str, Array] | None  # an audit's, from the method's confidence to the true one
     guesses: bool = False  # it labels foreign rows too
 
     @classmethod
     def of(cls, run: Run, result: Result, keep: tuple[str, ...] = ()) -> "Predictor":
         """A result without an index gets one in scratch, from the rows that it was made from."""
         graph, (problem, model) = result.graph, fitted(result, keep)
+        curve = result.stored_table("calibration")
         if graph.has_points:
-            return cls(Lookup(graph, graph.folder), result.model(), problem, model)
+            return cls(Lookup(graph, graph.folder), result.model(), problem, model, curve)
         reference = reference_data.reference_rows(result)
         try:
             rows = scanner.scan(run, reference)
@@ -92,7 +95,7 @@ class Predictor:
             raise reference_data.rows_changed(result)
         folder = run.folder("index", key_of(result.record, reference.blocks))
         lookup = recovery.restore(run, folder, graph, rows, partial(known_rows, result, problem))
-        return cls(lookup, folder, problem, model)
+        return cls(lookup, folder, problem, model, curve)
 
     def rejecting(self, result: Result, reject: float | None) -> "Predictor":
         if reject is not None and result.job != "label":
@@ -128,6 +131,7 @@ class Predictor:
         around = Neighbourhood(W, known, familiar, points * step, distance * step**2, same)
         found = {"novelty": (1 - familiar).astype(np.float32)}  # unless the method knows better
         found |= answer(self.problem, self.model, around)
+        found["confidence"] = calibrated(self.curve, found["confidence"])
         rejected, blank = found.pop("rejected", False), self.lookup.space.is_blank(X)
         foreign = is_foreign(self.lookup, X, index[:, 0], familiar < 1) & ~(same | blank)
         drafts.forget(found, blank | (foreign & (not self.guesses)))

@@ -42,6 +42,11 @@ def feature_names(result: Result) -> list[str] | None:
     return groups.read(path).meta if groups.exists(path) else None
 
 
+def check_width(rows: Features, model: Result) -> None:
+    """Refuse at once the rows that no `--allow` would let `matched` take."""
+    matched(rows, model, Checks(lenient=True))
+
+
 def matched(rows: Features, model: Result, checks: Checks) -> Features:
     """New rows with the features of `model`, by name. One that they lack takes its mean there."""
     check_model(rows.model, model, checks)
@@ -79,6 +84,8 @@ def reference_rows(model: Result) -> Features:
             f"predict needs the rows that {model.path} was made from: {error}"
         ) from None
     rows, columns = made_from["shape"]
+    if isinstance(found, Features):  # `--ids` may have set one of a table's columns aside
+        found = found.select(feature_names(model))
     if not isinstance(found, Features) or found.shape[0] < rows or found.shape[1] != columns:
         raise rows_changed(model)
     return found.head(rows)

@@ -186,13 +186,33 @@ class StoredGraph:
         """The rows that mean nothing, in order. They are among no cell's members."""
         return self._whole("blank")["rows"] if self.meta.get("blank") else np.zeros(0, np.int32)
 
+    @cached_property
+    def node_of(self) -> Array:
+        """Each row's node, or −1 for a blank one."""
+        nodes = np.full(self.rows, -1, np.int32)
+        for cell in range(self.cells):
+            members = self.members(cell)
+            nodes[members["rows"]] = self.starts[cell] + members["nodes"]
+        return nodes
+
+    def take(self, kind: str, name: str, nodes: Array) -> Array:
+        """The lines of `nodes` in an array that has one for each node, read a cell at a time."""
+        order = np.argsort(nodes, kind="stable")
+        cuts, found = np.searchsorted(nodes[order], self.starts), None
+        for cell in np.flatnonzero(np.diff(cuts)).tolist() or [0]:
+            whole, places = self.parts.read(kind, cell)[name], order[cuts[cell] : cuts[cell + 1]]
+            if found is None:
+                found = np.empty((len(nodes), *whole.shape[1:]), whole.dtype)
+            found[places] = whole[nodes[places] - self.starts[cell]]
+        return np.asarray(found)
+
+    def __reduce__(self) -> tuple:
+        """Without `node_of`, which must not travel with tasks."""
+        return StoredGraph, (self.folder, self.meta, self.format, self.rebuilt)
+
     def to_scipy(self) -> sparse.csr_array:
         """The whole graph in input row order, with each duplicate joined to its first copy."""
-        cells = range(self.cells)
-        members, edges = [self.members(c) for c in cells], [self.edges(c) for c in cells]
-        node_of = np.full(self.rows, -1, np.int32)
-        for start, part in zip(self.starts, members, strict=False):
-            node_of[part["rows"]] = start + part["nodes"]
+        node_of, edges = self.node_of, [self.edges(cell) for cell in range(self.cells)]
         first = np.unique(node_of, return_index=True)[1][-self.nodes :].astype(np.int32)
         is_copy = (first[node_of] != np.arange(self.rows)) & (node_of >= 0)
         copies = np.flatnonzero(is_copy).astype(np.int32)

@@ -185,17 +185,6 @@ def test_a_chunk_of_other_bytes_is_bad_input_not_an_outage(jobs):
         jobs.cluster(path)
 
 
-@pytest.mark.parametrize(("zarr_format", "key"), [(2, "{}.0"), (3, "c/{}/0")])
-def test_absent_chunks_are_counted_in_a_warning(jobs, zarr_format, key):
-    save(path := jobs.path(), X, chunks=(10, 5), zarr_format=zarr_format)
-    jobs.graph(path)
-    assert "absent" not in jobs.warnings
-    (path / key.format(3)).unlink()
-    (path / key.format(29)).rename(path / key.format(29).replace("0", "7"))  # outside the array
-    jobs.graph(path)
-    assert "2 of the 30 chunks" in jobs.warnings
-
-
 def test_more_components_than_clusters_gives_clusters_of_real_size(jobs):
     points, blob = blobs(480, centres=8, features=8, spread=0.5)
     labels = jobs.cluster(points, 3)

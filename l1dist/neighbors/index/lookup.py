@@ -1,5 +1,6 @@
 """Finding new rows' neighbours in a stored index, reading only the cells that they need."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -67,11 +68,14 @@ class Lookup:
                 meet_all(guests, self._cell(cell)[0])
             return guests.index, guests.distance
         atlas = self.atlas
-        chosen = atlas.nearest(cloud, meta.get("search", {}).get("alone", WHOLE_CELLS))
+        visits = meta.get("search", {}).get("alone", WHOLE_CELLS)
+        chosen = atlas.nearest(
+            cloud, math.ceil(visits * max((k or 0) / meta["neighbors"], 1) ** 0.5)
+        )
         who, leaf = np.nonzero(chosen >= 0)[0], chosen[chosen >= 0]
-        for cell, visits in grouped(atlas.cell_of(leaf)):
+        for cell, some in grouped(atlas.cell_of(leaf)):
             hosts, starts = self._cell(cell)
-            meet_leaves(guests, hosts, starts, who[visits], leaf[visits] - atlas.first_leaf[cell])
+            meet_leaves(guests, hosts, starts, who[some], leaf[some] - atlas.first_leaf[cell])
         # Those leaves can all have been emptied by nights of deletions.
         lost = np.flatnonzero(guests.index[:, 0] < 0)
         for cell in range(self.graph.cells * bool(len(lost))):

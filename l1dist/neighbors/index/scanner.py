@@ -12,7 +12,7 @@ from l1dist.errors import InputError, TemporaryError, some
 from l1dist.io.features import ArrayFeatures, Features, SavedFeatures
 from l1dist.io.npy import NpyFeatures
 from l1dist.neighbors import cells, leaves
-from l1dist.neighbors.rows import fingerprint, is_among
+from l1dist.neighbors.rows import fingerprint, is_among, row_hashes
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
@@ -46,6 +46,7 @@ class Scan:
     blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
     folder: str  # of the samples and that copy
     constants: dict[float, int]  # how many rows hold nothing but this value, for the commonest
+    unordered: int  # a fingerprint that sorting the rows leaves as it is
     encoded: Space | None = None  # the previous index's: each block's sample has its points there
     blank: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # see `Space`
     has_blanks: bool = False
@@ -159,6 +160,7 @@ def scan(
         blocks,
         folder,
         dict(sum((report["constants"] for report in reports), Counter())),
+        sum(report["unordered"] for report in reports) % 2**64,
         space,
     )
 
@@ -224,8 +226,9 @@ def _scan_block(
     path: str | None,
 ) -> dict:
     X = features.read(start, stop)
-    report: dict = {"broken": broken(X, start), "fingerprint": fingerprint(X, start)}
-    report["constants"] = _constants(X)
+    hashes = row_hashes(X)
+    report: dict = {"broken": broken(X, start), "fingerprint": fingerprint(X, start, hashes)}
+    report |= {"constants": _constants(X), "unordered": int(hashes.sum())}
     if ranges:
         report |= {"low": X.min(axis=0).astype(float), "high": X.max(axis=0).astype(float)}
     if parked:
