@@ -1,7 +1,7 @@
 """The time that a job has left, for the console and the live page alike.
 
 Tasks under way are timed by their own rate. What has not begun is guessed from the pace of what
-has, and the shares that stages have in a large job. So it is rough until the last long stage.
+has, and the shares that stages have in a large job. So it is rough: the solve has no known length.
 """
 
 import time
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from l1dist.events import Event, StageFinished, StageStarted, TasksDone
 
 _GRAPH = {"scan": 5, "cells": 13, "search": 24, "weights": 2}
-_SOLVED = _GRAPH | {"solve": 25, "write": 2}
+_SOLVED = _GRAPH | {"solve": 40, "write": 2}
 SHARES = {
     "graph": _GRAPH | {"write": 1},
     "cluster": _SOLVED,
@@ -18,7 +18,7 @@ SHARES = {
     "predict": {"scan": 5, "predict": 30, "write": 1},
 }
 # A stage that has outlasted its guess is expected to go on for this part of its time so far.
-OVERDUE = 0.25
+OVERDUE = 0.5
 
 
 class Forecast:

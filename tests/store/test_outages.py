@@ -8,6 +8,7 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
+from l1dist.errors import InputError, some
 from l1dist.store import files
 from tests.processes import free_port
 
@@ -18,7 +19,8 @@ def answering():
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_error(int(self.path.split("/")[1] or 404))
+            status = self.path.split("/")[1]
+            self.send_error(int(status) if status.isdigit() else 404)
 
         do_HEAD = do_GET
 
@@ -86,6 +88,15 @@ def test_cloud_outages_exit_75_and_refusals_3(error, exits, command, tmp_path, m
 
     monkeypatch.setattr(fsspec.core, "url_to_fs", lambda url, **options: (Failing(), "/data"))
     command("graph", "memory://data/rows.zarr", tmp_path / "out", "--workers=0", exits=exits)
+
+
+def test_s3s_refusal_names_the_right_to_list_without_which_absent_keys_are_refused():
+    with pytest.raises(InputError, match="s3:ListBucket"), files.explained():
+        raise wrapped(PermissionError("Forbidden"), failure("botocore.exceptions.ClientError"))
+
+
+def test_a_huge_value_is_cut_short_in_an_error():
+    assert len(some(["x" * 10**7, "y"])) < 300
 
 
 def test_a_bug_is_not_an_outage():
