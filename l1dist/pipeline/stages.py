@@ -9,7 +9,16 @@ from l1dist.events import Event, JobEnded, Listener, StageStarted, TasksDone
 from l1dist.io.features import GivenGraph
 from l1dist.models.methods import choose
 from l1dist.neighbors.index import builder
-from l1dist.pipeline import drafts, first_pass, made_labels, prediction, reruns, solution, summaries
+from l1dist.pipeline import (
+    drafts,
+    first_pass,
+    made_labels,
+    prediction,
+    reruns,
+    row_checks,
+    solution,
+    summaries,
+)
 from l1dist.pipeline.first_pass import Source
 from l1dist.pipeline.inputs import Held, Inputs
 from l1dist.pipeline.preflight import open_inputs
@@ -198,6 +207,7 @@ class _Job:
             self.work.keep()
         run.warn(graph.meta["warnings"])
         made_labels.complete(inputs, graph)
+        row_checks.check_labelled(inputs, graph)
         summary |= summaries.of_graph(graph, reused=reused)
         return solution.solve(
             run, inputs, graph, key, summary, self.finished, own_types=self.estimator
