@@ -1,13 +1,13 @@
-"""A finished result in Python: its summary, its tables, and labels for new rows."""
+"""A finished result in Python: its summary, its tables, and answers about rows."""
 
 import copy
 import os
 import uuid
 import weakref
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from l1dist.neighbors.index.lookup import Lookup
 from l1dist.pipeline import prediction, reference_data
 from l1dist.pipeline.prediction import Predictor
 from l1dist.runtime.base import InProcess
@@ -15,12 +15,12 @@ from l1dist.runtime.run import Run
 from l1dist.settings import make_settings
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue, explanation
+from l1dist.tables import catalogue, explanation, queries
+from l1dist.tables.columns import named
+from l1dist.tables.index import Index
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Array = np.ndarray
 
 
 def load(path: str | os.PathLike[str]) -> "LoadedResult":
@@ -35,7 +35,7 @@ class LoadedResult:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._predictor: Predictor | None = None
-        self._classes: Array | None = None
+        self._classes: list[str] | None = None
 
     def __reduce__(self) -> tuple:
         return LoadedResult, (self._result,)
@@ -59,7 +59,7 @@ class LoadedResult:
             return explanation.explain(self._result, id)
 
     def predict(self, X: Any, *, reject: float | None = None) -> "pd.DataFrame":
-        """The `label`, `confidence` and `novelty` of each row of the array X.
+        """Each row of X's `label`, `confidence`, `novelty`, `nearest` stored row and `distance`.
 
         `reject` is `--reject`. Cells stay in memory, so later calls are quicker than the first.
         """
@@ -72,11 +72,22 @@ class LoadedResult:
             )
         with files.explained(), snapshots.unchanged(result):
             found = prediction.predict_array(self._ready(reject), result, X)
-        labels = found["labels"] if self._classes is None else self._classes[found["labels"]]
-        columns = {"label": labels, "confidence": found["confidence"], "novelty": found["novelty"]}
+            found = prediction.with_ids(result, found)
+        columns = {"label": named(found.get("tags", found["labels"]), self._classes)}
+        columns |= {name: found[name] for name in ("confidence", "novelty", "nearest", "distance")}
         return pd.DataFrame(
             columns, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         )
+
+    def neighbors(self, X: Any, k: int = 10) -> "pd.DataFrame":
+        """The k nearest stored rows to each row of X: `query` (its number), `id` and `distance`."""
+        with files.explained(), snapshots.unchanged(self._result):
+            return catalogue.as_frame([queries.neighbors(*self._searchable, X, k)])
+
+    @cached_property
+    def _searchable(self) -> tuple[Index, Lookup]:
+        index = Index(self._result, "neighbors")
+        return index, Lookup(index.graph, index.graph.folder)
 
     def _ready(self, reject: float | None) -> Predictor:
         result = self._result
@@ -85,5 +96,5 @@ class LoadedResult:
             run = Run(InProcess(), f"memory://l1dist/{uuid.uuid4().hex}")
             weakref.finalize(self, files.remove, run.scratch)
             self._predictor = Predictor.of(run, result)
-            self._classes = np.array([*names, None], object) if (names := result.classes) else None
+            self._classes = result.classes
         return self._predictor.rejecting(result, reject)

@@ -4,7 +4,7 @@ import functools
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
@@ -64,10 +64,14 @@ def tables() -> dict[str, Table]:
 
 def frame(result: Result, name: str = "labels", /, **options: Any) -> "pd.DataFrame":
     """A whole table."""
+    with files.explained():
+        return as_frame(batches(result, name, **options))
+
+
+def as_frame(parts: Iterable[Columns]) -> "pd.DataFrame":
     import pyarrow as pa
 
-    with files.explained():
-        whole = pa.concat_tables(list(as_arrow(batches(result, name, **options))))
+    whole = pa.concat_tables(list(as_arrow(parts)))
     lists = [field.name for field in whole.schema if pa.types.is_list(field.type)]
     return whole.to_pandas().assign(**{column: whole[column].to_pylist() for column in lists})
 

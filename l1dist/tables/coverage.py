@@ -8,31 +8,33 @@ import numpy as np
 
 Array = np.ndarray
 
+# Every so many choices take the point that is farthest from all chosen ones, however alone it is.
+FARTHEST_EVERY = 7
 
-def cover(squares: Array, *, farthest_every: int | None = None) -> Iterator[int]:
+
+def cover(squares: Array) -> Iterator[int]:
     """The points of a matrix of squared distances, until every one is chosen or is a copy.
 
-    Each brings all points nearest to a chosen one in the mean (greedy facility location), so the
-    first is the most central. That follows the density; to reach rare kinds, every so many
-    choices take the point that is farthest from all chosen ones.
+    The first is the most central. The rest is greedy facility location: a point gains by how much
+    nearer it brings the others. That alone would return to common kinds again and again, so the
+    gain is multiplied by the point's own squared distance from the chosen ones.
     """
     point = int(squares.sum(axis=1).argmin())
     nearest = squares[point].copy()
     # Gains only shrink, so a stale one is a bound, and most are never computed again.
     bounds = [(-np.inf, other) for other in range(len(squares))]
-    for chosen in count(1):
+    for turn in count(2):
         yield point
         np.minimum(nearest, squares[point], out=nearest)
         nearest[point] = 0
-        if not nearest.any():
+        point = int(nearest.argmax())
+        if not nearest[point]:
             return
-        if farthest_every and (chosen + 1) % farthest_every == 0:
-            point = int(nearest.argmax())
-            continue
-        while True:
+        while turn % FARTHEST_EVERY:
             point = heapq.heappop(bounds)[1]
-            if nearest[point] > 0:
-                gain = float(np.maximum(nearest - squares[point], 0).sum())
+            if nearest[point]:
+                left = np.minimum(nearest, squares[point])
+                gain = float(np.subtract(nearest, left, out=left).sum()) * float(nearest[point])
                 if not bounds or gain >= -bounds[0][0]:
                     break
                 heapq.heappush(bounds, (-gain, point))

@@ -138,7 +138,10 @@ def test_what_a_result_cannot_give_is_refused_with_the_remedy(made, command, tmp
         (made.first, "t.csv", ["--level=0"], 3, "--clusters auto"),
         (made.auto, "t.csv", ["--level=-1"], 3, "from 0"),
         (made.auto, "t.csv", ["--table=novel"], 3, "only a label job"),
-        (made.auto, "t.csv", ["--table=classes", "--for-review"], 2, "use --table changed"),
+        (made.first, "t.csv", ["--table=classes", "--for-review"], 2, "table of rows"),
+        (made.first, "t.csv", ["--table=next", "--level=1"], 2, "use --table classes or labels"),
+        (made.first, "t.csv", ["--precision=1.5"], 2, "less than 1"),
+        (made.auto, "t.csv", ["--precision=0.9"], 3, "no threshold"),
         (made.auto, "t.h5ad", [], 2, "--obs"),
         (made.auto, "t.h5ad", ["--obs=a", "--table=next"], 2, "remove --table"),
     ]:

@@ -16,10 +16,9 @@ from l1dist.tables.index import Index, squares_between
 JOBS = SEARCHING
 OF_ROWS = True
 # The rows are chosen from a pool of at least this many nodes, or so many for each row.
-POOL, POOL_PER_ROW = 10_000, 5
+POOL, POOL_PER_ROW = 12_000, 5
 # A larger pool is cut into regions, which bounds the matrix of distances.
 REGION = 2_500
-FARTHEST_EVERY = 2
 
 
 def table(
@@ -33,7 +32,7 @@ def table(
     parts = (np.array_split(whole, regions) for whole in (pool, index.points(pool), range(rows)))
     chosen, turn = [], []
     for nodes, points, quota in zip(*parts, strict=True):
-        order = cover(squares_between(points, points), farthest_every=FARTHEST_EVERY)
+        order = cover(squares_between(points, points))
         chosen.append(nodes[list(islice(order, len(quota)))])
         turn.append(np.arange(len(chosen[-1])))
     nodes = np.concatenate(chosen)[np.argsort(np.concatenate(turn), kind="stable")]
