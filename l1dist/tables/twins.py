@@ -16,7 +16,7 @@ Array = np.ndarray
 
 BATCH = 2048
 # Rounding to 8 bits moves a distance by about 0.4 steps. Twins must be nearer by this many steps.
-ROUNDING = 0.5
+ROUNDING = 1.0
 
 
 def leaders(index: Index, radius: float, order: Array) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ X += np.random.default_rng(0).normal(size=X.shape) * 0.4
 
 @pytest.mark.parametrize("lean", [False, True])
 def test_examples_differ_and_keywords_name_the_topic(jobs, lean):
-    jobs.cluster(X, 2, text=WORDINGS[WORDING], lean=lean)
+    jobs.cluster(X, 2, text=WORDINGS[WORDING], lean=lean, neighbors=60)
     found = l1dist.load(jobs.output).table("classes")
     assert {words.split(", ")[0] for words in found["keywords"]} == {"refund", "password"}
     assert [len(set(cell.split(" | ")[:3])) for cell in found["text"]] == [3, 3]
