@@ -94,7 +94,8 @@ def batches(result: Result, name: str, /, **options: Any) -> Iterator[Columns]:
         made = table.make(result, **options)
         for columns in [made] if isinstance(made, dict) else made:
             if needed is not None:
-                columns["accepted"] = columns["confidence"] >= np.float32(needed)
+                is_known = np.not_equal(columns["label"], np.array(None))
+                columns["accepted"] = is_known & (columns["confidence"] >= np.float32(needed))
             yield _form(columns) if for_review else columns
 
 

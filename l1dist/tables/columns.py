@@ -85,7 +85,8 @@ def describe_rows(result: Result, table: Mapping[str, Array]) -> Columns:
     columns = {"id": ids_of(result, rows), "label": named(table.get("label", answer), classes)}
     for key, name in (("given", "given"), ("before", "previous")):
         if key in table:
-            columns[name] = named(table[key], classes)
+            as_list = table[key].ndim < answer.ndim  # an earlier result had one label a row
+            columns[name] = named(table[key][:, None] if as_list else table[key], classes)
     columns |= {name: table[name] for name in ("group", "size") if name in table}
     columns["confidence"] = confidence
     if "score" in table:
