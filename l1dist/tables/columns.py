@@ -125,9 +125,15 @@ def given_labels(result: Result) -> tuple[Array, Array] | None:
     return table["rows"][order], table["given"][order]
 
 
+def given_names(given: tuple[Array, Array], rows: Array, classes: list[str] | None) -> Array:
+    """What `given_labels` has for each of `rows`, by name, or None."""
+    place = np.searchsorted(given[0], rows).clip(max=len(given[0]) - 1)
+    return np.where(given[0][place] == rows, named(given[1][place], classes), np.array(None))
+
+
 def by_row(rows: Array, codes: Array) -> tuple[Array, Array]:
-    """The distinct `rows`, and for each a line of its codes in descending order, padded with −1."""
-    order = np.lexsort((-codes, rows))
+    """The distinct `rows`, and for each a line of its codes in order, padded with −1."""
+    order = np.lexsort((codes, codes < 0, rows))
     found, first, line = np.unique(rows[order], return_index=True, return_inverse=True)
     place = np.arange(len(rows)) - first[line]
     lines = np.full((len(found), place.max(initial=0) + 1), -1, np.int32)

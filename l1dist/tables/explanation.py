@@ -7,7 +7,7 @@ import numpy as np
 from l1dist.errors import InputError, brief
 from l1dist.store import snapshots
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, describe_rows, given_labels, named, runs
+from l1dist.tables.columns import Array, describe_rows, given_labels, given_names, named, runs
 from l1dist.tables.index import Index, squares_between
 
 SHOWN = 5
@@ -32,9 +32,7 @@ def explain(result: Result, id: object) -> dict[str, Any]:
         runner_up = result.pick("runner_up", own) if result.has("runner_up") else np.array([-1])
         [second] = named(runner_up, result.classes).tolist()
         if given is not None:
-            place = np.searchsorted(given[0], rows).clip(max=len(given[0]) - 1)
-            names = named(given[1][place], result.classes)
-            columns["given"] = np.where(given[0][place] == rows, names, None)
+            columns["given"] = given_names(given, rows, result.classes)
     values = zip(*(column.tolist() for column in columns.values()), strict=True)
     first, *others = [dict(zip(columns, map(_plain, line), strict=True)) for line in values]
     for line, distance in zip(others, [*near[1].tolist(), *labelled[1].tolist()], strict=True):
@@ -123,8 +121,8 @@ def _nearest(index: Index, row: int) -> tuple[Array, Array]:
     node = index.node_of[[row]]
     if node[0] < 0:
         return node[:0], np.zeros(0)
-    nodes = np.append(node, index.take("lists", "nodes", node))
-    squares = np.append(0, index.take("lists", "distances", node))
+    nodes = np.append(node, index.graph.take("lists", "nodes", node))
+    squares = np.append(0, index.graph.take("lists", "distances", node))
     _, place, rows = index.rows_of(nodes[None], SHOWN + 1)
     others = np.flatnonzero(rows != row)[:SHOWN]
     return rows[others], index.distances(squares[place[others]])

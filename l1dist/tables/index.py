@@ -1,10 +1,8 @@
-"""A result's stored index, as rows and distances in the user's terms. Reading it compiles nothing.
+"""A result's stored index, as rows and distances in the user's terms.
 
 A distance is 1 − cosine under the cosine metric, and otherwise Euclidean. Both are measured after
 any --scale and --pca, between the points as they were stored.
 """
-
-from functools import cached_property
 
 import numpy as np
 
@@ -40,54 +38,32 @@ class Index:
         length = ((2 * distance) ** 0.5 if self.cosine else distance) / self._unit
         return length * length
 
-    @cached_property
+    @property
     def node_of(self) -> Array:
         """Each row's node, or −1 for a row that means nothing."""
-        nodes = np.full(self.result.rows, -1, np.int32)
-        for cell in range(self.graph.cells):
-            members = self.graph.members(cell)
-            nodes[members["rows"]] = self.graph.starts[cell] + members["nodes"]
-        return nodes
-
-    @cached_property
-    def _copies(self) -> tuple[Array, Array]:
-        """The rows in the order of their nodes, and where each node's rows start."""
-        ends = np.cumsum(np.bincount(self.node_of + 1, minlength=self.graph.nodes + 1))
-        return np.argsort(self.node_of, kind="stable"), ends
+        return self.graph.node_of
 
     def first_rows(self, nodes: Array) -> Array:
-        rows, starts = self._copies
-        return rows[starts[nodes]]
+        return self.rows_of(nodes[:, None], 1)[2]
 
     def rows_of(self, nodes: Array, most: int) -> tuple[Array, Array, Array]:
         """The first `most` rows of each list of `nodes`, in which −1 is none.
 
         Returns the list and the place in it that each row comes from, and the row.
         """
-        rows, starts = self._copies
-        counts = np.where(nodes >= 0, starts[nodes + 1] - starts[nodes], 0)
-        counts = np.diff(counts.cumsum(axis=1).clip(max=most), prepend=0).ravel()
+        rows = np.flatnonzero(np.isin(self.node_of, nodes[nodes >= 0], kind="table"))
+        rows = rows[np.argsort(self.node_of[rows], kind="stable")]
+        starts, stops = np.searchsorted(self.node_of[rows], [nodes, nodes + 1])
+        counts = np.diff((stops - starts).cumsum(axis=1).clip(max=most), prepend=0).ravel()
         entry = np.repeat(np.arange(nodes.size), counts)
         copy = np.arange(len(entry)) - (counts.cumsum() - counts)[entry]
-        return *np.divmod(entry, nodes.shape[1]), rows[starts[nodes.ravel()[entry]] + copy]
+        return *np.divmod(entry, nodes.shape[1]), rows[starts.ravel()[entry] + copy]
 
     def part(self, kind: str, name: str, cell: int) -> Array:
         return groups.read(part_path(self.graph.folder, kind, cell), name)[name]
 
-    def take(self, kind: str, name: str, nodes: Array) -> Array:
-        """The lines of `nodes` in an array that has one for each node, read a cell at a time."""
-        starts = self.graph.starts
-        order = np.argsort(nodes, kind="stable")
-        cuts, found = np.searchsorted(nodes[order], starts), None
-        for cell in np.flatnonzero(np.diff(cuts)).tolist() or [0]:
-            whole, places = self.part(kind, name, cell), order[cuts[cell] : cuts[cell + 1]]
-            if found is None:
-                found = np.empty((len(nodes), whole.shape[1]), whole.dtype)
-            found[places] = whole[nodes[places] - starts[cell]]
-        return np.asarray(found)
-
     def points(self, nodes: Array) -> Array:
-        return self.take("points", "points", nodes)
+        return self.graph.take("points", "points", nodes)
 
 
 def squares_between(X: Array, Y: Array) -> Array:

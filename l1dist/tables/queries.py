@@ -6,7 +6,7 @@ import numpy as np
 
 from l1dist.errors import SettingsError
 from l1dist.neighbors.index.lookup import Lookup
-from l1dist.pipeline import prediction
+from l1dist.pipeline.prediction import checked_rows
 from l1dist.tables.columns import Columns, ids_of
 from l1dist.tables.index import Index
 
@@ -19,7 +19,7 @@ def neighbors(index: Index, lookup: Lookup, X: Any, k: int) -> Columns:
         raise SettingsError(f"k = {k!r}: give a whole number from 1 to {MOST_NEIGHBORS:,}")
     found, start = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))], 0
     is_empty = getattr(X, "shape", (1,))[:1] == (0,)
-    for block in [] if is_empty else prediction.checked_rows(index.result, X):
+    for block in [] if is_empty else checked_rows(index.result, X):
         nodes, squares = lookup.neighbours(lookup.space(block), int(k))
         nodes[lookup.space.is_blank(block)] = -1
         distances = lookup.lengths(block, nodes, squares)

@@ -29,25 +29,27 @@ def leaders(index: Index, radius: float, order: Array) -> tuple[Array, Array]:
     leader, squares = np.full(len(order), -1), np.zeros(len(order))
     crowd = _Crowd(index, np.flatnonzero(crowded), radius)
 
-    def claim(nodes: Array, by: Array | int, apart: Array) -> None:
-        free = (leader[nodes] < 0) & (apart <= radius)
-        leader[nodes[free]] = by if isinstance(by, int) else by[free]
-        squares[nodes[free]] = apart[free]
+    def claim(nodes: Array, by: int, apart: Array) -> None:
+        free = leader[nodes] < 0
+        leader[nodes[free]], squares[nodes[free]] = by, apart[free]
 
     order = order[np.diff(twins.indptr)[order] > 0]
     for start in range(0, len(order), BATCH):
         batch = order[start : start + BATCH]
-        among = batch[crowded[batch] & (leader[batch] < 0)]
-        claim(among, *crowd.nearest_kept(among))
+        batch = batch[leader[batch] < 0]
+        among = batch[crowded[batch]]
+        leader[among], squares[among] = crowd.nearest_kept(among)
         among = among[leader[among] < 0]
         points = crowd.side(among).cloud.points
         apart = dict(zip(among.tolist(), squares_between(points, points), strict=True))
         for node in batch.tolist():
             if leader[node] < 0:
-                leader[node], listed = node, slice(*twins.indptr[node : node + 2])
+                listed = slice(twins.indptr[node], twins.indptr[node + 1])
+                leader[node], squares[node] = node, 0
                 claim(twins.indices[listed], node, twins.data[listed])
                 if node in apart:
-                    claim(among, node, apart[node])
+                    near = apart[node] <= radius
+                    claim(among[near], node, apart[node][near])
         crowd.keep(among[leader[among] == among])
     return leader, squares
 
@@ -87,13 +89,16 @@ class _Crowd:
     def keep(self, nodes: Array) -> None:
         """They visit their nearest leaves, which spares most twins a search of all kept nodes."""
         if len(nodes):
-            self.kept.append(guests := self.side(nodes))
+            guests = self.side(nodes)
+            while self.kept and len(self.kept[-1].names) <= len(nodes):  # few runs, seldom joined
+                nodes = np.append(self.kept.pop().names, nodes)
+            self.kept.append(self.side(nodes))
             leaves = self.atlas.nearest(guests.cloud, self.atlas.short)
             who = np.nonzero(leaves >= 0)[0]
             meet_leaves(guests, self.all, self.starts, who, leaves[leaves >= 0], mutual=True)
 
     def nearest_kept(self, nodes: Array) -> tuple[Array, Array]:
-        """A kept twin of each of `nodes`, and its squared distance, which is infinite if none."""
+        """A kept twin of each of `nodes`, or −1, and its squared distance."""
         places = np.searchsorted(self.nodes, nodes)
         twin, squares = self.all.index[places, 0], self.all.distance[places, 0]
         if (unmet := twin < 0).any():
@@ -101,4 +106,4 @@ class _Crowd:
             for hosts in self.kept:
                 meet_all(guests, hosts)
             twin[unmet], squares[unmet] = guests.index[:, 0], guests.distance[:, 0]
-        return twin, np.where(twin < 0, np.inf, squares)
+        return twin, squares

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from l1dist.cli import result_commands
 from l1dist.errors import TemporaryError
 from l1dist.store import files, publication, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue
+from l1dist.tables import catalogue, kinds
+from l1dist.tables.columns import describe_rows
 from tests.doors import Jobs, table
 from tests.samples import blobs, few_labels, read
 
@@ -62,6 +64,28 @@ def test_every_table_of_rows_ends_with_their_own_novelty_and_text(made, name, co
     assert list(found) == [*columns.split(), "novelty", "text"]
     assert found["text"].tolist() == TEXT[rows_of(found)].tolist()
     assert found["novelty"].tolist() == read(made.second, "novelty")[rows_of(found)].tolist()
+
+
+def test_a_suspect_never_shows_the_confidence_of_its_given_label(made):
+    result, rows = Result.open(str(made.first)), ROWS[:2]
+    answer, confidence = (read(made.first, name)[rows] for name in ("labels", "confidence"))
+    old = {"rows": rows, "label": (answer + [0, 1]) % 3}  # as earlier formats stored it
+    np.testing.assert_array_equal(describe_rows(result, old)["confidence"], [confidence[0], np.nan])
+    new = old | {"confidence": np.array([0.25, 0.5])}
+    assert describe_rows(result, new)["confidence"].tolist() == [0.25, 0.5]
+
+
+def test_a_new_file_is_a_new_table_with_its_own_flag(made, command, tmp_path, monkeypatch, request):
+    (tmp_path / "head.py").write_text(
+        "'The first rows.'\nimport numpy as np\n"
+        "def table(result, *, how_many: int = 2): return {'row': np.arange(how_many)}"
+    )
+    monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
+    for cached in catalogue.tables, result_commands._table_flags:
+        cached.cache_clear()
+        request.addfinalizer(cached.cache_clear)
+    command("export", made.first, tmp_path / "t.csv", "--table=head", "--how-many=3")
+    assert len(pd.read_csv(tmp_path / "t.csv")) == len(frame(made.first, "head", how_many=3)) == 3
 
 
 def test_novel_has_the_unlabelled_topic_and_changed_the_rows_that_moved(made):

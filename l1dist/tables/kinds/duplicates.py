@@ -1,6 +1,5 @@
 """Groups of near twins, with the one to keep."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -9,7 +8,7 @@ from pydantic import Field
 from l1dist.errors import InputError
 from l1dist.settings import SEARCHING
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, Columns, describe_rows, given_labels, runs
+from l1dist.tables.columns import Array, Columns, describe_rows, given_labels, given_names
 from l1dist.tables.index import Index
 
 JOBS = SEARCHING
@@ -25,9 +24,7 @@ Distance = Annotated[
 ]
 
 
-def table(
-    result: Result, *, similarity: Similarity = None, distance: Distance = None
-) -> Iterator[Columns]:
+def table(result: Result, *, similarity: Similarity = None, distance: Distance = None) -> Columns:
     """Largest group first. A group starts with the row to keep: a labelled one, or the first."""
     from l1dist.tables.twins import leaders
 
@@ -48,11 +45,10 @@ def table(
     lines = {"rows": rows[listed], "group": np.cumsum(keep) - 1, "size": size[order]}
     more = {"keep": keep} | ({"similarity": 1 - apart} if index.cosine else {"distance": apart})
     if given is not None:
-        lines["given"], more["conflict"] = _conflicts(lines["rows"], lines["group"], *given)
-    for run in runs(result, len(listed)):
-        found = describe_rows(result, {name: v[slice(*run)] for name, v in lines.items()})
-        front = {name: found.pop(name) for name in ("id", "group")}
-        yield front | {name: values[slice(*run)] for name, values in more.items()} | found
+        more["conflict"] = _conflicts(lines["rows"], lines["group"], *given)
+        more["given"] = given_names(given, lines["rows"], result.classes)
+    found = describe_rows(result, lines)
+    return {name: found[name] for name in ("id", "group")} | more | found
 
 
 def _distance(index: Index, similarity: float | None, distance: float | None) -> float:
@@ -69,11 +65,8 @@ def _distance(index: Index, similarity: float | None, distance: float | None) ->
     raise InputError(f"{index.result.path} was made with the {remedy}")
 
 
-def _conflicts(rows: Array, group: Array, labelled: Array, codes: Array) -> tuple[Array, Array]:
-    """The given label of each of `rows`, and whether its group has different ones."""
-    place = np.searchsorted(labelled, rows).clip(max=len(labelled) - 1)
-    has = labelled[place] == rows
-    given = codes[place]
-    given[~has] = -1
-    distinct = np.unique(np.column_stack([group, given])[has], axis=0)
-    return given, np.bincount(distinct[:, 0], minlength=len(rows))[group] > 1
+def _conflicts(rows: Array, group: Array, labelled: Array, codes: Array) -> Array:
+    """Whether the group of each of `rows` was given different labels."""
+    _, line, place = np.intersect1d(rows, labelled, return_indices=True)
+    distinct = np.unique(np.column_stack([group[line], codes[place]]), axis=0)
+    return np.bincount(distinct[:, 0], minlength=len(rows))[group] > 1
