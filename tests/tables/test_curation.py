@@ -93,6 +93,7 @@ def test_a_graph_store_gives_a_form_of_its_distinct_rows(made, command, tmp_path
     form = pd.read_csv(path)
     assert sorted(form["id"]) == [row for row in range(len(X)) if row not in (300, 301)]
     assert form[["label", "suggested"]].isna().all(axis=None)
+    assert form["score"].is_monotonic_decreasing
 
 
 def test_neighbors_are_rows_with_their_copies(made):

@@ -82,7 +82,7 @@ def test_an_export_that_is_impossible_or_harmful_is_refused(made, command, tmp_p
     for words, exits, cause in [
         ([made.cluster, tmp_path / "a.csv", "--table=next"], 3, "only a label job"),
         ([made.graph, tmp_path / "a.csv"], 3, "graph job"),
-        ([made.label, tmp_path / "a.xlsx"], 2, ".parquet"),
+        ([made.label, tmp_path / "a.ods"], 2, ".parquet"),
         ([made.label, made.table], 3, "label table"),
         ([made.label, made.label / "a.csv"], 3, "inside"),
     ]:

@@ -69,7 +69,7 @@ def test_every_table_of_rows_ends_with_their_own_novelty_and_text(made, name, co
 def test_a_suspect_never_shows_the_confidence_of_its_given_label(made):
     result, rows = Result.open(str(made.first)), ROWS[:2]
     answer, confidence = (read(made.first, name)[rows] for name in ("labels", "confidence"))
-    old = {"rows": rows, "label": (answer + [0, 1]) % 3}  # as earlier formats stored it
+    old = {"rows": rows, "label": (answer + np.arange(2)) % 3}  # as earlier formats stored it
     np.testing.assert_array_equal(describe_rows(result, old)["confidence"], [confidence[0], np.nan])
     new = old | {"confidence": np.array([0.25, 0.5])}
     assert describe_rows(result, new)["confidence"].tolist() == [0.25, 0.5]
@@ -132,7 +132,7 @@ def test_a_form_adds_only_what_was_filled_in_and_is_not_lost(made, command, jobs
     )
     form["label"] = ["dog", *[None] * (len(form) - 1)]
     (form.to_csv if suffix == ".csv" else form.to_parquet)(path, index=False)
-    assert "1 of its labels filled in" in command(*words, exits=3).err
+    assert "--overwrite" in command(*words, exits=3).err
 
     sources = [f"--labels={source}" for source in (made.table, path)]
     output, ids = jobs.path(), f"--ids={jobs.stored(IDS)}"
@@ -194,6 +194,7 @@ def test_a_result_replaced_under_its_reader_is_exit_75(
 
 
 def test_a_result_that_is_being_published_is_temporary(tmp_path):
+    (tmp_path / "out.l1dist-work").mkdir()
     files.write(f"{tmp_path}/out.l1dist-work/{publication.REPLACED}/zarr.json", [b"{}"])
     with pytest.raises(TemporaryError, match="being replaced"):
         snapshots.open_result(f"{tmp_path}/out")

@@ -36,7 +36,9 @@ def table(
         chosen.append(nodes[list(islice(order, len(quota)))])
         turn.append(np.arange(len(chosen[-1])))
     nodes = np.concatenate(chosen)[np.argsort(np.concatenate(turn), kind="stable")]
-    return in_batches(result, {"rows": index.first_rows(nodes)})
+    # The score ranks the rows, and so marks a form as no random one, which --audit then refuses.
+    score = np.linspace(1, 0, len(nodes), endpoint=False, dtype=np.float32)
+    return in_batches(result, {"rows": index.first_rows(nodes), "score": score})
 
 
 def _pool(index: Index, size: int) -> Array:
