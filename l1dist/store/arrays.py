@@ -23,6 +23,8 @@ _CODECS = ("codecs", "filters", "compressor")
 
 def store_for(path: str, *, read_only: bool = True) -> Any:
     if files.is_local(path):
+        if not read_only:
+            files.make_folder(path)  # Zarr would also revive a work folder that was removed
         return zarr.storage.LocalStore(path, read_only=read_only)
     files.filesystem(path)  # words the error if the protocol is unknown
     return zarr.storage.FsspecStore.from_url(path, files.storage_options(path), read_only)
