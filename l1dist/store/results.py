@@ -3,6 +3,7 @@
 import datetime
 import glob
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
 
 FORMAT = 3
+TEXT_CHUNK_ROWS = 1 << 15
 MODEL = "model"
 # Its groups: the graph and index, the answer by node, the method's own arrays, and tables.
 GRAPH, ANSWERS, FITTED, TABLES = "graph", "answers", "fitted", "tables"
@@ -133,9 +135,8 @@ class Result:
 
     def pick(self, name: str, rows: np.ndarray) -> np.ndarray:
         """A member's values at some rows, read a chunk at a time."""
-        step = arrays.open_node(files.join(self.path, name)).chunks[0]
-        first = self.read(name, 0, 1)
-        values = np.empty((len(rows), *first.shape[1:]), first.dtype)
+        array = arrays.open_node(files.join(self.path, name))
+        step, values = array.chunks[0], np.empty((len(rows), *array.shape[1:]), array.dtype)
         for chunk in np.unique(rows // step).tolist():
             start, inside = chunk * step, rows // step == chunk
             values[inside] = self.read(name, start, min(start + step, self.rows))[
@@ -182,7 +183,9 @@ class Draft:
         if usual is None:
             dtype, fill = (dtype, 0) if dtype.kind in "iu" else (str, "")
         sizes = dict.fromkeys(dimensions, (columns, columns))
-        sizes["row"] = self.rows, min(self.chunk_rows, self.rows)
+        is_text = (dtype or usual) is str  # slow to decode, and often read for a few rows
+        length = math.gcd(self.chunk_rows, TEXT_CHUNK_ROWS) if is_text else self.chunk_rows
+        sizes["row"] = self.rows, min(length, self.rows)
         return zarr.create_array(
             arrays.store_for(files.join(self.path, name), read_only=False),
             shape=[sizes[dimension][0] for dimension in dimensions],
