@@ -91,6 +91,8 @@ def locate(texts: list[str], ids: np.ndarray | None, count: int) -> np.ndarray:
 
 def _exact(text: str) -> str | None:
     """As `whole_number`, but not where the text was a float too large to keep all its digits."""
+    if len(text) < 30 and text.isascii() and text.isdigit():
+        return text
     whole = whole_number(text := text.strip(PADDING))
     return None if whole and whole != text and abs(int(whole)) >= 2**53 else whole
 
@@ -207,7 +209,7 @@ def _check_rivals(
         target.checks.fail("row-numbers", message)
     for name, texts in table.other_ids(positions).items():
         rival = locate(texts, target.ids, target.count)
-        if fits(rival) and ((rival >= 0).sum() > known or evidence(rival).beats(evidence(rows))):
+        if fits(rival) and (2 * known < len(rows) or evidence(rival).beats(evidence(rows))):
             target.checks.fail(
                 "id-column",
                 f"the column {quoted(name)} of {table.name} fits the rows better than {column}, "

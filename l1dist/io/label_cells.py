@@ -138,6 +138,8 @@ def _names(cell: str, *, multi_label: bool) -> list[str]:
         names = cell.split("|") if multi_label else [cell]
     elif multi_label:
         names = _items(cell)
+        if len(names) > 2 and set(names) <= {"0", "1"}:
+            raise ValueError("is a row of indicators; list the row's labels by name or number")
     else:
         raise ValueError(
             "is a list; add --multi-label if rows have lists of labels, or else write one name "

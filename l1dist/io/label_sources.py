@@ -43,7 +43,7 @@ def open_source(name: str, held: Any, target: Target, reading: Reading) -> Label
     if held is None and not (parquet.find(name) or formats.is_table(name)):
         (stored := formats.open_column(name, "labels")).check_written(target.checks)
         return _from_column(stored, target.count, reading)
-    if held is None or hasattr(held, "columns"):
+    if held is None or (hasattr(held, "columns") and getattr(held, "ndim", 2) == 2):
         return read_label_table(name, held, reading)
     if isinstance(held, dict):
         frame = pd.DataFrame({"id": list(held), "label": list(held.values())}, dtype=object)
@@ -53,7 +53,8 @@ def open_source(name: str, held: Any, target: Target, reading: Reading) -> Label
     if not isinstance(held, pd.Series) or held.index.nlevels > 1:
         return _from_column(column, target.count, reading)
     if held.index.name is None and held.index.equals(pd.RangeIndex(len(held))):
-        column.check(target.count, "labels")
+        if column.rows != target.count or "" not in target.own_ids():
+            return _from_column(column, target.count, reading)
     index = HeldColumn.of(held.index, f"the index of {name}")
     return replace(
         _from_column(column, column.rows, reading),
@@ -100,7 +101,7 @@ def _entries(
     verified = np.zeros(len(lines), bool) if table.verified is None else table.verified[lines]
     voters: dict[str, int] = {}
     voter = np.full(len(lines), -1)
-    if table.sources is not None:
+    if table.sources:
         names = (name or UNNAMED_SOURCE for name in table.sources)
         voter = np.where(verified, -1, [voters.setdefault(name, len(voters)) for name in names])
     lines, rows, verified, voter = (part[keep] for part in (lines, rows, verified, voter))

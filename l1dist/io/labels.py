@@ -94,7 +94,9 @@ def merged(sources: Sequence[Entries], *, without: np.ndarray | None = None) -> 
     if without is not None:
         lines = lines[~np.isin(lines["row"], without)]
     lines = lines[np.argsort(lines["row"], kind="stable")]
-    unreviewed = lines["row"][~lines["form"]]
+    # A row that a form only corrects is still one of the first sample, and one of its hardest.
+    from_forms = lines["row"][lines["form"]]
+    from_forms = from_forms[~np.isin(from_forms, lines["row"][~lines["form"]])]
     labels, votes = lines[lines["voter"] < 0], lines[lines["voter"] >= 0]
     if len(votes):
         votes = votes[np.sort(_last(votes["row"].astype(np.int64) * len(voters) + votes["voter"]))]
@@ -120,8 +122,7 @@ def merged(sources: Sequence[Entries], *, without: np.ndarray | None = None) -> 
         place = {name: at for at, name in enumerate(names)}
         voter = np.array([place.get(name, -1) for name in voters], np.int32)[votes["voter"]]
         ballot = Votes(votes["row"].copy(), vote_codes, voter, names)
-    # A row that a form only corrects is still one of the first sample, and one of its hardest.
-    reviewed = labels["form"] & ~np.isin(labels["row"], unreviewed)
+    reviewed = np.isin(labels["row"], from_forms)
     return GivenLabels(
         labels["row"].copy(),
         codes,

@@ -6,6 +6,7 @@ import codecs
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 SHEET_ROWS = (1 << 20) - 1  # below the header
+_NOT_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def table_format(path: str) -> str:
@@ -128,7 +130,7 @@ def _write_workbook(
 ) -> int:
     import pyarrow as pa
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
 
@@ -144,7 +146,7 @@ def _write_workbook(
         """Never a formula or a number. What is typed over it stays text too."""
         cell = WriteOnlyCell(sheet)
         if value is not None:
-            cell.value, cell.data_type = ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value)), "s"
+            cell.value, cell.data_type = _NOT_XML.sub("\ufffd", str(value)), "s"
         cell.number_format = "@"
         return cell
 
@@ -179,5 +181,6 @@ def _write_workbook(
             error="This is not one of the classes. Keep it as a new one?",
         )
         sheet.data_validations.append(rule)
-    book.save(file)
+    book.save(zipped := io.BytesIO())  # on a full disk, openpyxl would print tracebacks at exit
+    file.write(zipped.getbuffer())
     return rows

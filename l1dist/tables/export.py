@@ -10,7 +10,6 @@ from l1dist.io.table_writer import table_format, write_table
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables import catalogue
-from l1dist.tables.write_back import export_obs  # noqa: F401
 
 _SOURCES = {
     "labels": "label table",

@@ -63,3 +63,11 @@ def test_a_notebook_shows_progress_and_a_summary_in_which_text_stays_text(jobs, 
     assert "&lt;CAT&gt;" in summary._repr_html_()
     assert "<CAT>" not in summary._repr_html_()
     assert json.loads(json.dumps(summary)) == summary
+
+
+def test_an_audit_and_the_classes_can_be_held_in_memory(jobs):
+    audit = pd.DataFrame({"id": FRAME["id"][100:], "label": NAMES[y[100:]]})
+    options = {"ids": FRAME["id"], "classes": [*NAMES[:3], "dog"], "workers": 0}
+    summary = l1dist.label(X, path := jobs.path(), FRAME["label"], audit=audit, **options)
+    assert (summary["audit"]["rows"], len(read(path, "classes"))) == (50, 4)
+    assert 'no row can get "dog"' in " ".join(summary["warnings"])

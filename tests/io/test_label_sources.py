@@ -116,6 +116,7 @@ def test_lines_with_a_source_are_votes_and_a_verified_label_beats_them():
         "id,label,source\na,y,p\nb,y,p\nc,x,p\nc,y,q\nc,x,r\nd,x,p\nd,x,q\ne,x,p\n",
         "id,label,source,verified\nc,w,q,\nd,y,boss,yes\nd,x,r,\n",
         "id,label\ne,x\n",
+        "id,label,source\n",
     )
     assert (said(labels), labels.overridden) == ("XyxYx.", 1)
     votes = labels.votes
@@ -178,6 +179,7 @@ BIG = {"on": target(2**53 + np.arange(6), skip=True)}
         ("id,label\na,\"['x', 'y']\"\nb,y\n", {}, "line 2.*is a list"),
         ("id,label\na,[1 2]\nb,[3]\n", {}, "line 2.*is a list"),
         (pd.Series([["x", "y"]] * 6), {}, "holds lists"),
+        ([[0, 1, 1]] * 6, {"multi_label": True}, "row 0.*indicators"),
         (pd.Series(["x", "y"]), {}, "2 entries"),
         ("id,label,verified\na,x,true\nb,y,maybe\n", {}, 'line 3: verified is "maybe"'),
     ],
