@@ -53,7 +53,9 @@ def open_source(name: str, held: Any, target: Target, reading: Reading) -> Label
     if not isinstance(held, pd.Series) or held.index.nlevels > 1:
         return _from_column(column, target.count, reading)
     if held.index.name is None and held.index.equals(pd.RangeIndex(len(held))):
-        if column.rows != target.count or "" not in target.own_ids():
+        ids = target.ids  # which may be the same numbers, in another order
+        shuffled = ids is not None and ids.dtype.kind in "iu" and ids.max() == target.count - 1
+        if column.rows != target.count or not (shuffled or "" in target.own_ids()):
             return _from_column(column, target.count, reading)
     index = HeldColumn.of(held.index, f"the index of {name}")
     return replace(

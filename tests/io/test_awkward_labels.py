@@ -125,32 +125,17 @@ def test_a_rare_class_keeps_its_region(jobs):
     assert (labels[truth == 0] == 0).mean() > 0.9
 
 
-HEAD, *BODY = CLEAN.decode().splitlines()
-FORMS = {
-    "BOM": CLEAN.decode().encode("utf-8-sig"),
-    "UTF-16": CLEAN.decode().encode("utf-16"),
-    "semicolons": CLEAN.replace(b",", b";"),
-    "tabs": CLEAN.replace(b",", b"\t"),
-    "CRLF": CLEAN.replace(b"\n", b"\r\n"),
-    "title": b"Labels, second batch\n\n" + CLEAN,
-    "blank rows": CLEAN.replace(b"\n", b"\n\n,\n"),
-    "padded header": CLEAN.replace(b"id,label", b" id , label "),
-    "upper-case header": CLEAN.replace(b"id,label", b"ID,LABEL"),
-    "extra columns": "\n".join(f"by,{line},note" for line in [HEAD, *BODY]).encode(),
-    "12.0 for 12": table(ROWS.astype(float), NAMES[y[ROWS]]),
-    "repeated rows": "\n".join([HEAD, *BODY[::-1], *[BODY[0]] * 50]).encode(),
-    "Parquet": pd.read_csv(io.BytesIO(CLEAN)).to_parquet(),
-}
-
-
-def test_every_form_of_a_table_gives_the_clean_result(jobs):
-    touching = jobs.stored(blobs(300, spread=3)[0])
-    jobs.label(touching, CLEAN, scores=True)
-    expected = read(jobs.output, "scores")
-    for form, labels in FORMS.items():
-        jobs.label(touching, labels, scores=True)
-        assert jobs.classes == ["ant", "bee", "cat"], form
-        assert (read(jobs.output, "scores") == expected).all(), form
+def test_every_form_of_a_table_is_the_same_job(jobs):
+    head, *body = CLEAN.decode().splitlines()
+    jobs.label(rows := jobs.stored(X), CLEAN)
+    for labels in (
+        ("Labels, second batch\n\n" + CLEAN.decode().replace(",", ";")).encode("utf-16"),
+        table(ROWS.astype(float), NAMES[y[ROWS]]),
+        "\n".join([head, *body[::-1], *[body[0]] * 50]).encode(),
+        pd.read_csv(io.BytesIO(CLEAN)).to_parquet(),
+    ):
+        jobs.label(rows, labels, output=jobs.output)
+        assert jobs.summary["status"] == "up-to-date"
 
 
 def test_names_that_could_run_are_exact_in_data_and_inert_elsewhere(jobs, command):

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-import l1dist
 from l1dist.store.results import Result
 from tests.samples import blobs
 
@@ -42,8 +41,8 @@ def test_three_nights_lose_no_label(command, tmp_path, monkeypatch):
 
     for night, suffix in enumerate(["csv", "xlsx", "csv"], 9):
         command("run", "job.toml", "--set", f"output=results/{night}.zarr")
-        result = l1dist.load(f"results/{night}.zarr")
-        given = Result.open(str(tmp_path / f"results/{night}.zarr")).stored_table("given")
+        result = Result.open(str(tmp_path / f"results/{night}.zarr"))
+        given = result.stored_table("given")
         assert set(truth.index[given["rows"]]) == taught - audited
         assert (NAMES[y[given["rows"]]] == np.array(result.classes)[given["given"]]).all()
         assert (result.summary["audit"] or {"rows": 0})["rows"] == len(audited)
