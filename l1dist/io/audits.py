@@ -14,6 +14,7 @@ from l1dist.io.labels import Audit
 from l1dist.io.sheets import EmptyTableError
 from l1dist.io.table_reader import named
 
+_OF_CHOSEN_ROWS = ("score", "given", "group", "previous")  # columns that other forms have
 _REMEDY = "audit the form of `export --table audit --for-review`"
 
 
@@ -54,9 +55,9 @@ def _check_drawn(table: LabelTable, target: Target, *, stored: bool) -> None:
             f"{table.name} holds a run's own answers, as they were exported, and no true labels; "
             f"{_REMEDY} once it is filled in"
         )
-    if table.is_form and any(named(table.header, column) for column in ("score", "given")):
+    if table.is_form and any(named(table.header, column) for column in _OF_CHOSEN_ROWS):
         target.checks.fail(
             "audit-sample",
-            f"{table.name} is a form of next or suspect rows, which were not drawn at random; "
+            f"{table.name} is the form of another table, whose rows were not drawn at random; "
             f"pass it as --labels, and {_REMEDY}",
         )

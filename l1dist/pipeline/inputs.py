@@ -60,7 +60,6 @@ class Inputs:
     classes: list[str] | None = None
     problem: Problem | None = None
     text: Text | None = None
-    keeps_method: bool = False  # the method is that of a result from before there was `auto`
     warnings: list[str] = field(default_factory=list)
     reached: list[str] = field(default_factory=list)  # the files and folders that workers read
     # By name, what reads a file of ids, labels or text again and tells whether it is the same.
