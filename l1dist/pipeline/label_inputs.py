@@ -14,7 +14,7 @@ from l1dist.io.class_tables import read_class_table
 from l1dist.io.features import Features
 from l1dist.io.joins import Target
 from l1dist.io.label_sources import Source, read_sources
-from l1dist.io.label_tables import Reading
+from l1dist.io.label_tables import Reading, read_label_table
 from l1dist.io.labels import Audit, ClassTable, GivenLabels, check_class_count, in_order, merged
 from l1dist.io.table_reader import listed
 from l1dist.models.labelling.folds import FEWEST_HELD
@@ -22,6 +22,8 @@ from l1dist.pipeline import row_inputs
 from l1dist.pipeline.inputs import Held, Inputs, label_digests
 from l1dist.settings import Settings
 from l1dist.store import containers, files, results
+
+_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet)$", re.IGNORECASE)
 
 
 def absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str | None]]:
@@ -66,6 +68,34 @@ def _matches(sources: Sequence[Source]) -> list[Source]:
     return found
 
 
+def _check_unread(inputs: Inputs, sources: Sequence[Source]) -> None:
+    """A spreadsheet may save a filled form in another format, which its pattern then misses."""
+    read = {name for name, value in _matches(sources) if value is None}
+    wider = {
+        _SUFFIX.sub(".*", name)
+        for name, value in sources
+        if value is None and name not in read and _SUFFIX.search(name)
+    }
+    for path, _ in _matches([(pattern, None) for pattern in sorted(wider)]):
+        if path in read or not _SUFFIX.search(path):
+            continue
+        twins = [name for name in read if _SUFFIX.sub("", name) == _SUFFIX.sub("", path)]
+        if not any(map(_is_filled_form, twins)) and _is_filled_form(path):
+            inputs.checks.fail(
+                "unread-form",
+                f"{path} is a form that was filled in, but no pattern matches its format, so its "
+                "labels would be lost; end the pattern in *, or move the file away",
+            )
+
+
+def _is_filled_form(path: str) -> bool:
+    try:
+        table = read_label_table(path, None, Reading(multi_label=True))
+    except InputError:
+        return False
+    return table.is_form and len(table.filled) > 0
+
+
 def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> None:
     """`inputs.given` stays None if there are no labels and they can be made."""
     if held.labels:
@@ -75,6 +105,7 @@ def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> None:
     audits = _matches(named["audit"])
     taken = {settings.classes, settings.names, *(name for name, _ in audits)}
     labels = [source for source in _matches(named["labels"]) if source[0] not in taken]
+    _check_unread(inputs, [*named["labels"], *named["audit"]])
     target = Target(
         inputs.rows,
         inputs.ids,

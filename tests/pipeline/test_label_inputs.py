@@ -50,6 +50,14 @@ def test_a_pattern_means_its_matches_in_order_and_may_have_none(opened):
         opened(labels="none/*.csv")
 
 
+def test_a_form_that_was_saved_in_a_format_which_its_pattern_misses_is_not_lost(opened):
+    labels, filled = ["l.csv", "forms/*.csv"], FORM + "5,ant,\n"
+    pd.DataFrame({"id": [5], "label": "ant", "suggested": "bee"}).to_excel("forms/n.xlsx")
+    with pytest.raises(InputError, match=r"n\.xlsx is a form.*--allow unread-form"):
+        opened({"forms/n.csv": FORM + "5,,\n"}, labels=labels)
+    assert 5 in taught(opened({"forms/n.csv": filled, "forms/notes.txt": "x"}, labels=labels))
+
+
 def test_an_audit_keeps_its_blanks_and_never_teaches(opened):
     forms = {
         "forms/audit-1.csv": FORM + "5,cat,\n6,,\n7,bee,\n99,ant,\n",
