@@ -3,17 +3,36 @@
 import numpy as np
 
 from l1dist.errors import InputError, some
-from l1dist.io.columns import Column, from_numpy, to_text
+from l1dist.io.columns import TEXT, Column, to_text
+
+# Ids are read and compared in runs, so that the driver holds them only once.
+RUN = 1 << 16
 
 
 def id_values(column: Column, rows: int) -> np.ndarray:
     """The id of each of the input's rows, as integers or text."""
+    column.check(rows, "ids")
+    if _run(column, 0, 1).dtype != TEXT:
+        return _run(column, 0, rows)
+    ids = np.empty(rows, TEXT)
+    for start in range(0, rows, 4 * RUN):
+        ids[start : start + 4 * RUN] = _run(column, start, start + 4 * RUN)
+    return ids
+
+
+def is_unchanged(column: Column, ids: np.ndarray) -> bool:
+    return column.rows == len(ids) and all(
+        np.array_equal(_run(column, start, start + 4 * RUN), ids[start : start + 4 * RUN])
+        for start in range(0, len(ids), 4 * RUN)
+    )
+
+
+def _run(column: Column, start: int, stop: int) -> np.ndarray:
     import pyarrow as pa
 
-    column.check(rows, "ids")
-    values = column.plain()
+    values = column.plain(start, min(stop, column.rows))
     if values.null_count:
-        missing = np.flatnonzero(values.is_null()).tolist()
+        missing = (start + np.flatnonzero(values.is_null())).tolist()
         raise InputError(f"{column.name} has no id in rows {some(missing)}; give every row one")
     if pa.types.is_large_string(values.type):
         return to_text(values)
@@ -47,10 +66,30 @@ def are_row_numbers(ids: np.ndarray) -> bool:
 
 def find(ids: np.ndarray, among: np.ndarray) -> np.ndarray:
     """The first position of each id in `among`, or −1. The integer 12 matches the text `12`."""
-    import pyarrow.compute as pc
+    text = ids.dtype.kind not in "iu" or among.dtype.kind not in "iu"
+    keys = np.empty(len(among), np.int64)
+    for start in range(0, len(among), RUN):
+        keys[start : start + RUN] = _keys(among[start : start + RUN], text)[0]
+    order, found = np.argsort(keys, kind="stable"), np.full(len(ids), -1, np.int32)
+    keys.sort()
+    for start in range(0, len(ids), RUN):
+        wanted, values = _keys(ids[start : start + RUN], text)
+        left = np.argsort(wanted)
+        place = np.searchsorted(keys, wanted[left])
+        while len(left):  # more than once only where two ids share a hash
+            there = np.flatnonzero(place < len(keys))
+            there = there[keys[place[there]] == wanted[left[there]]]
+            left, place = left[there], place[there]
+            theirs = among[order[place]]
+            same = (theirs.astype(TEXT, copy=False) if text else theirs) == values[left]
+            found[start + left[same]] = order[place[same]]
+            left, place = left[~same], place[~same] + 1
+    return found
 
-    left = from_numpy(ids, "ids")
-    right = left if among is ids else from_numpy(among, "ids")
-    if left.type != right.type:
-        left, right = left.cast("large_string"), right.cast("large_string")
-    return pc.index_in(left, value_set=right).fill_null(-1).to_numpy()
+
+def _keys(ids: np.ndarray, text: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each id that holds within this process, and the ids as they are compared."""
+    if not text:
+        return ids.astype(np.int64), ids
+    ids = ids.astype(TEXT, copy=False)
+    return np.fromiter(map(hash, ids.tolist()), np.int64, len(ids)), ids

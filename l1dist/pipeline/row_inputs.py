@@ -100,7 +100,7 @@ def open_ids(inputs: Inputs, written: str | None, held: Any) -> str | None:
     elif written:
         column = (reopen := _column(inputs, "ids", written))()
         inputs.ids = ids = row_ids.read_ids(column, rows)
-        inputs.rereads[column.name] = lambda: np.array_equal(row_ids.id_values(reopen(), rows), ids)
+        inputs.rereads[column.name] = lambda: row_ids.is_unchanged(reopen(), ids)
         return written if _is_own(inputs, written) else None
     elif isinstance(source, Result) and source.has("ids"):
         inputs.ids = source.read("ids")
