@@ -96,15 +96,23 @@ class Inputs:
     def previous_labels(self) -> tuple[Array, Array]:
         """The rows that `previous` also has, and their labels there."""
         assert self.previous is not None
-        labels = self.previous.read("labels")
-        if self.ids is None:
-            return np.arange(min(self.rows, len(labels))), labels[: self.rows]
-        before = row_ids.find(self.ids, self.previous.read("ids"))
-        if (before < 0).all():
-            raise InputError(
-                f"{self.previous.path} has none of this input's ids; check --ids and --previous"
-            )
-        return np.flatnonzero(before >= 0), labels[before[before >= 0]]
+        before = self.rows_in(self.previous, "--previous")
+        return np.flatnonzero(before >= 0), self.previous.read("labels")[before[before >= 0]]
+
+    def rows_in(self, result: Result, option: str) -> Array:
+        """Each row's place in `result`, or −1: by id, or else AnnData's index, or else position."""
+        if self.ids is not None:
+            found = row_ids.find(self.ids, result.read("ids"))
+            if (found < 0).all():
+                raise InputError(
+                    f"{result.path} has none of this input's ids; check --ids and {option}"
+                )
+            return found
+        if self.index is not None and result.has("index"):
+            found = row_ids.find(self.index, result.read("index"))
+            if 0 < (found >= 0).sum() == len(np.unique(found[found >= 0])):
+                return found
+        return np.where(np.arange(self.rows) < result.rows, np.arange(self.rows), -1)
 
     def fingerprints(self) -> dict[str, str | None]:
         """Of ids, labels and text as read, so that saving a table another way changes nothing."""

@@ -11,7 +11,6 @@ import numpy as np
 from l1dist.errors import InputError, SettingsError, some
 from l1dist.io import embedded, encoder
 from l1dist.io.cluster_names import read_cluster_names
-from l1dist.io.ids import find
 from l1dist.io.labels import ClassTable, GivenLabels, check_class_count, in_order
 from l1dist.neighbors.space import Space
 from l1dist.pipeline import reruns
@@ -226,17 +225,13 @@ def _level(result: Result, level: int | None) -> Array:
 
 def _same_rows(inputs: Inputs, result: Result) -> Array:
     """Each input row's row in `result`, or −1."""
-    if result.has("ids") and inputs.ids is not None:
-        there = find(inputs.ids, result.read("ids"))
-        if (there < 0).all():
-            raise InputError(f"{result.path} has none of this input's ids; check --ids")
-        return there
-    if result.has("ids") or result.rows > inputs.rows:
+    has_ids = result.has("ids")
+    if has_ids != (inputs.ids is not None) or (not has_ids and result.rows > inputs.rows):
         raise InputError(
-            f"the rows of {result.path} cannot be matched with this job's; use the same input, or "
-            "--ids in both jobs"
+            f"the rows of {result.path} cannot be matched with this job's; use --ids in both jobs, "
+            "or the same input and --ids in neither"
         )
-    return np.where(np.arange(inputs.rows) < result.rows, np.arange(inputs.rows), -1)
+    return inputs.rows_in(result, "--from-clusters")
 
 
 def _joined(given: GivenLabels, rows: Array, codes: Array, names: list[str]) -> GivenLabels:

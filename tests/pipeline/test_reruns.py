@@ -262,3 +262,16 @@ def test_scratch_elsewhere_resumes_and_deletes_nothing_of_the_users(folder):
 def test_scratch_may_be_the_folder_that_holds_input_and_output(folder):
     folder.run(scratch=folder.path)
     assert sorted(os.listdir(folder.path)) == ["given.zarr", "out.zarr", "rows.zarr"]
+
+
+def test_cells_that_were_sorted_overnight_are_followed_by_their_index(jobs):
+    import anndata
+
+    cells = anndata.AnnData(
+        obsm={"X_pca": X}, obs={"obs_names": [f"c{row}" for row in range(1200)]}
+    )
+    cells.write_h5ad(path := jobs.path(".h5ad"))
+    before, order = jobs.cluster(f"{path}/obsm/X_pca"), np.argsort(X[:, 1])
+    cells[order].copy().write_h5ad(path)
+    assert (jobs.cluster(f"{path}/obsm/X_pca", previous=jobs.output) == before[order]).all()
+    assert (jobs.summary["changed"], jobs.summary["compared"]) == (0, 1200)
