@@ -74,7 +74,7 @@ class _Solver:
         given = votes.elected(cast, ballot) if ballot else cast
         with run.stage("checks"):
             sample = survey.take(run, self.graph, given, inputs.settings.seed)
-            classes.check(inputs.checks, sample, given, inputs.rows, multi=multi)
+            classes.check(inputs, sample, given)
         answer = self.solved(given)
         chance.check(inputs.checks, sample, _held_out(answer), names, multi=multi)
         if cast.votes and ballot:

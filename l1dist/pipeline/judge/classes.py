@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import pdtrc
 
-from l1dist.checks import Checks
 from l1dist.errors import some
 from l1dist.io.labels import GivenLabels
 from l1dist.io.table_reader import quoted
+from l1dist.pipeline.inputs import Inputs
 from l1dist.pipeline.judge import spellings
 from l1dist.pipeline.judge.survey import Survey, nearest
 
@@ -86,11 +86,14 @@ class Cohesion:
         return float((expected - self.values[code]) / error)
 
 
-def check(checks: Checks, survey: Survey, given: GivenLabels, rows: int, *, multi: bool) -> None:
-    names = given.classes
+def check(inputs: Inputs, survey: Survey, given: GivenLabels) -> None:
+    if inputs.class_table:
+        return  # the user has listed them
+    checks, names, rows = inputs.checks, given.classes, inputs.rows
+    multi = inputs.settings.multi_label
     counts = np.bincount(given.codes[given.codes >= 0], minlength=len(names))
 
-    made = given.made if np.any(given.made) else np.zeros(len(given.rows), bool)
+    made = np.zeros(len(given.rows), bool) if given.made is None else given.made
     named = set(np.unique(given.codes[~made]).tolist())  # by people's labels
 
     def shown(code: int) -> str:

@@ -15,7 +15,7 @@ from l1dist.pipeline.judge.survey import FEWEST_UNLABELLED, Survey, nearest
 Array = np.ndarray
 
 FEWEST = 30  # with fewer labels nothing shows that they are fair
-ERRORS = 3.0
+ERRORS, UNLIKELY = 3.0, 0.003
 # Shifts of the mean rank that are no bias however sure: to the easy side, and to the hard side.
 EASIER, HARDER = 0.02, 0.15
 SHARE_STEPS = 30
@@ -41,23 +41,38 @@ def judge(survey: Survey, counts: Array, confidence: Array, *, multi: bool = Fal
     each = (counts * (1 if weights is None else weights) / sampled.clip(1))[survey.codes]
     each = np.ones(len(each)) if multi else each
     strata = np.where(near[:, 0] >= 0, survey.codes[near[:, 0]] + 1, 0)
-    for name, values in (ease(survey, near) | {"confidence": confidence}).items():
+    around = survey.distances(np.arange(len(survey.rows)), survey.unlabelled[:FEWEST_UNLABELLED])
+    # Estimated weights leave more room for chance.
+    room = 1 if weights is None else 2
+    sparsest = each.sum() / each.max() / room
+    if chance_of_gap(survey, around, sparsest) < UNLIKELY:
+        return Sampling(False)
+    for name, values in (ease(survey, near, around) | {"confidence": confidence}).items():
         shift, error = rank_shift(values, strata, each)
         # Held-out answers had fewer labels to learn from, so they are always less sure.
         harder = -shift > max(HARDER, ERRORS * error) and name == "density"
-        if harder or shift > max(EASIER, ERRORS * error):
+        if harder or shift > max(room * EASIER, ERRORS * error):
             return Sampling(False)
     if np.isfinite(confidence[survey.labelled]).sum() < FEWEST or 2 * effective(each) < FEWEST:
         return Sampling(None)
     return Sampling(True, weights)
 
 
-def ease(survey: Survey, near: Array) -> dict[str, Array]:
+def chance_of_gap(survey: Survey, around: Array, labels: float) -> float:
+    """That so many random labels miss as many rows around one row as these do.
+
+    That is how a class without labels shows. `around` has the distances to some unlabelled rows.
+    """
+    count = len(survey.labelled)
+    missed = (around[count:] < survey.to_labelled[count:].min(axis=1, keepdims=True)).sum(axis=1)
+    return float(len(missed) * ((1 + labels / around.shape[1]) ** -missed).min())
+
+
+def ease(survey: Survey, near: Array, around: Array) -> dict[str, Array]:
     """Measures by row that are the larger the easier a row is to label."""
     D, everyone = survey.to_labelled, np.arange(len(survey.rows))
     reach = D.min(axis=1)
     rival = D.min(axis=1, where=survey.codes != survey.codes[near[:, :1]], initial=np.inf)
-    around = survey.distances(everyone, survey.unlabelled[:FEWEST_UNLABELLED])
     with np.errstate(invalid="ignore"):
         margin = np.nan_to_num(rival - reach)
     density = -around[everyone, nearest(around, NEIGHBOURS)[:, -1]]

@@ -1,0 +1,207 @@
+"""Whether a label job's figures hold: its checks, thresholds, audits and votes.
+
+    python -m benchmarks.trust DATA_FOLDER [checks | thresholds | audits | sources]
+
+Keyword labels need the texts, as text/NAME.tsv.gz in DATA_FOLDER.
+"""
+
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+
+import l1dist
+from benchmarks import datasets
+from benchmarks.bench import Bench, command, read
+from l1dist.pipeline.judge import audits as auditing
+from l1dist.pipeline.judge.precision import calibrated
+
+Array = np.ndarray
+
+SETS = ("banking77", "stackoverflow", "atis")
+RELIABILITIES = {"good": 0.9, "fair": 0.7, "poor": 0.4}
+AUDITS, AUDITED = 100, 400
+
+
+def run(bench: Bench, name: str, labels: Any) -> tuple[dict, Array, Array]:
+    """The summary, and whether each row is right, and its confidence. The graph is built once."""
+    data, graph, output = bench.load(name), bench.work / f"{name}-graph.zarr", bench.fresh("trust")
+    if not graph.exists():
+        options = {} if data.X is None else {"metric": data.metric}
+        l1dist.build_graph(data.W if data.X is None else data.X, graph, workers=0, **options)
+    summary = l1dist.label(graph, output, labels, workers=0)
+    answers = np.append(read(output / "classes").astype(int), -1)[read(output / "labels")]
+    return summary, answers == data.y, read(output / "confidence")
+
+
+def labels_at(y: Array, rows: Array) -> Array:
+    return np.where(np.isin(np.arange(len(y)), rows), y, -1)
+
+
+def uniform(y: Array, per_class: int, random: np.random.Generator) -> Array:
+    return labels_at(y, random.choice(len(y), per_class * (y.max() + 1), replace=False))
+
+
+def spoilt(given: Array, right: float, random: np.random.Generator) -> Array:
+    other = (given + random.integers(1, given.max() + 1, len(given))) % (given.max() + 1)
+    return np.where((given < 0) | (random.random(len(given)) < right), given, other)
+
+
+def by_keyword(bench: Bench, name: str, random: np.random.Generator) -> Array:
+    """For each class, up to 20 rows that have its most telling word, whatever their class."""
+    data = bench.load(name)
+    with gzip.open(bench.data / "text" / f"{name}.tsv.gz", "rt", newline="\n") as file:
+        texts = [line.split("\t", 1)[1] for line in file]
+    with np.load(bench.data / f"{name}.npz") as file:  # a hard set's rows were shuffled
+        text_of = {
+            row.tobytes(): text for row, text in zip(file["X"].astype("f4"), texts, strict=True)
+        }
+    words = CountVectorizer(binary=True).fit_transform(text_of[row.tobytes()] for row in data.X)
+    hits = (words.T @ np.eye(data.classes)[data.y]).T
+    given = np.full(len(data.y), -1)
+    for code, word in enumerate((hits**2 / hits.sum(axis=0)).argmax(axis=1)):
+        rows = words[:, word].nonzero()[0]
+        given[random.permutation(rows[given[rows] < 0])[:20]] = code
+    return given
+
+
+def draws(bench: Bench, name: str, seed: int) -> Iterator[tuple[str, Array]]:
+    data, random = bench.load(name), np.random.default_rng(seed)
+    y, members = data.y, [np.flatnonzero(data.y == code) for code in range(data.classes)]
+    central = [rows[np.argsort(-data.X[rows] @ data.X[rows].mean(axis=0))] for rows in members]
+    halves = [random.permutation(rows[: max(10, len(rows) // 2)])[:20] for rows in central]
+    missing = random.permutation(data.classes)[: data.classes // 8]
+    yield "random, 30 a class", uniform(y, 30, random)
+    yield "30 of each class", datasets.draw_labels(y, 30, seed)
+    yield "10 of each class", datasets.draw_labels(y, 10, seed)
+    yield "keyword", by_keyword(bench, name, random)
+    yield "10 most typical", labels_at(y, np.concatenate([rows[:10] for rows in central]))
+    yield "20 of the typical half", labels_at(y, np.concatenate(halves))
+    yield (
+        "an eighth of the classes missing",
+        np.where(np.isin(y, missing), -1, uniform(y, 30, random)),
+    )
+
+
+def thresholds(bench: Bench, names: tuple[str, ...] = SETS, seed: int = 0) -> dict:
+    """The true precision above the 0.9 threshold, where one is given."""
+    figures = {}
+    for name in names:
+        for kind, given in draws(bench, name, seed):
+            summary, right, confidence = run(bench, name, given)
+            at, free = summary["thresholds"]["0.9"], given < 0
+            figures[f"{name}: {kind}"] = {
+                "representative": summary["representative"],
+                "agreement": round(summary["agreement"], 3),
+                "accuracy": round(right[free].mean(), 3),
+                "share": at and at["share"],
+                "precision": at and round(right[free & (confidence >= at["confidence"])].mean(), 3),
+            }
+    return figures
+
+
+def calibration_error(confidence: Array, right: Array) -> float:
+    bins = (confidence * 10).astype(int).clip(0, 9)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(bins))
+
+
+def audited(right: Array, confidence: Array) -> dict:
+    random, found = np.random.default_rng(0), []
+    for _ in range(AUDITS):
+        rows = random.choice(len(right), AUDITED, replace=False)
+        audit = auditing.judge(confidence, confidence[rows], right[rows], np.zeros(AUDITED, bool))
+        sure, (low, high) = calibrated(audit.curve, confidence), audit.figures["interval"]
+        given = {float(level): at for level, at in audit.thresholds.items() if at}
+        hold = all(right[sure >= at["confidence"]].mean() >= p for p, at in given.items())
+        found.append(
+            [low <= right.mean() <= high, hold, 0.9 in given, calibration_error(sure, right)]
+        )
+    covered, held, offered, error = np.transpose(found)
+    return {
+        "accuracy": round(right.mean(), 3),
+        "surest_third": round(right[np.argsort(-confidence)[: len(right) // 3]].mean(), 3),
+        "interval_holds": int(covered.sum()),
+        "thresholds_hold": int(held.sum()),
+        "threshold_given": int(offered.sum()),
+        "calibration_error_before": round(calibration_error(confidence, right), 3),
+        "calibration_error": {"mean": round(error.mean(), 3), "worst": round(error.max(), 3)},
+    }
+
+
+def audits(bench: Bench) -> dict:
+    """Of 100 audits of a run from keyword labels. They share the run, since none teaches it."""
+    figures = {}
+    for name in SETS:
+        given = by_keyword(bench, name, np.random.default_rng(0))
+        _, right, confidence = run(bench, name, given)
+        figures[name] = audited(right[given < 0], confidence[given < 0])
+    return figures
+
+
+def crowdlab(X: Array, votes: Array) -> tuple[Array, Array]:
+    """The majority's labels and CROWDLAB's, with logistic regression as its classifier."""
+    from cleanlab import multiannotator
+
+    majority = multiannotator.get_majority_vote_label(votes, verbose=False)
+    P = np.zeros((len(X), votes.max() + 1))
+    model = LogisticRegression(C=10, max_iter=300)
+    P[:, np.unique(majority)] = cross_val_predict(model, X, majority, cv=3, method="predict_proba")
+    found = multiannotator.get_label_quality_multiannotator(votes, P, verbose=False)
+    return majority, found["label_quality"]["consensus_label"].to_numpy()
+
+
+def sources(bench: Bench, names: tuple[str, ...] = SETS, seed: int = 0) -> dict:
+    """Three sources label the same 20 rows a class. The accuracy on the others, by their labels."""
+    figures = {}
+    for name in names:
+        data, random = bench.load(name), np.random.default_rng(seed)
+        clean = uniform(data.y, 20, random)
+        rows = np.flatnonzero(clean >= 0)
+        votes = {source: spoilt(clean, r, random)[rows] for source, r in RELIABILITIES.items()}
+        kinds = {"clean": clean, "majority": clean.copy(), "crowdlab": clean.copy()}
+        present, codes = np.unique(np.column_stack(list(votes.values())), return_inverse=True)
+        kinds["majority"][rows], kinds["crowdlab"][rows] = present[
+            list(crowdlab(data.X[rows], codes))
+        ]
+        kinds["votes"] = pd.DataFrame({"id": rows, **votes}).melt("id", None, "source", "label")
+        found = {k: round(run(bench, name, v)[1][clean < 0].mean(), 4) for k, v in kinds.items()}
+        table = l1dist.load(bench.work / "out-trust.zarr").table("sources")
+        figures[name] = found | dict(
+            zip(table["source"], table["reliability"].round(3), strict=True)
+        )
+    return figures
+
+
+def checks(bench: Bench) -> dict:
+    """Which ordinary jobs a check stops (none should), and which shuffled ones none does."""
+    figures: dict[str, list] = {"stopped": [], "missed": []}
+    others = (
+        *datasets.HARD_SETS,
+        *datasets.BATCHED_SETS,
+        *datasets.POINT_FILES,
+        *datasets.GRAPH_FILES,
+    )
+    for name in (*datasets.EMBEDDING_SETS, *others):
+        random = np.random.default_rng(0)
+        clean = uniform(bench.load(name).y, 20, random)
+        kinds = {"clean": clean, "shuffled": random.permutation(clean)}
+        if name in datasets.EMBEDDING_SETS:
+            kinds["30% wrong"] = spoilt(clean, 0.7, random)
+        for kind, given in kinds.items():
+            try:
+                run(bench, name, given)
+            except l1dist.L1DistError as error:
+                figures["stopped"] += [f"{name}, {kind}: {error}"] * (kind != "shuffled")
+            else:
+                figures["missed"] += [f"{name}, {(given >= 0).sum()} labels"] * (kind == "shuffled")
+    return figures
+
+
+if __name__ == "__main__":
+    command([checks, thresholds, audits, sources], __doc__)()
