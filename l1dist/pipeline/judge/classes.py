@@ -26,7 +26,8 @@ MOST_EXAMINED = 5
 # A placeholder has under this part of the other classes' cohesion, by so many standard errors.
 # The first pair is for any class, the others for a suspect name, and one that fills the table.
 PLACEHOLDER = {0: (0.15, 5.0), 1: (0.4, 2.0), 2: (0.8, 2.0)}
-LOOSE, LARGE = 0.6, 0.25  # a cohesion of the classes, and a share of the labels
+LOOSE, TIGHT = 0.6, 0.8  # cohesions of the other classes
+LARGE = 0.25  # of the labels
 FULL = 0.9  # a table with this share of the rows leaves nothing to label
 TYPOS = 3  # a slip that is made more often is a habit
 FAR = 1.2  # times the squared distance of a class's farthest row
@@ -159,10 +160,13 @@ def _is_placeholder(survey: Survey, usable: Array, code: int, suspect: int, coun
         return False
     if counts[code] > LARGE * counts.sum():
         return True
+    if suspect:
+        return cohesion.excess(code) < 3
     # Wrong labels give every class some strays, and loose classes often have an "other".
-    strays = rest.strays.sum() / len(others) * (counts.sum() - counts[code]) / (len(counts) - 1)
-    unexplained = pdtrc(counts[code] - 1, 1.5 * strays) * len(counts) < 1e-3 and rest.mean > LOOSE
-    return bool(cohesion.excess(code) < 3 and (suspect or unexplained))
+    usual = (counts.sum() - counts[code]) / (len(counts) - 1)
+    by_chance = pdtrc(counts[code] - 1, 1.5 * usual * rest.strays.sum() / len(others))
+    tight = rest.mean > (LOOSE if counts[code] > 1.5 * usual else TIGHT)
+    return bool(cohesion.excess(code) < 2.3 and tight and by_chance * len(counts) < 1e-3)
 
 
 def twins(

@@ -72,15 +72,6 @@ def nearest(D: Array, k: int) -> Array:
     return found
 
 
-def nodes_of_rows(graph: StoredGraph) -> Array:
-    """−1 for a row that means nothing."""
-    nodes = np.full(graph.rows, -1, np.int32)
-    for cell in range(graph.cells):
-        members = graph.members(cell)
-        nodes[members["rows"]] = graph.starts[cell] + members["nodes"]
-    return nodes
-
-
 def other_rows(count: int, taken: Array, most: int, random: np.random.Generator) -> Array:
     """Up to `most` of `count` rows in random order, and none of the ascending, distinct `taken`."""
     places = random.choice(count - len(taken), min(most, count - len(taken)), replace=False)
@@ -106,7 +97,7 @@ def tags_of(given: GivenLabels, rows: Array) -> sparse.csr_array:
 
 
 def take(run: Run, graph: StoredGraph, given: GivenLabels, seed: int) -> Survey:
-    random, node_of = np.random.default_rng([seed, 1]), nodes_of_rows(graph)
+    random, node_of = np.random.default_rng([seed, 1]), graph.node_of
     width = graph.geometry()["centres"].shape[1] if graph.has_points else 1
     most, taken = min(MOST_ROWS, MOST_VALUES // width), np.unique(given.rows)
     labelled = draw(given, most, random)

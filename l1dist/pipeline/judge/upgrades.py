@@ -7,7 +7,6 @@ result would be the previous one on every night after, and all would be refused.
 import numpy as np
 
 from l1dist.pipeline.inputs import Inputs
-from l1dist.pipeline.judge.survey import nodes_of_rows
 from l1dist.store.graphs import StoredGraph
 
 Array = np.ndarray
@@ -38,7 +37,7 @@ def changed_by_input(inputs: Inputs, graph: StoredGraph, changed: float) -> floa
 def _cohesion(graph: StoredGraph, rows: Array, labels: Array) -> float:
     """Cohen's κ between the labels at the two ends of the edges."""
     of_node = np.full(graph.nodes + 1, -1, np.int32)
-    of_node[nodes_of_rows(graph)[rows]] = labels
+    of_node[graph.node_of[rows]] = labels
     same, counts = 0, np.zeros(labels.max() + 2)
     for cell in range(graph.cells):
         edges = graph.edges(cell)
