@@ -70,7 +70,7 @@ def from_audit(cuts: Cuts, confidence: Array, right: Array) -> Thresholds:
             risks[able[:1] if len(able) else slice(-1, None)] += risk
         passed, risk = np.zeros(len(p), bool), 0.0
         for at in range(len(p)):
-            passed[at] = p[at] <= (risk := risk + risks[at]) and risk > 0
+            passed[at] = p[at] <= (risk := max(risk, risks[at])) and risk > 0
             risk *= passed[at]
         found[str(precision)] = cuts.lowest(passed)
     return found

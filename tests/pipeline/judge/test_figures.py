@@ -1,0 +1,162 @@
+"""What a label job promises: with labels that are a sample, with others, and with an audit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import l1dist
+from l1dist.io.labels import Audit, GivenLabels
+from l1dist.pipeline.judge import audits, precision, sampling, survey
+from tests.doors import table
+from tests.samples import blobs, few_labels, read
+
+X, y = blobs(3000, centres=4, features=6, spread=3.3)
+MEANS = np.array([X[y == k].mean(axis=0) for k in range(4)])
+CENTRAL = np.argsort(np.linalg.norm(X - MEANS[y], axis=1))
+
+
+def judged(rows, X=X, y=y):
+    rows = np.sort(rows)
+    given = GivenLabels(rows, y[rows], list("abcd"))
+    asked = np.append(rows, survey.other_rows(len(X), rows, 1000, np.random.default_rng(0)))
+    found = survey.Survey(asked, survey.tags_of(given, rows), X[asked], np.zeros(len(asked)))
+    return sampling.judge(found, np.bincount(given.codes, minlength=4), np.zeros(len(asked)))
+
+
+def test_random_labels_pass_and_few_cannot_tell():
+    assert all(
+        judged(np.arange(start, start + 120)).representative for start in range(0, 1200, 120)
+    )
+    assert judged(np.arange(16)).representative is None
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [CENTRAL[:1500:12], CENTRAL[-120:], np.flatnonzero(X[:, 5] > 1)[:120], np.flatnonzero(y)[:300]],
+    ids=["typical", "outlying", "one side", "a class is missing"],
+)
+def test_biased_labels_do_not_pass(rows):
+    assert judged(rows).representative is False
+
+
+def test_a_bias_shows_among_a_million_rows():
+    X, y = blobs(1_000_000, centres=4, features=6, spread=3.3)
+    assert judged(np.arange(80), X, y).representative
+    assert judged(np.flatnonzero(X[:, 5] > 3)[:80], X, y).representative is False
+
+
+def test_other_rows_are_distinct_and_none_is_taken():
+    taken = np.array([0, 1, 5, 9])
+    assert sorted(survey.other_rows(10, taken, 99, np.random.default_rng(0))) == [2, 3, 4, 6, 7, 8]
+
+
+def test_random_labels_get_a_threshold_that_holds(jobs):
+    labels = jobs.label(X, np.where(np.arange(3000) < 400, y, -1))
+    at = jobs.summary["thresholds"]["0.9"]
+    accepted = read(jobs.output, "confidence")[400:] >= at["confidence"]
+    assert jobs.summary["representative"] is True
+    assert accepted.mean() == pytest.approx(at["share"], abs=1e-3)
+    assert (labels == y)[400:][accepted].mean() >= 0.89
+
+
+def test_a_sample_of_each_class_is_weighed_by_the_sizes_of_the_classes(jobs):
+    random, y = np.random.default_rng(0), np.repeat([0, 1, 2], [2400, 300, 300])
+    X = random.normal(size=(3000, 4)) + np.array([[9, 0, 0, 0], [0, 0, 0, 0], [0, 1, 0, 0]])[y]
+    given = few_labels(y, 60)
+    accuracy = (jobs.label(X, given) == y)[given < 0].mean()
+    assert jobs.summary["representative"] is True
+    assert jobs.summary["agreement"] == pytest.approx(accuracy, abs=0.04)  # unweighted: 0.77
+
+
+def test_only_an_audit_lets_typical_labels_promise_anything(jobs):
+    given, options = table(CENTRAL[:80], y[CENTRAL[:80]]), {"min_agreement": 0.97}
+    before = jobs.label(X, given, **options)
+    assert jobs.summary["representative"] is False
+    assert jobs.summary["thresholds"] == {"0.9": None, "0.95": None, "0.99": None}
+    form = l1dist.load(jobs.output).table("audit", rows=400, for_review=True)
+    assert len(set(form["id"]) - set(CENTRAL[:80])) == 400
+    form["label"] = y[form["id"]].astype(str)
+    with pytest.raises(l1dist.L1DistError, match=r"agreement with the audit is 0\.[89]"):
+        jobs.label(X, given, audit=form, **options)
+
+    assert (jobs.label(X, given, audit=form) == before).all()
+    audit, result, right = jobs.summary["audit"], l1dist.load(jobs.output), before == y
+    assert audit["rows"] == 400
+    assert audit["accuracy"] == right[form["id"]].mean()
+    assert audit["interval"][0] < right.mean() < audit["interval"][1]
+    rows = result.table(precision=0.9)
+    assert right[rows["accepted"]].mean() >= 0.9
+    assert rows["confidence"].mean() == pytest.approx(right.mean(), abs=0.03)
+    assert result.predict(X[:200])["confidence"].mean() == pytest.approx(
+        rows["confidence"][:200].mean(), abs=0.02
+    )
+    by_class = rows.groupby("label")["confidence"].mean().to_numpy()
+    assert result.table("classes")["confidence"].to_numpy() == pytest.approx(by_class, abs=1e-4)
+    assert not set(result.table("audit", rows=2000)["id"]) & set(form["id"])
+
+
+def overconfident(rows=20_000):
+    """Confidence near 1 for all, and whether each row is right: the surest third nearly always."""
+    random = np.random.default_rng(0)
+    rank = random.random(rows)
+    return (1 - 0.02 * (1 - rank) ** 2).astype("f4"), random.random(rows) < (1.5 * rank).clip(
+        0, 0.985
+    )
+
+
+def test_audits_hold_as_often_as_they_say():
+    (confidence, right), random, found = overconfident(), np.random.default_rng(1), []
+    for _ in range(100):
+        rows = random.choice(len(right), 400, replace=False)
+        audit = audits.judge(confidence, confidence[rows], right[rows], np.zeros(400, bool))
+        sure, (low, high) = precision.calibrated(audit.curve, confidence), audit.figures["interval"]
+        holds = right[sure >= audit.thresholds["0.9"]["confidence"]].mean() >= 0.9
+        error = np.abs(np.bincount((10 * sure).astype(int), sure - right)).sum() / len(right)
+        found.append([low <= right.mean() <= high, holds, error <= 0.05])
+    assert (np.sum(found, axis=0) >= 92).all()
+
+
+@pytest.mark.parametrize("deleted", [False, True], ids=["left blank", "deleted"])
+def test_skipping_the_hard_rows_does_not_flatter(deleted):
+    confidence, right = overconfident()
+    hard = confidence[:400] < np.median(confidence)
+    lines = np.flatnonzero(~(hard & deleted))
+    audit = audits.judge(confidence, confidence[lines], (right[:400] & ~hard)[lines], hard[lines])
+    low, high = audit.figures["interval"]
+    assert low < audit.figures["accuracy"] <= right.mean() < high
+    assert audit.figures["rows"] == (~hard).sum()
+    assert precision.calibrated(audit.curve, confidence).mean() <= right.mean()
+    assert "count as wrong" in audit.warnings[0]
+
+
+def test_a_line_is_right_only_if_its_whole_set_is():
+    truth = [("a", "b"), ("a",), (), ("B.",), ("new",), None]
+    answers = np.array([[1, 0], [0, 1], [-1, -1], [1, -1], [0, -1], [0, -1]])
+    marks = audits.marks(Audit(np.arange(6), truth), answers, ["a", "b"])
+    assert marks.tolist() == [True, False, True, True, False, False]
+
+
+def test_votes_are_weighed_by_how_often_their_source_is_right(jobs):
+    random, rows, reliabilities = np.random.default_rng(0), np.arange(400), [0.9, 0.7, 0.4]
+    wrong = random.random((3, 400)).T > reliabilities
+    votes = (y[rows, None] + wrong * random.integers(1, 4, (400, 3))) % 4
+    lines = pd.DataFrame(votes, rows, ["model", "person", "rule"]).reset_index(names="id")
+    labels = jobs.label(X, lines.melt("id", var_name="source", value_name="label"))
+    sources = l1dist.load(jobs.output).table("sources")
+    assert sources["source"].tolist() == ["model", "person", "rule"]
+    assert sources["labels"].tolist() == [400] * 3
+    assert sources["reliability"].to_numpy() == pytest.approx(1 - wrong.mean(axis=0), abs=0.04)
+    clean = jobs.label(X, table(rows, y[rows]))
+    assert (labels == y)[400:].mean() > (clean == y)[400:].mean() - 0.01
+    with pytest.raises(l1dist.L1DistError, match="column `source`"):
+        l1dist.load(jobs.output).table("sources")
+
+
+def test_sources_that_share_no_row_are_judged_by_the_model(jobs):
+    rows, guessed = np.arange(600), np.arange(600) % 3 == 0
+    labels = np.where(guessed, np.random.default_rng(0).integers(0, 4, 600), y[rows])
+    source = np.where(guessed, "guess", "expert")
+    jobs.label(X, pd.DataFrame({"id": rows, "label": labels, "source": source}))
+    sources = l1dist.load(jobs.output).table("sources")
+    assert sources["source"].tolist() == ["expert", "guess"]
+    assert sources["reliability"].to_numpy() == pytest.approx([1, 0.25], abs=0.12)
