@@ -6,8 +6,8 @@ Keyword labels need the texts, as text/NAME.tsv.gz in DATA_FOLDER.
 """
 
 import gzip
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -112,22 +112,21 @@ def calibration_error(confidence: Array, right: Array) -> float:
 
 
 def audited(right: Array, confidence: Array) -> dict:
-    random, found = np.random.default_rng(0), []
+    random, found, failed = np.random.default_rng(0), [], Counter[float]()
     for _ in range(AUDITS):
         rows = random.choice(len(right), AUDITED, replace=False)
         audit = auditing.judge(confidence, confidence[rows], right[rows], np.zeros(AUDITED, bool))
         sure, (low, high) = calibrated(audit.curve, confidence), audit.figures["interval"]
         given = {float(level): at for level, at in audit.thresholds.items() if at}
-        hold = all(right[sure >= at["confidence"]].mean() >= p for p, at in given.items())
-        found.append(
-            [low <= right.mean() <= high, hold, 0.9 in given, calibration_error(sure, right)]
-        )
-    covered, held, offered, error = np.transpose(found)
+        fails = [p for p, at in given.items() if right[sure >= at["confidence"]].mean() < p]
+        failed.update(fails)
+        found.append([low <= right.mean() <= high, 0.9 in given, calibration_error(sure, right)])
+    covered, offered, error = np.transpose(found)
     return {
         "accuracy": round(right.mean(), 3),
         "surest_third": round(right[np.argsort(-confidence)[: len(right) // 3]].mean(), 3),
         "interval_holds": int(covered.sum()),
-        "thresholds_hold": int(held.sum()),
+        "thresholds_fail": dict(failed),
         "threshold_given": int(offered.sum()),
         "calibration_error_before": round(calibration_error(confidence, right), 3),
         "calibration_error": {"mean": round(error.mean(), 3), "worst": round(error.max(), 3)},

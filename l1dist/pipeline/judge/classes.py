@@ -173,18 +173,21 @@ def twins(
     survey: Survey, names: list[str], counts: Array, *, multi: bool = False
 ) -> list[tuple[int, int]]:
     """Pairs of classes that are one, the rarer first."""
-    alike = set(spellings.variants(names, only_case=multi))
-    found = []
-    for pair in sorted(alike | set(() if multi else spellings.slips(names))):
+    alike, found = set(spellings.variants(names, only_case=multi)), []
+    slips = set(() if multi else spellings.slips(names))
+    if len(slips) > max(len(names) / 2, 20):
+        slips.clear()  # these names are codes, and close by design
+    for pair in sorted(alike | slips):
         rare, usual = sorted(pair, key=lambda code: counts[code])
         own, theirs = _rows(survey, rare), _rows(survey, usual)
         if pair in alike:
             one = not _apart(survey, own, theirs)
+        elif not (len(own) and len(theirs)):
+            one = False
         elif counts[rare] <= TYPOS and 3 * counts[rare] <= counts[usual]:
             # Two long names are not so close by chance, but `cat` and `bat` are.
-            one = not _apart(survey, own, theirs) and (
-                len(names[usual]) > 5 or _beside(survey, own, theirs)
-            )
+            likely = len(names[usual]) > 5 or _beside(survey, own, theirs)
+            one = likely and not _apart(survey, own, theirs)
         else:
             one = _mixed(survey, own, theirs)
         if one:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.io.labels import GivenLabels
+from l1dist.io.labels import Audit, GivenLabels
 from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.pipeline.inputs import Inputs
 from l1dist.pipeline.judge import audits, precision, sampling
@@ -29,6 +29,7 @@ class Held:
     rows: Array
     own: Array  # the class, as the given labels number it
     codes: Array  # and as the result does
+    guess: Array
     confidence: Array
     right: Array
 
@@ -38,7 +39,8 @@ class Held:
         own, guess, sure = given.codes[theirs], table["guess"][lines], table["confidence"][lines]
         codes = np.append(places, -1)[own]
         right = table["right"][lines] if "right" in table else guess == codes
-        return cls(rows, own, codes, np.where((guess >= 0) | (sure > 0), sure, np.nan), right)
+        sure = np.where((guess >= 0) | (sure > 0), sure, np.nan)
+        return cls(rows, own, codes, guess, sure, right)
 
 
 def add(
@@ -50,8 +52,8 @@ def add(
     verified = given.rows[:0] if given.verified is None else np.unique(given.rows[given.verified])
     # Figures speak of the unlabelled rows, or else of those whose label nobody has checked.
     made = made_rows(given)
-    settled = np.setdiff1d(given.rows, made)
-    settled = verified if len(settled) == draft.rows else settled
+    taught = np.setdiff1d(given.rows, made)
+    settled = verified if len(taught) == draft.rows else taught
     asked = np.append(survey.rows, other_rows(draft.rows, settled, MOST_ROWS, random))
     surveyed, rows = np.split(written.pick("confidence", asked), [len(survey.rows)])
 
@@ -67,10 +69,9 @@ def add(
     if len(made):
         figures |= _without(made, held, written, draft)
 
-    if audit and not (blank := np.array([truth is None for truth in audit.truth], bool)).all():
-        answers = written.pick("tags" if multi else "labels", audit.rows).reshape(len(blank), -1)
-        right = audits.marks(audit, answers, inputs.classes or [])
-        findings = audits.judge(rows, written.pick("confidence", audit.rows), right, blank)
+    marks = audit and _marked(audit, written, held, settled, inputs)
+    if audit and marks and not marks[2].all():
+        findings = audits.judge(rows, *marks)
         run.warn(findings.warnings)
         figures |= {"audit": findings.figures, "thresholds": findings.thresholds}
         settled = np.union1d(settled, audit.rows)
@@ -78,6 +79,28 @@ def add(
             _calibrate(written, draft, findings.curve, verified)
     store(draft, "settled", Section({"rows": settled.astype(np.int32)}))
     return figures
+
+
+def _marked(
+    audit: Audit, written: Result, held: Held, settled: Array, inputs: Inputs
+) -> tuple[Array, Array, Array]:
+    """By line of the audit: the answer's confidence, whether it is right, and whether it is blank.
+
+    A row that also has a label is judged by its held-out answer, and left out if it has none.
+    """
+    multi, blank = inputs.settings.multi_label, np.array([truth is None for truth in audit.truth])
+    answers = written.pick("tags" if multi else "labels", audit.rows).reshape(len(blank), -1)
+    confidence, both = written.pick("confidence", audit.rows), np.isin(audit.rows, settled)
+    lines = np.searchsorted(held.rows, audit.rows[both]).clip(0, len(held.rows) - 1)
+    confidence[both] = np.where(
+        held.rows[lines] == audit.rows[both], held.confidence[lines], np.nan
+    )
+    answers[both, 0] = held.guess[lines]
+    right = audits.marks(audit, answers, inputs.classes or [])
+    if multi:
+        right[both] = held.right[lines] & ~blank[both]
+    kept = ~np.isnan(confidence)
+    return confidence[kept], right[kept], blank[kept]
 
 
 def _of_sample(held: Held, weights: Array | None, rows: Array) -> dict[str, Any]:
@@ -93,7 +116,7 @@ def _of_sample(held: Held, weights: Array | None, rows: Array) -> dict[str, Any]
 
 def made_rows(given: GivenLabels) -> Array:
     """The rows whose label came from a class's name or from a cluster."""
-    return given.rows[given.made] if np.any(given.made) else given.rows[:0]
+    return given.rows[:0] if given.made is None else given.rows[given.made]
 
 
 def _without(made: Array, held: Held, written: Result, draft: Draft) -> dict[str, Any]:

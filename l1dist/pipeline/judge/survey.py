@@ -14,7 +14,7 @@ from l1dist.store.packs import Section
 
 Array = np.ndarray
 
-MOST_ROWS = 3_000  # of either kind
+MOST_ROWS = 2_000  # of either kind
 FEWEST_UNLABELLED = 1_000
 MOST_VALUES = 1 << 24  # in the points of either kind
 # Without points, a node stands for where a walk of so many steps ends, but for slight chances.

@@ -84,7 +84,7 @@ def elected(given: GivenLabels, ballot: Ballot) -> GivenLabels:
         kept[lines[poor]] = False
     kept |= ~np.isin(codes, codes[kept])  # no class is lost
     masks = {name: getattr(given, name) for name in ("verified", "reviewed", "made")}
-    masks = {name: mask[kept] if np.any(mask) else None for name, mask in masks.items()}
+    masks = {name: None if mask is None else mask[kept] for name, mask in masks.items()}
     return replace(given, rows=given.rows[kept], codes=codes[kept], **masks)
 
 

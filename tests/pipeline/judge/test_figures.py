@@ -95,6 +95,14 @@ def test_only_an_audit_lets_typical_labels_promise_anything(jobs):
     assert not set(result.table("audit", rows=2000)["id"]) & set(form["id"])
 
 
+def test_an_audited_row_that_has_a_label_keeps_it_and_is_judged_without_it(jobs):
+    rows = np.arange(300)
+    checked = pd.DataFrame({"id": rows, "label": y[rows], "verified": True})
+    assert (jobs.label(X, checked, audit=table(rows, y[rows]))[rows] == y[rows]).all()
+    assert jobs.summary["audit"]["accuracy"] == pytest.approx(jobs.summary["agreement"])
+    assert jobs.summary["audit"]["accuracy"] < 0.97
+
+
 def overconfident(rows=20_000):
     """Confidence near 1 for all, and whether each row is right: the surest third nearly always."""
     random = np.random.default_rng(0)
@@ -110,9 +118,9 @@ def test_audits_hold_as_often_as_they_say():
         rows = random.choice(len(right), 400, replace=False)
         audit = audits.judge(confidence, confidence[rows], right[rows], np.zeros(400, bool))
         sure, (low, high) = precision.calibrated(audit.curve, confidence), audit.figures["interval"]
-        holds = right[sure >= audit.thresholds["0.9"]["confidence"]].mean() >= 0.9
+        holds = (at := audit.thresholds["0.9"]) and right[sure >= at["confidence"]].mean() >= 0.9
         error = np.abs(np.bincount((10 * sure).astype(int), sure - right)).sum() / len(right)
-        found.append([low <= right.mean() <= high, holds, error <= 0.05])
+        found.append([low <= right.mean() <= high, bool(holds), error <= 0.05])
     assert (np.sum(found, axis=0) >= 92).all()
 
 
@@ -138,7 +146,7 @@ def test_a_line_is_right_only_if_its_whole_set_is():
 
 def test_votes_are_weighed_by_how_often_their_source_is_right(jobs):
     random, rows, reliabilities = np.random.default_rng(0), np.arange(400), [0.9, 0.7, 0.4]
-    wrong = random.random((3, 400)).T > reliabilities
+    wrong = reliabilities < random.random((3, 400)).T
     votes = (y[rows, None] + wrong * random.integers(1, 4, (400, 3))) % 4
     lines = pd.DataFrame(votes, rows, ["model", "person", "rule"]).reset_index(names="id")
     labels = jobs.label(X, lines.melt("id", var_name="source", value_name="label"))
