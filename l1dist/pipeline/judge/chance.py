@@ -32,7 +32,7 @@ def check(
         shares = [np.bincount(codes, minlength=len(names)) / len(codes) for codes in (given, guess)]
         # The nearest labels have a say too, since a few hard labels can mislead a model.
         unrelated = is_chance(seen, expected, count * NEIGHBOURS / MUTUAL**2, hard=1)
-        seen, expected, count = (given == guess).mean(), shares[0] @ shares[1], len(given)
+        seen, expected, count = (given == guess).mean(), float(shares[0] @ shares[1]), len(given)
         blind = unrelated and is_chance(seen, expected, count)
     else:
         blind = False

@@ -241,7 +241,7 @@ def _among(survey: Survey, own: Array, others: Array, codes: Array) -> bool:
     near = nearest(survey.to_labelled[own][:, others], 1)[:, 0]
     if len(own) > 1 and _beside(survey, own[:1], own[1:]):
         return False
-    return (near >= 0).all() and not any(
+    return bool((near >= 0).all()) and not any(
         _apart(survey, own[[at]], others[codes[others] == codes[others[place]]])
         for at, place in enumerate(near)
     )

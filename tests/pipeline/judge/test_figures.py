@@ -146,7 +146,7 @@ def test_a_line_is_right_only_if_its_whole_set_is():
 
 def test_votes_are_weighed_by_how_often_their_source_is_right(jobs):
     random, rows, reliabilities = np.random.default_rng(0), np.arange(400), [0.9, 0.7, 0.4]
-    wrong = reliabilities < random.random((3, 400)).T
+    wrong = random.random((3, 400)).transpose() > np.array(reliabilities)
     votes = (y[rows, None] + wrong * random.integers(1, 4, (400, 3))) % 4
     lines = pd.DataFrame(votes, rows, ["model", "person", "rule"]).reset_index(names="id")
     labels = jobs.label(X, lines.melt("id", var_name="source", value_name="label"))
