@@ -85,14 +85,12 @@ _LINE = np.dtype(
 )
 
 
-def merged(sources: Sequence[Entries], *, without: np.ndarray | None = None) -> GivenLabels:
+def merged(sources: Sequence[Entries]) -> GivenLabels:
     """For one row the later source wins, but votes never beat a verified label.
 
-    The rows `without` get no label. There may be no labels at all: see `check_class_count`.
+    There may be no labels at all: see `check_class_count`.
     """
     lines, answers, voters = _all_lines(sources)
-    if without is not None:
-        lines = lines[~np.isin(lines["row"], without)]
     lines = lines[np.argsort(lines["row"], kind="stable")]
     # A row that a form only corrects is still one of the first sample, and one of its hardest.
     from_forms = lines["row"][lines["form"]]

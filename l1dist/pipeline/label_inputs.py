@@ -178,11 +178,8 @@ def _read(
     nightly = settings.previous or [name for name, _ in audits] != list(settings.audit_sources)
     lenient = replace(target, skip_missing=target.skip_missing or bool(nightly))
     audit = read_audit(audits, lenient, replace(reading, several=True))
-    judged = audit.rows[[truth is not None for truth in audit.truth]] if audit else None
     entries = read_sources(labels, target, reading)
-    if judged is not None and (both := sum(np.isin(judged, e.rows).sum() for e in entries)):
-        target.notes.append(f"{both:,} labels were set aside, since the audit has their rows")
-    return merged(entries, without=judged), audit, table
+    return merged(entries), audit, table
 
 
 def _check_agreement(inputs: Inputs, given: GivenLabels, where: str) -> None:

@@ -43,7 +43,7 @@ def test_three_nights_lose_no_label(command, tmp_path, monkeypatch):
         command("run", "job.toml", "--set", f"output=results/{night}.zarr")
         result = Result.open(str(tmp_path / f"results/{night}.zarr"))
         given = result.stored_table("given")
-        assert set(truth.index[given["rows"]]) == taught - audited
+        assert set(truth.index[given["rows"]]) == taught
         assert (NAMES[y[given["rows"]]] == np.array(result.classes)[given["given"]]).all()
         assert (result.summary["audit"] or {"rows": 0})["rows"] == len(audited)
         taught |= review(f"reviews/{night}.{suffix}", 5, "next")
