@@ -5,114 +5,94 @@ averaged over the graph and scaled to unit length. Those directions are held in 
 their sums are exact, and the same on any number of shards.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 from scipy import sparse
-from scipy.linalg import eigh
 
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.lanes import WIDTH
 from l1dist.linalg.laplacian import ShardGraph
+from l1dist.models.basis import Basis, whitening
 from l1dist.models.clustering import tallies
+from l1dist.models.clustering.pieces import Pieces
 from l1dist.models.points import Points
 from l1dist.models.problem import Nodes
 from l1dist.models.rows import uniform
 
 Array = np.ndarray
 
-# Twice as many coordinates gain nothing on the benchmarks.
-COORDINATES = 128
-# Enough for a covariance of that many coordinates.
-SAMPLE_NODES = 8192
-# A point is drawn in to this many times the length that 99% stay within, so that a few wild rows
-# cannot take the axes.
-FARTHEST = 2.0
+# Twice as many coordinates gain nothing, and the sample is enough for their covariance.
+COORDINATES, SAMPLE_NODES = 128, 8192
 # The scatter is shrunk this far toward a sphere before it is inverted.
-SHRINKAGE = 0.2
-# Steps of averaging over neighbours. The benchmarks are level from 3 to 8.
-STEPS = 4
-# Clusters of fewer nodes are averaged less in proportion, or they would blur into each other.
-BLURRED_BELOW = 40
-# Lloyd's steps end after this many, or once less than this share of the nodes moves.
-LLOYD_STEPS, SETTLED = 10, 1e-3
-# A cloud is wide if its variance is spread as evenly as over more than this many dimensions.
-FEW_DIMENSIONS = 10
-_UNIT = 127
+SHRINKAGE = 0.3
+# Steps of averaging over neighbours. Clusters of fewer nodes than the second value are averaged
+# less in proportion, or they would blur into each other.
+STEPS, BLURRED_BELOW = 4, 40
+# Lloyd's steps end after this many.
+LLOYD_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Basis:
-    """The map from points to coordinates, and a sample of the nodes. The same on every rank."""
+class Features:
+    """A shard's points, their principal coordinates, and a sample that all ranks share."""
 
-    origin: Array
-    axes: Array
-    reach: float
+    comm: Comm
+    points: Points
+    basis: Basis
     sample: Array  # in coordinates
     mine: Array  # this rank's nodes in the sample
-    unevenness: float  # the spread of the points' lengths over their mean
 
     @classmethod
-    def fit(cls, nodes: Nodes, points: Points, seed: int) -> "Basis":
+    def of(cls, nodes: Nodes, seed: int) -> "Features | None":
         """Communicates."""
+        if nodes.points is None:
+            return None
         comm = nodes.graph.comm
-        share = SAMPLE_NODES / nodes.graph.n_global
-        mine = np.flatnonzero(uniform(nodes.first, seed) < share)
-        X = comm.concatenate(points.take(mine))
-        middle = np.median(X[:: max(1, len(X) // 512)], axis=0)
-        reach = FARTHEST * float(np.quantile(_lengths(X - middle), 0.99)) or 1.0
-        origin = middle + _drawn_in(X - middle, reach).mean(axis=0)
-        X = _drawn_in(X - origin, reach)
-        d = points.dimensions
-        leading = (max(0, d - COORDINATES), d - 1)
-        axes = comm.from_root(lambda: eigh((X.T @ X).astype(float), subset_by_index=leading)[1])
-        axes, lengths = axes.astype(np.float32), _lengths(X)
-        return cls(origin, axes, reach, X @ axes, mine, lengths.std() / max(lengths.mean(), 1e-30))
+        mine = np.flatnonzero(uniform(nodes.first, seed) < SAMPLE_NODES / nodes.graph.n_global)
+        X = comm.concatenate(nodes.points.take(mine))
+        basis = comm.each([lambda: Basis.fit(X, COORDINATES)])[0]
+        return cls(comm, nodes.points, basis, basis(X), mine)
 
-    def sampled(self, comm: Comm, values: Array) -> Array:
+    def sampled(self, values: Array) -> Array:
         """The sample's values of an array by local node. Communicates."""
-        return comm.concatenate(values[self.mine])
+        return self.comm.concatenate(values[self.mine])
 
-    def centred(self, X: Array) -> Array:
-        return _drawn_in(X - self.origin, self.reach)
+    def means(self, labels: Array) -> Array:
+        """The mean coordinates of each label. Communicates."""
+        comm, n = self.comm, tallies.count(self.comm, labels)
+        out = np.zeros((n, self.sample.shape[1]), np.float32)
+        for run, X in self.points.blocks():
+            met, place = np.unique(labels[run], return_inverse=True)
+            adding = sparse.csc_array((np.ones(len(X), np.float32), place, np.arange(len(X) + 1)))
+            out[met] += adding @ self.basis.centred(X) @ self.basis.axes
+        count = np.maximum(comm.allreduce(np.bincount(labels, minlength=n)), 1)
+        return comm.allreduce(out) / count[:, None].astype(np.float32)
 
-    def blocks(self, points: Points) -> Iterator[tuple[slice, Array]]:
-        return ((run, self.centred(X) @ self.axes) for run, X in points.blocks())
+    def whitening(self, centres: Array) -> Array:
+        """A map after which clusters are about round, from the centre of each sampled node's."""
+        rest = self.sample - centres
+        return whitening((rest.T @ rest).astype(float) / len(rest), SHRINKAGE)
 
-    def means(self, comm: Comm, points: Points, labels: Array, n: int) -> Array:
-        """The mean coordinates of each of n labels. Communicates."""
-        present, local = np.unique(labels, return_inverse=True)
-        sums = np.zeros((len(present), self.axes.shape[1]), np.float32)
-        for run, X in points.blocks():
-            met, place = np.unique(local[run], return_inverse=True)
-            adding = sparse.csr_array((np.ones(len(X), np.float32), (place, np.arange(len(X)))))
-            sums[met] += adding @ self.centred(X) @ self.axes
-        out = np.zeros((n, self.axes.shape[1]), np.float32)
-        for some, part in zip(comm.allgather(present), comm.allgather(sums), strict=True):
-            out[some] += part
-        out /= np.maximum(comm.allreduce(np.bincount(labels, minlength=n)), 1)[:, None]
-        return out
+    def assigned(self, graph: ShardGraph, A: Array, centres: Array, labels: Array) -> Array:
+        """`labels` after Lloyd's steps on the full graph. Communicates.
 
-    def scatter(self, labels: Array, means: Array) -> Array:
-        """The covariance inside clusters, from the sample's `labels`."""
-        rest = self.sample - means[labels]
-        return (rest.T @ rest).astype(float) / len(rest)
-
-    def whitening(self, labels: Array, means: Array) -> Array:
-        """A map of coordinates after which clusters are about round, and values fit 8 bits."""
-        values, vectors = np.linalg.eigh(self.scatter(labels, means))
-        values = (1 - SHRINKAGE) * values.clip(0) / max(values.mean(), 1e-30) + SHRINKAGE
-        A = (vectors / np.sqrt(values)).astype(np.float32)
-        return A * np.float32(_UNIT / (np.abs(self.sample @ A).max() or 1))
-
-    def mapped(self, A: Array) -> "Basis":
-        return replace(self, axes=self.axes @ A, sample=self.sample @ A)
+        Only the coordinates that tell the `centres`, which `A` has whitened, apart are averaged.
+        """
+        A = self.comm.from_root(lambda: A @ np.linalg.svd(centres, full_matrices=False)[2].T)
+        A = A * self.comm.from_root(lambda: 127 / (np.abs(self.sample @ A).max() or 1))
+        axes, Z = (self.basis.axes @ A).astype(np.float32), np.empty((graph.n, A.shape[1]), np.int8)
+        for run, X in self.points.blocks():
+            Z[run] = np.rint(self.basis.centred(X) @ axes).clip(-127, 127)
+        average(graph, pace(graph.n_global, len(centres)) / graph.degree, Z)
+        return lloyd(graph, Z, np.ones(graph.n), labels)
 
 
-def is_wide(scatter: Array) -> bool:
-    return bool(np.trace(scatter) ** 2 > FEW_DIMENSIONS * np.square(scatter).sum())
+def dimensions(X: Array) -> float:
+    """Over how many dimensions centred rows are spread, were their variance spread evenly."""
+    scatter = (X.T @ X).astype(float)
+    return float(np.trace(scatter) ** 2 / max(np.square(scatter).sum(), 1e-300))
 
 
 def pace(nodes: float, k: int) -> float:
@@ -120,103 +100,70 @@ def pace(nodes: float, k: int) -> float:
     return min(1.0, nodes / k / BLURRED_BELOW)
 
 
-def directions(
-    graph: ShardGraph, rate: Array, blocks: Iterable[tuple[slice, Array]], width: int, *, first: int
-) -> Array:
-    """The direction of each node's mean over the steps from `first` on. Communicates.
-
-    `blocks` has whitened coordinates, and a step takes X to X − diag(rate) L X.
-    """
-    Z = np.empty((graph.n, width), np.int8)
-    for run, V in blocks:
-        Z[run] = np.rint(V).clip(-_UNIT, _UNIT)
+def average(graph: ShardGraph, rate: Array, Z: Array) -> Array:
+    """Replace Z by its mean over the steps from Z to Z − diag(rate) L Z. Communicates."""
     zero, rate = np.zeros(graph.n, np.float32), rate.astype(np.float32)[:, None]
-    for start in range(0, width, WIDTH):
+    for start in range(0, Z.shape[1], WIDTH):
         X = Z[:, start : start + WIDTH].astype(np.float32)
-        total, LX = X * np.float32(first == 0), np.empty_like(X)
-        for step in range(1, STEPS + 1):
+        total, LX = X.copy(), np.empty_like(X)
+        for _ in range(STEPS):
             X -= np.multiply(graph.product(X, zero, out=LX), rate, out=LX)
-            if step >= first:
-                total += X
-        total /= STEPS + 1 - first
-        Z[:, start : start + WIDTH] = np.rint(total, out=total)
-    _to_unit_length(Z)
+            total += X
+        total /= STEPS + 1
+        Z[:, start : start + WIDTH] = np.rint(total, out=total) if Z.dtype == np.int8 else total
     return Z
 
 
-def lloyd(graph: ShardGraph, Z: Array, count: Array, labels: Array, k: int) -> Array:
+def unit(X: Array) -> Array:
+    return X / np.maximum(np.sqrt(np.einsum("ij,ij->i", X, X)), 1e-30)[:, None]
+
+
+def polished(pieces: Pieces, labels: Array) -> Array:
+    """`labels` after Lloyd's steps, if the pieces have directions. Does not communicate."""
+    if not pieces.Z.shape[1]:
+        return labels
+    return lloyd(pieces.as_shard(), np.rint(127 * pieces.Z).astype(np.int8), pieces.count, labels)
+
+
+def separation(pieces: Pieces, labels: Array) -> float:
+    """The variance between clusters over that inside them. Does not communicate."""
+    centres, mean = pieces.means(labels)[labels], pieces.count @ pieces.Z / pieces.count.sum()
+    between, inside = (pieces.count @ np.square(centres - X).sum(axis=1) for X in (mean, pieces.Z))
+    return float((between + 1e-9) / (inside + 1e-9))
+
+
+def lloyd(graph: ShardGraph, Z: Array, count: Array, labels: Array) -> Array:
     """Spherical k-means in which a node may join only a neighbour's cluster. Communicates.
 
     A node stands for `count` others. No cluster is emptied.
     """
-    comm, settled = graph.comm, SETTLED * graph.comm.allreduce(count.sum())
-    sums = _sums(comm, Z, count, labels, k)
+    comm, k = graph.comm, tallies.count(graph.comm, labels)
+    labels, sums = labels.astype(np.int32), np.zeros((k, Z.shape[1]))
+    _add_directions(Z, count, labels, sums)
     for _ in range(LLOYD_STEPS):
-        centres = unit(sums.astype(np.float32))
-        moved = np.empty(graph.n, np.int32)
-        _nearest_around(
-            graph.indptr, graph.indices, tallies.extended(graph, labels), Z, centres, moved
-        )
+        centres, moved = unit(comm.allreduce(sums).astype(np.float32)), labels.copy()
+        around = tallies.extended(graph, labels)
+        _nearest_around(graph.indptr, graph.indices, around, Z, centres, moved)
         moved = tallies.at_least(comm, count, labels, moved, np.ones(k))
         some = np.flatnonzero(moved != labels)
-        sums += _sums(comm, Z[some], count[some], moved[some], k)
-        sums -= _sums(comm, Z[some], count[some], labels[some], k)
-        changed, labels = comm.allreduce(count[some].sum()), moved
-        if changed <= settled:
+        _add_directions(Z[some], count[some], moved[some], sums)
+        _add_directions(Z[some], -count[some], labels[some], sums)
+        labels = moved
+        if comm.allreduce(1000 * count[some].sum() - count.sum()) <= 0:  # a thousandth moved
             break
     return labels
 
 
-def explained(comm: Comm, Z: Array, labels: Array, k: int) -> float:
-    """The share of the directions' variance that lies between the clusters. Communicates."""
-    sums = _sums(comm, Z, np.ones(len(Z)), labels, k)
-    count = comm.allreduce(np.bincount(labels, minlength=k))
-    squares = float(comm.allreduce(np.einsum("ij,ij->", Z, Z, dtype=np.int64)))
-    mean = np.square(sums.sum(axis=0)).sum() / count.sum()
-    between = (np.square(sums).sum(axis=1) / np.maximum(count, 1)).sum() - mean
-    return float(np.clip(between / max(squares - mean, 1), 1e-9, 1 - 1e-9))
-
-
-def unit(X: Array) -> Array:
-    return X / np.maximum(_lengths(X), 1e-30)[:, None].astype(X.dtype)
-
-
-def _sums(comm: Comm, Z: Array, count: Array, labels: Array, k: int) -> Array:
-    """Whole numbers, and so exact in float64."""
-    sums = np.zeros((k, Z.shape[1]))
-    _add_rows(Z, count, labels.astype(np.int32, copy=False), sums)
-    return comm.allreduce(sums)
-
-
-def _lengths(X: Array) -> Array:
-    return np.sqrt(np.einsum("ij,ij->i", X, X))
-
-
-def _drawn_in(X: Array, reach: float) -> Array:
-    """In place."""
-    lengths = _lengths(X)
-    far = lengths > reach
-    X[far] *= reach / lengths[far, None]
-    return X
-
-
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _to_unit_length(Z: Array) -> None:
-    for i in range(Z.shape[0]):
-        square = 0
-        for a in range(Z.shape[1]):
-            square += int(Z[i, a]) * int(Z[i, a])
-        factor = np.float32(_UNIT / np.sqrt(max(square, 1)))
-        for a in range(Z.shape[1]):
-            Z[i, a] = np.int8(np.rint(Z[i, a] * factor))
-
-
 @njit(cache=True, nogil=True)
-def _add_rows(Z: Array, count: Array, labels: Array, sums: Array) -> None:
-    for i in range(Z.shape[0]):
-        total, weight = sums[labels[i]], count[i]
-        for a in range(Z.shape[1]):
-            total[a] += weight * Z[i, a]
+def _add_directions(Z: Array, count: Array, labels: Array, sums: Array) -> None:
+    """In whole numbers, and so exact in any order."""
+    for i in range(len(Z)):
+        z, total, square = Z[i], sums[labels[i]], 0
+        for a in range(len(z)):
+            square += int(z[a]) * int(z[a])
+        weight = count[i] * np.rint(2**16 / np.sqrt(max(square, 1)))
+        for a in range(len(z)):
+            total[a] += weight * z[a]
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
@@ -225,9 +172,9 @@ def _nearest_around(
 ) -> None:
     seen = np.full(len(centres), -1)
     for i in range(len(out)):
-        out[i], mixed = labels[i], False
-        for e in range(indptr[i], indptr[i + 1]):
-            mixed |= labels[indices[e]] != labels[i]
+        mixed = False
+        for e in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            mixed |= labels[np.uint32(indices[e])] != labels[i]
         if not mixed:
             continue
         best = np.float32(-1e30)

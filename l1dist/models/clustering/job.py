@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.models.clustering import counting, pieces, rounding, tallies
-from l1dist.models.clustering.partition_moves import CRUMB_SHARE
+from l1dist.models.clustering import identities, number, pieces, tallies
+from l1dist.models.clustering.cuts import CRUMB_SHARE
 from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
-from l1dist.models.rows import typical_rows
 
 Array = np.ndarray
 Inside = Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solution]]
@@ -45,23 +44,27 @@ def cluster(
     if k:
         count = solved_components(size, k, crumbs=crumbs)
     else:
-        least = counting.smallest(problem, nodes.total_rows())
+        least = problem.min_cluster_size or number.smallest(nodes.total_rows())
         problem, count = replace(problem, min_cluster_size=least), _large_components(size, least)
     kept = nodes.component < count
     inner = nodes.restrict(kept)
     state.cells = inner.graph.cells
     inner_known = replace(known, previous=previous and previous.restrict(kept))
     solution = yield from inside(inner, problem, inner_known, state)
-    found = k or int(inner.graph.comm.allreduce(solution.labels.max(initial=0), np.maximum)) + 1
-    classes = _described(inner, solution, found)
-    solution = replace(solution.expand(kept), tables={"classes": classes})
+    found = tallies.count(inner.graph.comm, solution.labels)
+    solution = _with_rivals(inner, solution, found).expand(kept)
 
     warnings = state.history.warnings
-    if count > k > 0:
-        warnings.append(
+    if count > k > 1 and nodes.points is None:
+        apart = (
             f"the graph has {count:,} separate components, more than the {k:,} clusters, so some "
-            "share a cluster for no reason in the data; ask for more clusters or more --neighbors"
+            "would share a cluster for no reason in the data; ask for more clusters, or cluster "
+            "the rows' features with the default method"
         )
+        if problem.knn:
+            warnings.append(apart)
+        else:
+            state.history.figures["failures"] = {"components": apart}
     if not k and found == 1:
         warnings.append(
             f"no groups of at least {problem.min_cluster_size:,} rows stand apart, so all rows are "
@@ -102,17 +105,16 @@ def _follow_bridges(nodes: Nodes, labels: Array, bridge: Array, count: int) -> N
     labels[crumb] = found[nodes.component[crumb] - count]
 
 
-def _described(nodes: Nodes, solution: Solution, k: int) -> dict[str, Array]:
-    """Each cluster's typical rows, and the cluster that it shares most edge weight with.
+def _with_rivals(nodes: Nodes, solution: Solution, k: int) -> Solution:
+    """With the cluster that each cluster, and each node, shares most edge weight with.
 
-    A typical row is sure of its cluster, and much linked to rows that are much linked.
+    A node that has no edge to another cluster takes its own cluster's rival.
     """
-    graph, labels = nodes.graph, solution.labels
-    score = solution.confidence * graph.adjacent_sum(graph.degree[:, None].copy())[:, 0]
-    return {
-        "typical": typical_rows(graph.comm, labels, score, nodes.first, k),
-        "confused": tallies.largest_in_rows(pieces.gather(nodes, labels, k).W),
-    }
+    labels = solution.labels
+    confused = tallies.largest_in_rows(pieces.gather(nodes, labels).W)
+    other = tallies.voted(nodes.graph, labels, k, -np.inf)
+    members = {**solution.members, "runner_up": np.where(other == labels, confused[labels], other)}
+    return replace(solution, members=members, tables={"classes": {"confused": confused}})
 
 
 def _named(
@@ -122,10 +124,10 @@ def _named(
     before, unused = known.previous_model, problem.previous_width or 0
     unused = max(unused, int(before["next_id"][0])) if "next_id" in before else unused
     if known.previous is None:
-        ids = rounding.ids_by_first_row(nodes, solution.labels, k)
+        ids = identities.ids_by_first_row(nodes, solution.labels, k)
     else:
         open_ended = None if problem.columns else unused
-        ids = rounding.ids_as_before(nodes, solution.labels, k, known.previous, unused=open_ended)
+        ids = identities.ids_as_before(nodes, solution.labels, k, known.previous, unused=open_ended)
         had = before.get("ids", np.arange(problem.previous_width or 0))
         figures["new_clusters"] = np.setdiff1d(ids, had).tolist()
         figures["retired_clusters"] = np.setdiff1d(had, ids).tolist()
@@ -140,11 +142,12 @@ def _named(
         return out
 
     def named_level(level: Array) -> Array:
-        count = int(nodes.graph.comm.allreduce(level.max(initial=0), np.maximum)) + 1
-        return renamed(level, ids if count == k else rounding.ids_by_first_row(nodes, level, count))
+        count = tallies.count(nodes.graph.comm, level)
+        return renamed(
+            level, ids if count == k else identities.ids_by_first_row(nodes, level, count)
+        )
 
-    classes, model, members = solution.tables["classes"], dict(solution.model), {}
-    classes = {"typical": classes["typical"], "confused": renamed(classes["confused"])}
+    model, members = dict(solution.model), {"runner_up": renamed(solution.members["runner_up"])}
     if "means" in model:
         model["means"] = by_id(model["means"], 0)
     if not problem.columns:
@@ -154,6 +157,8 @@ def _named(
         solution,
         labels=renamed(solution.labels),
         members=members,
-        tables={"classes": {name: by_id(values, -1) for name, values in classes.items()}},
+        tables={
+            "classes": {"confused": by_id(renamed(solution.tables["classes"]["confused"]), -1)}
+        },
         model=model,
     )

@@ -1,76 +1,52 @@
 """The clustering methods. The first that a job can use is its default."""
 
-from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from l1dist.errors import SettingsError
 from l1dist.models import published
-from l1dist.models.clustering import auto, clouds, job, multilevel, paper, pieces, refining
-from l1dist.models.problem import Known, Method, Nodes, Pause, Problem, Solution, State
+from l1dist.models.clustering import clouds, job, model, paper, pieces, refinement
+from l1dist.models.problem import Method, Problem
 
 # LOBPCG's blocks, and the memberships beside them.
 BLOCKS = 6.5
 # A node of the gathered level: its edges and coordinates, and the copies that merging makes.
 GATHERED_NODE_BYTES = 3000
+# The published method's blocks have a column for each cluster.
+MOST_DENSE = 1000
 
 
-def _is_dense(problem: Problem) -> bool:
-    return 0 < problem.columns <= multilevel.MOST_CLUSTERS
-
-
-def _by_graph(
-    nodes: Nodes, problem: Problem, known: Known, state: State
-) -> Generator[Pause, None, Solution]:
-    return (multilevel if _is_dense(problem) else auto).cluster(nodes, problem, known, state)
-
-
-def _auto_values(problem: Problem) -> tuple[float, float]:
-    columns = refining.columns_for(problem.columns or refining.FEW)
-    averaging = clouds.COORDINATES / 4 + 3 * clouds.WIDTH
+def _values(problem: Problem) -> tuple[float, float]:
+    columns = min(problem.columns or refinement.COLUMNS, refinement.COLUMNS)
+    averaging = min(problem.columns or clouds.COORDINATES, clouds.COORDINATES) / 4 + 3 * columns
     scores = 2 * problem.columns * ("scores" in problem.keep)
-    return max(BLOCKS * columns, averaging) + scores, max(columns, clouds.WIDTH)
-
-
-def _multilevel_values(problem: Problem) -> tuple[float, float]:
-    k = problem.columns
-    return (BLOCKS * k, k) if _is_dense(problem) else _auto_values(problem)
-
-
-def _gathered_bytes(problem: Problem, nodes: int) -> int:
-    return GATHERED_NODE_BYTES * min(nodes, pieces.most_gathered(problem.columns))
+    return max(BLOCKS * columns, averaging) + scores, columns
 
 
 def _check_paper(problem: Problem) -> None:
-    if not _is_dense(problem):
+    if not 0 < problem.columns <= MOST_DENSE:
         asked = f"{problem.columns:,}" if problem.columns else "auto"
         raise SettingsError(
-            f"method 'paper' needs a number of clusters up to {multilevel.MOST_CLUSTERS:,}, not "
-            f"{asked}; give one, or use the default method"
+            f"method 'paper' needs a number of clusters up to {MOST_DENSE:,}, not {asked}; give "
+            "one, or use the default method"
         )
 
 
+_AUTO = Method(
+    "cluster",
+    "auto",
+    refinement.STOPPING,
+    partial(job.cluster, inside=model.cluster, crumbs=True),
+    values=_values,
+    shared=lambda problem, n: GATHERED_NODE_BYTES * min(n, pieces.most_gathered(problem.columns)),
+    uses_points=True,
+    predict=model.predict,
+)
 METHODS = (
-    Method(
-        "cluster",
-        "auto",
-        refining.STOPPING,
-        partial(job.cluster, inside=auto.cluster, crumbs=True),
-        values=_auto_values,
-        shared=_gathered_bytes,
-        uses_points=True,
-        predict=auto.predict,
-    ),
-    Method(
-        "cluster",
-        "multilevel",
-        refining.STOPPING,
-        partial(job.cluster, inside=_by_graph, crumbs=True),
-        values=_multilevel_values,
-        shared=_gathered_bytes,
-        predict=auto.predict,
-    ),
+    _AUTO,
+    replace(_AUTO, name="multilevel", uses_points=False),
     Method(
         "cluster",
         "paper",

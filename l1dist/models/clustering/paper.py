@@ -8,10 +8,9 @@ from l1dist.errors import some
 from l1dist.linalg.cg import Convergence
 from l1dist.linalg.hierarchy import multigrid
 from l1dist.linalg.laplacian import ShardGraph
-from l1dist.linalg.lobpcg import lobpcg, noise
-from l1dist.models.clustering import rounding
+from l1dist.linalg.lobpcg import gram, lobpcg, noise
 from l1dist.models.irls import Model, irls, next_step
-from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
+from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State, one_hot
 from l1dist.models.published import LARGE, STARVED, epsilon
 
 Array = np.ndarray
@@ -35,8 +34,8 @@ def cluster(
         return ended
 
     def rounded() -> Array:
-        start = rounding.nearest_centre(Q, rounding.farthest_rows(nodes, Q))
-        return rounding.k_means(nodes, Q, start, 30)
+        start = _nearest_centre(Q, _farthest_rows(nodes, Q))
+        return _k_means(nodes, Q, start, 30)
 
     first, later = (20, 5) if graph.n_global > LARGE else (300, 15)
     if not state.arrays:
@@ -52,7 +51,7 @@ def cluster(
     model = Model(
         epsilon=lambda step: unit * epsilon(step),
         improve=lambda weighted: eigenvectors(weighted, Q, later),
-        decide=lambda: rounding.k_means(nodes, Q, state.arrays["labels"], 1),
+        decide=lambda: _k_means(nodes, Q, state.arrays["labels"], 1),
         watch_objective=True,
     )
     yield from irls(nodes, state, model, stopping)
@@ -63,6 +62,45 @@ def cluster(
             f"the published model collapsed: {starved.sum()} of the {k} clusters are tiny "
             f"({some(sizes[starved].astype(int).tolist())} rows); use the default method"
         )
-    centre = rounding.centres_of(nodes, Q, labels)[labels]
+    centre = _centres_of(nodes, Q, labels)[labels]
     away = np.linalg.norm(Q - centre, axis=1) / np.maximum(np.linalg.norm(centre, axis=1), 1e-300)
     return Solution(labels, 1 / (1 + 4 * away), Q)
+
+
+def _farthest_rows(nodes: Nodes, Q: Array) -> Array:
+    """c rows of Q that span it best (pivoted QR): one from each cluster, whatever Q's rotation."""
+    comm, c = nodes.graph.comm, Q.shape[1]
+    left, picked = Q.copy(), []
+    for _ in range(c):
+        # Rounding makes ties of rows that differ only by noise; the earliest row wins those.
+        norms = np.einsum("ij,ij->i", left, left)
+        best = comm.allreduce(norms.max(initial=0), np.maximum)
+        rows = np.where(norms >= best * (1 - 1e-3), nodes.first, np.inf)
+        mine = nodes.first == comm.allreduce(rows.min(initial=np.inf), np.minimum)
+        row, rest = comm.allreduce(np.stack([Q[mine].sum(axis=0), left[mine].sum(axis=0)]))
+        picked.append(row)
+        left -= np.outer(left @ rest, rest / max(rest @ rest, 1e-300))
+    return np.array(picked)
+
+
+def _nearest_centre(Q: Array, centres: Array) -> Array:
+    return (Q @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1).astype(np.int32)
+
+
+def _centres_of(nodes: Nodes, Q: Array, labels: Array) -> Array:
+    graph, c = nodes.graph, Q.shape[1]
+    volume = graph.comm.allreduce(np.bincount(labels, graph.degree, c))
+    sums = gram(graph, one_hot(labels, c, Q.dtype), graph.degree, Q)
+    return sums / np.maximum(volume, 1e-300)[:, None]
+
+
+def _k_means(nodes: Nodes, Q: Array, labels: Array, iterations: int) -> Array:
+    """Lloyd's iterations on the rows of Q, weighted by degree. No cluster is emptied."""
+    for _ in range(iterations):
+        moved = _nearest_centre(Q, _centres_of(nodes, Q, labels))
+        if not nodes.sizes(moved, Q.shape[1]).all():
+            break
+        changed, labels = nodes.graph.comm.allreduce((moved != labels).sum()), moved
+        if not changed:
+            break
+    return labels

@@ -12,9 +12,9 @@ from l1dist.linalg.laplacian import ShardGraph
 
 Array = np.ndarray
 
-# Cuts are compared after this many votes, so that a ragged boundary is not at a loss. In each, a
-# node gives its own label this share of its degree, which stops pairs from swapping for ever.
-SMOOTHING_VOTES, OWN_VOTE = 3, 0.1
+
+def count(comm: Comm, labels: Array) -> int:
+    return int(comm.allreduce(labels.max(initial=0), np.maximum)) + 1
 
 
 def table(
@@ -35,36 +35,21 @@ def largest_in_rows(A: sparse.csr_array) -> Array:
     return best.astype(np.int32)
 
 
-def voted(graph: ShardGraph, labels: Array, k: int) -> Array:
-    """The label that holds most of each node's edge weight."""
-    out = np.empty(graph.n, np.int32)
-    _vote(graph.indptr, graph.indices, graph.weights, extended(graph, labels), np.zeros(k), out)
+def voted(graph: ShardGraph, labels: Array, k: int, own: Array | float = 0.0) -> Array:
+    """The label that holds most of each node's edge weight, with `own` more for the node's own."""
+    out, own = np.empty(graph.n, np.int32), np.zeros(graph.n) + own
+    _vote(graph.indptr, graph.indices, graph.weights, extended(graph, labels), own, k, out)
     return out
 
 
 def filled(graph: ShardGraph, labels: Array, k: int) -> Array:
     """`labels` passed on to the nodes that have none, as far as edges lead."""
-    while True:
-        grown = np.where(labels < 0, voted(graph, labels, k), labels)
+    while graph.comm.allreduce((labels < 0).sum()):
+        grown = voted(graph, labels, k, np.inf)
         if not graph.comm.allreduce((grown != labels).sum()):
-            return grown
+            break
         labels = grown
-
-
-def cuts(graph: ShardGraph, labels: Array, k: int) -> tuple[Array, Array]:
-    """Each cluster's cut and volume, once its boundary has been smoothed."""
-    for _ in range(SMOOTHING_VOTES):
-        labels = voted(graph, labels, k)
-    totals = np.zeros((2, k))
-    _add_cuts(graph.indptr, graph.indices, graph.weights, extended(graph, labels), totals)
-    cut, volume = graph.comm.allreduce(totals)
-    return cut, volume
-
-
-def cut_share(graph: ShardGraph, labels: Array, k: int) -> float:
-    """The share of all edge weight that `cuts` finds between clusters."""
-    cut, volume = cuts(graph, labels, k)
-    return float(cut.sum() / volume.sum())
+    return labels
 
 
 def at_least(comm: Comm, weight: Array, before: Array, after: Array, least: Array) -> Array:
@@ -83,29 +68,19 @@ def extended(graph: ShardGraph, labels: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _vote(indptr: Array, indices: Array, W: Array, labels: Array, tie: Array, out: Array) -> None:
+def _vote(
+    indptr: Array, indices: Array, W: Array, labels: Array, own: Array, k: int, out: Array
+) -> None:
+    tie = np.zeros(k + 1)  # the last is for the label −1
     for i in range(len(out)):
-        best, degree = labels[i], 0.0
+        out[i] = labels[i]
+        if labels[i] >= 0 and own[i] == np.inf:
+            continue
         for e in range(indptr[i], indptr[i + 1]):
-            degree += W[e]
-            if labels[indices[e]] >= 0:
-                tie[labels[indices[e]]] += W[e]
-        most = tie[best] + OWN_VOTE * degree if best >= 0 else 0.0
+            tie[labels[indices[e]]] += W[e]
+        most = max(tie[labels[i]] + own[i], 0.0) if labels[i] >= 0 else 0.0
         for e in range(indptr[i], indptr[i + 1]):
             label = labels[indices[e]]
-            if label >= 0:
-                if tie[label] > most:
-                    best, most = label, tie[label]
-                tie[label] = 0.0
-        out[i] = best
-
-
-@njit(cache=True, nogil=True)
-def _add_cuts(indptr: Array, indices: Array, W: Array, labels: Array, totals: Array) -> None:
-    for i in range(len(indptr) - 1):
-        cut = degree = 0.0
-        for e in range(indptr[i], indptr[i + 1]):
-            degree += W[e]
-            cut += W[e] * (labels[indices[e]] != labels[i])
-        totals[0, labels[i]] += cut
-        totals[1, labels[i]] += degree
+            if tie[label] > most and label >= 0 and label != labels[i]:
+                out[i], most = label, tie[label]
+            tie[label] = 0.0

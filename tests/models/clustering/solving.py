@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from l1dist.models.clustering import coarse
+from l1dist.models.clustering import cuts
 from l1dist.models.methods import choose
 from l1dist.models.points import Points
 from l1dist.models.problem import History, Known, Problem, State
@@ -17,10 +17,10 @@ from tests.shards import finish, labels_of, nodes_of, sharded
 
 
 @pytest.fixture(autouse=True, scope="module")
-def two_starts():
-    """Eight starts of the coarse search would be most of these tests' time."""
+def few_trials():
+    """All the trials of the graph's search would be most of these tests' time."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(coarse, "STARTS", 2)
+        patch.setattr(cuts, "TRIALS", 3)
         yield
 
 
@@ -29,7 +29,9 @@ def weights(X, k=10):
     distance, neighbours = NearestNeighbors(n_neighbors=k).fit(X).kneighbors()
     squares = distance**2
     values = edge_weights(squares, squares[:, -1:], squares[neighbours, -1])
-    A = sparse.csr_array((values.ravel(), neighbours.ravel(), np.arange(len(X) + 1) * k))
+    A = sparse.csr_array(
+        (values.ravel(), neighbours.ravel(), np.arange(len(X) + 1) * k), (len(X),) * 2
+    )
     return sparse.csr_array(A + A.T)
 
 
@@ -45,6 +47,7 @@ def topics(rows, count, *, noise=1.0, features=48, seed=0):
 class Outcome:
     labels: np.ndarray
     confidence: np.ndarray
+    runner_up: np.ndarray
     levels: np.ndarray | None
     Q: np.ndarray | None
     model: dict
@@ -62,7 +65,7 @@ def steps(X, W, k, graph, rows, state, *, method="auto", before=None, **options)
     if before is not None:
         old = np.append(before.labels, np.full(W.shape[0] - len(before.labels), -1))
         known = replace(known, previous=labels_of(old, rows), previous_model=before.model)
-        options["previous_width"] = len(before.classes["typical"])
+        options["previous_width"] = len(before.classes["confused"])
     problem = Problem("cluster", method, k, **{"stopping": chosen.stopping} | options)
     return chosen.solve(nodes, problem, known, state)
 
@@ -83,6 +86,7 @@ def solve(X, k, *, W=None, shards=1, **options):
     return Outcome(
         joined([part.labels for part in parts]),
         joined([part.confidence for part in parts]),
+        joined([part.members["runner_up"] for part in parts]),
         joined([part.members.get("levels") for part in parts]),
         joined([part.Q for part in parts]),
         parts[0].model,

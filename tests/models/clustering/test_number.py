@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score as ari
 
-from l1dist.models.clustering import auto, refining
+from l1dist.models.clustering import model, refinement
 from l1dist.models.problem import Problem
 from l1dist.models.voting import Neighbourhood
-from tests.models.clustering.solving import solve, topics, two_starts, weights  # noqa: F401
+from tests.models.clustering.solving import few_trials, solve, topics, weights  # noqa: F401
 
 RANDOM = np.random.default_rng(0)
 STRUCTURED = {
@@ -72,14 +72,15 @@ def test_no_level_has_a_cluster_below_the_least_size(least, most):
     assert min(np.bincount(level).min() for level in found.levels.T) >= min(least, 1200)
 
 
-def test_a_given_graph_gets_its_communities_or_a_warning():
+def test_a_given_graph_gets_its_communities_unless_they_are_chance():
     W, y = planted(5, 0.12, 0.004)
     found = solve(None, 0, W=W, method="multilevel", shards=2)
     assert ari(y, found.labels) > 0.97
     assert found.levels.shape[1] > 2
     assert not found.history.warnings
     chance = solve(None, 0, W=planted(1, 0.02, 0)[0], method="multilevel")
-    assert "little structure" in chance.history.warnings[0]
+    assert not chance.labels.any()
+    assert "one cluster" in chance.history.warnings[0]
 
 
 def test_new_rows_get_levels_that_agree_with_their_label():
@@ -87,7 +88,7 @@ def test_new_rows_get_levels_that_agree_with_their_label():
     found = solve(X, 0, cosine=True)
     known = {"labels": found.labels, "confidence": found.confidence, "levels": found.levels}
     around = Neighbourhood(weights(X), known, points=X.astype(np.float32))
-    answer = auto.predict(Problem("cluster", "auto", 4, refining.STOPPING), found.model, around)
+    answer = model.predict(Problem("cluster", "auto", 4, refinement.STOPPING), found.model, around)
     assert (answer["labels"] == found.labels).mean() > 0.99
     assert (answer["levels"] == answer["labels"][:, None]).all(axis=0).any()
     assert set(map(tuple, answer["levels"])) <= set(map(tuple, found.levels))

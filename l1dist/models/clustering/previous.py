@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.models.clustering import counting, merging, pieces, tallies
+from l1dist.models.clustering import cuts, number, pieces, tallies
 from l1dist.models.problem import Known, Nodes, Problem
 
 Array = np.ndarray
@@ -40,7 +40,7 @@ def inherit(nodes: Nodes, problem: Problem, known: Known, least: int) -> Inherit
         return None
     labels = np.append(np.cumsum(sizes > 0) - 1, -1).astype(np.int32)[old]
     new_share, topics = float(comm.allreduce((old < 0).sum())) / graph.n_global, 0
-    if new_share and not problem.columns:
+    if 0 < new_share < 1 and not problem.columns:
         topic, topics = _topics(nodes, old < 0, new_share, least, problem.seed)
         labels = np.where(topic < 0, labels, k + topic)
     k += topics
@@ -55,13 +55,13 @@ def _topics(nodes: Nodes, new: Array, share: float, least: int, seed: int) -> tu
     if graph.comm.allreduce(nodes.rows[core].sum()) < least:
         return topic, 0
     inner, volume = nodes.restrict(core), graph.comm.allreduce(graph.degree.sum(dtype=float))
-    of_node, n = pieces.top_nodes(inner.graph, pieces.contracted(inner.graph, 1, seed))
-    top = pieces.gather(inner, of_node, n)
+    of_node = pieces.contracted(inner.graph, 1, seed)
+    top = pieces.gather(inner, of_node)
     # Chance is that of the whole graph, so that a topic is not split more than old ones were.
-    resolution = counting.APART * top.volume.sum() / volume
+    resolution = float(number.APART * top.volume.sum() / volume)
     if not resolution:
         return topic, 0
-    groups = graph.comm.from_root(lambda: merging.communities(top, resolution, seed))
+    groups = graph.comm.from_root(lambda: cuts.communities(top, resolution))
     large = np.bincount(groups, top.rows) >= least
     topic[core] = np.where(large, np.cumsum(large) - 1, -1)[groups[of_node]]
     fringe, count = new & (among_new > FRINGE), int(large.sum())

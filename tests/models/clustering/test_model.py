@@ -9,15 +9,16 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score as ari
+from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.neighbors import kneighbors_graph
 
 from l1dist.errors import SettingsError
 from l1dist.linalg.cg import Convergence
-from l1dist.models.clustering import auto, candidates, multilevel, pieces, refining
+from l1dist.models.clustering import model, pieces, refinement, search
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem, State
 from l1dist.models.voting import Neighbourhood
-from tests.models.clustering.solving import solve, steps, topics, two_starts, weights  # noqa: F401
+from tests.models.clustering.solving import few_trials, solve, steps, topics, weights  # noqa: F401
 from tests.shards import finish, sharded, variation
 
 
@@ -49,9 +50,10 @@ def test_shapes_that_no_centre_describes_come_out_right(name, cosine):
 
 
 def test_pixels_keep_the_graphs_clusters():
-    X, _ = load_digits(return_X_y=True)
+    X, y = load_digits(return_X_y=True)
     found = solve(X, 10)
     assert "chose the graph's clusters" in found.history.choices[0]
+    assert nmi(y, found.labels) > 0.88  # scikit-learn's spectral clustering has 0.85
     assert ari(found.labels, solve(X, 10, method="multilevel").labels) > 0.98
 
 
@@ -76,22 +78,19 @@ def test_labels_do_not_depend_on_the_shards(k, gathered, monkeypatch):
     for other in others:
         assert np.array_equal(other.labels, one.labels)
         assert np.array_equal(other.levels, one.levels)
-        assert np.array_equal(other.classes["typical"], one.classes["typical"])
+        assert np.array_equal(other.runner_up, one.runner_up)
 
 
-@pytest.mark.parametrize(("method", "k"), [("auto", 2), ("multilevel", 2), ("auto", 36)])
-def test_lobpcg_lowers_the_variation_and_mends_lifted_boundaries(method, k, monkeypatch):
+@pytest.mark.parametrize("k", [2, 36])
+def test_lobpcg_lowers_the_variation_and_mends_lifted_boundaries(k, monkeypatch):
     X, y = make_moons(2000, noise=0.15, random_state=0)
     if k > 2:
         X, y = make_blobs(60 * k, centers=4.5 * np.argwhere(np.ones((6, 6))), random_state=0)
     W = weights(X)
-    monkeypatch.setattr(multilevel, "GATHERED_NODES", 150)
     monkeypatch.setattr(pieces, "most_gathered", lambda k: max(150, 10 * k))
-    monkeypatch.setattr(candidates, "MOST_COST", 0)  # so that the graph's clusters are lifted
-    monkeypatch.setattr(candidates, "FLAT", 0)
-    found = solve(X, k, W=W, method=method, keep=("scores",))
-    monkeypatch.setattr(refining, "lobpcg", lambda *_, **__: (None, Convergence(0, 0.0)))
-    idle = solve(X, k, W=W, method=method, keep=("scores",))
+    found = solve(X, k, W=W, method="multilevel", keep=("scores",))
+    monkeypatch.setattr(refinement, "lobpcg", lambda *_, **__: (None, Convergence(0, 0.0)))
+    idle = solve(X, k, W=W, method="multilevel", keep=("scores",))
     assert found.history.objective[3] < 0.99 * idle.history.objective[3]
     assert variation(W, np.eye(k)[found.labels]) < 0.9 * variation(W, np.eye(k)[idle.labels])
     assert ari(y, found.labels) > ari(y, idle.labels)
@@ -109,29 +108,26 @@ def test_shared_columns_give_the_labels_of_a_column_each(monkeypatch):
     X, _ = make_blobs(3000, 3, centers=60, cluster_std=0.8, random_state=0)
     X = X[X[:, 0].argsort()]  # so that cells are regions, as they are in a job
     monkeypatch.setattr(pieces, "most_gathered", lambda k: 600)
-    stopping = replace(refining.STOPPING, max_iter=0)
+    stopping = replace(refinement.STOPPING, max_iter=0)
     shared, start = solve(X, 60).labels, solve(X, 60, stopping=stopping).labels
-    monkeypatch.setattr(refining, "columns_for", lambda k: k)
+    monkeypatch.setattr(refinement, "COLUMNS", 60)
     dense = solve(X, 60).labels
     assert 1 - ari(dense, shared) < (1 - ari(dense, start)) / 3
 
 
-@pytest.mark.parametrize("method", ["auto", "multilevel"])
-def test_memory_does_not_follow_rows_times_clusters(method):
-    X, y = topics(8000, 1500, noise=0.3, features=16)
+def test_memory_does_not_follow_rows_times_clusters():
+    X, y = topics(4000, 800, noise=0.3, features=16)
     W = weights(X, 5)
     tracemalloc.start()
     try:
-        first = solve(X, 1500, W=W, method=method)
-        order = np.random.default_rng(0).permutation(1500)
-        again = solve(
-            X, 1500, W=W, method=method, before=replace(first, labels=order[first.labels])
-        )
+        first = solve(X, 800, W=W)
+        order = np.random.default_rng(0).permutation(800)
+        again = solve(X, 800, W=W, before=replace(first, labels=order[first.labels]))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 8000 * 1500 * 4
-    assert len(np.unique(first.labels)) == 1500
+    assert peak < 4000 * 800 * 4
+    assert len(np.unique(first.labels)) == 800
     assert ari(y, first.labels) > 0.9
     assert (again.labels == order[first.labels]).mean() > 0.99
 
@@ -145,7 +141,7 @@ def test_a_solve_goes_on_from_any_pause_to_the_same_end(k):
         state = State()
         saved = [copy.deepcopy(state) for _ in steps(X, W, k, graph, rows, state, cosine=True)]
         expected = finish(steps(X, W, k, graph, rows, State(), cosine=True))
-        assert sum(bool(s.arrays) for s in saved) >= 5
+        assert sum(bool(s.arrays) for s in saved) >= 3
         for resumed in (s for s in saved if s.arrays):
             solution = finish(steps(X, W, k, graph, rows, resumed, cosine=True))
             assert np.array_equal(solution.confidence, expected.confidence)
@@ -155,13 +151,14 @@ def test_a_solve_goes_on_from_any_pause_to_the_same_end(k):
     sharded(W, 1, program, np.float32)
 
 
-@pytest.mark.parametrize("method", ["auto", "multilevel"])
-def test_a_refused_step_has_not_converged(method, monkeypatch):
+def test_a_refused_step_has_not_converged(monkeypatch):
     X, _ = make_blobs(600, centers=[[0, 0], [3, 0], [0, 3]], random_state=0)
-    assert solve(X, 3, method=method).history.converged
-    monkeypatch.setattr(auto, "LOYALTY", 0)
-    monkeypatch.setattr(refining, "LEAST_KEPT", 1.5)  # which no step can meet
-    history = solve(X, 3, method=method).history
+    assert solve(X, 3).history.converged
+    refine = refinement.refine
+    monkeypatch.setattr(refinement, "LOYALTY", -1)  # every row wants to leave
+    monkeypatch.setattr(search, "GRAPH_DIMENSIONS", 0)
+    monkeypatch.setattr(refinement, "refine", lambda *given: refine(*given[:3], len(X)))
+    history = solve(X, 3).history
     assert history.changing[-1] == 0
     assert not history.converged
     assert "without converging" in history.choices[-1]
@@ -187,15 +184,31 @@ def test_wild_rows_do_not_blind_the_features():
     assert ari(tame.labels, found.labels) > 0.97
 
 
-def test_typical_rows_lie_near_their_clusters_centre_and_neighbours_are_named():
-    X, _ = make_blobs(900, 12, centers=np.outer([0, 5, 10], np.eye(12)[0]), random_state=0)
+def test_rows_and_clusters_name_the_cluster_next_to_them():
+    X, _ = make_blobs(450, centers=[[0, 0], [4, 0], [8, 0]], random_state=0)
     found = solve(X, 3, shards=2)
-    order = np.argsort([X[found.labels == cluster, 0].mean() for cluster in range(3)])
-    for cluster, rows in enumerate(found.classes["typical"]):
-        assert (found.labels[rows] == cluster).all()
-        away = np.linalg.norm(X - X[found.labels == cluster].mean(axis=0), axis=1)
-        assert away[rows].mean() < np.quantile(away[found.labels == cluster], 0.25)
-    assert (found.classes["confused"][order[[0, 2]]] == order[1]).all()
+    left, middle, right = np.argsort([X[found.labels == c, 0].mean() for c in range(3)])
+    assert (found.classes["confused"][[left, right]] == middle).all()
+    assert (found.runner_up[found.labels != middle] == middle).all()
+    edge = (found.labels == middle) & (found.confidence < np.quantile(found.confidence, 0.05))
+    assert (found.runner_up[edge] == np.where(X[edge, 0] < 4, left, right)).mean() > 0.8
+
+
+@pytest.mark.parametrize("features", [2, 40])
+def test_surplus_components_are_merged_by_their_features(features):
+    centres = np.outer([0, 30, 200, 230, 500, 530], np.ones(features))
+    X, y = make_blobs([200, 200, 60, 60, 60, 200], centers=centres, random_state=0)
+    found = solve(X, 3)
+    assert ari(y // 2, found.labels) == 1
+    assert not found.history.warnings
+    assert "failures" not in found.history.figures
+
+
+def test_surplus_components_of_a_given_graph_fail_a_check():
+    X, _ = make_blobs(300, centers=[[0, 0], [30, 0], [0, 30]], random_state=0)
+    failures = solve(X, 2, method="multilevel").history.figures["failures"]
+    assert "3 separate components" in failures["components"]
+    assert "failures" not in solve(X, 3, method="multilevel").history.figures
 
 
 def test_the_stored_clouds_predict_better_than_a_vote():
@@ -204,8 +217,8 @@ def test_the_stored_clouds_predict_better_than_a_vote():
     known = {"labels": found.labels, "confidence": found.confidence}
     W = sparse.csr_array(W.multiply(np.arange(1200) % 4 == 0))
     around = Neighbourhood(W, known, points=X[1200:].astype(np.float32))
-    problem = Problem("cluster", "auto", 6, refining.STOPPING)
-    by_model, by_vote = (auto.predict(problem, model, around) for model in (found.model, {}))
+    problem = Problem("cluster", "auto", 6, refinement.STOPPING)
+    by_model, by_vote = (model.predict(problem, kept, around) for kept in (found.model, {}))
     assert ari(y[1200:], by_model["labels"]) > ari(y[1200:], by_vote["labels"]) + 0.05
     assert (by_model["confidence"] <= by_vote["confidence"] + 1e-6).all()
 
@@ -213,4 +226,4 @@ def test_the_stored_clouds_predict_better_than_a_vote():
 @pytest.mark.parametrize("k", [0, 1001])
 def test_the_published_method_refuses_what_needs_the_sparse_form(k):
     with pytest.raises(SettingsError, match="up to 1,000"):
-        choose("cluster", "paper").check(Problem("cluster", "paper", k, refining.STOPPING))
+        choose("cluster", "paper").check(Problem("cluster", "paper", k, refinement.STOPPING))

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score as ari
 
-from l1dist.models.clustering import candidates
-from tests.models.clustering.solving import solve, topics, two_starts  # noqa: F401
+from l1dist.models.clustering import search
+from tests.models.clustering.solving import few_trials, solve, topics  # noqa: F401
 from tests.samples import read
 
 EVERY, TOPIC = topics(3000, 8, noise=1.4)
@@ -27,13 +27,13 @@ def changed(before, after):
 @pytest.mark.parametrize("k", [0, 9])
 def test_an_ordinary_night_searches_nothing_and_reports_nothing(k, first, monkeypatch):
     before = solve(X[:OLD], k, cosine=True) if k else first
-    monkeypatch.delattr(candidates, "best")
+    monkeypatch.delattr(search, "best")
     night = solve(X, k, before=before, cosine=True, shards=2)
     assert changed(before, night) <= 0.01
     assert night.history.figures["continued"]
     assert night.history.figures["new_clusters"] == night.history.figures["retired_clusters"] == []
     assert night.model["turnover"][0] == pytest.approx(0.01, abs=0.001)
-    assert "means" in night.model
+    assert ("means" in night.model) == ("means" in before.model)
 
 
 @pytest.mark.parametrize("method", ["auto", "multilevel"])
@@ -57,8 +57,8 @@ def test_a_retired_id_is_never_used_again(first):
     assert third.history.figures["new_clusters"] == [6]
     assert third.history.figures["retired_clusters"] == []
     assert set(third.labels) == {0, 1, 2, 3, 4, 6}
-    assert (third.classes["typical"][5] == -1).all()
-    assert (third.labels[third.classes["typical"][6]] == 6).all()
+    assert third.classes["confused"][5] == -1
+    assert 5 not in third.runner_up
 
 
 def test_after_much_turnover_the_clusters_are_searched_again_and_stay_if_as_good():
@@ -75,6 +75,16 @@ def test_previous_labels_that_do_not_fit_the_data_are_dropped(k, first):
     night = solve(X, k, before=shuffled, cosine=True)
     assert "continued" not in night.history.figures
     assert ari(Y, night.labels) > 0.97
+
+
+def test_clusters_of_another_version_stay_though_they_are_somewhat_worse():
+    fresh, random = solve(X, 6, cosine=True), np.random.default_rng(0)
+    worse = np.where(random.random(len(X)) < 0.02, (fresh.labels + 1) % 6, fresh.labels)
+    ours = replace(fresh, labels=worse, model=fresh.model | {"turnover": np.ones(1)})
+    assert "continued" not in solve(X, 6, before=ours, cosine=True).history.figures
+    night = solve(X, 6, before=replace(ours, model={}), cosine=True)
+    assert night.history.figures["continued"]
+    assert night.model["lag"][0] > 0.05
 
 
 def test_another_number_of_clusters_keeps_the_ids_that_it_can(first):

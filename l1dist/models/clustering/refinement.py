@@ -21,66 +21,60 @@ from l1dist.models.problem import Nodes, Pause, Problem, Solution, State, Stoppi
 Array = np.ndarray
 
 STOPPING = Stopping(max_iter=8, tol=2e-3)
-# Up to this many clusters have a column each, and more share this many columns.
-FEW, SHARED_COLUMNS = 32, 16
+# Up to this many clusters have a column each, and more share them.
+COLUMNS = 16
 # In units of 1/√ΣD, the size of a row of Q.
 EPSILONS = (10.0, 3.0, 1.0, 0.3)
 # Few on purpose: run to convergence, the eigenvectors drift to small, barely attached pockets.
 INNER_ITERATIONS = 2
-# No step may leave a cluster with less than this share of its rows.
-LEAST_KEPT = 0.5
+# IRLS sees only the graph. It moves a row from its previous cluster, or from the one that the
+# features gave it, only if another leads by this much, where 1 is certainty.
+LOYALTY = 0.6
 
 
-def columns_for(k: int) -> int:
-    return k if k <= FEW else SHARED_COLUMNS
-
-
-def begin(nodes: Nodes, state: State, start: Array, k: int, columns: int) -> Pause:
-    """Put the clusters `start` into the state."""
-    graph = nodes.graph
-    column = start
-    if columns < k:
-        clusters = pieces.gather(nodes, start, k)
-        column = graph.comm.from_root(lambda: _coloured(clusters, columns))[start]
-    volume = graph.comm.allreduce(np.bincount(column, graph.degree, columns))
-    Q = one_hot(column, columns) * volume.astype(np.float32) ** -0.5
-    state.arrays |= {"Q": Q, "labels": start, "start": start, "column": column}
+def begin(nodes: Nodes, state: State, start: Array, anchored: Array) -> Pause:
+    """Put the clusters `start` into the state. The `anchored` nodes lean to theirs."""
+    graph, column = nodes.graph, start
+    k = state.history.notes["clusters"] = tallies.count(graph.comm, start)
+    if k > COLUMNS:
+        clusters = pieces.gather(nodes, start)
+        column = graph.comm.from_root(lambda: _coloured(clusters, COLUMNS))[start]
+    volume = graph.comm.allreduce(np.bincount(column, graph.degree, min(k, COLUMNS)))
+    Q = one_hot(column, len(volume)) * volume.astype(np.float32) ** -0.5
+    state.arrays |= {
+        "Q": Q,
+        "labels": start,
+        "start": start,
+        "column": column,
+        "anchored": anchored,
+    }
     state.history.rounds = [0]
     return Pause(next_step(state))
 
 
 def refine(
-    nodes: Nodes,
-    problem: Problem,
-    state: State,
-    k: int,
-    anchor: Array,
-    *,
-    loyalty: float,
-    fewest: int | None,
+    nodes: Nodes, problem: Problem, state: State, fewest: int
 ) -> Generator[Pause, None, Solution]:
     """Run IRLS from what `begin` left.
 
-    A node leaves its cluster in `anchor` only if another leads by `loyalty`, where 1 is certainty.
-    A cluster that a step would halve, or leave under `fewest` rows, keeps its nodes. With None,
-    such a step changes no label at all.
+    A cluster that a step would halve, or leave under `fewest` rows, keeps its nodes.
     """
     graph, comm, D = nodes.graph, nodes.graph.comm, nodes.graph.degree
-    Q, start = state.arrays["Q"], state.arrays["start"]
-    column, c = state.arrays.get("column", start), Q.shape[1]
+    Q, start, column = (state.arrays[name] for name in ("Q", "start", "column"))
+    k, c = state.history.notes["clusters"], Q.shape[1]
     column_of = np.zeros(k, np.int32)
     column_of[start] = column
     column_of = comm.allreduce(column_of, np.maximum)
     volume = comm.allreduce(np.bincount(column, D, c))
-    least = np.maximum(LEAST_KEPT * nodes.sizes(start, k), fewest or 0)
-    loyal, total, refused = np.flatnonzero(anchor >= 0), nodes.total_rows(), False
+    least = np.maximum(nodes.sizes(start, k) / 2, fewest)
+    loyal, total, refused = np.flatnonzero(state.arrays["anchored"]), nodes.total_rows(), False
 
     def memberships() -> Array:
         """Q rotated onto the starting indicators, and scaled so that those would be 0 or 1."""
         overlap = gram(graph, Q, D, one_hot(column, c)) / np.sqrt(volume)
         U, _, Vt = np.linalg.svd(overlap)
         M = Q @ (U @ Vt * np.sqrt(volume)).astype(np.float32)
-        M[loyal, column_of[anchor[loyal]]] += loyalty
+        M[loyal, column[loyal]] += LOYALTY
         return M
 
     def decide() -> Array:
@@ -90,9 +84,6 @@ def refine(
         if c < k:
             around = tallies.extended(graph, before)
             _highest_around(graph.indptr, graph.indices, around, start, column_of, M, wanted)
-        if fewest is None:
-            refused = bool((nodes.sizes(wanted, k) < least).any())
-            return before if refused else wanted
         labels = tallies.at_least(comm, nodes.rows, before, wanted, least)
         held = comm.allreduce(nodes.rows[labels != wanted].sum())
         refused = bool(held > problem.stopping.tol * total)
@@ -104,7 +95,7 @@ def refine(
         improve=lambda weighted: lobpcg(weighted, D, Q, tol=0, max_iter=INNER_ITERATIONS)[1],
         decide=decide,
         refused=lambda: refused,
-        least_steps=len(EPSILONS),
+        least_steps=2 if comm.allreduce(len(loyal)) else len(EPSILONS),
     )
     yield from irls(nodes, state, model, problem.stopping)
     labels, M = state.arrays["labels"], memberships()
