@@ -48,8 +48,7 @@ def cluster(
     labels, k, members = solution.labels, notes["clusters"], {}
     kept = {"cut": _cut_share(nodes, labels)} | notes["kept"]
     model = {name: np.array([value]) for name, value in kept.items()}
-    features = features if notes["features"] else None
-    if features is not None:
+    if features is not None and notes["features"]:
         model |= _clouds(nodes, features, labels, k)
     if not problem.columns:
         yield Pause("levels")

@@ -116,18 +116,18 @@ def test_shared_columns_give_the_labels_of_a_column_each(monkeypatch):
 
 
 def test_memory_does_not_follow_rows_times_clusters():
-    X, y = topics(4000, 800, noise=0.3, features=16)
+    X, y = topics(8000, 1500, noise=0.3, features=16)
     W = weights(X, 5)
     tracemalloc.start()
     try:
-        first = solve(X, 800, W=W)
-        order = np.random.default_rng(0).permutation(800)
-        again = solve(X, 800, W=W, before=replace(first, labels=order[first.labels]))
+        first = solve(X, 1500, W=W)
+        order = np.random.default_rng(0).permutation(1500)
+        again = solve(X, 1500, W=W, before=replace(first, labels=order[first.labels]))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 4000 * 800 * 4
-    assert len(np.unique(first.labels)) == 800
+    assert peak < 8000 * 1500 * 4
+    assert len(np.unique(first.labels)) == 1500
     assert ari(y, first.labels) > 0.9
     assert (again.labels == order[first.labels]).mean() > 0.99
 
