@@ -8,16 +8,14 @@ import numpy as np
 
 Array = np.ndarray
 
-# Every so many choices take the point that is farthest from all chosen ones, however alone it is.
-FARTHEST_EVERY = 7
 
-
-def cover(squares: Array) -> Iterator[int]:
+def cover(squares: Array, *, reach: float = np.inf) -> Iterator[int]:
     """The points of a matrix of squared distances, until every one is chosen or is a copy.
 
     The first is the most central. The rest is greedy facility location: a point gains by how much
     nearer it brings the others. That alone would return to common kinds again and again, so the
-    gain is multiplied by the point's own squared distance from the chosen ones.
+    gain is multiplied by the point's own squared distance from the chosen ones. And every other
+    choice is the farthest point, however alone, while its square is over `reach` times the mean.
     """
     point = int(squares.sum(axis=1).argmin())
     nearest = squares[point].copy()
@@ -30,7 +28,8 @@ def cover(squares: Array) -> Iterator[int]:
         point = int(nearest.argmax())
         if not nearest[point]:
             return
-        while turn % FARTHEST_EVERY:
+        is_stranded = turn % 2 == 0 and nearest[point] / reach > nearest.mean()
+        while not is_stranded:
             point = heapq.heappop(bounds)[1]
             if nearest[point]:
                 left = np.minimum(nearest, squares[point])
