@@ -56,11 +56,14 @@ def _highest(values: Array, count: int) -> Array:
 
 
 def _centred(points: Array, picks: Array) -> list[int]:
-    """Each pick moved to the middle of the points that it is the nearest to."""
-    owner = squares_between(points, points[picks]).argmin(axis=1)
+    """Each pick moved to the middle of the points nearest to it, but clear of the other picks."""
+    squares = squares_between(points, points[picks])
+    owner = squares.argmin(axis=1)
     owner[picks] = np.arange(len(picks))
+    squares[np.arange(len(owner)), owner] = np.inf
+    clearance = squares.min(axis=1).clip(1e-30, 1e30)
     shares = (np.flatnonzero(owner == place) for place in range(len(picks)))
-    return [share[_from_mean(points[share]).argmin()] for share in shares]
+    return [share[(_from_mean(points[share]) / clearance[share]).argmin()] for share in shares]
 
 
 def _from_mean(points: Array) -> Array:
