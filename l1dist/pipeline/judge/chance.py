@@ -8,7 +8,7 @@ from l1dist.checks import Checks
 from l1dist.errors import RejectedError
 from l1dist.io.table_reader import quoted
 from l1dist.pipeline.judge import spellings
-from l1dist.pipeline.judge.classes import MUTUAL, NEIGHBOURS
+from l1dist.pipeline.judge.cohesion import MUTUAL, NEIGHBOURS
 from l1dist.pipeline.judge.survey import Survey, nearest
 
 Array = np.ndarray

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.pipeline.judge.classes import MUTUAL, NEIGHBOURS
+from l1dist.pipeline.judge.cohesion import MUTUAL, NEIGHBOURS
 from l1dist.pipeline.judge.survey import FEWEST_UNLABELLED, Survey, nearest
 
 Array = np.ndarray

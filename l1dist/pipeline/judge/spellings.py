@@ -21,6 +21,11 @@ def means_missing(name: str) -> bool:
     return bool(_MISSING.fullmatch(words) or _SENTINEL.fullmatch(name))
 
 
+def is_answer(name: str) -> bool:
+    """Whether a word for "no label" is also a usual name for a broad class."""
+    return name.casefold() in ("none", "na", "n/a", "nil", "empty", "-1")
+
+
 def plain(name: str) -> str:
     """Without case, accents, a closing stop, or a difference between spaces, `_` and `-`."""
     letters = unicodedata.normalize("NFKD", name.casefold())

@@ -6,6 +6,7 @@ import pytest
 import l1dist
 from l1dist.io.labels import GivenLabels
 from l1dist.pipeline.judge import chance, classes, spellings, survey
+from l1dist.pipeline.judge.placeholders import find
 from tests.doors import table
 from tests.samples import blobs, knn_weights
 
@@ -23,7 +24,7 @@ def surveyed(labels, X=X):
 
 def placeholders(labels, X=X):
     found, names, counts = surveyed(labels, X)
-    return [names[code] for code in classes.placeholders(found, names, counts, len(X))]
+    return [names[code] for code in find(found, names, counts, len(X))]
 
 
 def twins(labels, **options):
@@ -50,6 +51,12 @@ def test_a_majority_called_none_is_real_if_it_lies_apart():
     assert placeholders(np.array(["none", "none", "mild", "severe"])[np.where(y == 3, 3, y)]) == []
     rare = np.flatnonzero((y == 0) | (np.arange(600) < 60))
     assert placeholders(np.array(["none", "a", "b", "c"])[y[rare]], X[rare]) == []
+
+
+def test_a_batch_of_its_own_that_is_called_unknown_is_no_class():
+    query = np.arange(600) >= 300
+    shifted = X + 12 * query[:, None] * np.eye(8)[7]
+    assert placeholders(np.where(query, "Unknown", NAMES[y]), shifted) == ["Unknown"]
 
 
 def test_wrong_labels_do_not_make_a_placeholder_of_a_rare_class():
