@@ -69,7 +69,7 @@ def test_an_audit_keeps_its_blanks_and_never_teaches(opened):
     inputs = opened(forms, labels=["l.csv", "forms/*.csv"], audit="forms/audit-*.csv")
     assert inputs.audit.rows.tolist() == [5, 6, 7, 8]
     assert inputs.audit.truth == [("cat",), None, ("bee",), ("ant",)]
-    assert taught(inputs) == {0: "ant", 1: "bee", 2: "ant", 8: "ant"}  # l.csv has row 8 too
+    assert taught(inputs) == {0: "ant", 1: "bee", 2: "ant", 8: "ant"}  # a review has row 8 too
     assert inputs.classes == ["ant", "bee"]
     assert opened(audit=["forms/audit-3.csv", "none/*.csv"]).audit is None
 
