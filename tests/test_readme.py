@@ -25,6 +25,8 @@ def test_every_command_and_the_python_example_run(tmp_path):
     # This environment stands in for the one that make would install.
     make = ["make", "-f", ROOT / "Makefile", f"VENV={sys.prefix}"]
     make += [f"--assume-old={sys.prefix}/.has-{extra}" for extra in ("core", "test")]
+    guide = (ROOT / "docs/guide.md").read_text("utf-8")
+    run(sys.executable, "-c", re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])  # its files
     for line in "".join(blocks("sh")).splitlines():
         words = shlex.split(line, comments=True)
         if words == ["make", "test"]:
@@ -34,12 +36,9 @@ def test_every_command_and_the_python_example_run(tmp_path):
         else:
             run(*words)
     (tmp_path / "example.py").write_text("".join(blocks("python")) + "print(len(set(labels)))")
-    assert run(sys.executable, "example.py") == "10\n"
-    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 1 + 1797
-    assert (
-        "<svg" in (tmp_path / "report.html").read_text()
-        or "<img" in (tmp_path / "report.html").read_text()
-    )
+    assert run(sys.executable, "example.py") == "4\n"
+    assert len((tmp_path / "answers.csv").read_text().splitlines()) == 1 + 700
+    assert "refund" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_links_between_the_pages_lead_somewhere():

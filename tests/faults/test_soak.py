@@ -8,9 +8,11 @@ import signal
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import l1dist
+from l1dist.io import encoder
 from l1dist.store.results import Result
 from tests.doors import contents
 from tests.processes import Cluster, command, until, work_folder
@@ -19,7 +21,10 @@ from tests.samples import blobs, few_labels, read, save
 pytestmark = pytest.mark.soak
 
 KILLS = 200
-KINDS = ("cluster", "label", "graph", "predict", "auto", "cluster-night", "label-night")
+KINDS = (
+    *("cluster", "label", "graph", "predict", "auto", "cluster-night", "label-night"),
+    *("tags", "named", "described", "audited"),
+)
 # A stage takes longer on a cluster than undisturbed in this process: at least this many seconds.
 SHORTEST_STAGE = 0.15
 
@@ -40,7 +45,8 @@ class Trial:
         return function(*self.sources, output, workers=0, **self.options | options)
 
     def start(self, output, **where):
-        named = [f"--{name}={value}" for name, value in (self.options | where).items()]
+        flags = {name.replace("_", "-"): v for name, v in (self.options | where).items()}
+        named = [f"--{name}" if v is True else f"--{name}={v}" for name, v in flags.items()]
         return command(self.job, *self.sources, output, "--overwrite", *named)
 
     def is_new(self, output):
@@ -75,7 +81,26 @@ def trial_of(tmp_path_factory):
     # The second night drops 20 rows and adds 40.
     first, second = night("first", slice(3000)), night("second", slice(20, 3040))
 
+    def table(name, **columns):
+        pd.DataFrame(columns).to_parquet(data / f"{name}.parquet")
+        return data / f"{name}.parquet"
+
+    def labelling(kind):
+        rows, some = np.flatnonzero(given[:3000] >= 0), np.flatnonzero(given[:3000] < 0)[::20]
+        if kind == "tags":
+            tags = [[f"k{k}", "even"][: 2 - k % 2] for k in y[rows]]
+            return {"labels": table(kind, id=rows, label=tags), "multi_label": True}
+        if kind == "named":
+            names = table(kind, cluster=range(4), name=list("abca"))
+            return {"from_clusters": trial("cluster").undisturbed, "names": names}
+        if kind == "described":
+            means = [X[y == k].mean(axis=0) for k in range(4)]
+            return {"classes": table(kind, name=list("abcd"), embedding=means)}
+        return {"labels": first[2], "audit": table(kind, id=some, label=y[some])}
+
     def pose(kind):
+        if kind in ("tags", "named", "described", "audited"):
+            return "label", [first[0]], {"ids": first[1], **labelling(kind)}
         job, _, later = kind.partition("-")
         rows, ids, labels = second if later or job == "predict" else first
         options = {"ids": ids} | ({"previous": trial(job).undisturbed} if later else {})
@@ -136,3 +161,25 @@ def test_a_kill_at_any_moment_leaves_a_whole_result(seed, trial_of, cluster, out
     assert trial.is_new(output)
     assert not work_folder(output).exists()
     assert before == (earlier and contents(earlier))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_kill_of_embed_leaves_the_old_table_or_the_new(seed, tmp_path):
+    chance, texts = random.Random(seed), [f"{n} and {n % 7}" for n in range(3000)]
+    source, output = tmp_path / "texts.csv", tmp_path / "texts.parquet"
+    pd.DataFrame({"t": texts[:50]}).to_csv(source, index=False)
+    l1dist.embed(source, output, "t", workers=0)
+    pd.DataFrame({"t": texts}).to_csv(source, index=False)
+    where = "--workers", 2, "--dashboard", "127.0.0.1:0"
+    with command("embed", source, output, "--text", "t", *where) as run:
+        stage = ("reuse", "embed", "write")[seed // 2] if seed % 2 == 0 else "embed"
+        until(lambda: f"{stage}: started" in run.stderr or not run.running, stage)
+        time.sleep(chance.uniform(0, 10) * (stage == "embed"))
+        kill(run, run.workers() if seed % 2 else [], chance)
+    assert len(pd.read_parquet(output)) in ((3000,) if seed % 2 else (50, 3000))
+    l1dist.embed(source, output, "t", workers=0)
+    expected = encoder.encode(encoder.DEFAULT_MODEL, texts[::100]).vectors
+    assert np.stack(pd.read_parquet(output)["embedding"])[::100] == pytest.approx(
+        expected, abs=1e-5
+    )
+    assert not work_folder(output).exists()
