@@ -133,6 +133,16 @@ def test_explain_gives_the_nearest_rows_and_the_nearest_labelled_rows(made, comm
     assert "300" in command("explain", made.graph, 0).out
 
 
+def test_rows_that_mean_nothing_are_no_twins_samples_or_neighbours(jobs, command):
+    jobs.cluster(rows := np.vstack([np.zeros((2, X.shape[1])), BLOBS]), metric="cosine")
+    result = l1dist.load(jobs.output)
+    assert result.table("duplicates", similarity=1).empty
+    assert sorted(result.table("sample")["id"]) == list(range(2, len(rows)))
+    assert result.neighbors(rows[:3], k=1)[["query", "id"]].to_numpy().tolist() == [[2, 2]]
+    assert result.table("classes")["size"].sum() == len(BLOBS)
+    assert "stand-in" in command("explain", jobs.output, 0).out
+
+
 def test_a_result_of_format_2_answers_without_its_given_labels():
     result = l1dist.load(FIXTURES / "format-2/label.zarr")
     found = result.explain(result.table()["id"][3])
