@@ -21,7 +21,7 @@ from sklearn.model_selection import KFold
 import l1dist
 from benchmarks.bench import Bench, command, read
 from benchmarks.datasets import EMBEDDING_SETS, draw_labels, load, sample_labels
-from l1dist.models.labelling import auto
+from l1dist.models.labelling import spread as auto
 
 # No default of the labelling itself was chosen on these.
 HELD_OUT = ("clinc150", "snips", "20news", "worm_neuron")

@@ -32,6 +32,7 @@ class Level:
 
     graph: ShardGraph
     group: Array
+    connected: bool = True  # whether the groups follow edges
 
     def total(self, values: Array) -> Array:
         """Values of the level above, summed by group."""
@@ -69,7 +70,8 @@ def _contracted(graph: ShardGraph, volume: Array, seed: int) -> Level:
     groups = [
         aggregate(graph.indptr, graph.indices, weights, volume, *cell, seed) for cell in cells
     ]
-    if comm.allreduce(sum(map(_count, groups))) > LEAST_SHRINKAGE * graph.n_global:
+    connected = bool(comm.allreduce(sum(map(_count, groups))) <= LEAST_SHRINKAGE * graph.n_global)
+    if not connected:
         groups = [np.arange(stop - start, dtype=np.int32) // GROUP_SIZE for start, stop in cells]
     firsts = offsets([_count(group) for group in groups])
     group = np.concatenate([[], *map(np.add, groups, firsts)]).astype(np.int32)
@@ -81,7 +83,7 @@ def _contracted(graph: ShardGraph, volume: Array, seed: int) -> Level:
     )
     columns = np.append(start + np.arange(n), foreign).astype(np.int32)[local]
     coarse = ShardGraph.build(comm, indptr, columns, summed.astype(graph.weights.dtype), firsts)
-    return Level(coarse, group)
+    return Level(coarse, group, connected)
 
 
 def _count(group: Array) -> int:

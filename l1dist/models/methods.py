@@ -3,9 +3,13 @@
 from l1dist.errors import SettingsError
 from l1dist.models.clustering import methods as clustering
 from l1dist.models.labelling import methods as labelling
-from l1dist.models.problem import Method
+from l1dist.models.problem import Method, Problem
 
 METHODS = {"cluster": clustering.METHODS, "label": labelling.METHODS}
+
+
+def of(problem: Problem) -> Method:
+    return choose(problem.job, problem.method)
 
 
 def choose(job: str, name: str | None, *, has_points: bool = True) -> Method:

@@ -87,6 +87,8 @@ class Problem:
     previous_width: int | None = None
     reject: float | None = None
     min_cluster_size: int | None = None
+    multi_label: bool = False
+    most_tags: int = 0  # on one labelled row
     keep: tuple[str, ...] = ()  # the dense blocks that are wanted: scores, probabilities
 
 

@@ -37,3 +37,12 @@ def typical_rows(comm: Comm, group: Array, merit: Array, first: Array, count: in
     rows = np.full((count, TYPICAL_ROWS), -1, np.int64)
     rows[group[picked], place] = first[picked]
     return rows
+
+
+def best_of_each(group: Array, merit: Array, first: Array) -> Array:
+    """The position of each group's highest merit ≥ 0; the earliest row wins a tie."""
+    top = np.zeros(group.max(initial=0) + 1, merit.dtype)
+    np.maximum.at(top, group, merit)
+    tied = np.flatnonzero(merit == top[group])
+    tied = tied[np.argsort(first[tied])]
+    return tied[np.unique(group[tied], return_index=True)[1]]

@@ -26,7 +26,7 @@ class Neighbourhood:
 
 
 def vote(around: Neighbourhood, width: int, *, probabilities: bool = False) -> dict[str, Array]:
-    """The new rows' `labels`, `confidence` and, if asked for, `probabilities`.
+    """The new rows' `labels`, `confidence`, `runner_up` and, if asked for, `probabilities`.
 
     A row with no labelled neighbour is −1, with confidence 0 and equal probabilities.
     """
@@ -41,7 +41,9 @@ def vote(around: Neighbourhood, width: int, *, probabilities: bool = False) -> d
     order = np.lexsort((-support.indices, support.data, rows))  # a row's best is its last
     best, confidence = np.full(W.shape[0], -1, np.int32), np.zeros(W.shape[0], np.float32)
     best[rows], confidence[rows] = support.indices[order], support.data[order].clip(0, 1)
-    answer = {"labels": best, "confidence": confidence}
+    second, losers = np.full(W.shape[0], -1, np.int32), support.indices[order] != best[rows]
+    second[rows[losers]] = support.indices[order][losers]
+    answer = {"labels": best, "confidence": confidence, "runner_up": second}
     if probabilities:
         P = support.toarray()
         answer["probabilities"] = P + (1 - P.sum(axis=1, keepdims=True)).clip(0) / width

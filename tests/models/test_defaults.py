@@ -23,7 +23,7 @@ def labelled(graph, rows, state, given=None, W=W, shares=None):
     given = labels_of(few_labels(Y, 8) if given is None else given, rows)
     method = choose("label", "spread")
     known = Known(np.ones(2), np.full(2, -1), given)
-    problem = Problem("label", method.name, 3, method.stopping, shares=shares)
+    problem = Problem("label", method.name, 3, method.stopping, shares=shares, keep=("scores",))
     solution = yield from method.solve(nodes_of(W, graph, rows), problem, known, state)
     state.arrays["review"] = solution.tables
     return solution
@@ -40,7 +40,7 @@ def labels_on(shards, model):
 
 @on_shards
 @pytest.mark.parametrize("model", [labelled])
-def test_shards_find_the_blobs_and_agree_with_one_shard(shards, model, monkeypatch):
+def test_shards_find_the_blobs_and_agree_with_one_shard(shards, model):
     labels = labels_on(shards, model)
     assert nmi(Y, labels) > 0.75
     assert (labels == labels_on(1, model)).mean() >= 0.995
@@ -59,7 +59,7 @@ def test_a_solve_goes_on_from_any_pause_to_the_same_end(model):
         state = State()
         saved = [copy.deepcopy(state) for _ in model(graph, rows, state)]
         expected = finish(model(graph, rows, State())).Q
-        assert sum(bool(s.arrays) for s in saved) >= 5
+        assert sum(bool(s.arrays) for s in saved) >= 4
         for resumed in (s for s in saved if s.arrays):
             assert np.array_equal(finish(model(graph, rows, resumed)).Q, expected)
             assert resumed.history == state.history

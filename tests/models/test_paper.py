@@ -26,7 +26,8 @@ def shards(request, monkeypatch):
 def solved(W, shards, model):
     def program(graph, rows):
         state = State()
-        return finish(model(nodes_of(W, graph, rows), rows, state)).Q, state.history
+        answer = finish(model(nodes_of(W, graph, rows), rows, state))
+        return getattr(answer, "Q", answer), state.history
 
     Q, histories = zip(*sharded(W, shards, program), strict=True)
     assert histories[0].converged

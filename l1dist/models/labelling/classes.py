@@ -1,27 +1,20 @@
-"""How each class fared: its held-out figures, and warnings of a collapse."""
+"""How each class fared: its held-out figures, and news of the ones that fared badly."""
 
 import numpy as np
 
 from l1dist.errors import some
-from l1dist.linalg.comm import Comm
+from l1dist.models.problem import Arrays
+from l1dist.models.published import STARVED
 
 Array = np.ndarray
 
-# A class has collapsed if it wins fewer rows than it has labels, and under this part of the
-# unlabelled rows that its share of the labels suggests.
-STARVED = 0.1
 # Fewer held-out labels than this go to one other class by chance too often to warn of it.
 FEWEST_CONFUSED = 4
 
 
-def held_out(comm: Comm, codes: Array, guess: Array, c: int) -> dict[str, Array]:
-    """By class: `held` labels, their `agreement`, the class most `confused` with it, and how often.
-
-    Takes a shard's labels, with the guesses of the trials. Communicates.
-    """
+def held_out(codes: Array, guess: Array, c: int) -> dict[str, Array]:
+    """By class: `held` labels, their `agreement`, and the most `confused` class, with its count."""
     pairs, counts = np.unique((codes.astype(np.int64) * c + guess)[guess >= 0], return_counts=True)
-    pairs, place = np.unique(comm.concatenate(pairs), return_inverse=True)
-    counts = np.bincount(place, comm.concatenate(counts))
     label, answer = np.divmod(pairs, c)
     held, right = np.bincount(label, counts, c), np.bincount(label, counts * (label == answer), c)
     order = np.lexsort((-answer, counts))
@@ -36,7 +29,7 @@ def held_out(comm: Comm, codes: Array, guess: Array, c: int) -> dict[str, Array]
     }
 
 
-def collapses(names: list[str], figures: dict[str, Array], labels: Array, won: Array) -> list[str]:
+def news(names: list[str], figures: Arrays, labels: Array, won: Array) -> list[str]:
     """Warnings, from each class's count of `labels` and the unlabelled rows that it `won`."""
     warnings = []
     fair = np.floor(STARVED * won.sum() * labels / labels.sum())

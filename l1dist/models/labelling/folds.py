@@ -1,9 +1,11 @@
-"""The labels in folds, and a sample of the nodes. Both follow from row numbers, not from shards."""
+"""The given labels in folds, and what holding them out shows. Folds follow from row numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from l1dist.linalg.laplacian import ShardGraph
+from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.problem import Nodes, RowLabels
 from l1dist.models.rows import uniform
 
@@ -12,75 +14,93 @@ Array = np.ndarray
 FOLDS = 3
 # With fewer held-out labels than this, nothing is measured or fitted on them.
 FEWEST_HELD = 10
-# Models are fitted on about this many nodes, or this many for each class, and on as many labels.
-SAMPLE, SAMPLE_PER_CLASS = 30_000, 10
+# Features are fitted on about this many nodes, or ten for each class, and on as many labels.
+SAMPLE = 25_000
+
+
+def sample_size(c: int) -> int:
+    return max(SAMPLE, 10 * c)
 
 
 @dataclass(frozen=True)
-class Folds:
-    """A shard's labels. All the labels of a node are in one fold, since its rows are copies."""
+class Labels:
+    """Given labels. A node's are all in one fold, since its rows are copies."""
 
-    given: RowLabels
-    verified: Array  # by label
-    fold: Array  # by label
-    sampled: Array  # by label: whether models are fitted on it
-    scored: Array  # by label: whether it is among those gathered to fit weights and thresholds
-    counts: Array  # global, fold × class
-    sample: Array  # the nodes that models are fitted on, ascending
+    c: int
+    rows: Array
+    nodes: Array
+    codes: Array
+    verified: Array
+    sampled: Array  # whether the features are fitted on it
+    fold: Array  # −1 if it is never held out
+    trust: Array  # the chance that it is right
 
     @classmethod
-    def draw(cls, nodes: Nodes, given: RowLabels, verified: Array, c: int, seed: int) -> "Folds":
-        """Deal each class's labelled nodes round the folds. Communicates."""
-        comm, chance = nodes.graph.comm, uniform(nodes.first, seed)
-        labelled, first, node = np.unique(given.nodes, return_index=True, return_inverse=True)
-        codes, most = given.codes[first], max(SAMPLE, SAMPLE_PER_CLASS * c)
-        counts = comm.allreduce(np.bincount(codes, minlength=c))
-        # The largest classes give up labels first.
-        ordered = np.sort(counts)
-        level = (most - np.cumsum(ordered) + ordered) / np.arange(c, 0, -1)
-        sampled = chance[labelled] * counts[codes] < level.max()
-
-        keys = comm.concatenate(codes[sampled] + chance[labelled[sampled]])
-        fold = (chance[labelled] * 2**24).astype(np.int64) % FOLDS
-        fold[sampled] = np.searchsorted(np.sort(keys), (codes + chance[labelled])[sampled]) % FOLDS
-        tally = np.bincount(fold[node] * c + given.codes, minlength=FOLDS * c)
-        sample = np.flatnonzero(chance * nodes.graph.n_global < most)
-        return cls(
-            given,
-            verified,
-            fold[node],
-            sampled[node],
-            uniform(given.rows, seed + 1) * comm.allreduce(len(given.rows)) < SAMPLE,
-            comm.allreduce(tally).reshape(FOLDS, c),
-            np.union1d(sample, labelled[sampled]),
-        )
+    def gather(cls, nodes: Nodes, given: RowLabels, verified: Array, c: int, seed: int) -> "Labels":
+        """All shards' labels, on global nodes, with each class dealt round the folds."""
+        own = given.rows, nodes.graph.start + given.nodes, given.codes, verified
+        rows, at, codes, verified = map(nodes.graph.comm.concatenate, own)
+        _, first, node = np.unique(at, return_index=True, return_inverse=True)
+        chance, of_node = uniform(rows[first], seed), codes[first]
+        counts = np.bincount(of_node, minlength=c)
+        ordered = np.sort(counts)  # the largest classes give up labels first
+        level = (sample_size(c) - np.cumsum(ordered) + ordered) / np.arange(c, 0, -1)
+        sampled = chance * counts[of_node] < level.max()
+        tested = np.flatnonzero(sampled & (counts[of_node] > 1))
+        fold = np.full(len(first), -1)
+        if len(tested) >= FEWEST_HELD:
+            fold[tested[np.argsort((of_node + chance)[tested])]] = np.arange(len(tested)) % FOLDS
+        trust = np.ones(len(rows), np.float32)
+        return cls(c, rows, at, codes, verified, sampled[node], fold[node], trust)
 
     @property
-    def c(self) -> int:
-        return self.counts.shape[1]
+    def folds(self) -> range:
+        return range(self.fold.max(initial=-1) + 1)
 
     @property
-    def testable(self) -> Array:
-        """The classes with labels in several folds. The others' labels are never held out."""
-        several = (self.counts > 0).sum(axis=0) > 1
-        return several & (self.counts[:, several].sum() >= FEWEST_HELD)
+    def counts(self) -> Array:
+        return np.maximum(np.bincount(self.codes, minlength=self.c), 1)
 
-    @property
-    def trials(self) -> range:
-        """The folds to hold out in turn; none if labels are too few."""
-        return range(FOLDS if self.testable.any() else 0)
+    def where(self, mask: Array) -> "Labels":
+        return replace(self, **{n: v[mask] for n, v in vars(self).items() if n != "c"})
 
-    def held(self, fold: int | None) -> Array:
-        """The mask of the labels that a trial holds out. None is the real run, with all labels."""
-        return (self.fold == fold) & self.testable[self.given.codes]
+    def without(self, fold: int) -> "Labels":
+        return self.where(self.fold != fold)
 
-    def training(self, fold: int | None) -> RowLabels:
-        return self.given.where(~self.held(fold))
+    def owned(self, graph: ShardGraph) -> Array:
+        return (self.nodes >= graph.start) & (self.nodes < graph.start + graph.n)
 
-    def used(self, fold: int | None) -> Array:
-        """Global, fold × class: whether a trial learns from those labels."""
-        return ~((np.arange(FOLDS) == fold)[:, None] & self.testable)
+    def local(self, graph: ShardGraph) -> "Labels":
+        """Those on this shard, with its numbers for the nodes."""
+        mine = self.where(self.owned(graph))
+        return replace(mine, nodes=mine.nodes - graph.start)
 
-    def training_counts(self, fold: int | None) -> Array:
-        """Global: the labels of each class that a trial learns from, at least 1."""
-        return np.maximum((self.counts * self.used(fold)).sum(axis=0), 1)
+
+@dataclass(frozen=True)
+class Trials:
+    """Global: for each label, what the method said when that label was held out."""
+
+    guess: Array  # −1 if it never was, or if nothing reached it
+    sure: Array  # the method's own probability for its guess
+    support: Array  # and for the label
+    weight: Array  # its class's share of the rows, over its share of the labels
+
+    @classmethod
+    def none(cls, count: int) -> "Trials":
+        return cls(np.full(count, -1, np.int32), *np.zeros((2, count)), np.ones(count))
+
+    def note(self, places: Array, codes: Array, shortlist: Shortlist, P: Array) -> None:
+        self.guess[places], self.sure[places] = shortlist.best(P), P.max(axis=1)
+        self.support[places] = shortlist.at(P, codes)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a method makes of the labels. P holds its own, uncalibrated probabilities."""
+
+    labels: Array
+    shortlist: Shortlist  # of Q and P
+    Q: Array  # the result's scores
+    P: Array
+    trials: Trials
+    model: dict[str, Array] = field(default_factory=dict)  # global, for predictions

@@ -1,30 +1,22 @@
-"""A labelling job on one shard: set aside what no label reaches, run the method, and review."""
+"""A labelling job on one shard: set aside what nothing can label, run the method, and review."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
-from l1dist.linalg.comm import Comm
-from l1dist.linalg.hierarchy import DIRECT_NODES, Level, coarsen
-from l1dist.models.labelling import classes, confidence, diffusion, groups, novelty, review, scouts
-from l1dist.models.labelling.calibration import PRECISIONS
-from l1dist.models.labelling.folds import Folds
-from l1dist.models.labelling.trials import Run, tried
-from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State
-from l1dist.models.rows import typical_rows
+from l1dist.linalg.hierarchy import Level, coarsen
+from l1dist.models.labelling import calibration, classes, groups, novelty, review, spread
+from l1dist.models.labelling.calibration import Curve
+from l1dist.models.labelling.core import COARSEST, Core
+from l1dist.models.labelling.folds import FEWEST_HELD, Answer, Labels, Trials
+from l1dist.models.problem import Arrays, Known, Nodes, Pause, Problem, RowLabels, Solution, State
 
 Array = np.ndarray
-
-
-@dataclass(frozen=True)
-class Labeller:
-    """A method, as the job runs it."""
-
-    # Its last argument is each node's class in the previous result, or −1.
-    start: Callable[[Nodes, list[Level], Folds, Problem, Array | None], Run]
-    enough: float  # trials go on until they have held out this many labels
-    sharpens: bool = True
+# Its fifth argument is each node's class in the previous result, or −1.
+Labeller = Callable[
+    [Nodes, list[Level], Core, Labels, Array | None, Problem, State], Generator[Pause, None, Answer]
+]
 
 
 def label(
@@ -32,71 +24,57 @@ def label(
 ) -> Generator[Pause, None, Solution]:
     given, c = known.given, problem.columns
     assert given is not None
-    if problem.knn and labeller.sharpens:
-        nodes = replace(nodes, graph=diffusion.sharpened(nodes.graph))
+    if problem.knn and problem.method != "paper":
+        nodes = replace(nodes, graph=spread.sharpened(nodes.graph))
     comm, history = nodes.graph.comm, state.history
     verified = np.isin(given.rows, known.verified.rows if known.verified else [])
-    labelled = (
-        comm.allreduce(np.bincount(nodes.component[given.nodes], minlength=len(known.size))) > 0
-    )
+    labelled = comm.allreduce(np.bincount(nodes.component[given.nodes], None, len(known.size))) > 0
+    reached = labelled[nodes.component] & (nodes.graph.degree > 0)
     # A labelled node without edges is its own answer, and has no degree to weigh it by.
-    kept = labelled[nodes.component] & (nodes.graph.degree > 0)
+    featured = nodes.points is not None and comm.allreduce(reached.sum()) > 0
+    kept = nodes.graph.degree > 0 if featured else reached
     inner, alone = nodes.restrict(kept), ~kept[given.nodes]
-    state.cells = inner.graph.cells
-    folds = Folds.draw(inner, given.restrict(kept), verified[~alone], c, problem.seed)
+    graph, state.cells = inner.graph, inner.graph.cells
+    labels = Labels.gather(inner, given.restrict(kept), verified[~alone], c, problem.seed)
     if problem.reject is not None:
-        novelty.check(problem.reject, int(folds.counts[:, folds.testable].sum()))
-    # One hierarchy serves every spreading solve, and gives the review its regions.
-    graph, most_regions = inner.graph, review.most_regions(inner.graph)
-    levels = coarsen(graph, graph.degree.astype(float), min(most_regions, DIRECT_NODES), 0)
-    region, patch = review.regions(graph, levels, most_regions), np.full(len(kept), -1)
-    patch[kept] = review.regions(graph, levels, scouts.REGIONS)
-    patch[given.nodes] = -1
-    if graph.n_global:
+        novelty.check(problem.reject, int((labels.fold >= 0).sum()))
+    levels = coarsen(graph, graph.degree.astype(float), min(review.regions(graph), COARSEST), 0)
+    if len(labels.rows):
         before = _before(known.previous, problem, kept) if known.previous else None
-        solution = yield from _solved(labeller, inner, levels, folds, problem, before, state)
+        solution = yield from _solved(labeller, inner, levels, labels, before, problem, state)
     else:
-        solution = _nothing(problem, state)
-    del levels
+        solution = _nothing(labels, problem, state)
     yield Pause("review")
 
-    members, tables = solution.members, dict(solution.tables)
+    members, tables = dict(solution.members), dict(solution.tables)
     regional, rejected = np.full(len(kept), np.inf, np.float32), np.zeros(len(kept), bool)
-    regional[kept], rejected[kept] = members["regional"], members["rejected"]
-    members = {name: members[name] for name in ("novelty", "runner_up")}
+    regional[kept], rejected[kept] = members.pop("regional"), members.pop("rejected")
     solution = replace(solution, members=members).expand(kept)
-    labels, free = solution.labels, np.bincount(given.nodes, minlength=len(kept)) == 0
-    _keep(solution, given.where(alone))
-    _keep(solution, given.where(verified))
+    answers, free = solution.labels, np.bincount(given.nodes, minlength=len(kept)) == 0
+    _keep(solution, given.where(alone | verified))
     solution.members["novelty"][given.nodes[alone]] = 0
-    held = {"guess": np.full(len(alone), -1, np.int32)}
-    held |= {name: np.zeros(len(alone), np.float32) for name in ("confidence", "support")}
-    for name, values in held.items():
-        values[~alone] = tables["given"][name]
-    lines = {"rows": given.rows, "given": given.codes, "verified": verified, **held}
-    order = np.argsort(comm.concatenate(given.rows))
-    tables["given"] = {name: comm.concatenate(values)[order] for name, values in lines.items()}
-    if unknown := int(comm.allreduce(nodes.rows[labels < 0].sum())):
+    lone = (comm.concatenate(values[alone]) for values in (given.rows, given.codes, verified))
+    tables["given"] = _with_lone(tables["given"], *lone)
+    if lost := int(comm.allreduce(nodes.rows[~labelled[nodes.component]].sum())):
+        fate = "left unknown (-1)" if not featured else "labelled by their features alone"
         history.warnings.append(
-            f"{unknown:,} rows in {(~labelled).sum():,} components have no path to a label and "
-            "were left unknown (-1); `l1dist export --table next` lists rows that would reach them"
+            f"{lost:,} rows in {(~labelled).sum():,} components have no path to a label and were "
+            f"{fate}; `l1dist export --table next` lists rows that would reach them"
         )
-    counts = comm.allreduce(np.bincount(given.codes, minlength=c))
-    won = nodes.sizes(np.where(free, labels, -1), c)
+    won = nodes.sizes(np.where(free, answers, -1), c)
     names = problem.names or [str(k) for k in range(c)]
-    history.warnings += classes.collapses(names, dict(tables["classes"]), counts, won)
+    counts = np.bincount(tables["given"]["given"], minlength=c)
+    history.warnings += classes.news(names, tables["classes"], counts, won)
 
-    found = groups.find(nodes, known, labels, c, regional)
+    found = groups.find(nodes, known, answers, c, regional)
     tables["novel"], history.figures["novel_groups"] = found.table(), found.count
-    unlike = solution.members["novelty"]
-    doubt = 1 - solution.confidence * (1 - unlike)
-    novel = scouts.choose(nodes, found, regional, patch, c)
-    tables["next"] = review.next_rows(nodes, given, doubt, kept, region, novel)
-    merit = nodes.graph.degree * (1 - doubt)
-    typical = typical_rows(comm, labels, merit, nodes.first, c)
-    tables["classes"] = {**tables["classes"], "typical": typical}
-
-    labels[rejected], solution.confidence[rejected] = -1, 0
+    doubt = 1 - solution.confidence * (1 - solution.members["novelty"])
+    tables["next"] = review.next_rows(
+        nodes, levels, given, kept, reached, doubt, regional, found, c
+    )
+    answers[rejected], solution.confidence[rejected] = -1, 0
+    runner_up = solution.members["runner_up"]
+    runner_up[rejected | (runner_up == answers)] = -1
     if solution.probabilities is not None:
         solution.probabilities[rejected] = 1 / c
     history.figures["novel_rows"] = int(comm.allreduce(nodes.rows[rejected].sum()))
@@ -107,42 +85,60 @@ def _solved(
     labeller: Labeller,
     nodes: Nodes,
     levels: list[Level],
-    folds: Folds,
-    problem: Problem,
+    labels: Labels,
     before: Array | None,
+    problem: Problem,
     state: State,
 ) -> Generator[Pause, None, Solution]:
-    """The method with all the labels, and then without some. Every component has a label."""
-    comm, run = nodes.graph.comm, labeller.start(nodes, levels, folds, problem, before)
-    answer = yield from run(None, state)
-    state.arrays.clear()
-    verified = folds.given.where(folds.verified)
-    answer.labels[verified.nodes] = verified.codes
-    trials = yield from tried(comm, nodes.component, folds, run, labeller.enough)
-    del run
-    unlike = yield from novelty.measure(nodes, levels, folds, answer)
+    comm, c, history = nodes.graph.comm, labels.c, state.history
+    core = Core.of(nodes, levels, labels, problem.seed)
+    answer = yield from labeller(nodes, levels, core, labels, before, problem, state)
+    trials, listed, mine = answer.trials, answer.shortlist, labels.local(nodes.graph)
+    answer.labels[mine.nodes[mine.verified]] = mine.codes[mine.verified]
+    tried, curve = trials.guess >= 0, Curve()
+    agrees, enough = (trials.guess == labels.codes)[tried], tried.sum() >= FEWEST_HELD
+    history.figures["agreement"] = float(agrees.mean()) if enough else None
+    if enough:
+        (curve,) = comm.each(
+            [lambda: Curve.fit(trials.sure[tried], agrees, trials.weight[tried], c)]
+        )
+    else:
+        history.warnings.append(
+            "too few labels to hold any out, so confidence only ranks the rows and is no measured "
+            f"probability; that takes {FEWEST_HELD} labels in classes with two or more"
+        )
+    sure = np.maximum(curve(listed.at(answer.P, answer.labels)), np.float32(1.001 / max(c, 1.001)))
+    yield Pause("novelty")
+    runner_up = listed.second(answer.P, answer.labels)
+    unlike = novelty.measure(nodes, levels, core, labels, answer.labels, runner_up)
     rejected = np.zeros(nodes.graph.n, bool)
     if problem.reject is not None:
         rejected = unlike.values > novelty.threshold(unlike.model["run_levels"], problem.reject)
-        rejected[folds.given.nodes] = False
-    sure, curve = confidence.calibrated(nodes, folds, answer, trials, rejected, state.history)
-    held = np.where(trials.guess >= 0, curve(trials.sure), 0)
-    tables = {
-        "given": {"guess": trials.guess, "confidence": held, "support": trials.support},
-        "suspects": review.ranked(comm, **review.suspects(nodes, folds, answer, trials, curve)),
-        "classes": classes.held_out(comm, folds.given.codes, trials.guess, folds.c),
-    }
-    labels, dense, model = answer.labels, answer.shortlist.dense, answer.model
-    Q = dense(answer.Q) if "scores" in problem.keep or answer.shortlist.ids is None else None
-    P = (
-        confidence.probabilities(dense(answer.P), labels, sure)
-        if "probabilities" in problem.keep
-        else None
-    )
+        rejected[mine.nodes] = False
+    tables = _held_out(labels, trials, curve)
+    tables["suspects"] = review.suspects(nodes.graph, labels, answer, curve)
+    Q = listed.dense(answer.Q) if "scores" in problem.keep else None
+    P = None
+    if "probabilities" in problem.keep:
+        P = calibration.probabilities(listed.dense(answer.P), answer.labels, sure)
     members = {"novelty": unlike.values, "regional": unlike.regional, "rejected": rejected}
-    second = answer.shortlist.best(np.where(answer.shortlist.holds(labels), -1, answer.P))
-    members["runner_up"] = np.where((second == labels) | rejected, -1, second)
-    return Solution(labels, sure, Q, P, members, tables, model | unlike.model)
+    model = answer.model | unlike.model | {"curve": np.array(astuple(curve))}
+    return Solution(answer.labels, sure, Q, P, members | {"runner_up": runner_up}, tables, model)
+
+
+def _held_out(labels: Labels, trials: Trials, curve: Curve) -> dict[str, dict[str, Array]]:
+    given = {"rows": labels.rows, "given": labels.codes, "verified": labels.verified}
+    given |= {"guess": trials.guess, "support": trials.support.astype(np.float32)}
+    given["confidence"] = np.where(trials.guess >= 0, curve(trials.sure), 0)
+    return {"given": given, "classes": classes.held_out(labels.codes, trials.guess, labels.c)}
+
+
+def _with_lone(table: Arrays, rows: Array, codes: Array, verified: Array) -> dict[str, Array]:
+    """The table of given labels, with those on nodes without edges, in the order of the rows."""
+    none = np.zeros(len(rows), np.float32)
+    lone = {"rows": rows, "given": codes, "verified": verified, "guess": none.astype(np.int32) - 1}
+    order = np.argsort(np.append(table["rows"], rows))
+    return {name: np.append(values, lone.get(name, none))[order] for name, values in table.items()}
 
 
 def _before(previous: RowLabels, problem: Problem, kept: Array) -> Array:
@@ -154,22 +150,14 @@ def _before(previous: RowLabels, problem: Problem, kept: Array) -> Array:
     return before[kept]
 
 
-def _nothing(problem: Problem, state: State) -> Solution:
+def _nothing(labels: Labels, problem: Problem, state: State) -> Solution:
     """The solution on no nodes: all the labels are on nodes without edges."""
-    state.history.figures |= {"agreement": None, "thresholds": dict.fromkeys(map(str, PRECISIONS))}
+    state.history.figures["agreement"] = None
     none, empty = np.zeros(0, np.int32), np.zeros(0, np.float32)
     Q = np.zeros((0, problem.columns), np.float32) if problem.keep else None
-    tables = {
-        "suspects": {
-            "rows": none,
-            "given": none,
-            "label": none,
-            "score": empty,
-            "confidence": empty,
-        },
-        "given": {"guess": none, "confidence": empty, "support": empty},
-        "classes": classes.held_out(Comm(), none, none, problem.columns),
-    }
+    tables = _held_out(labels, Trials.none(0), Curve())
+    tables["suspects"] = dict.fromkeys(("rows", "given", "label"), none)
+    tables["suspects"] |= {"confidence": empty, "score": empty}
     members = dict.fromkeys(("novelty", "regional", "rejected"), empty) | {"runner_up": none}
     return Solution(none, empty, Q, Q, members, tables)
 

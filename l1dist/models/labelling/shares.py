@@ -1,14 +1,43 @@
-"""Making class sizes fit given shares."""
+"""The classes' shares of the rows: estimating them, and meeting given ones."""
 
 import numpy as np
+from scipy import sparse
 
-from l1dist.models.labelling.shortlists import Shortlist
+from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.problem import Nodes
 
 Array = np.ndarray
 
-MOST_STEPS = 60
-CLOSE_ENOUGH = 0.002  # the share of rows that may sit in a class with too many
+STEPS = 30
+# EM's shares are drawn this far back to the labels' at every step.
+DAMPING = 0.1
+
+
+def shift(
+    held: sparse.csr_array, codes: Array, others: sparse.csr_array, rows: Array, counts: Array
+) -> Array:
+    """The log of each class's share of the unlabelled rows, over its share of the labels.
+
+    `held` and `others` are the probabilities of held-out labels and of unlabelled nodes. It is the
+    mean of two estimates that err in different ways: EM on the probabilities (Saerens et al.), and
+    black-box shift estimation (Lipton et al.) by Richardson-Lucy steps. That is shrunk as far as a
+    χ² test cannot tell the unlabelled rows from the labelled ones.
+    """
+    n, c, rows, prior = len(codes), len(counts), rows / rows.sum(), counts / counts.sum()
+    tested = np.bincount(codes, minlength=c)
+    confusion = sparse.csr_array((1 / tested[codes], (codes, np.arange(n))), shape=(c, n)) @ held
+    within = held.power(2).sum() - tested @ confusion.power(2).sum(axis=1)
+    noise = within / max(n - np.count_nonzero(tested), 1) / n + rows @ rows
+    confusion += sparse.diags_array(1.0 * (tested == 0))
+    seen, expected = rows @ others, prior @ confusion
+    chi2 = ((seen - expected) ** 2 / (noise * expected + 1e-12)).sum()
+    by_em = by_confusion = prior
+    for _ in range(STEPS):
+        ratio = by_em / prior
+        by_em = (1 - DAMPING) * ratio * ((rows / (others @ ratio)) @ others) + DAMPING * prior
+        by_confusion = by_confusion * (confusion @ (seen / (by_confusion @ confusion + 1e-12)))
+    both = np.log(by_em / prior) + np.log(by_confusion / prior + 1e-3)
+    return both / 2 * max(0, 1 - (c - 1) / max(chi2, 1e-12))
 
 
 def fitted_offsets(nodes: Nodes, shortlist: Shortlist, Z: Array, shares: Array) -> Array:
@@ -17,15 +46,15 @@ def fitted_offsets(nodes: Nodes, shortlist: Shortlist, Z: Array, shares: Array) 
     Each class has its own step length, halved when it overshoots and otherwise grown.
     """
     c, target = len(shares), shares * nodes.total_rows()
-    b, step, last = np.zeros(c, Z.dtype), np.full(c, 0.5), np.zeros(c)
+    b, step, last = np.zeros(c, Z.dtype), np.full(c, 1.5), np.zeros(c)
     best, least = b, np.inf
-    for _ in range(MOST_STEPS):
+    for _ in range(2 * STEPS):
         gap = target - nodes.sizes(shortlist.best(Z + shortlist.by_slot(b)), c)
         if np.abs(gap).sum() < least:
             best, least = b, np.abs(gap).sum()
-        if least <= CLOSE_ENOUGH * target.sum() + c:
+        if least <= 0.002 * target.sum() + c:
             break
         step *= np.where(gap * last < 0, 0.5, 1.2)
-        b = b + np.clip(step * gap / np.maximum(target, 1), -0.5, 0.5).astype(Z.dtype)
+        b = b + np.clip(step * gap / np.maximum(target, 1), -1.5, 1.5).astype(Z.dtype)
         last = gap
     return best

@@ -12,7 +12,7 @@ from l1dist.events import IrlsStep
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.partition import offsets, split_cells
-from l1dist.models.methods import choose
+from l1dist.models import methods
 from l1dist.models.points import Points
 from l1dist.models.problem import (
     History,
@@ -77,7 +77,7 @@ def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]
     problem, graph = solve.problem, solve.graph
     cuts = split_cells(graph.meta["nodes"], comm.size)
     cells = range(cuts[comm.rank], cuts[comm.rank + 1])
-    method = choose(problem.job, problem.method)
+    method = methods.of(problem)
     nodes = _load(graph, cells, comm, method.dtype)
     if method.uses_points:
         nodes = replace(nodes, points=_points(graph, cells, nodes.graph.cells))

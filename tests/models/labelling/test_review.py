@@ -17,16 +17,16 @@ TOPICS = Data(TOPICS_X[:2500])
 KNOWN = few_labels(np.where(TOPICS_Y[:2500] < 5, TOPICS_Y[:2500], -1), 60)
 
 
-def test_confidence_agreement_and_thresholds_foretell_the_accuracy():
+def test_confidence_and_agreement_foretell_the_accuracy():
     given = few_labels(Y, 100)
     solution, history = CLOUDS.solve(given)
     right, sure = (solution.labels == Y)[given < 0], solution.confidence[given < 0]
     bins = np.array_split(np.argsort(sure), 5)
     assert np.mean([abs(right[b].mean() - sure[b].mean()) for b in bins]) < 0.05
     assert history.figures["agreement"] == pytest.approx(right.mean(), abs=0.06)
-    threshold = history.figures["thresholds"]["0.95"]
-    assert right[sure >= threshold["confidence"]].mean() > 0.93 > right.mean()
-    assert (sure >= threshold["confidence"]).mean() == pytest.approx(threshold["share"], abs=1e-3)
+    table = solution.tables["given"]
+    assert (table["given"] == given[table["rows"]]).all()
+    assert (table["guess"] == table["given"]).mean() == history.figures["agreement"]
     assert not history.warnings
 
 
@@ -42,15 +42,13 @@ def test_wrong_labels_do_not_lower_the_confidence(wrong):
     random = np.random.default_rng(0)
     odds = random.normal(3, 3, 4000)
     agrees = (random.random(4000) < expit(0.7 * odds)) & (random.random(4000) >= wrong)
-    curve = Curve.fit(expit(odds), agrees, 100)
+    curve = Curve.fit(expit(odds), agrees, np.ones(4000), 100)
     assert np.abs(curve(expit(odds)) - expit(0.7 * odds)).mean() < 0.03
-    assert curve.wrong == pytest.approx(wrong, abs=0.05)
 
 
 def test_with_one_label_a_class_nothing_is_claimed():
     history = CLOUDS.solve(few_labels(Y, 1))[1]
     assert history.figures["agreement"] is None
-    assert list(history.figures["thresholds"].values()) == [None] * 3
     assert any("too few labels" in warning for warning in history.warnings)
 
 
@@ -61,7 +59,6 @@ def test_a_class_that_is_part_of_another_is_named():
     classes = solution.tables["classes"]
     assert classes["confused"][7] == 2
     assert classes["agreement"][7] < 0.3 < 0.8 < classes["agreement"][:7].min()
-    assert (TOPICS_Y[classes["typical"][:7]] == np.arange(7)[:, None]).all()
     assert any("'class 7' to 'class 2'" in warning for warning in history.warnings)
 
 
@@ -83,6 +80,8 @@ def test_suspects_propose_another_label_and_verified_labels_stand(method):
     assert (solution.labels == given)[verified].all()
     assert not verified[suspects["rows"]].any()
     assert (suspects["label"] != suspects["given"]).all()
+    if method != "paper":
+        assert suspects["confidence"][suspects["label"] == y[suspects["rows"]]].mean() > 0.7
     assert np.isin(wrong[5:], suspects["rows"]).mean() > 0.85
 
 
@@ -95,10 +94,6 @@ def test_classes_without_labels_are_novel_and_lead_the_next_rows(method):
     assert (solution.labels < 0)[y >= 5].mean() > 0.9
     assert (solution.labels[KNOWN >= 0] >= 0).all()
     assert history.figures["novel_rows"] == (solution.labels < 0).sum()
-    assert (
-        history.figures["thresholds"]["0.9"]["share"]
-        <= (solution.labels >= 0)[KNOWN < 0].mean() + 1e-4
-    )
     assert history.figures["novel_groups"] == 2
     novel = solution.tables["novel"]
     assert sorted(np.unique(y[novel["rows"][novel["group"] == g]]).item() for g in (0, 1)) == [5, 6]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from l1dist.models.labelling import shortlists
-from l1dist.models.labelling.shortlists import Shortlist
+from l1dist.linalg import shortlists
+from l1dist.linalg.shortlists import Shortlist
 from tests.samples import blobs, knn_weights
 from tests.shards import laplacian, on_shards, sharded, variation
 

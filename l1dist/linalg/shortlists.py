@@ -23,8 +23,6 @@ Array = np.ndarray
 
 # Kernels ask for the rows of the entry this far ahead.
 _AHEAD = 24
-# A weight below this is left out of a class's sum of points, which skips nearly all of them.
-_NEGLIGIBLE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,9 @@ class Shortlist:
         """A block of another shortlist, in this one's slots."""
         if self.ids is None:
             return other.dense(Z)
-        return np.column_stack([other.at(Z, codes) for codes in self.ids.T])
+        out = np.empty(self.ids.shape, Z.dtype)
+        _take(np.ascontiguousarray(other.classes(len(Z))), Z, self.ids, self.c, out)
+        return out
 
     def dense(self, Z: Array) -> Array:
         if self.ids is None:
@@ -84,11 +84,16 @@ class Shortlist:
         _products(np.ascontiguousarray(X), np.ascontiguousarray(A), self.ids, out)
         return out
 
-    def sums(self, R: Array, X: Array) -> tuple[Array, Array]:
-        """Σᵢ Rᵢₖ xᵢ and Σᵢ Rᵢₖ for every class, over this shard, in float64."""
-        sums, totals = np.zeros((self.c, X.shape[1])), np.zeros(self.c)
-        _sums(R, np.ascontiguousarray(self.classes(len(R))), X, sums, totals)
-        return sums, totals
+    def second(self, P: Array, best: Array) -> Array:
+        """The likeliest class of each row besides its `best`, or −1."""
+        other = self.best(np.where(self.holds(best), -1, P))
+        return np.where((other == best) | (best < 0), np.int32(-1), other)
+
+    def matrix(self, P: Array) -> sparse.csr_array:
+        """A block of probabilities as nodes × classes, without the negligible ones."""
+        rows, slots = np.nonzero(P > 1e-6)
+        at = rows, self.classes(len(P))[rows, slots]
+        return sparse.csr_array((P[rows, slots], at), shape=(len(P), self.c))
 
     def on(self, graph: ShardGraph) -> ShardGraph:
         """The graph whose products take blocks of this shortlist. Exchanges the halo."""
@@ -140,19 +145,24 @@ def swept(
     width: int,
     B: sparse.csr_array | None = None,
 ) -> tuple[Shortlist, Array]:
-    """The `width` largest classes of W Z + B, in falling order, for Z ≥ 0. Exchanges the halo."""
+    """The `width` largest classes of W Z + B, in falling order, for Z ≥ 0. Exchanges the halo.
+
+    A dense block stays as it is.
+    """
+    if shortlist.ids is None:
+        out = graph.adjacent_sum(Z)
+        if B is not None:
+            out[np.repeat(np.arange(graph.n), np.diff(B.indptr)), B.indices] += B.data
+        return shortlist, np.maximum(out, 0, out=out)
     ids, Z = graph.halo.extend(shortlist.classes(graph.n)), graph.halo.extend(Z)
     B = sparse.csr_array((graph.n, shortlist.c), dtype=np.float32) if B is None else B
     return _kept(graph.indptr, graph.indices, graph.weights, ids, Z, B, width)
 
 
-def gathered(
-    W: sparse.csr_array, labels: Array, strength: Array, c: int, width: int
-) -> tuple[Shortlist, Array]:
-    """The `width` largest classes among the labels of W's columns, each with a `strength` ≥ 0."""
-    ids, Z = np.maximum(labels, 0)[:, None], np.where(labels < 0, 0, strength)[:, None]
-    nothing = sparse.csr_array((W.shape[0], c), dtype=np.float32)
-    return _kept(W.indptr, W.indices, W.data, ids, Z, nothing, width)
+def largest(Z: Array, width: int) -> tuple[Array, Array]:
+    """The columns of each row's `width` largest values, and those values."""
+    ids = np.argpartition(Z, -min(width, Z.shape[1]), axis=1)[:, -width:]
+    return ids.astype(np.int32), np.take_along_axis(Z, ids, axis=1)
 
 
 def _kept(
@@ -305,11 +315,12 @@ def _products(X: Array, A: Array, ids: Array, out: Array) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _sums(R: Array, ids: Array, X: Array, sums: Array, totals: Array) -> None:
-    for i in range(len(X)):
+def _take(ids: Array, Z: Array, wanted: Array, c: int, out: Array) -> None:
+    row = np.zeros(c, Z.dtype)
+    for i in range(len(Z)):
         for s in range(ids.shape[1]):
-            if abs(R[i, s]) > _NEGLIGIBLE:
-                k, weight = np.uint64(ids[i, s]), np.float64(R[i, s])
-                totals[k] += weight
-                for f in range(X.shape[1]):
-                    sums[k, f] += weight * X[i, f]
+            row[ids[i, s]] = Z[i, s]
+        for s in range(wanted.shape[1]):
+            out[i, s] = row[wanted[i, s]]
+        for s in range(ids.shape[1]):
+            row[ids[i, s]] = 0

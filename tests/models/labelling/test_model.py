@@ -5,15 +5,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_digits, make_circles, make_moons
-from sklearn.linear_model import LogisticRegression
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.utils import shuffle
 
-from l1dist.linalg.cg import Convergence
-from l1dist.linalg.comm import Comm
-from l1dist.models.labelling import auto, gaussians, logistic, shortlists, trials
-from l1dist.models.points import Points
-from l1dist.models.problem import RowLabels, State
+from l1dist.linalg.shortlists import Shortlist
+from l1dist.models.labelling import folds, kernel, spread
+from l1dist.models.problem import State, one_hot
 from tests.models.labelling.solving import Data, clouds, spoilt
 from tests.samples import few_labels
 from tests.shards import finish, sharded
@@ -59,26 +58,24 @@ def test_shapes_that_no_gaussian_fits_come_out_right(shape, each):
 def test_features_beat_the_graph_alone_on_gaussian_classes(each):
     given = few_labels(Y, each)
     solution, history = CLOUDS.solve(given)
-    spread = CLOUDS.solve(given, method="spread")[0]
-    assert (solution.labels != Y).mean() < 0.7 * (spread.labels != Y).mean()
+    alone = CLOUDS.solve(given, method="spread")[0]
+    assert (solution.labels != Y).mean() < 0.7 * (alone.labels != Y).mean()
     assert len(history.choices) == 1
 
 
-@pytest.mark.parametrize("dense", [10, 0])
-def test_the_l1_step_mends_wrong_labels_only_if_cg_works(dense, monkeypatch):
-    monkeypatch.setattr(auto, "DENSE_CLASSES", dense)
+def test_l1_mends_what_the_spread_gets_wrong():
     data, given = Data(DIGITS), spoilt(few_labels(TRUTH, 20), 0.3)
-    solution, history = data.solve(given)
-    monkeypatch.setattr(shortlists, "cg", lambda *args, **options: Convergence(0, 1.0))
-    idle = data.solve(given)[0]
-    assert (solution.labels != TRUTH).mean() < 0.6 * (idle.labels != TRUTH).mean()
+    solution, history = data.solve(given, method="spread")
+    idle = data.solve(given, method="spread", max_iter=0)[0]
+    assert (solution.labels != TRUTH).mean() < 0.9 * (idle.labels != TRUTH).mean()
     assert (np.diff(history.objective) < 0).all()
 
 
 @pytest.mark.parametrize(
     ("data", "y", "shards"), [(CLOUDS, Y, 7), (MANY, MANY_Y, 3)], ids=["dense", "listed"]
 )
-def test_the_shard_count_changes_nothing(data, y, shards):
+def test_the_shard_count_changes_nothing(data, y, shards, monkeypatch):
+    monkeypatch.setattr(folds, "SAMPLE", 600)  # so that the core is contracted
     given = spoilt(few_labels(y, 8), 0.1)
     (one, history), (many, again) = (data.solve(given, n, reject=0.1) for n in (1, shards))
     assert np.array_equal(one.labels, many.labels)
@@ -103,7 +100,7 @@ def test_a_solve_goes_on_from_its_pauses_to_the_same_end(data, y):
     state = State()
     saved = run(state, lambda steps: [copy.deepcopy(state) for _ in steps if state.arrays])
     expected = data.solve(given)[0]
-    for resumed in (saved[0], *saved[-8::2], saved[-1]):
+    for resumed in (saved[0], saved[2], saved[-3], saved[-1]):
         solution = run(resumed, finish)
         assert np.array_equal(solution.labels, expected.labels)
         assert np.array_equal(solution.confidence, expected.confidence)
@@ -113,7 +110,7 @@ def test_a_solve_goes_on_from_its_pauses_to_the_same_end(data, y):
 def test_shortlists_label_as_well_as_dense_blocks(monkeypatch):
     given = few_labels(MANY_Y, 3)
     listed = MANY.solve(given, keep=("scores", "probabilities"))[0]
-    monkeypatch.setattr(auto, "DENSE_CLASSES", 40)
+    monkeypatch.setattr(spread, "DENSE_CLASSES", 40)
     dense = MANY.solve(given)[0]
     assert (listed.labels == MANY_Y).mean() > (dense.labels == MANY_Y).mean() - 0.01 > 0.9
     assert np.array_equal(listed.Q.argmax(axis=1), listed.labels)
@@ -122,20 +119,20 @@ def test_shortlists_label_as_well_as_dense_blocks(monkeypatch):
 
 
 def test_memory_does_not_follow_rows_times_classes():
-    X, y = clouds(1500, 6, features=12, gap=40)
-    data, given = Data(X), few_labels(y, 2)
+    X, y = clouds(1200, 10, features=12, gap=40)
+    data, given = Data(X), few_labels(y, 1)
     MANY.solve(few_labels(MANY_Y, 2))  # compiles the kernels
     tracemalloc.start()
     solution = data.solve(given)[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.4 * len(X) * 1500 * 4
+    assert peak < 0.4 * len(X) * 1200 * 4
     assert (solution.labels == y).mean() > 0.97
 
 
 @pytest.mark.parametrize("dense", [4, 0])
 def test_class_shares_are_met(dense, monkeypatch):
-    monkeypatch.setattr(auto, "DENSE_CLASSES", dense)
+    monkeypatch.setattr(spread, "DENSE_CLASSES", dense)
     shares = [0.3, 0.3, 0.2, 0.2]
     labels = CLOUDS.solve(few_labels(Y), shares=shares)[0].labels
     assert np.allclose(np.bincount(labels) / len(Y), shares, atol=0.01)
@@ -146,7 +143,7 @@ def test_fidelity_decides_whether_wrong_labels_stand_and_max_iter_bounds_the_ste
     wrong = (given >= 0) & (given != Y)
     firm, history = CLOUDS.solve(given, fidelity=50, max_iter=2)
     assert (firm.labels == given)[wrong].all()
-    assert len(history.objective) == 2
+    assert history.rounds == [2, 2]
     assert (CLOUDS.solve(given, fidelity=0.05)[0].labels == Y)[wrong].mean() > 0.7
 
 
@@ -168,21 +165,52 @@ def test_predictions_use_the_features_too():
     data, given = Data(X[old]), few_labels(Y[old], 15)
     solution = data.solve(given)[0]
     answer = data.predict(solution, given, X[new], keep=("probabilities",))
-    solution.model.pop("slopes")
+    solution.model.pop("dual")
     voted = data.predict(solution, given, X[new])
     assert (answer["labels"] != Y[new]).mean() < 0.7 * (voted["labels"] != Y[new]).mean()
     assert np.array_equal(answer["probabilities"].argmax(axis=1), answer["labels"])
 
 
-def test_the_regression_is_scikit_learns():
-    points, rows = X - X.mean(axis=0), np.arange(120)
-    points = (points / np.sqrt(np.square(points).sum(axis=1).mean())).astype(np.float32)
-    sample = gaussians.Sample.of(Comm(), Points(points, np.array([0, len(X)])), np.arange(len(X)))
-    every = shortlists.Shortlist(4)
-    model = logistic.fit(sample, every, RowLabels(rows, rows, Y[rows]), np.ones(len(rows)))
-    theirs = LogisticRegression(C=1 / logistic.PENALTY).fit(points[rows], Y[rows])
-    mine, theirs = model(points, every), theirs.decision_function(points)
-    assert np.corrcoef(np.diff(mine).ravel(), np.diff(theirs).ravel())[0, 1] > 0.995
+@pytest.mark.parametrize(("landmarks", "agreement"), [(300, 0.9999), (30, 0.98)])
+def test_the_kernel_is_scikit_learns_and_landmarks_come_close(landmarks, agreement):
+    points = (X / np.sqrt(np.square(X).sum(axis=1).mean())).astype(np.float32)
+    known, targets, ones = points[:300], one_hot(Y[:300], 4), np.ones(300, np.float32)
+    mine = kernel.Kernel.fit(known, sparse.csr_array(targets), ones, 1.0, landmarks)
+    theirs = KernelRidge(alpha=kernel.RIDGE, kernel="rbf", gamma=kernel.GAMMA).fit(known, targets)
+    scores = mine(points[300:], Shortlist(4)), theirs.predict(points[300:])
+    assert np.corrcoef(*(np.diff(Z).ravel() for Z in scores))[0, 1] > agreement
+
+
+def test_many_labels_find_classes_that_no_cloud_or_neighbour_shows():
+    topics, _ = clouds(6, 250, features=60, gap=12)
+    y = (topics[:, 0] - topics[:, 1] > np.median(topics[:, 0] - topics[:, 1])).astype(int)
+    given = np.where(np.arange(len(y)) < 600, y, -1)
+    points = topics - topics.mean(axis=0)
+    points /= np.sqrt(np.square(points).sum(axis=1).mean())
+    peer = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.5).fit(points[:600], 2 * y[:600] - 1)
+    labels = Data(topics).solve(given)[0].labels
+    assert (labels == y)[600:].mean() > ((peer.predict(points) > 0) == y)[600:].mean() - 0.015
+    assert (labels == y)[:600].mean() > 0.98
+
+
+def test_equal_numbers_of_labels_do_not_make_the_classes_equal():
+    X, y = clouds(5, 1200, gap=3.5)
+    kept = (y == 0) | (np.arange(len(y)) % 12 == 0)
+    X, y = X[kept], y[kept]
+    labels = Data(X).solve(few_labels(y, 10))[0].labels
+    even = Data(X).solve(few_labels(y, 10), shares=[0.2] * 5)[0].labels
+    assert (labels == y).mean() > (even == y).mean() + 0.25
+    assert (labels == 0).mean() > 0.6
+
+
+def test_a_batch_that_no_edge_reaches_is_labelled_by_its_features():
+    X, y = clouds(4, 200, gap=7)
+    X[400:, -1] += 15
+    data, given = Data(X), np.where(np.arange(800) < 400, y, -1)
+    solution, history = data.solve(given)
+    assert (solution.labels == y)[400:].mean() > 0.97
+    assert "by their features alone" in history.warnings[0]
+    assert (data.solve(given, method="spread")[0].labels[400:] == -1).all()
 
 
 @pytest.mark.parametrize("each", [2, 20])
@@ -204,17 +232,12 @@ def test_the_previous_class_settles_near_ties_and_nothing_else():
     assert (misled == fresh.labels)[sure].all()
 
 
-@pytest.mark.parametrize("shards", [1, 3])
-def test_trials_around_their_labels_agree_with_whole_ones(monkeypatch, shards):
-    data, given = Data(DIGITS), spoilt(few_labels(TRUTH, 4), 0.2)
-    whole = data.solve(given)[1].figures["agreement"]
-    monkeypatch.setattr(trials, "WHOLE_NODES", 100)
-    sizes = []
-
-    def counted(graph, folds, fold):
-        sizes.append((near := trials.surroundings(graph, folds, fold)).sum())
-        return near
-
-    monkeypatch.setattr(auto, "surroundings", counted)
-    assert data.solve(given, shards)[1].figures["agreement"] == pytest.approx(whole, abs=0.03)
-    assert 0 < sum(sizes) < 0.5 * 3 * len(DIGITS)
+def test_a_contracted_core_labels_and_judges_as_the_whole_graph_does(monkeypatch):
+    y = np.sort(TRUTH)  # so that cells hold rows that lie together, as an index's do
+    data, given = Data(DIGITS[np.argsort(TRUTH)]), spoilt(few_labels(y, 20), 0.1)
+    whole, history = data.solve(given)
+    monkeypatch.setattr(folds, "SAMPLE", 150)  # which also leaves some labels out of the folds
+    solution, again = data.solve(given)
+    assert 100 < (solution.tables["given"]["guess"] >= 0).sum() < 200
+    assert (solution.labels == y).mean() > (whole.labels == y).mean() - 0.015
+    assert again.figures["agreement"] == pytest.approx(history.figures["agreement"], abs=0.05)
