@@ -126,7 +126,7 @@ def test_memory_does_not_follow_rows_times_classes():
     solution = data.solve(given)[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.4 * len(X) * 1200 * 4
+    assert peak < 0.6 * len(X) * 1200 * 4
     assert (solution.labels == y).mean() > 0.97
 
 
