@@ -32,6 +32,7 @@ FARTHER = 3
 class Atlas:
     """Cell i has the leaves from `first_leaf[i]` to the next."""
 
+    space: Space
     cells: Cloud
     leaves: Cloud
     first_leaf: Array
@@ -41,7 +42,8 @@ class Atlas:
         """Without leaves of its own, as under exact search, each cell is one."""
         space, centres = Space.from_arrays(geometry), geometry["centres"]
         first_leaf = geometry.get("first_leaf", np.arange(len(centres) + 1))
-        return cls(space.cloud(centres), space.cloud(geometry.get("leaves", centres)), first_leaf)
+        leaves = space.cloud(geometry.get("leaves", centres))
+        return cls(space, space.cloud(centres), leaves, first_leaf)
 
     @property
     def wide(self) -> bool:

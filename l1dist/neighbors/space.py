@@ -69,6 +69,10 @@ class Space:
     def dimensions(self) -> int:
         return len(self.centre)
 
+    @property
+    def point_bytes(self) -> int:
+        return self.dimensions * (1 if self.step else 4)
+
     def in_eight_bits(self, points: Array, rows: int) -> tuple["Space", float]:
         """This space rounded, if the neighbours of distinct sample `points` survive that.
 

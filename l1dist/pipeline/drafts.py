@@ -34,7 +34,9 @@ def start_draft(run: Run, inputs: Inputs, chunk_rows: int) -> Draft:
     """An empty result with its ids, classes and text."""
     draft = Draft(run.folder("draft", uuid.uuid4().hex), inputs.rows, chunk_rows)
     if inputs.ids is not None:
-        draft.add("ids", inputs.ids)
+        draft.create("ids", dtype=inputs.ids.dtype)
+        for start in range(0, draft.rows, chunk_rows):  # all at once would copy them all
+            draft.write(start, {"ids": inputs.ids[start : start + chunk_rows]})
     if inputs.index is not None:
         draft.add("index", inputs.index)
     if inputs.classes is not None:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from l1dist.linalg.partition import offsets
 from l1dist.store import files, format1, groups, packs
 from l1dist.store.packs import Section
 
@@ -135,7 +134,7 @@ class StoredGraph:
     @cached_property
     def starts(self) -> Array:
         """The first node of each cell, then the number of nodes."""
-        return offsets(self.meta["nodes"])
+        return np.cumsum([0, *self.meta["nodes"]], dtype=np.int64)
 
     @property
     def nodes(self) -> int:

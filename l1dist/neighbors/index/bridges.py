@@ -23,6 +23,7 @@ def find_components(run: Run, build: Build, cells: int) -> dict[str, Array]:
     size, of_piece = report["size"], report["of_piece"]
     bridge = np.full(len(size), -1, np.int32)
     if len(size) > 1:
+        build.post("components", section(of_piece=of_piece))
         pieces = build.posted("pieces")["starts"]
         with_small = np.unique(np.searchsorted(pieces, np.flatnonzero(of_piece), "right") - 1)
         sums = np.zeros((len(size), build.space().dimensions))
@@ -50,7 +51,7 @@ def _join(build: Build, cells: int) -> Outcome:
 
 
 def _components(build: Build, cell: int) -> Array:
-    of_piece = build.kept("join", 0, "report")["of_piece"][build.posted("pieces")["starts"][cell] :]
+    of_piece = build.posted("components")["of_piece"][build.posted("pieces")["starts"][cell] :]
     return of_piece[build.kept("merge", cell, "nodes")["piece"]]
 
 

@@ -15,7 +15,7 @@ from l1dist.linalg.partition import offsets
 from l1dist.neighbors import cells
 from l1dist.neighbors.index import edge_weights, layout, leaf_search, placement, probes, updates
 from l1dist.neighbors.index.bridges import find_components
-from l1dist.neighbors.index.context import Build
+from l1dist.neighbors.index.context import Build, release
 from l1dist.neighbors.index.probes import Truth
 from l1dist.neighbors.index.scanner import Scan
 from l1dist.neighbors.index.updates import Outgrown
@@ -183,11 +183,12 @@ class _Building:
                 "blank": len(blank),
                 "entries": assembled.each("entries"),
                 "radius": merged.each("radius"),
-                "point_bytes": geometry["centres"][0].nbytes,
+                "point_bytes": build.space().point_bytes,
                 "warnings": self.warnings(meta, outliers, blank, repeated),
             }
             components = find_components(run, build, laid["cells"])
             graph = StoredGraph.commit(build.graph, meta, components, geometry, blank)
+            release(run)
             run.discard(build.folder)
         return graph
 
@@ -210,7 +211,7 @@ class _Building:
         nodes, visits = meta["nodes"], meta["search"].get("alone" if self.old else "visits")
         how = f"with pynndescent; a row visits {visits} leaves" if visits else "exactly"
         log.info("searching %d cells %s", len(nodes), how)
-        count, point_bytes = len(nodes), self.build.geometry()["centres"][0].nbytes
+        count, point_bytes = len(nodes), self.build.space().point_bytes
         askers = (
             meta["update"]["added"] + 10 * meta["update"]["removed"] if self.old else sum(nodes)
         )

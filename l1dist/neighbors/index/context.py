@@ -3,15 +3,20 @@
 layout → place (by block) → settle → probe → visit → host → merge → weigh → assemble (by cell)
 """
 
+import contextlib
 import itertools
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
+from l1dist.errors import WorkerLostError
 from l1dist.neighbors.clouds import Cloud
 from l1dist.neighbors.leaves import Atlas
 from l1dist.neighbors.space import Space
 from l1dist.runtime import tasks
+from l1dist.runtime.run import Run
 from l1dist.store import files, graphs, groups, packs
 from l1dist.store.packs import Section
 
@@ -21,7 +26,10 @@ SHORTEST_LIST = 10
 
 @dataclass(frozen=True)
 class Build:
-    """It goes with every task, so whatever grows with the cells is in scratch."""
+    """It goes with every task, so whatever grows with the cells is in scratch.
+
+    A worker reads each such table once, and keeps it until `release`.
+    """
 
     folder: str  # of saved tasks
     graph: str  # the folder of the graph being built
@@ -30,6 +38,7 @@ class Build:
     exact: bool
     seed: int
     old: str | None = None  # the graph being updated
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # an attempt trusts only its own
 
     @property
     def list_length(self) -> int:
@@ -43,20 +52,47 @@ class Build:
         packs.write(files.join(self.folder, f"{name}.pack"), {name: content})
 
     def posted(self, name: str) -> Section:
-        return packs.read(files.join(self.folder, f"{name}.pack"), name)
+        return _shared(self, files.join(self.folder, f"{name}.pack"), name)
+
+    def laid(self, section: str) -> Section:
+        """A section that the task `layout` has kept."""
+        return _shared(self, tasks.task_path(files.join(self.folder, "layout"), 0), section)
 
     def geometry(self) -> Section:
         return self.kept("layout", 0, "geometry")
 
-    def atlas(self) -> Atlas:
-        return Atlas.of(self.geometry().arrays)
+    def atlas(self, name: str = "layout") -> Atlas:
+        """The final one, or that of an earlier task of the layout."""
+        return _atlas(self, name)
 
     def space(self) -> Space:
-        return Space.from_arrays(self.kept("layout", 0, "space").arrays)
+        return Space.from_arrays(self.laid("space").arrays)
 
     def starts(self) -> np.ndarray:
         """The first node of each cell, then the number of nodes."""
         return self.posted("nodes")["starts"]
+
+
+@lru_cache(8)
+def _shared(build: Build, path: str, section: str) -> Section:
+    return packs.read(path, section)
+
+
+@lru_cache(1)
+def _atlas(build: Build, name: str) -> Atlas:
+    return Atlas.of(build.kept(name, 0, "geometry").arrays)
+
+
+def release(run: Run) -> None:
+    """Free the tables for the solve. A worker that is lost meanwhile holds none."""
+    _forget()
+    with contextlib.suppress(WorkerLostError):
+        run.runtime.everywhere(_forget)
+
+
+def _forget() -> None:
+    _shared.cache_clear()
+    _atlas.cache_clear()
 
 
 def read_points(folder: str, cell: int, space: Space) -> Cloud:

@@ -159,22 +159,20 @@ def _leading_axes(X: Array, seed: int) -> Array:
 
 def _divide(build: Build, name: str, path: str) -> Outcome:
     """Send a block's part of the larger sample to the nearest of the centres of `name`."""
-    geometry = build.kept(name, 0, "geometry")
-    space = Space.from_arrays(geometry.arrays)
-    X = packs.read(path, "more")["X"]
-    cloud = space(X).take(np.flatnonzero(~space.is_blank(X)))
-    to = nearest(cloud, space.cloud(geometry["centres"]), 1)[0][:, 0]
+    atlas, X = build.atlas(name), packs.read(path, "more")["X"]
+    cloud = atlas.space(X).take(np.flatnonzero(~atlas.space.is_blank(X)))
+    to = nearest(cloud, atlas.cells, 1)[0][:, 0]
     return Outcome(mail={"sample": Mail(to, {"points": cloud.points})})
 
 
-def _arrived(geometry: Section, index: int, inbox: Inbox) -> Cloud:
+def _arrived(atlas: Atlas, index: int, inbox: Inbox) -> Cloud:
     """The distinct sampled points of a region or a cell; its centre if it has none."""
-    points = inbox.read().get("sample", {}).get("points", geometry["centres"][[index]])
-    return Space.from_arrays(geometry.arrays).cloud(_distinct(points))
+    points = inbox.read().get("sample", {}).get("points", atlas.cells.points[[index]])
+    return atlas.cells.like(_distinct(points))
 
 
 def _refine(build: Build, name: str, region: int, inbox: Inbox, share: float) -> Outcome:
-    sample = _arrived(build.kept(name, 0, "geometry"), region, inbox)
+    sample = _arrived(build.atlas(name), region, inbox)
     count = max(1, round(share * len(sample)))
     points = sample.points[:: max(1, len(sample) // (count * cells.SAMPLE_PER_CELL))]
     centres = cells.fit_centres(points.astype(np.float32), count, build.seed)
@@ -190,7 +188,7 @@ def _join_cells(build: Build, sample: list[str], blank: Array, regions: dict) ->
 
 
 def _first_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
-    sample = _arrived(build.kept(name, 0, "geometry"), cell, inbox)
+    sample = _arrived(build.atlas(name), cell, inbox)
     kept = {
         "leaves": section(centres=leaves.first_centres(sample)),
         "sample": section(points=sample.points),
@@ -208,14 +206,14 @@ def _join_leaves(build: Build, name: str, laid: dict) -> Outcome:
 
 
 def _send_to_leaves(build: Build, name: str, cell: int) -> Outcome:
-    atlas = Atlas.of(build.kept(name, 0, "geometry").arrays)
+    atlas = build.atlas(name)
     points = build.kept("leaves-0", cell, "sample")["points"]
     leaf = atlas.nearest(atlas.cells.like(points), 1, effort=0.5)[:, 0]
     return Outcome(mail={"sample": Mail(atlas.cell_of(leaf), {"points": points, "leaves": leaf})})
 
 
 def _move_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
-    atlas = Atlas.of(build.kept(name, 0, "geometry").arrays)
+    atlas = build.atlas(name)
     first, last = atlas.first_leaf[cell : cell + 2]
     centres = atlas.leaves.points[first:last].copy()
     if sample := inbox.read().get("sample"):

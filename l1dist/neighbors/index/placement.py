@@ -12,7 +12,6 @@ from l1dist.neighbors.index.context import Build, read_points, write_points
 from l1dist.neighbors.index.scanner import encoded, read_again
 from l1dist.neighbors.leaves import Atlas
 from l1dist.neighbors.rows import first_copies, row_hashes
-from l1dist.neighbors.space import Space
 from l1dist.runtime.tasks import Inbox, Mail, Outcome
 from l1dist.store import packs
 from l1dist.store.packs import Section, section
@@ -38,8 +37,7 @@ def place_block(
 
     `pack` has the points, if the scan made them. Blank rows go nowhere.
     """
-    geometry = build.geometry()
-    space = Space.from_arrays(geometry.arrays)
+    space, atlas = build.space(), build.atlas()
     if pack:
         found = packs.read(pack, "encoded")
     else:
@@ -55,12 +53,11 @@ def place_block(
     first = first_copies(cloud.points)
     is_first = first == np.arange(len(cloud))
     distinct, copies = np.flatnonzero(is_first), np.flatnonzero(~is_first)
-    atlas = Atlas.of(geometry.arrays)
     # In a fresh build, the nearest leaves of a row are also those that it will visit.
     near = np.zeros((len(cloud), 1 if build.old or build.exact or extra else atlas.short), np.int32)
     asking = distinct
     if build.old:
-        near[:, 0] = _old_leaves(build.kept("layout", 0, "homes"), cloud)
+        near[:, 0] = _old_leaves(build.laid("homes"), cloud)
         asking = distinct[near[distinct, 0] < 0]
     if len(asking):
         some = cloud.take(asking) if len(asking) < len(cloud) else cloud

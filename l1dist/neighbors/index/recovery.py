@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from l1dist.neighbors.index import layout, placement
-from l1dist.neighbors.index.context import Build, write_points
+from l1dist.neighbors.index.context import Build, release, write_points
 from l1dist.neighbors.index.lookup import Lookup
 from l1dist.neighbors.index.scanner import Scan
 from l1dist.runtime.run import Run
@@ -26,6 +26,7 @@ def restore(run: Run, folder: str, graph: StoredGraph, rows: Scan, known: Known)
     placed = run_tasks(run, folder, "place", placement.place_block, blocks, receivers=graph.cells)
     work = [(build, *each) for each in enumerate(placed.inboxes)]
     shelved = run_tasks(run, folder, "shelve", _shelve, work)
+    release(run)
     return Lookup(replace(graph, meta=graph.meta | {"nodes": shelved.each("nodes")}), folder)
 
 
