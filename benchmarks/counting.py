@@ -37,6 +37,11 @@ def count(cell_count: int) -> dict:
         counts["driver_round_bytes"] = max(counts["driver_round_bytes"], size)
         return results
 
+    def counted_read(*arguments):
+        data = read(*arguments)
+        counts.update(reads=1, bytes_read=len(data))
+        return data
+
     def counted(function, **amounts):
         def call(*arguments):
             counts.update({name: amount(*arguments) for name, amount in amounts.items()})
@@ -53,7 +58,7 @@ def count(cell_count: int) -> dict:
         mock.patch.object(leaves, "LEAF_ROWS", CELL_ROWS // 2),
         mock.patch.object(features, "BLOCK_ROWS", 2 * CELL_ROWS),
         mock.patch.object(InProcess, "map", counted_map),
-        mock.patch.object(files, "read", counted(read, reads=lambda *_: 1)),
+        mock.patch.object(files, "read", counted_read),
         mock.patch.object(files, "write", counted(write, files=lambda *_: 1)),
         mock.patch.object(packs, "write", counted(write_pack, sections=lambda _, s: len(s))),
     ):

@@ -12,10 +12,12 @@ from l1dist.store.work import Work
 
 def plan(settings: Settings) -> tuple[dict[str, Any], str]:
     """The plan as data and as text. Raises what the job would raise before its first task."""
+    from l1dist.pipeline import memory
     from l1dist.pipeline.preflight import open_inputs
     from l1dist.pipeline.reference_data import reference_rows
     from l1dist.pipeline.solve import footprint
     from l1dist.runtime.clusters import Site
+    from l1dist.runtime.limits import memory_limit
 
     inputs = open_inputs(settings)
     if inputs.model and not inputs.model.graph.has_points:
@@ -23,6 +25,8 @@ def plan(settings: Settings) -> tuple[dict[str, Any], str]:
     workers = Site(settings).planned_workers(inputs.rows)
     needs = inputs.memory(workers)
     footprint.check(workers, needs)
+    driver = memory.driver(inputs.rows, inputs.ids, inputs.index, previous=bool(inputs.previous))
+    footprint.check_driver(driver)
     settings = inputs.settings
     facts = {
         "job": settings.job,
@@ -44,9 +48,12 @@ def plan(settings: Settings) -> tuple[dict[str, Any], str]:
     for worker in workers:
         limit = footprint.size(worker.memory) if worker.memory else "no limit"
         lines.append(f"  {worker.name}: about {footprint.size(needs[worker.name])} of {limit}")
+    limit = footprint.size(memory_limit())
+    lines.append(f"memory of the driver: about {footprint.size(driver)} of {limit}")
     lines += [f"warning: {note}" for note in notes]
     listed = [{**vars(worker), "projected": needs[worker.name]} for worker in workers]
-    return facts | {"workers": listed, "warnings": notes}, "\n".join(lines)
+    own = {"memory": memory_limit(), "projected": driver}
+    return facts | {"workers": listed, "driver": own, "warnings": notes}, "\n".join(lines)
 
 
 def status(path: str) -> tuple[dict[str, Any], str]:

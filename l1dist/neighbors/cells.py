@@ -47,7 +47,7 @@ def fit_centres(sample: Array, count: int, seed: int) -> Array:
     """About `count` k-means centres of distinct sample points, with crowded cells split."""
     random = np.random.default_rng(seed)
     count = min(count, len(sample))
-    centres, size = _k_means(sample, count, random), len(sample) / count
+    centres, size = _populated(sample, k_means(sample, count, random)), len(sample) / count
     for _ in range(4):
         cells = route(sample, centres)
         load = np.bincount(cells, minlength=len(centres))
@@ -63,14 +63,15 @@ def _split(members: Array, size: float, random: np.random.Generator) -> Array:
     """Centres for a crowded cell, fitted to its core: its fringe would pull them out of it."""
     reach = np.square(members - np.median(members, axis=0), dtype=np.float64).sum(axis=1)
     core = members[reach <= np.quantile(reach, 0.9)]
-    return _k_means(core, min(max(2, round(len(members) / size)), len(core)), random)
+    count = min(max(2, round(len(members) / size)), len(core))
+    return _populated(core, k_means(core, count, random))
 
 
-def _k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
+def k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
     centres = sample[random.choice(len(sample), count, replace=False)]
     for _ in range(8):
         centres = group_means(sample, route(sample, centres))
-    return _populated(sample, centres)
+    return centres
 
 
 def group_means(points: Array, group: Array) -> Array:

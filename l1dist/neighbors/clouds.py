@@ -152,9 +152,8 @@ def _runs(starts: Array, who: Array, leaf: Array) -> tuple[Array, Array]:
 
 def roughly_nearest(queries: Cloud, points: Cloud, starts: Array, groups: Array, k: int) -> Array:
     """About the k nearest points to each query, among its `groups`, which begin at `starts`."""
-    rows = np.arange(len(queries))
     # After a query's first group, which should be its nearest, few points enter its list.
-    meetings = [_runs(starts, rows.repeat(g.shape[1]), g.ravel()) for g in np.hsplit(groups, [1])]
+    meetings = [_runs(starts, np.nonzero(g >= 0)[0], g[g >= 0]) for g in np.hsplit(groups, [1])]
     if points.scale:
         return eight_bit.ranked(queries.rough, points.rough, meetings, k)
     guests, hosts = Side.empty(queries, k), Side.numbered(points)

@@ -1,6 +1,7 @@
 """Leaves: the small k-means groups that points are compared by, and finding a point's nearest.
 
-Every leaf belongs to a cell. A point lives in its nearest leaf, among those of its nearest cells.
+Every leaf belongs to a cell. Near leaves of a cell form a twig, and a point finds its leaves
+down that tree: among those of its nearest twigs, in its nearest cells.
 """
 
 import math
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.neighbors.cells import group_means, locality_order
+from l1dist.neighbors.cells import group_means, k_means, locality_order, route
 from l1dist.neighbors.clouds import Cloud, nearest, roughly_nearest
 from l1dist.neighbors.space import Space
 
@@ -21,21 +22,31 @@ LEAF_ROWS = 200
 SAMPLED = 0.2
 # A point's leaves are sought in this many times the root of the number of cells, or in a few. A
 # cell costs about as much as a visit to a leaf, and these cells save as many visits.
-TRIED, FEWEST_TRIED = 2.3, 8
+TRIED, FEWEST_TRIED, MOST_TRIED = 2.3, 8, 64
+# A twig has about this many leaves, and a point's leaves are sought in this many twigs.
+TWIG_LEAVES, TWIGS_TRIED = 24, 32
 # Below this many dimensions neighbours lie in fewer leaves, and this share of those cells is tried.
 WIDE, NARROW = 96, 0.28
 # A long list of leaves is sought in this many times as many cells as a short one.
 FARTHER = 3
+# Points are routed in batches that stay in the cache.
+BATCH_BYTES, FEWEST_BATCHED = 3 << 19, 2048
 
 
 @dataclass(frozen=True)
 class Atlas:
-    """Cell i has the leaves from `first_leaf[i]` to the next."""
+    """Cell i has the leaves from `first_leaf[i]` to the next, and likewise its twigs.
+
+    `twigs` is None under exact search and in format 2. Twig j has the leaves from `twig_starts[j]`.
+    """
 
     space: Space
     cells: Cloud
     leaves: Cloud
     first_leaf: Array
+    twigs: Cloud | None
+    twig_starts: Array
+    first_twig: Array
 
     @classmethod
     def of(cls, geometry: Mapping[str, Array]) -> "Atlas":
@@ -43,7 +54,10 @@ class Atlas:
         space, centres = Space.from_arrays(geometry), geometry["centres"]
         first_leaf = geometry.get("first_leaf", np.arange(len(centres) + 1))
         leaves = space.cloud(geometry.get("leaves", centres))
-        return cls(space, space.cloud(centres), leaves, first_leaf)
+        twigs = space.cloud(geometry["twigs"]) if "twigs" in geometry else None
+        starts = geometry.get("twig_starts", first_leaf)
+        tree = twigs, starts, np.searchsorted(starts, first_leaf)
+        return cls(space, space.cloud(centres), leaves, first_leaf, *tree)
 
     @property
     def wide(self) -> bool:
@@ -59,11 +73,36 @@ class Atlas:
 
     def nearest(self, cloud: Cloud, count: int, effort: float = 1.0) -> Array:
         """Each point's nearest leaves, nearest first, padded with −1."""
-        tried = max(FEWEST_TRIED, TRIED * math.sqrt(len(self.cells))) * effort
-        tried *= (1 if self.wide else NARROW) * (FARTHER if count > self.short else 1)
+        step = (
+            max(BATCH_BYTES // self.space.point_bytes, FEWEST_BATCHED)
+            if self.wide
+            else len(cloud) + 1
+        )
+        batches = np.split(cloud.points, range(step, len(cloud), step))
+        return np.vstack([self._nearest(cloud.like(some), count, effort) for some in batches])
+
+    def _nearest(self, cloud: Cloud, count: int, effort: float) -> Array:
+        effort *= (1 if self.wide else NARROW) * (FARTHER if count > self.short else 1)
+        tried = np.clip(TRIED * math.sqrt(len(self.cells)), FEWEST_TRIED, MOST_TRIED) * effort
         ends, all_in_one = np.array([0, len(self.cells)]), np.zeros((len(cloud), 1), np.int32)
         cells = roughly_nearest(cloud, self.cells, ends, all_in_one, min(math.ceil(tried), ends[1]))
-        return roughly_nearest(cloud, self.leaves, self.first_leaf, cells, count)
+        twigs = math.ceil(TWIGS_TRIED * effort)
+        # One more level must rule out three quarters of the leaves to be worth its cost.
+        if self.twigs is None or 4 * twigs > cells.shape[1] * len(self.twigs) / len(self.cells):
+            return roughly_nearest(cloud, self.leaves, self.first_leaf, cells, count)
+        chosen = roughly_nearest(cloud, self.twigs, self.first_twig, cells, twigs)
+        return roughly_nearest(cloud, self.leaves, self.twig_starts, chosen, count)
+
+
+def in_twigs(leaves: Cloud) -> dict[str, Array]:
+    """A cell's leaves in the order of their twigs, with those twigs and their sizes."""
+    X, count = leaves.points.astype(np.float32), max(1, round(len(leaves) / TWIG_LEAVES))
+    twig = route(X, k_means(X, count, np.random.default_rng(0)))
+    return {
+        "centres": leaves.points[np.argsort(twig, kind="stable")],
+        "twigs": leaves.like(group_means(X, twig)).points,
+        "sizes": np.unique(twig, return_counts=True)[1],
+    }
 
 
 def first_centres(sample: Cloud) -> Array:

@@ -53,7 +53,9 @@ def scan(run: Run, inputs: Inputs, *, remote: bool, fresh: bool) -> Source:
         )
     old = reruns.graph_of(run, inputs.previous)
     space = builder.space_to_keep(old, settings, source.shape[1])
-    scan = scanner.scan_for_graph(run, source, settings, space, park=fresh)
+    # As many rows as before are most likely the same rows, whose graph is there already.
+    changed = old is not None and old.rows != source.shape[0]
+    scan = scanner.scan_for_graph(run, source, settings, space, park=fresh, encode=changed)
     with run.stage("checks"):
         scan = row_checks.checked(run, inputs, scan, space.blank if space else np.zeros((0, 0)))
     return Source(scan.key, scan)

@@ -1,8 +1,10 @@
-"""Projecting each worker's peak memory."""
+"""Projecting the peak memory of each worker and of the driver."""
+
+import numpy as np
 
 from l1dist.io.features import Features, GivenGraph
-from l1dist.neighbors import cells
-from l1dist.neighbors.index import lookup, scanner
+from l1dist.neighbors import cells, leaves
+from l1dist.neighbors.index import lookup, scanner, updates
 from l1dist.pipeline.solve.footprint import IDLE, Solve, point_bytes
 from l1dist.runtime.base import Worker
 from l1dist.settings import Settings
@@ -15,6 +17,12 @@ DASK_ML = 100_000_000
 GUESTS = 10
 # A predict task takes this many bytes of new rows, since it may have to read every cell for them.
 BATCH_BYTES = 128 << 20
+# The driver with its libraries, its scheduler and the rows that it judges a run by.
+DRIVER = 400_000_000
+# What it holds for each row: bytes, and copies of the id. First in any job, then with `previous`.
+ROW_BYTES, ID_COPIES = (15, 30), (2.0, 3.5)
+# Text beyond this length lies outside its array. Matching ids takes so many bytes a row.
+INLINE, MATCHING = 15, 30
 
 
 def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int) -> int:
@@ -35,7 +43,22 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
     layout = scanner.sample_size(source, settings) * (2 * source.row_bytes + 8 * dimensions)
     if fitted := scanner.reduction_rows(source, settings):
         layout += DASK_ML + 5 * 8 * fitted * columns
-    return max(layout, min(threads, count) * max(place, search))
+    # The table of leaves, as read, as kept and rough; and on a later night the old nodes' leaves.
+    tables = 3 * stored * rows // leaves.LEAF_ROWS
+    tables += 12 * rows * bool(settings.previous and rows <= updates.MOST_HOMES)
+    return max(layout, tables + min(threads, count) * max(place, search))
+
+
+def driver(rows: int, *ids_or_index: np.ndarray | None, previous: bool) -> int:
+    """The peak bytes of the process that starts the job."""
+    each = float(ROW_BYTES[previous])
+    for ids in (given for given in ids_or_index if given is not None):
+        size = ids.itemsize
+        if ids.dtype.kind == "T":
+            lengths = np.array([len(id.encode()) for id in ids[:: rows // 1000 + 1].tolist()])
+            size += (lengths * (lengths > INLINE)).mean()
+        each += MATCHING + ID_COPIES[previous] * size
+    return DRIVER + int(rows * each)
 
 
 def project(

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ from sklearn.neighbors import NearestNeighbors
 
 import l1dist
 from l1dist.io import features
+from l1dist.neighbors import leaves
 from l1dist.neighbors.index import leaf_search
 from l1dist.store import files
+from l1dist.store.results import Result
 from tests.samples import blobs, embeddings, few_labels, read, recall_of, save
 
 
@@ -115,6 +118,32 @@ def test_a_sample_too_large_for_one_task_is_laid_out_in_two_levels(
     assert recall_of(W, X) > 0.88
 
 
+@pytest.mark.parametrize("features", [12, 128])
+def test_routing_through_twigs_keeps_the_recall_and_reads_the_leaves_once(
+    tmp_path, approximate, monkeypatch, features
+):
+    monkeypatch.setattr("l1dist.neighbors.leaves.LEAF_ROWS", 15)
+    monkeypatch.setattr("l1dist.neighbors.leaves.TWIG_LEAVES", 3)
+    monkeypatch.setattr("l1dist.neighbors.leaves.TWIGS_TRIED", 12)
+    X, compared, route = embeddings(4000)[0][:, :features], [], leaves.roughly_nearest
+    tables, of = [], leaves.Atlas.of
+
+    def counted(queries, points, starts, groups, k):
+        compared.append(np.diff(starts)[groups].sum(axis=1).mean() if len(queries) else 0)
+        return route(queries, points, starts, groups, k)
+
+    monkeypatch.setattr(leaves.Atlas, "of", lambda geometry: tables.append(0) or of(geometry))
+    W, summary = graph_of(X, tmp_path)
+    assert recall_of(W, X) > 0.88
+    assert len(tables) == 4 <= summary["graph"]["cells"]  # once for each step of the layout
+    atlas = of(Result.open(str(tmp_path / "g.zarr")).graph.geometry().arrays)
+    flat = replace(atlas, twigs=None).nearest(atlas.space(X), 1)
+    monkeypatch.setattr(leaves, "roughly_nearest", counted)
+    assert (atlas.nearest(atlas.space(X), 1) == flat).mean() > 0.9
+    assert len(compared) == 3
+    assert compared[-1] < len(atlas.leaves) / 3
+
+
 def test_a_graph_that_misses_neighbours_warns(tmp_path, approximate, monkeypatch):
     X = np.random.default_rng(0).random((3000, 60))
     assert graph_of(X, tmp_path)[1]["warnings"] == []
@@ -150,7 +179,7 @@ def test_a_dense_cluster_is_not_taken_for_duplicates(tmp_path):
 
 def test_one_vector_in_many_rows_is_warned_of(tmp_path):
     X = blobs(1000)[0]
-    X[7::25] = 0
+    X[7::25] = X[7]
     (warning,) = graph_of(X, tmp_path)[1]["warnings"]
     assert "40 of the 1,000 rows are identical (first rows 7, 32, 57" in warning
 

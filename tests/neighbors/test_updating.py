@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import l1dist
+from l1dist.neighbors.index import probes
 from l1dist.neighbors.leaves import Atlas
 from tests.samples import blobs, embeddings, recall_of
 
@@ -59,6 +60,14 @@ def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_homes(jobs, 
     night(jobs, X, np.arange(5, ROWS + 20), first)
     assert sum(asked) == 20 + ROWS + 15
     assert (l1dist.read_graph(jobs.output) != W).nnz == 0
+
+
+def test_the_recall_is_measured_again_once_enough_rows_have_changed(jobs, monkeypatch):
+    X, probed, probe = POOLS["narrow"], [], probes.Truth.of
+    monkeypatch.setattr(probes.Truth, "of", lambda *found: probed.append(rows) or probe(*found))
+    for rows in (ROWS, ROWS + 120, ROWS + 240):
+        jobs.cluster(X[:rows], 6, max_iter=0, previous=jobs.output)
+    assert probed == [ROWS, ROWS + 240]
 
 
 def test_a_new_topic_gets_its_own_neighbours(jobs):

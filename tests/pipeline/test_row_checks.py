@@ -147,12 +147,12 @@ def test_stand_ins_count_as_rows_if_that_is_allowed(jobs):
         jobs.cluster(rows)
     assert (jobs.cluster(rows, 4, allow=["stand-ins"]) >= 0).all()
     with jobs.refused("are zeros"):
-        jobs.cluster(rows[300:], metric="cosine")
+        jobs.cluster(pd.DataFrame(rows[300:]), metric="cosine")
 
 
 def test_a_class_whose_labelled_rows_are_all_blank_stops_the_job(jobs):
     given = few_labels(y)
-    with jobs.refused("'2'", "stand-in"):
+    with pytest.raises(l1dist.L1DistError, match="all rows labelled '2' are zeros"):
         jobs.label(np.where((given == 2)[:, None], 0, X), given)
 
 

@@ -16,6 +16,7 @@ from l1dist.neighbors import cells
 from l1dist.neighbors.index import edge_weights, layout, leaf_search, placement, probes, updates
 from l1dist.neighbors.index.bridges import find_components
 from l1dist.neighbors.index.context import Build, release
+from l1dist.neighbors.index.lookup import grouped
 from l1dist.neighbors.index.probes import Truth
 from l1dist.neighbors.index.scanner import Scan
 from l1dist.neighbors.index.updates import Outgrown
@@ -157,7 +158,8 @@ class _Building:
             build.post("nodes", section(starts=offsets(meta["nodes"])))
             if old:
                 meta["update"] = updates.check_changes(old, meta["nodes"], sum(settled.each("new")))
-            truth = None if build.exact else self.probe(settled)
+                meta |= updates.unprobed(old, meta["update"])
+            truth = None if build.exact or "unprobed" in meta else self.probe(settled)
             meta["search"] = (
                 old.meta["search"]
                 if old
@@ -165,7 +167,9 @@ class _Building:
             )
             hosted = self.search(meta)
         with run.stage("weights"):
-            merged = self.by_cell("merge", edge_weights.merge_cell, hosted.inboxes)
+            merged = self.by_cell(
+                "merge", partial(edge_weights.merge_cell, probed=bool(truth)), hosted.inboxes
+            )
             if truth:
                 found = truth.recall(
                     joined(merged.reports, "probe"), joined(merged.reports, "found")
@@ -203,9 +207,15 @@ class _Building:
         """How many leaves the nodes of a build visit, and how many a row that comes later does."""
         if truth is None:
             return {}
-        work = self.build.rows * (self.settings.pca or self.scan.features.shape[1])
-        visits = truth.visits(self.settings.recall, laid["survival"], work)
-        return {"visits": visits, "alone": truth.visits_alone(visits)}
+        settings, starts = self.settings, self.build.starts()
+        most = probes.MOST_VISITS if settings.recall else probes.USUAL_MOST
+        pairs = [
+            (cell, truth.probe[some], truth.node[some], most)
+            for cell, some in grouped(leaf_search.cell_of(truth.node, starts))
+        ]
+        ranks = self.tasks("rank", probes.rank_cell, pairs).reports
+        work = self.build.rows * (settings.pca or self.scan.features.shape[1])
+        return probes.visits(ranks, settings.recall, laid["survival"], work)
 
     def search(self, meta: dict[str, Any]) -> Finished:
         nodes, visits = meta["nodes"], meta["search"].get("alone" if self.old else "visits")

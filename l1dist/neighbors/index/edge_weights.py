@@ -16,7 +16,7 @@ from l1dist.store.packs import Section, joined, section
 Array = np.ndarray
 
 
-def merge_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
+def merge_cell(build: Build, cell: int, inbox: Inbox, *, probed: bool) -> Outcome:
     """Store each node's final list, and send the edges that leave the cell to their targets.
 
     An edge's weight needs the radii of both ends, so only those inside are weighed here.
@@ -31,7 +31,7 @@ def merge_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     radii = weights.radius(distance)
     first = graphs.first_rows(build.kept("settle", cell, "members"))
     report = {"outliers": first[weights.outliers(radii)]}
-    if not build.exact:
+    if probed:
         probes = build.posted("probes")
         probe = np.flatnonzero(probes["cells"] == cell)
         report |= {"probe": probe, "found": distance[probes["nodes"][probe]]}

@@ -16,7 +16,14 @@ from l1dist.linalg.partition import offsets
 from l1dist.neighbors import cells, leaves
 from l1dist.neighbors.clouds import Cloud, nearest
 from l1dist.neighbors.index.context import Build
-from l1dist.neighbors.index.scanner import Scan, read_sample, reduction_rows, sample_size
+from l1dist.neighbors.index.scanner import (
+    Scan,
+    for_leaves,
+    read_again,
+    read_sample,
+    reduction_rows,
+    sample_size,
+)
 from l1dist.neighbors.leaves import Atlas
 from l1dist.neighbors.rows import first_copies
 from l1dist.neighbors.space import Space
@@ -50,7 +57,8 @@ def lay_out(run: Run, build: Build, scan: Scan, settings: Settings) -> dict:
         return tasks(name, _fit, [(*sample, scan.spread, count, *options)]).reports[0].meta
 
     def divide(name: str, count: int) -> list[tuple]:
-        sent = tasks(f"divide-{name}", _divide, [(name, path) for path in scan.sample], count)
+        sources = scan.sample if scan.more else [(features, *block) for block in scan.blocks]
+        sent = tasks(f"divide-{name}", _divide, [(name, source) for source in sources], count)
         return [(name, *each) for each in enumerate(sent.inboxes)]
 
     if build.exact:
@@ -157,9 +165,13 @@ def _leading_axes(X: Array, seed: int) -> Array:
     return np.linalg.qr(X.T @ (X @ np.linalg.qr(X.T @ start)[0]))[0].astype(np.float32)
 
 
-def _divide(build: Build, name: str, path: str) -> Outcome:
+def _divide(build: Build, name: str, source: str | tuple) -> Outcome:
     """Send a block's part of the larger sample to the nearest of the centres of `name`."""
-    atlas, X = build.atlas(name), packs.read(path, "more")["X"]
+    if isinstance(source, str):
+        X = packs.read(source, "more")["X"]
+    else:  # the scan expected an update
+        X = for_leaves(read_again(*source), source[1], build.seed)
+    atlas = build.atlas(name)
     cloud = atlas.space(X).take(np.flatnonzero(~atlas.space.is_blank(X)))
     to = nearest(cloud, atlas.cells, 1)[0][:, 0]
     return Outcome(mail={"sample": Mail(to, {"points": cloud.points})})
@@ -190,7 +202,7 @@ def _join_cells(build: Build, sample: list[str], blank: Array, regions: dict) ->
 def _first_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
     sample = _arrived(build.atlas(name), cell, inbox)
     kept = {
-        "leaves": section(centres=leaves.first_centres(sample)),
+        "leaves": Section(leaves.in_twigs(sample.like(leaves.first_centres(sample)))),
         "sample": section(points=sample.points),
     }
     return Outcome(kept=kept)
@@ -201,6 +213,8 @@ def _join_leaves(build: Build, name: str, laid: dict) -> Outcome:
     found = {
         "leaves": joined(parts, "centres"),
         "first_leaf": offsets([len(p["centres"]) for p in parts]),
+        "twigs": joined(parts, "twigs"),
+        "twig_starts": offsets(joined(parts, "sizes")),
     }
     return laid_out({**build.kept("cells", 0, "geometry").arrays, **found}, **laid)
 
@@ -219,4 +233,4 @@ def _move_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
     if sample := inbox.read().get("sample"):
         means = cells.group_means(sample["points"].astype(np.float32), sample["leaves"] - first)
         centres[np.unique(sample["leaves"]) - first] = atlas.leaves.like(means).points
-    return Outcome(kept={"leaves": section(centres=centres)})
+    return Outcome(kept={"leaves": Section(leaves.in_twigs(atlas.leaves.like(centres)))})

@@ -30,13 +30,17 @@ def visit_cell(build: Build, cell: int, visits: int | None, travel: Travel) -> O
     index = np.where(lists["index"] < 0, -1, lists["index"] + first)
     distance = lists["distance"].copy()
     asks = _inherit(build, cell, index, distance) if build.old else np.ones(len(cloud), bool)
+    is_new = build.kept("settle", cell, "before")["nodes"] < 0
     if visits is None:
         others = np.delete(np.arange(len(starts) - 1), cell)
         trips = section(
             who=np.tile(np.arange(len(cloud)), len(others)), to=others.repeat(len(cloud))
         )
     else:
-        trips = _trips(build, cell, cloud, np.flatnonzero(asks), visits)
+        # A node that lost one neighbour has the others, so a short list of leaves serves it.
+        kinds = (is_new, visits), (asks & ~is_new, min(visits, build.atlas().short))
+        parts = [_trips(build, cell, cloud, np.flatnonzero(some), count) for some, count in kinds]
+        trips = Section({name: packs.joined(parts, name) for name in parts[0].arrays})
     report = Section(meta={"asking": int(asks.sum())})
     kept = {"lists": section(index=index, distance=distance)}
     if travel == "in waves":

@@ -9,12 +9,12 @@ from l1dist.neighbors.clouds import Cloud, Side, meet_all
 from l1dist.neighbors.index.context import Build, read_points
 from l1dist.neighbors.leaves import Atlas
 from l1dist.runtime.tasks import Outcome
-from l1dist.store.packs import Section, joined
+from l1dist.store.packs import Section, joined, section
 
 Array = np.ndarray
 
 # Without `--recall`: labels hardly improve beyond the first, and the second is taken where cheap.
-RECALL, CHEAP_RECALL = 0.9, 0.995
+RECALL, CHEAP_RECALL = 0.89, 0.995
 # Cheap is so many leaves a node, or so many multiplications in all. Rows without structure would
 # need nearly all leaves, so they get a bounded number and a warning.
 CHEAP_VISITS, CHEAP_WORK, USUAL_MOST = 6, 6e10, 64
@@ -26,12 +26,11 @@ RECALL_ALONE = 0.95
 
 @dataclass(frozen=True)
 class Truth:
-    """The probes' true neighbours as pairs, and how many visits each pair needs to meet."""
+    """The probes' true neighbours as pairs, in order of probe."""
 
     probe: Array
+    node: Array
     distance: Array
-    forward: Array  # if only the probe goes visiting
-    either: Array  # if both do; 0 if they have met already
 
     @classmethod
     def of(cls, reports: list[Section], k: int) -> "Truth":
@@ -39,19 +38,6 @@ class Truth:
         order = np.lexsort((distance, probe))
         best = order[np.arange(len(order)) - np.searchsorted(probe[order], probe[order]) < k]
         return cls(*(joined(reports, field.name)[best] for field in fields(cls)))
-
-    def visits(self, recall: float | None, survival: float, work: int) -> int:
-        """`work` is rows × dimensions; `survival` the share of neighbours that rounding keeps."""
-        if recall is not None:
-            return min(_needed(self.either, recall / survival), MOST_VISITS)
-        cheap = max(CHEAP_VISITS, int(CHEAP_WORK / work / leaves.LEAF_ROWS))
-        visits = max(
-            _needed(self.either, RECALL / survival), min(cheap, _needed(self.either, CHEAP_RECALL))
-        )
-        return min(visits, USUAL_MOST)
-
-    def visits_alone(self, visits: int) -> int:
-        return max(visits, min(_needed(self.forward, RECALL_ALONE), USUAL_MOST))
 
     def recall(self, probe: Array, found: Array) -> float:
         """`found` has the distances in the list of each of `probe`."""
@@ -61,42 +47,61 @@ class Truth:
         return search.recall(found, truth[probe])
 
 
+def visits(
+    ranks: list[Section], recall: float | None, survival: float, work: int
+) -> dict[str, int]:
+    """How many leaves the nodes of a build visit, and how many a row that comes `alone` does.
+
+    `work` is rows × dimensions; `survival` the share of neighbours that rounding keeps.
+    """
+    either = joined(ranks, "either")
+    if recall is not None:
+        count = min(_needed(either, recall / survival), MOST_VISITS)
+    else:
+        cheap = max(CHEAP_VISITS, int(CHEAP_WORK / work / leaves.LEAF_ROWS))
+        count = max(_needed(either, RECALL / survival), min(cheap, _needed(either, CHEAP_RECALL)))
+        count = min(count, USUAL_MOST)
+    alone = min(_needed(joined(ranks, "forward"), RECALL_ALONE), USUAL_MOST)
+    return {"visits": count, "alone": max(count, alone)}
+
+
 def _needed(needs: Array, share: float) -> int:
     return max(1, int(np.quantile(needs, min(share, 1), method="higher")))
 
 
 def probe_cell(build: Build, cell: int) -> Outcome:
     """Compare the probes with all of the cell's nodes."""
-    atlas, probes, starts, k = (
-        build.atlas(),
-        build.posted("probes"),
-        build.starts(),
-        build.neighbors,
-    )
+    probes, starts, k = build.posted("probes"), build.starts(), build.neighbors
     cloud = read_points(build.graph, cell, build.space())
     names, bound = starts[probes["cells"]] + probes["nodes"], probes["distance"][:, k - 1]
     guests = Side.empty(cloud.like(probes["points"]), k, names, bound * np.float32(1 + 1e-5))
     meet_all(guests, Side.numbered(cloud, first=starts[cell]), sift=True)
-    probe, slot = np.nonzero(guests.index >= 0)
-    found = {"probe": probe.astype(np.int32), "distance": guests.distance[probe, slot]}
-    if build.old:  # an update keeps its visits
-        unasked = np.zeros(len(probe), np.int16)
-        return Outcome(Section(found | {"forward": unasked, "either": unasked}))
-    node = guests.index[probe, slot] - starts[cell]
+    listed = guests.index >= 0
+    probe = np.nonzero(listed)[0].astype(np.int32)
+    return Outcome(
+        section(probe=probe, node=guests.index[listed], distance=guests.distance[listed])
+    )
+
+
+def rank_cell(build: Build, cell: int, probe: Array, node: Array, most: int) -> Outcome:
+    """How many visits, up to `most`, it takes each `probe` to meet its neighbour `node` here.
+
+    That is `forward` if only the probe goes visiting, and `either` if both do.
+    """
+    atlas, probes, node = build.atlas(), build.posted("probes"), node - build.starts()[cell]
+    cloud = read_points(build.graph, cell, build.space())
     homes = build.kept("settle", cell, "near")["leaves"][node, 0]
-    forward = _rank(atlas, guests.cloud, probe, homes)
-    back = _rank(atlas, cloud, node, probes["leaves"][probe])
-    is_listed = (probes["index"][probe] == node[:, None]).any(axis=1)
-    has_met = (probes["cells"][probe] == cell) & is_listed
-    found |= {"forward": forward, "either": np.where(has_met, 0, np.minimum(forward, back))}
-    return Outcome(Section(found))
+    forward = _rank(atlas, cloud.like(probes["points"]), probe, homes, most)
+    back = _rank(atlas, cloud, node, probes["leaves"][probe], most)
+    has_met = (probes["cells"][probe] == cell) & (probes["index"][probe] == node[:, None]).any(1)
+    return Outcome(section(forward=forward, either=np.where(has_met, 0, np.minimum(forward, back))))
 
 
-def _rank(atlas: Atlas, cloud: Cloud, points: Array, leaf: Array) -> Array:
+def _rank(atlas: Atlas, cloud: Cloud, points: Array, leaf: Array, most: int) -> Array:
     """How many leaves each of `points` must visit to come to its `leaf`."""
-    rank, shortest = np.full(len(points), MOST_VISITS, np.int16), 1
+    rank, shortest = np.full(len(points), most, np.int16), 1
     left = np.arange(len(points))
-    for count in (atlas.short, MOST_VISITS):
+    for count in (atlas.short, most):
         distinct, place = np.unique(points[left], return_inverse=True)
         hit = atlas.nearest(cloud.take(distinct), count)[place] == leaf[left, None]
         found = hit.any(axis=1)

@@ -35,7 +35,7 @@ _PLAIN = (ArrayFeatures, NpyFeatures, SavedFeatures)
 class Scan:
     """`spread` is each feature's range. `sample` lists packs of `rows` and their values `X`.
 
-    One task can hold their sections `first`; `more` is a larger sample, for the leaves. Reading
+    One task can hold their sections `first`; any `more` is a larger sample, for the leaves. Reading
     `features` again gives the rows that were scanned, perhaps from a copy in scratch.
     """
 
@@ -47,6 +47,7 @@ class Scan:
     folder: str  # of the samples and that copy
     constants: dict[float, int]  # how many rows hold nothing but this value, for the commonest
     unordered: int  # a fingerprint that sorting the rows leaves as it is
+    more: bool
     encoded: Space | None = None  # the previous index's: each block's sample has its points there
     blank: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # see `Space`
     has_blanks: bool = False
@@ -90,11 +91,18 @@ def sample_size(features: Features, settings: Settings) -> int:
 
 
 def scan_for_graph(
-    run: Run, features: Features, settings: Settings, space: Space | None, *, park: bool
+    run: Run,
+    features: Features,
+    settings: Settings,
+    space: Space | None,
+    *,
+    park: bool,
+    encode: bool,
 ) -> Scan:
     """If the rows will be read again, it may `park` them: decoding costs more than a plain copy.
 
-    Given the `space` of an index that will be updated, it keeps their points instead.
+    Given the `space` of an index that will be kept, it takes no sample for new leaves, and may
+    `encode` the rows instead.
     """
     rows, columns = features.shape
     size, small = (
@@ -110,11 +118,11 @@ def scan_for_graph(
         run,
         features,
         sample=sample_size(features, settings),
-        more=0 if small else leaves.SAMPLED,
+        more=not (small or space),
         seed=settings.seed,
         ranges=settings.scale,
         park=park,
-        space=space,
+        space=space if encode else None,
     )
 
 
@@ -128,7 +136,7 @@ def scan(
     features: Features,
     *,
     sample: int = 0,
-    more: float = 0,
+    more: bool = False,
     seed: int = 0,
     ranges: bool = False,
     park: bool = False,
@@ -143,7 +151,7 @@ def scan(
         )
     for start, stop in features.blocks:
         rows = chosen[slice(*np.searchsorted(chosen, [start, stop]))]
-        path = files.join(folder, f"{start}.pack") if len(rows) or more else None
+        path = files.join(folder, f"{start}.pack") if len(rows) or more or space else None
         tasks.append((features, start, stop, ranges, parked, space, rows, more, seed, path))
     reports = run.runtime.map("scan", _scan_block, tasks)
     refuse_broken(features.path, [report["broken"] for report in reports])
@@ -161,6 +169,7 @@ def scan(
         folder,
         dict(sum((report["constants"] for report in reports), Counter())),
         sum(report["unordered"] for report in reports) % 2**64,
+        more,
         space,
     )
 
@@ -197,6 +206,13 @@ def _constants(X: np.ndarray) -> Counter:
     return Counter({float(values[at]): int(counts[at]) for at in commonest})
 
 
+def for_leaves(X: np.ndarray, start: int, seed: int) -> np.ndarray:
+    """One draw for each row of the input, so that the sample does not depend on the blocks."""
+    return X[
+        np.random.Generator(np.random.PCG64(seed).advance(start)).random(len(X)) < leaves.SAMPLED
+    ]
+
+
 def encoded(space: Space, X: np.ndarray) -> packs.Section:
     cloud, clipped = space.encode(X)
     return packs.section(points=cloud.points, clipped=clipped, blank=space.is_blank(X))
@@ -221,7 +237,7 @@ def _scan_block(
     parked: SavedFeatures | None,
     space: Space | None,
     sampled: np.ndarray,
-    more: float,
+    more: bool,
     seed: int,
     path: str | None,
 ) -> dict:
@@ -234,10 +250,9 @@ def _scan_block(
     if parked:
         parked.write(start, X)
     if path:
-        # One draw for each row of the input, so that the sample does not depend on the blocks.
-        draws = np.random.Generator(np.random.PCG64(seed).advance(start)).random(stop - start)
-        first = packs.section(rows=sampled, X=X[sampled - start])
-        sections = {"first": first, "more": packs.section(X=X[draws < more])}
+        sections = {"first": packs.section(rows=sampled, X=X[sampled - start])}
+        if more:
+            sections["more"] = packs.section(X=for_leaves(X, start, seed))
         if space and not report["broken"][0]:
             sections["encoded"] = encoded(space, X)
         packs.write(path, sections)

@@ -27,7 +27,9 @@ MOST_NEW = 0.3
 GROWTH = 2.0
 # The recall may fall this far below that build's: three standard errors, if all probes are new.
 RECALL_LOSS = 0.03
-# Every block reads a table of the old nodes' leaves, at 12 bytes each. Past so many nodes, rows
+# It is measured again once this share of the nodes has come or gone.
+MOST_UNPROBED = 0.05
+# Every worker reads a table of the old nodes' leaves, at 12 bytes each. Past so many nodes, rows
 # find their leaves as new ones do.
 MOST_HOMES = 10_000_000
 
@@ -98,6 +100,12 @@ def check_changes(old: StoredGraph, nodes: list[int], new: int) -> dict[str, int
     if max(nodes) > GROWTH * old.meta["search"]["largest"]:
         raise Outgrown(f"a cell has grown to {max(nodes):,} rows")
     return {"added": new, "removed": old.nodes - (sum(nodes) - new)}
+
+
+def unprobed(old: StoredGraph, update: dict[str, int]) -> dict[str, float]:
+    """The last estimate of the recall, while too few nodes have changed to move it."""
+    share = old.meta.get("unprobed", 0) + (update["added"] + update["removed"]) / old.nodes
+    return {"unprobed": share, "recall": old.meta["recall"]} if share < MOST_UNPROBED else {}
 
 
 def check_recall(now: float, fresh: float) -> None:

@@ -12,6 +12,7 @@ from l1dist.models.problem import Problem
 from l1dist.neighbors import cells
 from l1dist.neighbors.space import EIGHT_BIT_WIDTHS
 from l1dist.runtime.base import Worker
+from l1dist.runtime.limits import memory_limit
 from l1dist.settings import Settings
 from l1dist.store.graphs import StoredGraph
 
@@ -23,9 +24,9 @@ ENTRIES_PER_NEIGHBOUR = 1.55
 # column, its weight, the reweighted one, and a share of the contracted levels.
 NODE_BYTES = 100
 ENTRY_VALUES = 5
-# A shard also reads other shards' rows: this share of its own for each doubling of the shards, up
-# to as many again. An exchange holds several copies of them.
-HALO_PER_DOUBLING, HALO_COPIES = 0.15, 3
+# A shard also reads other shards' rows: this share of its own for each doubling of the shards, on
+# text embeddings. An exchange holds several copies of them.
+HALO_PER_DOUBLING, HALO_COPIES = 0.3, 3
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Solve:
         """Bytes on each worker, beyond its idle size."""
         places, method = self.places(workers), choose(self.problem.job, self.problem.method)
         value, (blocks, sent) = np.dtype(method.dtype).itemsize, method.values(self.problem)
-        halo = min(HALO_PER_DOUBLING * np.log2(len(places)), 1)
+        halo = HALO_PER_DOUBLING * np.log2(len(places))
         node = NODE_BYTES + (blocks + HALO_COPIES * halo * sent) * value
         node += self.point_bytes * method.uses_points
         cost = node * np.array(self.nodes) + ENTRY_VALUES * value * np.array(self.entries)
@@ -97,6 +98,14 @@ def check(workers: list[Worker], needs: dict[str, int]) -> None:
                 "or machines, leave out --scores, or ask for fewer clusters, classes, neighbours "
                 "or --pca dimensions"
             )
+
+
+def check_driver(need: int) -> None:
+    if need > (limit := memory_limit()):
+        raise InputError(
+            f"the job needs about {size(need)} of memory in this process, the driver, which can "
+            f"use {size(limit)}; start it on a larger machine, or give it shorter or integer --ids"
+        )
 
 
 def size(count: float) -> str:
