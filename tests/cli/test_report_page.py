@@ -1,163 +1,265 @@
+"""The report in a real browser, on real results."""
+
+import csv
+import io
 import re
-from dataclasses import replace
+import shlex
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
+from playwright.sync_api import expect
 
-from l1dist.cli.report import figures
-from l1dist.cli.report.page import Group, Point, ReportData, render
+import l1dist
+from l1dist.cli.report import content
+from l1dist.io.formulas import guard
+from l1dist.tables import selection
+from tests.doors import Jobs
+from tests.samples import blobs, few_labels, knn_weights
 
-SCRIPT = "<script>document.title='run'</script>"
-NAMES = [SCRIPT, "猫", r"$\frac{$", '"><img src=x>']
-GROUPS = [(3, 1_000, 0.25, 1), (1, 6_000, 0.95, 0), (0, 1_997, 1, -1), (2, 3_000, np.nan, -1)]
-
-
-def example(**summary):
-    row = {"id": SCRIPT, "label": "猫", "confidence": 0.9, "text": f"{SCRIPT} and more"}
-    return ReportData(
-        name=f"{SCRIPT}.zarr",
-        job="label",
-        summary={
-            "rows": 12_000,
-            "unknown": 3,
-            "sizes": [1_997, 6_000, 3_000, 1_000],
-            "converged": True,
-            "objective": [9.0, 7.0, 6.5, 8.0, 7.5],
-            "rounds": [3, 2],
-            "changing": [0.2, 0.05, 0.01, 0.02, 0.0],
-            "agreement": 0.912,
-            "recall": 0.9996,
-            "changed": 0.0,
-            "seconds": {"graph": 100.0, "solve": 19.7, "total": 119.7},
-            "compared": 11_000,
-            "suspects": 1_234,
-            "novel_groups": 1,
-            "thresholds": {"0.9": {"confidence": 0.41, "share": 0.8}, "0.99": None},
-            "resumed": False,
-            "warnings": [f"the class {SCRIPT} is rare"],
-        }
-        | summary,
-        settings={"metric": "cosine", "pca": None, "class_shares": {SCRIPT: 0.5, "猫": 0.5}},
-        names=NAMES,
-        confidence_histogram=np.arange(20) ** 2,
-        groups=[
-            Group(code, size, 0.8, agreement, confused, [SCRIPT, "long " * 900])
-            for code, size, agreement, confused in GROUPS
-        ],
-        points=[Point(i / 9, i % 2, i % 5 - 1, f"text {i} {SCRIPT}") for i in range(10)],
-        rows={
-            "suspects": [row | {"given": NAMES[3], "score": 0.98}],
-            "novel": [row | {"group": 0, "size": 77}],
-            "next": [row | {"label": None}],
-            "changed": [row | {"previous": None}],
-        },
-        moves=[(0, 1, 640), (-1, 3, 5)],
-        previous_sizes=[2_000, 5_000, 3_000],
-    )
-
-
-def text(html):
-    return " ".join(re.sub(r"<[^>]*>", " ", html).split())
-
-
-@pytest.mark.parametrize(
-    ("summary", "phrases"),
-    [
-        (
-            {},
-            [
-                "12,000 rows in 4 classes, 3 unknown",
-                "91.2% of held-out labels came out right",
-                "80.0% of rows reach 90% precision",
-                "0.0% of the 11,000 rows compared",
-                "1 class gets under half",
-                "1,234 suspect labels",
-                "99% the labels cannot tell",
-                "Converged after 5 steps in 2 rounds",
-                "猫 6,000 95.0% 80.0%",
-                "猫 5,000 6,000 +1,000",
-                "0 1,000 +1,000",
-                "2,000 1,997 −3",
-                "猫 640",
-                "graph 1 min 40 s solve 19.7 s",
-                "pca not set",
-            ],
-        ),
-        ({"converged": False}, ["Not converged after 5 steps", "--max-iter"]),
-    ],
+MARKUP = r"</script><img src=x onerror=alert(1)> $$\frac{$$ \(x\) @id"
+X, y = blobs(640, centres=4)
+for blob in range(4):  # paraphrases of one row, in the very middle
+    middle = np.flatnonzero(y == blob)[60:75]
+    X[middle] = X[y == blob].mean(axis=0) + X[middle] / 100 - X[middle].mean(axis=0) / 100
+NAMES = np.array([MARKUP, "=1+1", '猫, "cat"', "dog"])
+LABELLED = np.flatnonzero((few_labels(y, 25) >= 0) & (y < 3))  # nobody has seen a dog
+WRONG, FREE = LABELLED[y[LABELLED] == 0][0], np.flatnonzero(y == 1)[-5:]
+IDS = np.array([f"r{row}" for row in range(len(X))], object)
+IDS[FREE] = ["=cmd|x", "007", "a;@b", "9007199254740993", 'it\'s, "so"']
+TEXT = np.array(
+    [f"{('ant', 'bee', 'cow', 'dog')[k]} w{row}x {MARKUP}" for row, k in enumerate(y)], "T"
 )
-def test_the_page_states_the_figures(summary, phrases):
-    shown = text(render(example(**summary)))
-    assert [phrase for phrase in phrases if phrase not in shown] == []
+TEXT[WRONG] = "long " * 600 + "ending"
+expect.set_options(timeout=30_000)
 
 
-def test_what_a_job_lacks_is_explained():
-    data = example(objective=[], rounds=[], changing=[], agreement=None, recall=None, changed=None)
-    data = replace(data, job="predict", points=[], rows={}, moves=[], previous_sizes=None)
-    shown = text(render(data))
-    for phrase in ["no solver steps", "no coordinates", "no previous result"]:
-        assert phrase in shown
-    assert "None" not in shown
-    assert "nan" not in shown.split()
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results") / "it's here"
+    folder.mkdir()
+    made = SimpleNamespace(jobs=Jobs(folder), rows=folder / "rows.parquet")
+    pd.DataFrame({"key": IDS, "words": TEXT.tolist(), "v": list(X)}).to_parquet(made.rows)
+    given = pd.DataFrame(
+        {"id": IDS[LABELLED], "label": NAMES[y + (np.arange(640) == WRONG)][LABELLED]}
+    )
+    given.to_parquet(labels := folder / "labels.parquet")
+    made.given, made.named = given, {"ids": "key", "text": "words"}
+    made.jobs.label(made.rows, labels, neighbors=8, **made.named)
+    made.label = made.jobs.output
+    made.jobs.cluster(made.rows, 4, **made.named)
+    made.cluster = made.jobs.output
+    return made
 
 
-@pytest.mark.parametrize("count", [10_000, 100_000])
-def test_many_clusters_fold_away_in_a_small_page(count, page, tmp_path):
-    groups = [Group(i, count - i, 0.5, np.nan, -1, ["a text"] * (i < 1000)) for i in range(count)]
-    data = example(sizes=[group.size for group in groups], rows=count**2)
-    names = [f"group {i}" for i in range(count)]
-    html = render(replace(data, job="cluster", names=names, groups=groups, previous_sizes=None))
-    assert len(html) < 4_000_000
-    assert "group 9999<" in html
-    assert ("89,990 more are in the export" in html) == (count > 10_000)
-    (file := tmp_path / "report.html").write_text(html, encoding="utf-8")
-    page.goto(file.as_uri())
-    assert len(page.inner_text("#classes")) < 2_000  # what is folded is not laid out
+@pytest.fixture
+def report(page, command, tmp_path):
+    """Opens a result's report. At the end, nothing has been fetched, run or complained of."""
+    trouble = []
+    page.on("request", lambda request: request.url.startswith("file:") or trouble.append(request))
+    page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
+    page.on("pageerror", lambda error: trouble.append(error.stack))
+
+    def show(result):
+        command("report", result, file := tmp_path / "report.html")
+        page.goto(file.as_uri())
+        page.wait_for_selector("body[data-ready]")
+        assert not re.search(r"\b(undefined|null|NaN|nan|None(?! yet))\b", page.inner_text("body"))
+        assert page.locator("img").count() == 0
+
+    yield show
+    assert trouble == []
 
 
-def test_labels_have_their_own_colours():
-    assert len({figures.colour(label) for label in range(-1, 200)}) == 201
+def find(page, id):
+    page.fill("#search", id)
+    card = page.locator("#found article").first
+    expect(card.locator(".notes bdi").first).to_have_text(id)
+    return card
 
 
-def test_in_a_browser_names_stay_text_and_nothing_is_fetched(page, tmp_path):
-    file = tmp_path / "report.html"
-    file.write_text(render(example()), encoding="utf-8")
-    requests, complaints = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("console", lambda message: complaints.append(message.text))
-    page.goto(file.as_uri())
-
-    assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
-    assert complaints == []  # a request that the page's own policy blocked would show here
-    assert page.locator("script").count() == 0
-    assert page.inner_text("h1") == f"{SCRIPT}.zarr"
-    assert set(page.locator("#classes .name").all_inner_texts()) == set(NAMES)
-    for section in ["warnings", "classes", "novel", "suspects", "next", "change", "settings"]:
-        assert SCRIPT in page.inner_text(f"#{section}")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-
-    assert "text 4" not in page.inner_text("#map")
-    page.locator("#map .plot > i").nth(4).hover()
-    assert f"text 4 {SCRIPT}" in page.inner_text("#map")
+def listed(page, section):
+    return page.locator(f"#{section} article .notes bdi:first-child").all_inner_texts()
 
 
-# The words whose letters lie on more than one line.
-BROKEN = """() => [...document.querySelectorAll("td .name")].flatMap(name =>
-    [...name.childNodes].filter(node => node.data).flatMap(node =>
-        [...node.data.matchAll(/[a-z]+/g)].filter(word => {
-            const range = new Range();
-            range.setStart(node, word.index);
-            range.setEnd(node, word.index + word[0].length);
-            return new Set([...range.getClientRects()].map(box => box.top)).size > 1;
-        }).map(String)))"""
+def model(page, name, value):
+    return page.evaluate(f"Bokeh.documents[0].get_model_by_name('{name}').{value}")
 
 
-def test_long_names_break_only_between_words_on_any_screen(page, tmp_path):
-    names = ["balance_not_updated_after_cheque_or_cash_deposit", "pneumonoultramicroscopic" * 9]
-    file = tmp_path / "report.html"
-    file.write_text(render(replace(example(), names=names * 2)), encoding="utf-8")
-    page.goto(file.as_uri())
-    for width in (1280, 820, 360):
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate(BROKEN) == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+def hand_in(page, command, folder, monkeypatch):
+    """Downloads the form, and runs the page's command. Returns the form and the new result."""
+    with page.expect_download() as download:
+        page.click("#download")
+    download.value.save_as(form := folder / download.value.suggested_filename)
+    words = shlex.split(page.inner_text("#command code"))
+    monkeypatch.chdir(folder)
+    command(*words[1:])
+    return form, l1dist.load(words[3])
+
+
+def test_the_map_zooms_pans_picks_out_a_class_and_tells_a_rows_text(made, report, page):
+    report(made.label)
+    drawn = l1dist.load(made.label).table("map").set_index("id")
+    assert sorted(model(page, "source", "data.x")) == sorted(drawn["x"])
+    page.locator("#view").scroll_into_view_if_needed()
+    page.fill("#search", f"w{FREE[1]}x")
+    expect(page.locator("#matches")).to_have_text("1 row")
+    ring = page.locator("#ring").bounding_box()
+    page.mouse.move(x := ring["x"] + 9, top := ring["y"] + 9)
+    expect(page.locator("#tip")).to_contain_text(TEXT[FREE[1]])
+
+    def span():
+        return np.array([model(page, "x", "start"), model(page, "x", "end")])
+
+    whole = span()
+    page.mouse.wheel(0, -300)
+    page.mouse.down()
+    zoomed = span()
+    page.mouse.move(x + 80, top, steps=3)
+    page.mouse.up()
+    assert np.ptp(zoomed) < 0.8 * np.ptp(whole)
+    assert (span() < zoomed).all()
+    page.press("#view", "0")
+    np.testing.assert_allclose(span(), whole)
+    page.press("#view", "+")
+    page.press("#view", "ArrowRight")
+    assert np.ptp(span()) < np.ptp(whole)
+    assert span().mean() > whole.mean()
+
+    page.fill("#search", "")
+    page.locator("#legend button", has_text="=1+1").press("Enter")
+    size = (drawn["label"] == "=1+1").sum()
+    expect(page.locator("#matches")).to_contain_text(f"{size} rows of =1+1")
+    colours = model(page, "source", "data.colour")
+    assert len(set(colours)) == 2
+    assert colours.count(colours[-1]) == size
+    page.locator("#legend button", has_text="=1+1").click()
+    assert len(set(model(page, "source", "data.colour"))) == drawn["label"].nunique(dropna=False)
+    page.select_option("#colour", "novelty")
+    assert len(set(model(page, "source", "data.colour"))) > 20
+    assert MARKUP in page.locator("#captions bdi").all_text_contents()
+
+
+def test_a_search_explains_a_row_and_lists_lead_to_the_rest(made, report, page, command, tmp_path):
+    report(made.label)
+    expected = l1dist.load(made.label).explain(IDS[FREE[3]])
+    card = find(page, IDS[FREE[3]])
+    assert card.locator(".text").inner_text() == expected["text"]
+    for role, key in ("Label", "label"), ("Runner-up", "runner_up"):
+        assert expected[key] in card.locator(".facts button", has_text=role).inner_text()
+    near = card.locator(".why li").all_inner_texts()
+    assert near == [f"{row['text']}\n{row['given']}" for row in expected["nearest_labelled"]]
+    page.fill("#search", "COW frac")
+    expect(page.locator("#matches")).to_contain_text("160 rows")
+
+    assert {y[list(IDS).index(id)] for id in listed(page, "unlike")} == {3}
+    expect(page.locator("#unlike .more")).to_contain_text(f"5 of {len(X) - len(LABELLED)}")
+    while (more := page.locator("#unlike .more button")).is_visible():
+        more.press("Enter")
+    assert len(set(listed(page, "unlike"))) == selection.MOST_LISTED
+    *words, file = shlex.split(page.inner_text("#unlike .command code"))[1:]
+    command(*words, tmp_path / file)
+    assert pd.read_csv(tmp_path / file)["novelty"].count() == len(X)
+
+    assert listed(page, "suspects")[0] == IDS[WRONG]
+    assert "ending" not in page.inner_text("#suspects")
+    page.locator("#suspects").get_by_text("Show more (3,006 characters)").click()
+    assert TEXT[WRONG] in page.inner_text("#suspects")
+
+
+def test_a_correction_survives_a_reload_and_reaches_the_next_run(
+    made, report, page, command, tmp_path, monkeypatch
+):
+    report(made.label)
+    page.locator("#suspects .facts button", has_text="onerror").first.click()
+    wanted = {IDS[WRONG]: MARKUP} | dict(zip(IDS[FREE], NAMES[[0, 1, 2, 2, 1]], strict=True))
+    wanted |= dict.fromkeys(IDS[y == 3][:3], "dog")
+    for id, name in [*list(wanted.items())[1:], ("r0", "a slip")]:
+        find(page, id).locator("input").fill(name)
+    page.locator("#entries tr", has_text="a slip").get_by_text("Undo").click()
+    report(made.cluster)
+    expect(page.locator("#kept")).to_contain_text("None yet")
+    report(made.label)
+    expect(page.locator("#pending")).to_have_text("9 corrections to download")
+
+    form, result = hand_in(page, command, tmp_path, monkeypatch)
+    expect(page.locator("#pending")).to_be_hidden()
+    assert form.read_bytes().startswith(b"\xef\xbb\xbfid,label,")
+    lines = list(csv.reader(io.StringIO(form.read_text("utf-8-sig"))))[1:]
+    assert [line[0] for line in lines] == guard(pa.array(list(wanted))).to_pylist()
+    assert not [cell for line in lines for cell in line if cell.startswith(tuple("=+-@"))]
+    found = result.table().set_index("id")
+    assert found["label"][list(wanted)].to_dict() == wanted
+    assert (found["label"][IDS[y == 3]] == "dog").all()
+    assert result.summary["graph"]["reused"]  # so the command kept --neighbors
+
+    report(result.summary["output"])
+    assert "changed class" in page.inner_text("#news")
+    assert "dog" in page.inner_text("#moves")
+    assert "Not known yet" in page.inner_text("#trust")
+    assert "precision" not in page.inner_text("#trust")
+
+
+def test_clusters_show_different_rows_and_take_names_on_a_dark_phone(
+    made, report, page, command, tmp_path, monkeypatch
+):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.emulate_media(color_scheme="dark")
+    report(made.cluster)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    background = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert max(map(int, re.findall(r"\d+", background))) < 50
+    for line in page.locator("#classes tbody tr").all():
+        rows = [int(row) for row in re.findall(r"w(\d+)x", line.locator("ul").inner_text())]
+        apart = np.linalg.norm(X[rows] - X[np.roll(rows, 1)], axis=1)
+        assert apart.min() > 1
+        word = line.locator("[data-heading=Keywords]").inner_text().split(",")[0]
+        assert word == TEXT[rows[0]][:3]
+        line.locator("input").fill(word)
+    found = hand_in(page, command, tmp_path, monkeypatch)[1].table()
+    assert found["label"].tolist() == np.array(["ant", "bee", "cow", "dog"])[y].tolist()
+
+
+def test_an_audit_and_sources_are_shown_for_a_given_graph_from_memory(made, report, page):
+    votes = pd.DataFrame({"id": LABELLED, "label": NAMES[y[LABELLED]]})
+    votes = pd.concat([votes.assign(source=MARKUP), votes.assign(source="rules")])
+    audited = np.setdiff1d(np.arange(len(X)), LABELLED)[::2]
+    audit = pd.DataFrame({"id": audited, "label": NAMES[y[audited]]})
+    made.jobs.label(graph := knn_weights(X), votes, audit=audit)
+    report(made.jobs.output)
+    figures = made.jobs.summary["audit"]
+    for share in (figures["accuracy"], *figures["interval"]):
+        assert f"{share:.1%}" in page.inner_text("#trust")
+    assert MARKUP in page.inner_text("#sources")
+    near = find(page, str(FREE[0])).locator(".why li").all_inner_texts()
+    assert len(near) > 1
+    assert {line.split("\n")[1] for line in near} == {"=1+1"}
+    assert {int(line.split()[1]) for line in near} <= set(LABELLED)
+
+    page.locator("#found input").first.fill(MARKUP)
+    with page.expect_download() as download:
+        page.click("#download")
+    download.value.save_as(made.jobs.folder / download.value.suggested_filename)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(made.jobs.folder)
+        names = {"l1dist": l1dist, "input": graph, "labels": votes, "audit": audit}
+        summary = eval(page.inner_text("#command code"), names)
+    assert l1dist.load(summary["output"]).table()["label"][FREE[0]] == MARKUP
+
+
+def test_a_large_result_shows_a_sample_and_says_so(made, report, page, monkeypatch):
+    for name, value in {"MOST_ROWS": 200, "MOST_LISTED": 10, "MOST_LABELLED": 30}.items():
+        monkeypatch.setattr(selection, name, value)
+    monkeypatch.setattr(content, "TEXT_BYTES", 12_000)
+    report(made.label)
+    assert "a sample of 200 of the 640 rows" in page.inner_text("#sample")
+    held = l1dist.load(made.label).table("map")["id"].tolist()
+    assert {*listed(page, "suspects"), *listed(page, "next"), *listed(page, "unlike")} <= {*held}
+    page.fill("#search", absent := next(id for id in IDS[100:] if id not in held))
+    expect(page.locator("#matches")).to_have_text("0 rows in this page's sample")
+    words = shlex.split(page.locator("#found code").last.inner_text())
+    assert words == ["l1dist", "explain", str(made.label), absent]
+    page.locator("#suspects").get_by_text("Show more (3,006 characters)").click()
+    assert re.search(r"holds \d+ of 3,006 characters", page.inner_text("#suspects"))

@@ -1,118 +1,108 @@
 """Gathering what the report shows from a result."""
 
-from collections.abc import Mapping
-from itertools import chain, repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from l1dist.cli.report.page import Group, Point, ReportData, render
+from l1dist.cli.report.next_run import next_run
+from l1dist.cli.report.page import as_json, render
 from l1dist.errors import SettingsError
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue, export
+from l1dist.tables import catalogue, columns, explanation, export, layout, selection
+from l1dist.tables.columns import Array
+from l1dist.tables.index import Index, has_index
 
-Array = np.ndarray
+# Long texts are cut until all fit in so many bytes. Those of listed rows may be this much longer.
+TEXT_BYTES, LISTED_LENGTH = 7_000_000, 4
+MOST_CLASSES = 20_000
+# With more pairs of a row and a labelled row, or without points, nearness is that of the graph.
+MOST_PAIRS = 150_000_000
 
-# The page stays small: exports have the rest.
-LISTED_ROWS = 100
-TYPICAL_ROWS = 3
-CLASSES_WITH_EXAMPLES = 1_000
 
-
-def write_report(path: str, target: str) -> None:
+def write_report(path: str, target: str, *, overwrite: bool = False) -> None:
     if not target.lower().endswith((".html", ".htm")):
         raise SettingsError(f"{target} is not the name of a web page; end it with .html")
-    result = snapshots.open_result(files.absolute(path), catalogue.LABELLING_JOBS)
-    target = files.absolute(target)
-    export.check_target(result, target)
-    with snapshots.unchanged(result):
-        data = _gather(result)
-    files.write(target, [render(data).encode()])
+    result = snapshots.open_result(files.absolute(path), columns.LABELLING_JOBS)
+    with export.replacing(result, target, overwrite=overwrite) as new, snapshots.unchanged(result):
+        Path(new).write_bytes(render(result, _gather(result)).encode(errors="replace"))
 
 
-def _gather(result: Result) -> ReportData:
-    histogram = np.zeros(20, np.int64)
-    for run in catalogue.runs(result):
-        known = result.read("confidence", *run)[result.read("labels", *run) >= 0]
-        histogram += np.histogram(known, len(histogram), (0, 1))[0]
-    previous = result.record["previous"]
-    stored = {name: result.stored_table(name) for name in ("suspects", "next", "novel", "changed")}
-    count = max(len(result.summary["sizes"]), len(previous["sizes"]) if previous else 0)
-    return ReportData(
-        name=files.redact(result.path).rsplit("/", 1)[-1],
-        job=result.job,
-        summary=result.summary,
-        settings={n: value for n, value in result.record["settings"].items() if value is not None},
-        names=result.classes or [str(index) for index in range(count)],
-        groups=_groups(result),
-        confidence_histogram=histogram,
-        points=[] if result.job == "predict" else _points(result),
-        rows={name: _first(result, table) for name, table in stored.items() if table is not None},
-        moves=_moves(result, stored["changed"]) if stored["changed"] else [],
-        previous_sizes=previous and previous["sizes"],
-    )
+def _gather(result: Result) -> dict[str, Any]:
+    """A row is named by its place in `rows`, and a class by its code."""
+    chosen, labels = selection.select(result), result.read("labels")
+    held, given = chosen.rows, columns.given_labels(result)
+
+    def places(rows: Array) -> Array:
+        return np.where(rows < 0, -1, np.searchsorted(held, rows))
+
+    lists = {
+        name: table | {"rows": places(table["rows"]), "total": chosen.totals[name]}
+        for name, table in chosen.lists.items()
+    }
+    rows: dict[str, Any] = {
+        "id": list(map(str, columns.ids_of(result, held).tolist())),  # JavaScript rounds integers
+        "label": result.pick(columns.answer_member(result), held),
+    }
+    members = ("confidence", "novelty", "runner_up")
+    rows |= {name: result.pick(name, held) for name in members if result.has(name)}
+    if result.has("text"):
+        listed = np.concatenate([held[:0], *(table["rows"] for table in lists.values())])
+        rows |= _texts(result.pick("text", held), listed)
+    if result.job != "predict":
+        graph = layout.between(result.graph, held)
+        z = layout.positions(*graph).round(2)
+        rows |= {"x": z.real, "y": z.imag}
+    if given is not None:
+        kept, count = np.isin(given[0], held), explanation.SHOWN
+        labelled, codes = given[0][kept], given[1][kept]
+        lists["given"] = {"rows": places(labelled), "given": codes, "total": len(kept)}
+        if has_index(result) and len(held) * len(labelled) <= MOST_PAIRS:
+            near = explanation.nearest_labelled(Index(result, "the report"), held, labelled, count)
+            rows["near"] = places(near[0])
+        else:
+            rows["near"] = layout.reached_from(*graph, places(labelled), count)
+    classes = {name: values[:MOST_CLASSES] for name, values in chosen.classes.items()}
+    classes["typical"] = places(classes["typical"])
+    classes["keywords"] = classes.get("keywords", held[:0])[: selection.DESCRIBED_CLASSES]
+    has_sources = result.stored_table("sources") is not None
+    return {
+        "key": f"l1dist {result.record['key']} {result.record['finished']}",
+        "job": result.job,
+        "path": files.redact(result.path),
+        "total": result.rows,
+        "several": result.has("tags"),
+        "names": result.classes,
+        "rows": rows,
+        "lists": lists,
+        "classes": classes | {"total": len(chosen.classes["code"])},
+        "histogram": np.histogram(result.read("confidence")[labels >= 0], 20, (0, 1))[0].tolist(),
+        "sources": catalogue.frame(result, "sources").to_dict("list") if has_sources else None,
+        "next": next_run(result),
+    } | _change(result, labels)
 
 
-def _first(result: Result, table: Mapping[str, Array]) -> list[dict[str, Any]]:
-    if "group" in table:  # a few rows of many groups, and not all rows of the first
-        order = np.argsort(table["group"], kind="stable")
-        group = table["group"][order]
-        kept = order[np.arange(len(group)) - np.searchsorted(group, group) < TYPICAL_ROWS]
-        table = {name: values[kept] for name, values in table.items()}
-    lines = catalogue.describe_rows(
-        result, {n: values[:LISTED_ROWS] for n, values in table.items()}
-    )
-    values = zip(*(column.tolist() for column in lines.values()), strict=True)
-    return [dict(zip(lines, line, strict=True)) for line in values]
+def _texts(texts: Array, listed: Array) -> dict[str, Any]:
+    """The texts as far as they fit, and the whole `length` of each one that was cut."""
+    lengths, room = np.strings.str_len(texts), np.ones(len(texts))
+    room[listed] = LISTED_LENGTH
+    most = float(lengths.max())
+    while True:
+        ends = np.minimum(lengths, most * room).astype(int)
+        if ends.sum() <= TEXT_BYTES:
+            cut = [text[:end] for text, end in zip(texts, ends.tolist(), strict=True)]
+            if len(as_json(cut).encode()) <= TEXT_BYTES:
+                return {"text": cut, "length": np.where(ends < lengths, lengths, 0)}
+        most *= 0.8
 
 
-def _examples(result: Result, rows: Array) -> list[str]:
-    """Each row's text, or else its id."""
-    ids = catalogue.ids_of(result, rows).tolist()
-    texts = result.pick("text", rows).tolist() if result.has("text") else [""] * len(ids)
-    return [text or f"id {id_}" for id_, text in zip(ids, texts, strict=True)]
-
-
-def _groups(result: Result) -> list[Group]:
-    """Those that agree least with their held-out labels first, and then the largest."""
-    figures = catalogue.class_figures(result)
-    order = np.lexsort((-figures["size"], figures["agreement"]))
-    typical = figures["typical"][order[:CLASSES_WITH_EXAMPLES], :TYPICAL_ROWS]
-    examples, counts = iter(_examples(result, typical[typical >= 0])), (typical >= 0).sum(axis=1)
-    names = ("code", "size", "confidence", "agreement", "confused")
-    shown = [[next(examples) for _ in range(count)] for count in counts]
-    columns = [figures[name][order].tolist() for name in names]
-    return list(map(Group, *columns, chain(shown, repeat([]))))
-
-
-def _moves(result: Result, changed: Mapping[str, Array]) -> list[tuple[int, int, int]]:
-    pairs = np.column_stack([changed["before"], result.pick("labels", changed["rows"])])
-    found, counts = np.unique(pairs, axis=0, return_counts=True)
-    most = np.argsort(-counts, kind="stable")[:LISTED_ROWS]
-    return [(int(found[i, 0]), int(found[i, 1]), int(counts[i])) for i in most]
-
-
-def _points(result: Result) -> list[Point]:
-    sample = result.graph.geometry().arrays
-    if not len(sample.get("sample_rows", ())):
-        return []
-    # A sample often comes sorted by label, and the last label would then cover the others.
-    order = np.random.default_rng(0).permutation(len(sample["sample_rows"]))
-    rows, flat = sample["sample_rows"][order], _flatten(sample["sample_points"])[order]
-    spread = np.ptp(flat, axis=0)
-    flat = 0.5 + (flat - flat.min(axis=0) - spread / 2) / np.where(spread > 0, spread, 1)
-    columns = (*flat.T.tolist(), result.pick("labels", rows).tolist(), _examples(result, rows))
-    return [Point(*point) for point in zip(*columns, strict=True)]
-
-
-def _flatten(points: Array) -> Array:
-    """Two coordinates for each point: its own if it has no more, and else by t-SNE."""
-    if points.shape[1] <= 2 or len(points) < 10 or not np.ptp(points, axis=0).any():
-        return np.pad(points, ((0, 0), (0, 1)))[:, :2].astype(np.float64)
-    from sklearn.manifold import TSNE
-
-    perplexity = min(30, len(points) // 4)
-    with threadpool_limits(1):  # its threads spin, which on a busy machine takes far longer
-        return TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(points)
+def _change(result: Result, labels: Array) -> dict[str, Any]:
+    """The sizes before and now, and the commonest moves: from, to, and how many rows."""
+    previous, changed = result.record["previous"], result.stored_table("changed")
+    found = {"before": previous and previous["sizes"], "sizes": result.summary["sizes"]}
+    if not changed or result.has("tags"):
+        return found | {"moves": []}
+    pairs = np.column_stack([changed["before"], labels[changed["rows"]]])
+    moves = np.column_stack(np.unique(pairs, axis=0, return_counts=True))
+    return found | {"moves": moves[np.argsort(-moves[:, 2], kind="stable")[:MOST_CLASSES]].tolist()}

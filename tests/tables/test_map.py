@@ -1,0 +1,41 @@
+"""`--table map`: which rows it has, and where they lie."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+import l1dist
+from l1dist.tables import selection
+from tests.samples import blobs
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def kept_together(drawn, truth):
+    """The share of rows whose nearest row on the map is of their kind."""
+    points = drawn[["x", "y"]].to_numpy()
+    return (truth[KDTree(points).query(points, 2)[1][:, 1]] == truth).mean()
+
+
+def test_a_sample_of_a_lean_result_follows_the_graph_and_keeps_a_small_cluster(jobs, monkeypatch):
+    # Two rings, one through the other: they cross in every projection.
+    turn, ring = np.linspace(0, 4 * np.pi, 2000, endpoint=False), np.arange(2000) // 1000
+    X = np.column_stack([np.cos(turn) + ring, np.sin(turn) * ring, np.sin(turn) * (1 - ring)])
+    X = np.vstack([X + 3, 9 + blobs(14, centres=1, features=3)[0] / 100])
+    jobs.cluster(X, 3, lean=True)
+    for name, value in {"MOST_ROWS": 400, "MOST_LISTED": 5}.items():
+        monkeypatch.setattr(selection, name, value)
+    drawn = l1dist.load(jobs.output).table("map")
+    assert list(drawn)[:4] == ["id", "x", "y", "label"]
+    assert len(drawn) == 400
+    assert (drawn["id"] >= 2000).sum() == 14
+    assert kept_together(drawn, drawn["id"].to_numpy() // 1000) > 0.99
+
+
+@pytest.mark.parametrize("store", ["format-1/label", "format-2/next-night"])
+def test_results_of_earlier_formats_have_a_map(store):
+    drawn = l1dist.load(FIXTURES / f"{store}.zarr").table("map")
+    assert len(drawn) == 1600
+    assert kept_together(drawn, drawn["label"].to_numpy()) > 0.99
