@@ -19,12 +19,12 @@ def kept_together(drawn, truth):
     return (truth[KDTree(points).query(points, 2)[1][:, 1]] == truth).mean()
 
 
-def test_a_sample_of_a_lean_result_follows_the_graph_and_keeps_a_small_cluster(jobs, monkeypatch):
+def test_a_sample_of_a_lean_result_follows_the_graph_and_keeps_a_small_class(jobs, monkeypatch):
     # Two rings, one through the other: they cross in every projection.
     turn, ring = np.linspace(0, 4 * np.pi, 2000, endpoint=False), np.arange(2000) // 1000
     X = np.column_stack([np.cos(turn) + ring, np.sin(turn) * ring, np.sin(turn) * (1 - ring)])
     X = np.vstack([X + 3, 9 + blobs(14, centres=1, features=3)[0] / 100])
-    jobs.cluster(X, 3, lean=True)
+    jobs.label(X, np.where(np.arange(len(X)) % 100 < 2, np.arange(len(X)) // 1000, -1), lean=True)
     for name, value in {"MOST_ROWS": 400, "MOST_LISTED": 5}.items():
         monkeypatch.setattr(selection, name, value)
     drawn = l1dist.load(jobs.output).table("map")
