@@ -2,14 +2,15 @@
 
     python -m benchmarks.clustering DATA_FOLDER [PART ...]
 
-The parts are given (the true number of clusters), open (--clusters auto), pixels, columns (shared
-columns beside a column each), products and nights. Graphs and labels are kept in the work folder,
-and only missing ones are computed. The tables go to stdout as Markdown.
+The parts are given (the true number of clusters), hard, pixels, open (--clusters auto), tuning (each
+set left out in turn), products and nights. Graphs and labels are kept in the work folder, and only
+missing ones are computed. The tables go to stdout as Markdown.
 """
 
+import contextlib
+import json
 import shutil
 import tempfile
-import time
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -26,19 +27,23 @@ from sklearn.metrics.cluster import contingency_matrix, pair_confusion_matrix
 import l1dist
 from benchmarks import clustering_peers as peers
 from benchmarks import datasets
-from l1dist.models.clustering import refining
 
-# No constant was chosen on these.
-HELD_OUT = ("clinc150", "searchsnippets", "cifar100", "worm_neuron")
-TUNED_ON = tuple(name for name in datasets.EMBEDDING_SETS if name not in HELD_OUT)
 PIXELS = ("digits", "usps", "pendigits", "letter", "coil20", "mnist50", "fashion50")
 VARIANTS = {
     "auto": {},
     "no ℓ1": {"max_iter": 0},
     "multilevel": {"method": "multilevel"},
     "open": {"clusters": "auto"},
-    "dense": {},
 }
+# Other values of the constants that were chosen on the embedding sets.
+RETUNED = (
+    "search.GRAPH_DIMENSIONS=7",
+    "search.GRAPH_DIMENSIONS=18",
+    "search.OPTIMISM=0",
+    "clouds.SHRINKAGE=0.7",
+    "clouds.STEPS=2",
+    "tree.NECK=0",
+)
 TOPIC_SHARE, NIGHTLY_SHARE = 0.02, 0.01
 
 
@@ -64,15 +69,12 @@ class Trial:
         return tuple(np.load(path).values())
 
     def answer(self, method: str) -> dict[str, np.ndarray]:
-        """`labels`, CPU `seconds`, and l1dist's `levels`. Its seconds leave out the graph."""
+        """`labels`, and l1dist's `levels`."""
         if not (path := self.folder / f"{method.replace('ℓ', 'l').replace(' ', '-')}.npz").exists():
-            graph = self.graph() if method in VARIANTS else self.neighbours
-            began = time.process_time()
-            if method in VARIANTS:
-                found = self._own(graph, method)
+            if peer := peers.PEERS.get(method):
+                np.savez(path, labels=peer(self.rows, self.neighbours, self.data.classes))
             else:
-                found = {"labels": peers.PEERS[method](self.rows, graph, self.data.classes)}
-            np.savez(path, seconds=time.process_time() - began, **found)
+                np.savez(path, **self._own(self.graph(), method))
         return dict(np.load(path))
 
     def labels(self, method: str) -> np.ndarray:
@@ -80,16 +82,17 @@ class Trial:
 
     def graph(self) -> Path:
         if not (path := self.folder / "graph.zarr").exists():
-            np.save(source := self.folder / "rows.npy", self.data.X)
-            l1dist.build_graph(source, path, metric=self.data.metric, workers=0)
-            source.unlink()
+            if self.data.W is None:
+                l1dist.build_graph(self.data.X, path, metric=self.data.metric, workers=0)
+            else:
+                l1dist.build_graph(self.data.W, path, workers=0)
         return path
 
     def _own(self, graph: Path, method: str) -> dict[str, np.ndarray]:
-        options = {"clusters": self.data.classes, "workers": 0} | VARIANTS[method]
-        columns = (lambda k: k) if method == "dense" else refining.columns_for
+        options = {"clusters": self.data.classes, "workers": 0} | VARIANTS.get(method, {})
+        name, _, value = f"l1dist.models.clustering.{method}".partition("=")
         shutil.rmtree(output := self.folder / "result.zarr", ignore_errors=True)
-        with mock.patch.object(refining, "columns_for", columns):
+        with mock.patch(name, json.loads(value)) if value else contextlib.nullcontext():
             l1dist.cluster(graph, output, **options)
         result = zarr.open_group(output, mode="r")
         return {name: result[name][:] for name in ("labels", "levels") if name in result}
@@ -108,60 +111,52 @@ def pairwise_f1(y: np.ndarray, labels: np.ndarray) -> float:
 def show(title: str, header: Iterable[str], rows: dict[str, list], formats: Iterable[str]) -> None:
     header, formats = ["set", *header], list(formats)
     lines = [header, ["---"] * len(header)]
+    rows = rows | {"**mean**": np.mean(list(rows.values()), axis=0)}
     lines += [[name, *map(format, values, formats)] for name, values in rows.items()]
     click.echo("\n".join([f"### {title}", "", *(f"| {' | '.join(x)} |" for x in lines), ""]))
 
 
-def with_means(rows: dict[str, list]) -> dict[str, list]:
-    groups = {"tuned on": TUNED_ON, "held out": HELD_OUT, "all": tuple(rows)}
-    return rows | {
-        f"**mean, {title}**": np.mean([rows[name] for name in names], axis=0)
-        for title, names in groups.items()
-        if set(names) <= set(rows)
-    }
-
-
-def given(trials: Iterable[Trial]) -> None:
-    methods, by_nmi, by_accuracy = ("auto", "no ℓ1", "multilevel", "k-means", "Leiden"), {}, {}
-    for trial in trials:
-        scores = [nmi(trial.y, trial.labels(method)) for method in methods]
-        by_nmi[trial.name] = [*scores, scores[0] - max(scores[3:])]
-        scores = [100 * accuracy(trial.y, trial.labels(method)) for method in methods]
-        by_accuracy[trial.name] = [*scores, scores[0] - scores[3]]
-    show("NMI", [*methods, "lead over the better peer"], with_means(by_nmi), [".3f"] * 5 + ["+.3f"])
-    header = [*methods, "lead over k-means"]
-    show("Matched accuracy, %", header, with_means(by_accuracy), [".1f"] * 5 + ["+.1f"])
-
-
-def left_open(trials: Iterable[Trial]) -> None:
-    rows = {}
-    for trial in trials:
-        found, y = trial.answer("open"), trial.y
-        row = [trial.data.classes, len(np.unique(found["labels"])), ari(y, found["labels"])]
-        row += [max(ari(y, level) for level in found["levels"].T), ari(y, trial.labels("Leiden"))]
-        for labels in map(trial.labels, ("EVoC", "HDBSCAN")):
-            alone = np.where(labels < 0, labels.max() + 1 + np.arange(len(y)), labels)
-            row += [ari(y, alone), np.mean(labels >= 0)]
-        rows[trial.name] = row
-    header = ["classes", "clusters", "chosen level", "best level", "Leiden"]
-    header += ["EVoC", "assigned", "HDBSCAN", "assigned"]
-    show("ARI", header, with_means(rows), [".0f"] * 2 + [".3f"] * 3 + [".3f", ".0%"] * 2)
-
-
-def pair(trials: Iterable[Trial], title: str, *methods: str) -> None:
+def given(trials: Iterable[Trial], methods: list[str]) -> None:
     rows = {
         trial.name: [nmi(trial.y, trial.labels(method)) for method in methods]
         + [100 * accuracy(trial.y, trial.labels(method)) for method in methods]
         for trial in trials
     }
-    header = [f"{measure}, {method}" for measure in ("NMI", "accuracy") for method in methods]
-    show(title, header, with_means(rows), [".3f"] * 2 + [".1f"] * 2)
+    formats = [".3f"] * len(methods) + [".1f"] * len(methods)
+    show("NMI, then matched accuracy in %", methods * 2, rows, formats)
 
 
-def products(trial: Trial) -> None:
-    answers = {name: trial.answer(name) for name in ("auto", "Ward", "average", "faiss k-means")}
-    rows = {n: [pairwise_f1(trial.y, a["labels"]), a["seconds"]] for n, a in answers.items()}
-    show("products", ["pairwise F1", "CPU seconds"], rows, [".3f", ".0f"])
+def left_open(trials: Iterable[Trial], rivals: list[str]) -> None:
+    """A row that a peer leaves unassigned counts as a cluster of its own."""
+    rows = {}
+    for trial in trials:
+        found, y = trial.answer("open"), trial.y
+        row = [trial.data.classes, len(np.unique(found["labels"])), ari(y, found["labels"])]
+        row.append(max(ari(y, level) for level in found["levels"].T))
+        for labels in map(trial.labels, rivals):
+            row.append(ari(y, np.where(labels < 0, labels.max() + 1 + np.arange(len(y)), labels)))
+        rows[trial.name] = row
+    header = ["classes", "clusters", "chosen level", "best level", *rivals]
+    show("ARI", header, rows, [".0f"] * 2 + [".3f"] * (2 + len(rivals)))
+
+
+def tuning(trials: Iterable[Trial]) -> None:
+    """Each set under the setting that has the highest NMI on the others."""
+    settings = ("auto", *RETUNED)
+    scores = {
+        trial.name: [(nmi(trial.y, x), accuracy(trial.y, x)) for x in map(trial.labels, settings)]
+        for trial in trials
+    }
+    total, rows = np.sum(list(scores.values()), axis=0)[:, 0], {}
+    for name, own in scores.items():
+        values = np.array(own)[:, 0]
+        rows[name] = [*values, *own[np.argmax(total - values)]]
+    show("NMI", [*settings, "left out", "its accuracy"], rows, [".3f"] * (len(settings) + 2))
+
+
+def products(trial: Trial, methods: list[str]) -> None:
+    rows = {trial.name: [pairwise_f1(trial.y, trial.labels(method)) for method in methods]}
+    show("Pairwise F1", methods, rows, [".3f"] * len(methods))
 
 
 def nights(trial: Trial) -> list:
@@ -189,33 +184,42 @@ def nights(trial: Trial) -> list:
     return [*row, caught / len(topic), caught / max(in_new.sum(), 1)]
 
 
-PARTS = ("given", "open", "pixels", "columns", "products", "nights")
+PARTS = ("given", "hard", "pixels", "open", "tuning", "products", "nights")
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--work-folder", type=click.Path(path_type=Path), default=datasets.WORK_FOLDER)
-def main(data: Path, parts: tuple[str, ...], work_folder: Path) -> None:
+@click.option("--without", multiple=True, help="A method to leave out.")
+def main(data: Path, parts: tuple[str, ...], work_folder: Path, without: tuple[str, ...]) -> None:
     def trials(*names: str) -> Iterable[Trial]:
         return (Trial(name, data, work_folder) for name in names)
 
+    def some(*methods: str) -> list[str]:
+        return [method for method in methods if method not in without]
+
     for part in parts or PARTS:
         if part == "given":
-            given(trials(*TUNED_ON, *HELD_OUT))
-        elif part == "open":
-            left_open(trials(*TUNED_ON, *HELD_OUT))
+            methods = some("auto", "no ℓ1", "multilevel", "k-means", "Leiden")
+            given(trials(*datasets.EMBEDDING_SETS), methods)
+        elif part == "hard":
+            methods = some("auto", "k-means", "Leiden")
+            given(trials(*datasets.HARD_SETS, *datasets.BATCHED_SETS), methods)
         elif part == "pixels":
-            pair(trials(*PIXELS), "Pixels", "auto", "multilevel")
-        elif part == "columns":
-            pair(trials("clinc150", "googlenews", "cifar100"), "Columns", "auto", "dense")
+            given(trials(*PIXELS), some("auto", "no ℓ1"))
+            given(trials(*datasets.GRAPH_FILES), ["auto"])
+        elif part == "open":
+            left_open(trials(*datasets.EMBEDDING_SETS), some("Leiden", "EVoC", "HDBSCAN"))
+        elif part == "tuning":
+            tuning(trials(*datasets.EMBEDDING_SETS))
         elif part == "products":
-            products(*trials("products"))
+            products(*trials("products"), some("auto", "Ward", "average", "faiss k-means"))
         else:
             names = ("banking77", "clinc150", "stackoverflow", "searchsnippets", "snips")
             header = ["new clusters", "changed", "with a topic", "changed", "caught", "purity"]
             rows = {trial.name: nights(trial) for trial in trials(*names)}
-            show("Nights", header, rows, ["d", ".2%", "d", ".2%", ".0%", ".0%"])
+            show("Nights", header, rows, [".0f", ".2%", ".0f", ".2%", ".0%", ".0%"])
 
 
 if __name__ == "__main__":

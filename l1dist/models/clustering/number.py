@@ -25,8 +25,8 @@ DIP = 0.7
 # Two groups adjoin if their link is the first share of the strongest that one of them has. A
 # cluster in which the second share of such pairs have a dip is no smooth shape.
 ADJOINING, MOST_DIPS_INSIDE = 0.25, 0.15
-# Modularity counts this much beside the explained variance.
-MODULARITY = 0.5
+# Modularity and entropy count this much beside the explained variance.
+MODULARITY, ENTROPY = 0.5, 0.9
 
 
 def smallest(rows: int) -> int:
@@ -163,6 +163,6 @@ def _knee(directed: Pieces, parts: Array, most: int) -> int:
         level = leaves.merged(merges.cut(k))
         return variance(level) / whole + MODULARITY * _modularity(level) - entropy(level) / unit
 
-    whole, unit = variance(directed), entropy(leaves)
+    whole, unit = variance(directed), entropy(leaves) / ENTROPY
     tried = np.unique(np.geomspace(2, min(most, len(leaves)), 200).round().astype(int))
     return max(tried.tolist(), key=worth)

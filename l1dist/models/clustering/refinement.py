@@ -24,7 +24,7 @@ STOPPING = Stopping(max_iter=8, tol=2e-3)
 # Up to this many clusters have a column each, and more share them.
 COLUMNS = 16
 # In units of 1/√ΣD, the size of a row of Q.
-EPSILONS = (10.0, 3.0, 1.0, 0.3)
+EPSILONS = (10.0, 1.0)
 # Few on purpose: run to convergence, the eigenvectors drift to small, barely attached pockets.
 INNER_ITERATIONS = 2
 # IRLS sees only the graph. It moves a row from its previous cluster, or from the one that the
@@ -95,7 +95,7 @@ def refine(
         improve=lambda weighted: lobpcg(weighted, D, Q, tol=0, max_iter=INNER_ITERATIONS)[1],
         decide=decide,
         refused=lambda: refused,
-        least_steps=2 if comm.allreduce(len(loyal)) else len(EPSILONS),
+        least_steps=len(EPSILONS),
     )
     yield from irls(nodes, state, model, problem.stopping)
     labels, M = state.arrays["labels"], memberships()

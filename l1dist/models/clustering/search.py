@@ -19,6 +19,8 @@ Array = np.ndarray
 # features decide on wide embeddings, whose graph has many clumps that are cheap to cut off, and
 # the graph decides on pixels and thin shapes, which no centre describes.
 GRAPH_DIMENSIONS = 11
+# The graph's own clusters were fitted to its chance gaps, which flatters their score by this much.
+OPTIMISM = 0.1
 
 
 @dataclass(frozen=True)
@@ -74,18 +76,21 @@ class Choice:
     labels: Array  # of the pieces
     by_features: bool
     reason: str
-    lag: float = np.inf  # how far the rival's merit is below
+    lag: float = np.inf  # how far the previous clusters' merit is below
 
 
-def best(nodes: Nodes, top: Gathered, k: int, rival: Array | None = None) -> Choice:
-    """k clusters of the pieces, beside which the labels `rival` are judged. Communicates."""
+def best(nodes: Nodes, top: Gathered, k: int, previous: Array | None = None) -> Choice:
+    """k clusters of the pieces, beside which their `previous` labels are judged. Communicates."""
     comm, whole = nodes.graph.comm, top.pieces
-    # The widest coordinates are enough to tell which components are near each other.
-    searches = [lambda: cuts.search(whole.having(whole.Z[:, :8]), k, top.seed)]
+
+    def by_graph() -> Array:
+        # The widest coordinates are enough to tell which components are near each other.
+        return cuts.search(whole.having(whole.Z[:, :8]), k, top.seed)
+
     if top.features is None or k == 1:
-        (labels,) = comm.each(searches)
-        lag = _lag(lambda labels: -_score(whole, labels), labels, rival)
-        return Choice(labels, False, "the graph's clusters", float(comm.from_root(lambda: lag)))
+        (labels,) = comm.each([by_graph])
+        lag = comm.from_root(lambda: _lag(lambda x: -_score(whole, x), labels, previous))
+        return Choice(labels, False, "the graph's clusters", float(lag))
     averaged, wide = top.averaged(k), clouds.dimensions(top.features.sample)
 
     def settled(labels: Array) -> Array:
@@ -93,32 +98,35 @@ def best(nodes: Nodes, top: Gathered, k: int, rival: Array | None = None) -> Cho
 
     def by_features() -> tuple[Array, Array]:
         parts = top.parts(averaged, max(k, min(cuts.PARTS * k, len(whole) // cuts.PARTS)))
-        directed = top.directed(averaged, parts)
+        directed = top.directed(averaged)
         merged = tree.grow(directed.merged(parts), k).cut()[parts]
         return parts, settled(clouds.polished(directed, merged))
 
-    def chosen() -> Choice:
-        directed = top.directed(averaged, parts)
+    def merit(labels: Array) -> float:
+        gain = wide * np.log(clouds.separation(directed, labels))
+        return (gain - GRAPH_DIMENSIONS * _score(whole, labels)) / (wide + GRAPH_DIMENSIONS)
 
-        def merit(labels: Array) -> float:
-            gain = wide * np.log(clouds.separation(directed, labels))
-            return (gain - GRAPH_DIMENSIONS * _score(whole, labels)) / (wide + GRAPH_DIMENSIONS)
+    def judged(name: str, labels: Array) -> tuple[float, str, Array]:
+        return merit(labels), name, labels
 
-        candidates = {
-            "the graph's clusters": of_graph,
-            "the graph's clusters with the features' boundaries": settled(of_graph),
-            "the features' clusters": of_features,
-        }
-        merits = {name: merit(labels) for name, labels in candidates.items()}
-        name, second = sorted(merits, key=lambda name: -merits[name])[:2]
-        lag = _lag(merit, candidates[name], rival)
-        reason = (
-            f"{name}, whose merit is {merits[name] - merits[second]:.3f} above that of {second}"
-        )
-        return Choice(candidates[name], candidates[name] is not of_graph, reason, lag)
-
-    of_graph, (parts, of_features) = comm.each([*searches, by_features])
-    return comm.each([lambda: _by_components(whole, chosen(), k)])[0]
+    of_graph, (parts, of_features) = comm.each([by_graph, by_features])
+    directed = top.directed(averaged, parts)
+    found = comm.each(
+        [
+            lambda: judged("the features' clusters", of_features),
+            lambda: judged("the graph's clusters with the features' boundaries", settled(of_graph)),
+            lambda: judged("the graph's clusters", of_graph),
+        ]
+    )
+    merits = np.array([value for value, _, _ in found])
+    merits[-1] -= OPTIMISM * GRAPH_DIMENSIONS / (wide + GRAPH_DIMENSIONS)
+    first, second = np.argsort(-merits, kind="stable")[:2].tolist()
+    _, name, labels = found[first]
+    reason = f"{name}, whose merit leads by {merits[first] - merits[second]:.3f}"
+    choice = Choice(
+        labels, first < 2, reason, float(comm.from_root(lambda: _lag(merit, labels, previous)))
+    )
+    return comm.each([lambda: _by_components(whole, choice, k)])[0]
 
 
 def _by_components(top: Pieces, choice: Choice, k: int) -> Choice:
@@ -139,22 +147,22 @@ def lifted(nodes: Nodes, top: Gathered, choice: Choice) -> Array:
     return top.features.assigned(nodes.graph, A, top.pieces.means(choice.labels) @ A, labels)
 
 
-def completed(labels: Array, rival: Array, fresh: Array, of_node: Array) -> Array:
+def completed(labels: Array, previous: Array, fresh: Array, of_node: Array) -> Array:
     """`labels`, where a node without one takes its piece's, or that of its fresh cluster."""
-    return np.where(labels < 0, _filled(rival, fresh)[of_node], labels)
+    return np.where(labels < 0, _filled(previous, fresh)[of_node], labels)
 
 
-def _filled(rival: Array, fresh: Array) -> Array:
+def _filled(previous: Array, fresh: Array) -> Array:
     """Pieces without a label are new territory. They go where most of their fresh cluster went."""
-    shape = int(fresh.max()) + 1, int(rival.max()) + 1
-    shared = tallies.table(Comm(), fresh, rival, np.ones(len(fresh)), shape)
-    return np.where(rival < 0, tallies.largest_in_rows(shared).clip(0)[fresh], rival)
+    shape = int(fresh.max()) + 1, int(previous.max()) + 1
+    shared = tallies.table(Comm(), fresh, previous, np.ones(len(fresh)), shape)
+    return np.where(previous < 0, tallies.largest_in_rows(shared).clip(0)[fresh], previous)
 
 
-def _lag(merit: Callable[[Array], float], fresh: Array, rival: Array | None) -> float:
-    if rival is None:
+def _lag(merit: Callable[[Array], float], fresh: Array, previous: Array | None) -> float:
+    if previous is None:
         return np.inf
-    left, labels = np.unique(_filled(rival, fresh), return_inverse=True)
+    left, labels = np.unique(_filled(previous, fresh), return_inverse=True)
     # Merits compare only between about as many clusters.
     return merit(fresh) - merit(labels) if len(left) > 0.9 * (fresh.max() + 1) else np.inf
 
