@@ -2,9 +2,9 @@
 
     python -m benchmarks.clustering DATA_FOLDER [PART ...]
 
-The parts are given (the true number of clusters), hard, pixels, open (--clusters auto), tuning (each
-set left out in turn), products and nights. Graphs and labels are kept in the work folder, and only
-missing ones are computed. The tables go to stdout as Markdown.
+The parts are given (the true number of clusters), hard, pixels, open (--clusters auto), tuning
+(each set left out in turn), products and nights. Graphs and labels are kept in the work folder, and
+only missing ones are computed. The tables go to stdout as Markdown.
 """
 
 import contextlib
