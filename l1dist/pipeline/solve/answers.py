@@ -9,6 +9,7 @@ import numpy as np
 from l1dist.errors import L1DistError
 from l1dist.linalg.partition import locate
 from l1dist.models.problem import Known, Nodes, Problem, Solution
+from l1dist.models.tagging import sets
 from l1dist.runtime import tasks
 from l1dist.runtime.tasks import Mail, Outcome
 from l1dist.store import files, graphs, groups, results
@@ -31,6 +32,16 @@ def published(problem: Problem, answer: Mapping[str, Array]) -> dict[str, Array]
             out[name] = np.zeros((len(answer[name]), problem.width), answer[name].dtype)
             out[name][:, problem.places] = answer[name]
     return out
+
+
+def as_sets(answer: Mapping[str, Array]) -> Array:
+    """Each row's classes, padded with −1."""
+    return answer.get("tags", answer["labels"][:, None])
+
+
+def unknown(answer: Mapping[str, Array]) -> Array:
+    """The rows without an answer. Among tags, an empty set with any confidence is an answer."""
+    return answer["confidence"] == 0 if "tags" in answer else answer["labels"] < 0
 
 
 def save(
@@ -61,8 +72,8 @@ def save(
     kept = {name: block for name in problem.keep if (block := blocks[name]) is not None}
     answer = published(problem, by_node | kept)
 
-    totals, width = np.zeros((2, problem.width + 1)), tasks.widths(-(-graph.rows // chunk_rows))[0]
-    changes, compared = [np.zeros((2, 0), np.int32)], 0
+    totals, width = np.zeros((2, problem.width)), tasks.widths(-(-graph.rows // chunk_rows))[0]
+    changed, answered = np.zeros(len(known.previous.rows) if known.previous else 0, bool), 0
     for cell, start, stop in zip(cells, nodes.graph.cells, nodes.graph.cells[1:], strict=False):
         graphs.write_part(
             model, results.ANSWERS, cell, **{n: v[start:stop] for n, v in by_node.items()}
@@ -72,30 +83,35 @@ def save(
         by_row = {name: values[own] for name, values in answer.items()}
         if known.verified:  # identical rows share a node, but each keeps its own verified label
             found, places = locate(rows, known.verified.rows)
-            by_row["labels"][places] = _placed(problem, known.verified.codes[found])
+            codes = np.column_stack([_placed(problem, known.verified.codes[found])])
+            by_row["labels"][places] = codes[:, 0]
+            if "tags" in by_row:
+                by_row["tags"][places] = sets.widened(codes, by_row["tags"].shape[1])
         if known.previous:
             here = np.flatnonzero((known.previous.nodes >= start) & (known.previous.nodes < stop))
-            pairs = np.array([known.previous.rows[here], known.previous.codes[here]])
-            changes.append(pairs[:, by_row["labels"][np.searchsorted(rows, pairs[0])] != pairs[1]])
-            compared += len(here)
+            now = as_sets(by_row)[np.searchsorted(rows, known.previous.rows[here])]
+            changed[here] = sets.differ(now, np.column_stack([known.previous.codes[here]]))
+        answered += np.count_nonzero(~unknown(by_row))
         for total, weights in zip(totals, (None, by_row["confidence"]), strict=True):
-            total += np.bincount(by_row["labels"] + 1, weights, len(total))
+            total += sets.counts(as_sets(by_row), problem.width, weights)
         outcome = Outcome(mail={"answer": Mail(rows // chunk_rows, {"rows": rows, **by_row})})
         tasks.save(tasks.task_path(files.join(folder, "answer"), cell), outcome, width)
 
-    sizes, confidence = comm.allreduce(totals)[:, 1:]
+    sizes, confidence = comm.allreduce(totals)
     tables = {name: _table(problem, name, columns) for name, columns in solution.tables.items()}
     tables.setdefault("classes", {}).update(
         size=sizes.astype(np.int64), confidence=confidence / np.maximum(sizes, 1)
     )
     figures: dict[str, Any] = {"sizes": sizes.astype(int).tolist(), "changed": None}
+    figures["answered"] = int(comm.allreduce(answered))
     if known.previous:
-        rows, before = comm.concatenate(np.hstack(changes).T).T
+        moved = known.previous.where(changed)
+        rows, before = comm.concatenate(moved.rows), comm.concatenate(moved.codes)
         tables["changed"] = {"rows": np.sort(rows), "before": before[np.argsort(rows)]}
-        compared = int(comm.allreduce(compared))
+        compared = int(comm.allreduce(len(changed)))
         figures |= {"changed": len(rows) / compared if compared else None, "compared": compared}
     if "suspects" in tables:
-        figures["suspects"] = len(tables["suspects"]["rows"])
+        figures["suspects"] = len(np.unique(tables["suspects"]["rows"]))
     if comm.rank == 0:
         for name, columns in tables.items():
             groups.write(files.join(model, results.TABLES, name), Section(columns))

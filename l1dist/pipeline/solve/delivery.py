@@ -21,7 +21,7 @@ SLICE_ROWS = 1 << 20
 def deliver(
     run: Run, folder: str, graph: StoredGraph, labels: dict[str, tuple[Array, Array]]
 ) -> None:
-    """`labels` has ascending rows and their codes, for each kind of label."""
+    """`labels` has ascending rows and their codes or sets of codes, for each kind of label."""
     slices = range(-(-graph.rows // SLICE_ROWS))
     for index in slices:
         sections = {}
@@ -31,6 +31,8 @@ def deliver(
                 rows=rows[part].astype(np.int32), codes=codes[part].astype(np.int32)
             )
         packs.write(task_path(files.join(folder, "slices"), index), sections)
+    shapes = {kind: codes.shape[1:] for kind, (_, codes) in labels.items()}
+    packs.write(files.join(folder, "shapes.pack"), [Section(meta=shapes)])
     cells = [(graph.parts, cell) for cell in range(graph.cells)]
     asked = run_tasks(run, folder, "ask", _ask, cells, receivers=len(slices))
     work = [(folder, list(labels), *each) for each in enumerate(asked.inboxes)]
@@ -40,12 +42,13 @@ def deliver(
 
 def delivered(folder: str, kind: str, cells: range, starts: Array) -> RowLabels:
     """The labels of one kind on a shard, whose cells begin at the local nodes `starts`."""
-    found = [np.zeros((3, 0), np.int32)]
+    shape, none = packs.read(files.join(folder, "shapes.pack")).meta[kind], np.zeros(0, np.int32)
+    found = [(none, none, none.reshape(0, *shape))]
     for cell, start in zip(cells, starts, strict=False):
         if (part := kept(folder, "known", cell, "labels").arrays) and f"{kind}.rows" in part:
             rows, nodes, codes = (part[f"{kind}.{name}"] for name in ("rows", "nodes", "codes"))
-            found.append(np.array([rows, start + nodes, codes], np.int32))
-    return RowLabels(*np.hstack(found))
+            found.append((rows, start + nodes, codes))
+    return RowLabels(*(np.concatenate(parts, dtype=np.int32) for parts in zip(*found, strict=True)))
 
 
 def _ask(parts: Parts, cell: int) -> Outcome:

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from l1dist.errors import InputError, some
+from l1dist.errors import InputError, SettingsError, some
 from l1dist.io.labels import GivenLabels
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem
+from l1dist.models.tagging import sets
 from l1dist.settings import Settings
 
 Array = np.ndarray
@@ -21,7 +22,13 @@ def pose(
     has_points: bool = False,
 ) -> Problem:
     """`classes` are the result's, which may hold more than the given labels do."""
-    method = choose(settings.job, settings.method, has_points=has_points)
+    multi = settings.multi_label
+    if multi and settings.class_shares is not None:
+        raise SettingsError(
+            "class_shares divides the rows among the classes, and under multi_label a row may "
+            "have any number; remove one of the two"
+        )
+    method = choose(settings.job, settings.method, has_points=has_points, multi_label=multi)
     stopping = replace(
         method.stopping, **settings.model_dump(include={"max_iter", "tol"}, exclude_none=True)
     )
@@ -38,6 +45,8 @@ def pose(
             places=[place[name] for name in given.classes],
             fidelity=settings.fidelity,
             shares=class_shares(settings.class_shares, given),
+            multi_label=multi,
+            most_tags=int(np.unique(given.rows, return_counts=True)[1].max()) * multi,
         )
     method.check(problem)
     return problem
@@ -59,11 +68,16 @@ def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> l
     return (shares / shares.sum()).tolist()
 
 
-def labels_for(given: GivenLabels | None) -> dict[str, tuple[Array, Array]]:
-    """What `solve` takes."""
+def labels_for(
+    given: GivenLabels | None, *, multi_label: bool = False
+) -> dict[str, tuple[Array, Array]]:
+    """What `solve` takes: a code for each row, or under multi-label a set."""
     if given is None:
         return {}
-    labels = {"given": (given.rows, given.codes)}
+    first, codes = np.arange(len(given.rows)), given.codes
+    if multi_label:
+        first, codes = sets.of_lines(given.rows, given.codes)
+    labels = {"given": (given.rows[first], codes)}
     if given.verified is not None:
-        labels["verified"] = given.rows[given.verified], given.codes[given.verified]
+        labels["verified"] = given.rows[first][given.verified[first]], codes[given.verified[first]]
     return labels

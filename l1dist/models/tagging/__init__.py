@@ -1,0 +1,1 @@
+"""Several labels a row, here called tags: the labelling model with one column a tag."""
