@@ -29,7 +29,9 @@ def load(path):
 
 
 def f1(truth, found):
-    return np.array([f1_score(truth, found, average=a, zero_division=0) for a in ("micro", "macro")])
+    return np.array(
+        [f1_score(truth, found, average=a, zero_division=0) for a in ("micro", "macro")]
+    )
 
 
 def ours(X, tags, given):

@@ -4,20 +4,22 @@ from l1dist.errors import SettingsError
 from l1dist.models.clustering import methods as clustering
 from l1dist.models.labelling import methods as labelling
 from l1dist.models.problem import Method, Problem
+from l1dist.models.tagging import methods as tagging
 
 METHODS = {"cluster": clustering.METHODS, "label": labelling.METHODS}
 
 
 def of(problem: Problem) -> Method:
-    return choose(problem.job, problem.method)
+    return choose(problem.job, problem.method, multi_label=problem.multi_label)
 
 
-def choose(job: str, name: str | None, *, has_points: bool = True) -> Method:
+def choose(
+    job: str, name: str | None, *, has_points: bool = True, multi_label: bool = False
+) -> Method:
     """The method called `name`. With no name, or without the points that it needs, the default."""
-    named = [method for method in METHODS[job] if name in (None, method.name)]
+    methods, kind = (tagging.METHODS, "multi_label") if multi_label else (METHODS[job], job)
+    named = [method for method in methods if name in (None, method.name)]
     if not named:
-        choices = " or ".join(method.name for method in METHODS[job])
-        raise SettingsError(f"method {name!r} is not one for {job}; use {choices}")
-    return next(
-        method for method in (*named, *METHODS[job]) if has_points or not method.uses_points
-    )
+        choices = " or ".join(method.name for method in methods)
+        raise SettingsError(f"method {name!r} is not one for {kind}; use {choices}")
+    return next(method for method in (*named, *methods) if has_points or not method.uses_points)

@@ -73,7 +73,8 @@ def tag(
     found = groups.find(nodes, replace(known, given=firsts), solution.labels, c + 1, regional)
     doubt, history.figures["novel_groups"] = 1 - confidence, found.count
     doubt += confidence * solution.members["novelty"]
-    tables = _held_out(labels, answer, history, *map(comm.concatenate, _lone(lone, verified[alone])))
+    edgeless = lone.rows, lone.codes, verified[alone]
+    tables = _held_out(labels, answer, history, *map(comm.concatenate, edgeless))
     tables |= {"suspects": answer.suspects, "novel": found.table()}
     tables["next"] = review.next_rows(
         nodes, levels, given, kept, reached, doubt, regional, found, c
@@ -128,10 +129,6 @@ def _as_solved(previous: RowLabels, problem: Problem) -> RowLabels:
     return replace(previous, codes=np.column_stack([column[previous.codes]]))
 
 
-def _lone(lone: RowLabels, verified: Array) -> tuple[Array, Array, Array]:
-    return lone.rows, lone.codes, verified
-
-
 def _held_out(
     labels: Labels, answer: Answer, history: History, *lone: Array
 ) -> dict[str, dict[str, Array]]:
@@ -142,7 +139,10 @@ def _held_out(
     mask, truth = Z > listed.by_slot(answer.blend.thresholds), codes[places]
     guesses = sets.chosen(listed, mask, P := expit(Z), listed.width)
     confidence, right = np.zeros(len(rows), np.float32), np.zeros(len(rows), bool)
-    confidence[places], right[places] = answer.blend.confidence(Z, mask), ~sets.differ(guesses, truth)
+    confidence[places], right[places] = (
+        answer.blend.confidence(Z, mask),
+        ~sets.differ(guesses, truth),
+    )
     history.figures["agreement"] = float(right[places].mean()) if len(places) else None
     marks, held = sets.marks(listed, truth), sets.counts(truth, labels.c)
     if len(places):

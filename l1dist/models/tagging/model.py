@@ -74,15 +74,15 @@ def answer(
     listed, K, G, Q = yield from experts.evidence(
         nodes, levels, labels, lesson, tau, problem, state
     )
-    Z = fitted.odds(listed, lesson.terms(listed, K, G, Q))
+    Z = fitted.odds(lesson.terms(listed, K, G, Q))
     del G
-    margin = Z - listed.by_slot(fitted.thresholds.astype(np.float32))
+    margin = Z - listed.by_slot(fitted.thresholds)
     if before:
         margin[before.nodes] += LOYALTY * (sets.marks(listed[before.nodes], before.codes) - 0.5)
     mask = margin > 0
     confidence = fitted.confidence(Z, mask)
     some = np.flatnonzero(uniform(nodes.first, 0) * graph.n_global < 4096)
-    seen = Z[some] - listed[some].by_slot(fitted.offsets)
+    seen = Z[some]
 
     at, own, suspects = _weighed(nodes, labels, listed, Z, held, problem)
     Z[at], mask[at], confidence[at] = own, own > 0, blend.jointly(own, own > 0).clip(1e-6)
@@ -112,11 +112,13 @@ def _trial(core: Core, fold: int, landmarks: int, tau: float, problem: Problem) 
 def _fit(tried: list[tuple], labels: Labels, prior: Array) -> tuple[Blend, Held]:
     if sum(len(places) for places, *_ in tried) < FEWEST_HELD:
         none = np.zeros((0, 1), np.int32)
-        return Blend.default(labels.c), Held(none[:, 0], Shortlist(labels.c, none), np.float32(none))
+        return Blend.default(labels.c), Held(
+            none[:, 0], Shortlist(labels.c, none), np.float32(none)
+        )
     places, ids, E = map(np.concatenate, zip(*tried, strict=True))
     listed = Shortlist(labels.c, np.ascontiguousarray(ids))
     fitted = Blend.fit(listed, E, labels.codes[places], prior)
-    return fitted, Held(places, listed, fitted.odds(listed, np.moveaxis(E, 2, 0)))
+    return fitted, Held(places, listed, E @ fitted.weights)
 
 
 def _weighed(

@@ -22,11 +22,13 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
     W = around.W.multiply(known["confidence"] > 0).tocsr()
     total, n = W.sum(axis=1), W.shape[1]
     share = np.divide(1, total, out=np.zeros(len(total)), where=total > 0)
-    P = np.float32((W @ sets.indicators(known["tags"], c, np.arange(n), n)).toarray() * share[:, None])
+    P = np.float32(
+        (W @ sets.indicators(known["tags"], c, np.arange(n), n)).toarray() * share[:, None]
+    )
     if "dual" in model and around.points is not None:
         lesson = experts.Lesson.from_arrays(model)
         blend = Blend(**{field.name: model[field.name] for field in fields(Blend)})
-        Z = blend.odds(listed, lesson.of_new(listed, lesson.scores(around.points), P))
+        Z = blend.odds(lesson.of_new(listed, lesson.scores(around.points), P))
         P, mask = expit(Z), Z > blend.thresholds
         sure = blend.confidence(Z, mask)
     else:

@@ -78,7 +78,9 @@ def test_the_shard_count_changes_nothing(case, monkeypatch):
 
 def test_a_solve_goes_on_from_its_pauses_to_the_same_end():
     state = State()
-    (saved,) = MANY.solve(1, state, lambda steps: [copy.deepcopy(state) for _ in steps if state.arrays])
+    (saved,) = MANY.solve(
+        1, state, lambda steps: [copy.deepcopy(state) for _ in steps if state.arrays]
+    )
     assert max(values.size for values in saved[0].arrays.values()) < 900 * 20
     (expected,) = MANY.solve()
     for resumed in (saved[1], saved[-1]):
