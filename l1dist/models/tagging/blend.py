@@ -41,7 +41,7 @@ class Blend:
             (level + tilt * common for level, tilt in itertools.product(LEVELS[::-1], TILTS)),
             key=lambda t: AIM @ f1(listed, expit((Z - listed.by_slot(t)) / BLUR), right, counts),
         )
-        mask = Z > listed.by_slot(thresholds)
+        mask = listed.by_slot(thresholds) < Z
         exact = ~sets.differ(sets.chosen(listed, mask, expit(Z), listed.width), truth)
         odds = np.column_stack([np.ones(len(Z)), _odds(Z, mask)])
         return cls(weights, np.float32(thresholds), _logistic(odds, exact, np.array([0.0, 1.0])))

@@ -136,7 +136,7 @@ def _held_out(
     own = labels.rows, labels.codes, labels.verified
     rows, codes, verified = (np.concatenate(pair) for pair in zip(own, lone, strict=True))
     places, listed, Z = vars(answer.held).values()
-    mask, truth = Z > listed.by_slot(answer.blend.thresholds), codes[places]
+    mask, truth = listed.by_slot(answer.blend.thresholds) < Z, codes[places]
     guesses = sets.chosen(listed, mask, P := expit(Z), listed.width)
     confidence, right = np.zeros(len(rows), np.float32), np.zeros(len(rows), bool)
     confidence[places], right[places] = (

@@ -29,7 +29,7 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
         lesson = experts.Lesson.from_arrays(model)
         blend = Blend(**{field.name: model[field.name] for field in fields(Blend)})
         Z = blend.odds(lesson.of_new(listed, lesson.scores(around.points), P))
-        P, mask = expit(Z), Z > blend.thresholds
+        P, mask = expit(Z), blend.thresholds < Z
         sure = blend.confidence(Z, mask)
     else:
         mask = P >= 0.5
