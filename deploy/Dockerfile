@@ -4,7 +4,6 @@ FROM python:3.13-slim
 
 ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
     MALLOC_ARENA_MAX=1 \
-    MPLCONFIGDIR=/tmp/matplotlib \
     PYTHONUNBUFFERED=1
 
 # `l1dist embed` needs `text` too, which brings PyTorch and so gigabytes.

@@ -4,6 +4,17 @@ from dataclasses import dataclass, field
 
 from l1dist.errors import InputError, L1DistError
 
+# docs/checks.md says what each one sees.
+CHECKS = (
+    *("lost-chunks", "missing-parts"),
+    *("dominant-feature", "id-feature", "mixed-lengths", "raw-counts", "packed-bits", "transposed"),
+    *("distances", "mostly-blank", "stand-ins"),
+    *("missing-features", "embedding-model", "foreign-rows"),
+    *("row-numbers", "id-column", "index", "missing-ids", "unread-form", "audit-sample"),
+    *("placeholder", "minus-one", "spelling", "joined-labels", "lost-class", "other-clusters"),
+    *("chance", "components", "collapse"),
+)
+
 
 @dataclass
 class Checks:

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from l1dist.checks import CHECKS
 from l1dist.errors import SettingsError
 
 JOBS = ("cluster", "label", "graph", "predict", "embed")
@@ -257,6 +258,13 @@ class Settings(BaseModel):
     def _words(cls, value: Any) -> Any:
         return unlabelled_words(value) or None
 
+    @field_validator("allow")
+    @classmethod
+    def _checks(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        for name in set(names or ()) - set(CHECKS):
+            raise ValueError(unknown_key(name, list(CHECKS), "check"))
+        return names
+
     @field_validator("clusters", mode="wrap")
     @classmethod
     def _count_or_auto(cls, value: Any, check: Any) -> Any:
@@ -373,10 +381,10 @@ def parse_shares(value: object) -> str | dict[str, float]:
     return shares
 
 
-def unknown_key(key: str, known: list[str]) -> str:
+def unknown_key(key: str, known: list[str], noun: str = "key") -> str:
     nearest = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
-    remedy = f"did you mean {nearest[0]!r}?" if nearest else f"the keys are {', '.join(known)}"
-    return f"unknown key {key!r}; {remedy}"
+    remedy = f"did you mean {nearest[0]!r}?" if nearest else f"the {noun}s are {', '.join(known)}"
+    return f"unknown {noun} {key!r}; {remedy}"
 
 
 def make_settings(

@@ -211,3 +211,8 @@ def test_warmup_runs_every_solver_and_asks_for_the_search_kernels(command, monke
     assert "cached" in command("warmup").err
     assert [cloud.points.dtype for cloud in searched] == [np.int8, np.float32]
     assert len(searched[0]) >= 20_000
+
+
+def test_a_misspelt_check_is_not_taken_for_allowed(command):
+    shown = command("cluster", "x.npy", "out.zarr", "--clusters", 2, "--allow", "chanse", exits=2)
+    assert "unknown check 'chanse'; did you mean 'chance'?" in shown.err

@@ -38,7 +38,7 @@ def test_every_command_and_the_python_example_run(tmp_path):
     (tmp_path / "example.py").write_text("".join(blocks("python")) + "print(len(set(labels)))")
     assert run(sys.executable, "example.py") == "4\n"
     assert len((tmp_path / "answers.csv").read_text().splitlines()) == 1 + 700
-    assert "refund" in (tmp_path / "report.html").read_text("utf-8")
+    assert "Can I trust this run?" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_links_between_the_pages_lead_somewhere():

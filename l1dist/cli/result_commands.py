@@ -18,7 +18,7 @@ def report(result: str, file: str, overwrite: bool) -> None:
     """Write one self-contained HTML page about RESULT."""
     from l1dist.cli.report.content import write_report
 
-    write_report(result, file, **({"overwrite": True} if overwrite else {}))
+    write_report(result, file, overwrite=overwrite)
     click.echo(printable(f"wrote {file}"), err=True)
 
 

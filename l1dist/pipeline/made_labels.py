@@ -25,7 +25,7 @@ Array = np.ndarray
 # Labels are made among so many rows, drawn at random, and at least so many for each class.
 ROWS, ROWS_PER_CLASS = 20_000, 20
 # This share of a cluster's rows, or of those nearest to a name, is sure enough to be labelled.
-SURE = 0.5
+SURE_OF_CLUSTER, SURE_OF_NAME = 0.5, 0.2
 # A class gets half as many made labels once people have given it this many.
 HALVED_AT = 5
 # A given label silences those of other classes among this many nearest made labels.
@@ -128,7 +128,7 @@ def _from_names(
     if len(lines):  # a name counts as one labelled row
         np.add.at(towards, given.codes[lines], _unit(_points(graph, given.rows[lines]) - centre))
     codes, margin = _nearest(points - centre, _unit(towards).astype(np.float32))
-    share = SURE / (1 + np.bincount(given.codes, minlength=c) / HALVED_AT)
+    share = SURE_OF_NAME / (1 + np.bincount(given.codes, minlength=c) / HALVED_AT)
     sure = _surest(codes, margin, share)
     return _joined(given, rows[sure], codes[sure], given.classes)
 
@@ -206,7 +206,7 @@ def _from_clusters(inputs: Inputs, held: Held) -> None:
     order = np.random.default_rng(settings.seed).permutation(len(rows))
     few = ROWS_PER_CLASS / sizes.clip(1)
     rows = np.union1d(rows[_surest(clusters[there[rows]], order, few)], rows[order[:ROWS]])
-    rows = rows[_surest(clusters[there[rows]], confidence[there[rows]], SURE)]
+    rows = rows[_surest(clusters[there[rows]], confidence[there[rows]], SURE_OF_CLUSTER)]
     found, codes = np.unique(clusters[there[rows]], return_inverse=True)
     given = _joined(inputs.given or _NONE, rows, codes, [form.names[k] for k in found.tolist()])
     check_class_count(given.classes, str(settings.names), ["type a name beside each cluster"])

@@ -13,6 +13,7 @@ from l1dist.pipeline import (
     drafts,
     first_pass,
     made_labels,
+    memory,
     prediction,
     reruns,
     row_checks,
@@ -162,7 +163,10 @@ class _Job:
             self.run.runtime.workers(check=self.check_memory)
 
     def check_memory(self, workers: list) -> None:
-        footprint.check(workers, self.inputs.memory(workers))
+        inputs = self.inputs
+        footprint.check(workers, inputs.memory(workers))
+        held = memory.driver(inputs.rows, inputs.ids, inputs.index, previous=bool(inputs.previous))
+        footprint.check_driver(held)
 
     def up_to_date(self) -> Summary:
         assert self.existing is not None

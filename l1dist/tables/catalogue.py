@@ -18,14 +18,7 @@ from l1dist.io.table_writer import as_arrow
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables import kinds
-from l1dist.tables.columns import (  # noqa: F401
-    LABELLING_JOBS,
-    Columns,
-    codes,
-    describe_rows,
-    ids_of,
-    runs,
-)
+from l1dist.tables.columns import LABELLING_JOBS, Columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -142,9 +135,3 @@ def _form(columns: Columns) -> Columns:
     form |= {name: columns[name] for name in ("given", "text") if name in columns}
     form |= {name: values for name, values in columns.items() if name not in form}
     return form | {"verified": np.ones(count, bool)}
-
-
-def class_figures(result: Result) -> Columns:
-    from l1dist.tables.profiles import profiles
-
-    return profiles(result)

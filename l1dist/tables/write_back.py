@@ -12,7 +12,7 @@ from l1dist.neighbors.index import scanner
 from l1dist.neighbors.rows import row_hashes
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue, columns
+from l1dist.tables import columns
 
 
 def export_obs(
@@ -21,7 +21,7 @@ def export_obs(
     """Add the labels to the `obs` of an AnnData. Returns the rows found there, and all rows."""
     import pandas as pd
 
-    result = snapshots.open_result(files.absolute(path), catalogue.LABELLING_JOBS)
+    result = snapshots.open_result(files.absolute(path), columns.LABELLING_JOBS)
     target, names = files.absolute(target), [name, f"{name}_confidence"]
     with anndata_writer.adding(target, names, overwrite=overwrite) as (present, added):
         with snapshots.unchanged(result):

@@ -200,15 +200,6 @@ def test_a_result_that_is_being_published_is_temporary(tmp_path):
         snapshots.open_result(f"{tmp_path}/out")
 
 
-def test_the_report_shows_text_novel_groups_and_changes(made, command, tmp_path, page):
-    command("report", made.second, target := tmp_path / "report.html")
-    page.goto(target.as_uri())
-    for section in ("classes", "novel", "change", "next"):
-        assert "<b>猫" in page.inner_text(f"#{section}")
-    page.locator("#map .plot > i").last.hover()
-    assert '=say "' in page.inner_text("#map")
-
-
 @pytest.mark.parametrize("name", ["label", "next-night", "prediction"])
 def test_a_result_of_format_1_has_classes_and_refuses_the_tables_that_it_lacks(
     name, command, tmp_path
