@@ -165,7 +165,8 @@ class _GraphEstimator(BaseEstimator):
         with self._result.opened() as result:
             if result.record["features"]:
                 predictor = Predictor.of(Run(InProcess(), result.path), result, keep)
-                return prediction.predict_array(predictor.rejecting(result, reject), result, X)
+                predictor = replace(predictor.rejecting(result, reject), guesses=True)
+                return prediction.predict_array(predictor, result, X)
             if X.nnz and X.data.min() < 0:
                 raise InputError("X has negative weights; weights must be at least 0")
             problem, model = prediction.fitted(result, keep)

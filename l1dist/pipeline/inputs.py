@@ -94,10 +94,11 @@ class Inputs:
         return needs
 
     def previous_labels(self) -> tuple[Array, Array]:
-        """The rows that `previous` also has, and their labels there."""
+        """The rows that `previous` also has, and their labels or sets of tags there."""
         assert self.previous is not None
         before = self.rows_in(self.previous, "--previous")
-        return np.flatnonzero(before >= 0), self.previous.read("labels")[before[before >= 0]]
+        name = "tags" if self.settings.multi_label and self.previous.has("tags") else "labels"
+        return np.flatnonzero(before >= 0), self.previous.read(name)[before[before >= 0]]
 
     def rows_in(self, result: Result, option: str) -> Array:
         """Each row's place in `result`, or −1: by id, or else AnnData's index, or else position."""
