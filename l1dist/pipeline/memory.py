@@ -13,12 +13,12 @@ from l1dist.store.results import Result
 # What two more libraries add to an idle worker.
 PYNNDESCENT = 200_000_000
 DASK_ML = 100_000_000
-# A cell hosts about this many times as many nodes as it has, on wide rows.
-GUESTS = 10
+# A cell hosts about this many times as many nodes as it has, on wide rows; more for a high recall.
+GUESTS, MORE_GUESTS = 6, 10
 # A predict task takes this many bytes of new rows, since it may have to read every cell for them.
 BATCH_BYTES = 128 << 20
 # The driver with its libraries, its scheduler and the rows that it judges a run by.
-DRIVER = 400_000_000
+DRIVER = 550_000_000
 # What it holds for each row: bytes, and copies of the id. First in any job, then with `previous`.
 ROW_BYTES, ID_COPIES = (15, 30), (2.0, 3.5)
 # Text beyond this length lies outside its array. Matching ids takes so many bytes a row.
@@ -36,7 +36,8 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
     stored, lists = point_bytes(source, settings), 100 * settings.neighbors
     place = block * (2 * source.row_bytes + 3 * stored)
     members = min(rows, 2 * rows // count)
-    guests = rows if cells.is_small(rows, dimensions) else min(rows, GUESTS * members)
+    guests = members * (MORE_GUESTS if (settings.recall or 0) > 0.9 else GUESTS)
+    guests = rows if cells.is_small(rows, dimensions) else min(rows, guests)
     search = max(
         members * (8 * dimensions + 3 * stored + lists), guests * (3 * stored + lists // 4)
     )

@@ -13,17 +13,18 @@ from l1dist.checks import Checks
 from l1dist.errors import InputError
 from l1dist.io.features import Features
 from l1dist.io.in_memory import held_features
-from l1dist.models.methods import choose
+from l1dist.models import methods
 from l1dist.models.problem import Arrays, Problem, Stopping
+from l1dist.models.tagging import sets
 from l1dist.models.voting import Neighbourhood
 from l1dist.neighbors.index import recovery, scanner
 from l1dist.neighbors.index.lookup import Lookup, grouped
-from l1dist.pipeline import drafts, memory, reference_data, summaries
+from l1dist.pipeline import drafts, memory, reference_data
 from l1dist.pipeline.foreign_rows import is_foreign
 from l1dist.pipeline.inputs import Inputs
 from l1dist.pipeline.judge.precision import calibrated
 from l1dist.pipeline.solve import driver
-from l1dist.pipeline.solve.answers import published
+from l1dist.pipeline.solve.answers import as_sets, published, unknown
 from l1dist.pipeline.summaries import Summary
 from l1dist.runtime.run import Run, key_of
 from l1dist.runtime.tasks import Mail, Outcome, run_tasks
@@ -36,7 +37,7 @@ Array = np.ndarray
 # A method is given so few rows at once that a dense block of them has at most this many values.
 BLOCK_VALUES = 1 << 23
 # The members of a result that its method sees on the nodes around a new row.
-KNOWN = ("labels", "confidence", "novelty", "levels")
+KNOWN = ("labels", "confidence", "novelty", "levels", "tags")
 # The masks that a prediction has besides its members.
 MASKS = ("blank", "foreign", "rejected")
 
@@ -50,14 +51,14 @@ def fitted(result: Result, keep: tuple[str, ...] = ()) -> tuple[Problem, Arrays]
             problem, columns=problem.columns or problem.width, reject=None, keep=keep
         ), stored.arrays
     method, count = (
-        choose(result.job, result.record["settings"]["method"]),
+        methods.choose(result.job, result.record["settings"]["method"]),
         len(result.summary["sizes"]),
     )
     return Problem(result.job, method.name, count, method.stopping, width=count, keep=keep), {}
 
 
 def answer(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str, Array]:
-    return published(problem, choose(problem.job, problem.method).predict(problem, model, around))
+    return published(problem, methods.of(problem).predict(problem, model, around))
 
 
 def known_rows(result: Result, problem: Problem, start: int, stop: int) -> dict[str, Array]:
@@ -66,7 +67,7 @@ def known_rows(result: Result, problem: Problem, start: int, stop: int) -> dict[
     if problem.places is not None:
         column = np.full(problem.width + 1, -1, np.int32)
         column[problem.places] = np.arange(problem.columns)
-        known["labels"] = column[known["labels"]]
+        known |= {name: column[known[name]] for name in known.keys() & {"labels", "tags"}}
     return known
 
 
@@ -164,7 +165,8 @@ def predict_batch(
     found = predictor(np.vstack([scanner.read_again(features, *block) for block in blocks]))
     figures = {name: int(found.pop(name).sum()) for name in MASKS}
     members = {name: [values.dtype.name, values.shape[1:]] for name, values in found.items()}
-    sizes = np.bincount(found["labels"] + 1, minlength=predictor.problem.width + 1)[1:]
+    sizes = sets.counts(as_sets(found), predictor.problem.width)
+    figures["unknown"] = int(unknown(found).sum())
     rows = np.arange(blocks[0][0], blocks[-1][1])
     mail = {"answer": Mail(rows // chunk_rows, {"rows": rows, **found})}
     return Outcome(Section({"sizes": sizes}, figures | {"members": members}), mail=mail)
@@ -230,5 +232,6 @@ def predict(
             members["nearest"] = [model.read("ids", 0, 1).dtype, []]
         drafts.write_answer(run, draft, done.inboxes, members, finish=partial(with_ids, model))
     sizes = np.sum([report["sizes"] for report in done.reports], axis=0).tolist()
-    summary |= summaries.of_sizes(sizes, rows) | {"novel_rows": sum(done.each("rejected"))}
+    summary |= {"sizes": sizes, "unknown": sum(done.each("unknown"))}
+    summary["novel_rows"] = sum(done.each("rejected"))
     return draft

@@ -7,7 +7,7 @@ import numpy as np
 from l1dist.errors import InputError
 from l1dist.io.features import Features, GivenGraph
 from l1dist.linalg.partition import split_cells
-from l1dist.models.methods import choose
+from l1dist.models import methods
 from l1dist.models.problem import Problem
 from l1dist.neighbors import cells
 from l1dist.neighbors.space import EIGHT_BIT_WIDTHS
@@ -66,7 +66,7 @@ class Solve:
 
     def memory(self, workers: list[Worker]) -> dict[str, int]:
         """Bytes on each worker, beyond its idle size."""
-        places, method = self.places(workers), choose(self.problem.job, self.problem.method)
+        places, method = self.places(workers), methods.of(self.problem)
         value, (blocks, sent) = np.dtype(method.dtype).itemsize, method.values(self.problem)
         halo = HALO_PER_DOUBLING * np.log2(len(places))
         node = NODE_BYTES + (blocks + HALO_COPIES * halo * sent) * value
