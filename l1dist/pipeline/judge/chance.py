@@ -1,6 +1,7 @@
 """The check that labels have anything to do with their rows."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def check(
     else:
         blind = False
     if blind:
-        missing = [quoted(name) for name in names if spellings.means_missing(name)]
+        missing = [quoted(name) for name in compress(names, spellings.missing(names))]
         hint = f'; if {missing[0]} means "no label", name it with --unlabelled' if missing else ""
         checks.fail(
             "chance",

@@ -17,7 +17,7 @@ BARS = (0.15, 5.0), (0.4, 2.0), (0.8, 2.0)
 ALONE = 0.6, 0.8  # by whether its name is suspect
 LOOSE = 0.3  # under this cohesion of the other classes, a few strays say nothing
 # For a class of so many times the usual count, the cohesion that the others must have.
-TIGHT = (1, 1.5, 3, 6), (0.8, 0.6, 0.6, LOOSE)
+TIGHT = (1, 3, 6), (0.93, 0.55, LOOSE)
 LARGE, FULL = 0.25, 0.9  # shares of the labels or rows
 
 
@@ -26,10 +26,7 @@ def find(
 ) -> list[int]:
     codes, usable = survey.codes, survey.tags.sum(axis=1) == 1
     sampled = np.bincount(codes[usable], minlength=len(names))
-    named, largest = (
-        np.array([spellings.means_missing(n) for n in names], int),
-        int(counts.argmax()),
-    )
+    named, largest = np.array(spellings.missing(names), int), int(counts.argmax())
     several, full = np.count_nonzero(sampled) > 2, counts.sum() >= FULL * rows and not multi
     alone = full and counts[largest] >= FULL * rows and (several or named[largest])
     if alone and _balanced(survey, usable, largest).values[largest] < ALONE[named[largest]]:

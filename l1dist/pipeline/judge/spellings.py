@@ -8,17 +8,25 @@ from collections.abc import Iterator
 
 _MISSING = re.compile(
     r"nan|none|null|nil|nat|n ?a|n d|unk|unknown|un(label+ed|assigned|defined|annotated|classified)"
-    r"|(no|not) (label|label+ed|assigned|set)|missing|blank|empty|tbd|todo|ignore|"
+    r"|(no|not) (label|label+ed|assigned|set)|missing|blank|empty|unset|unsure"
+    r"|tbd|to ?do|pending|skip(ped)?|ignored?|"
 )
-_SENTINEL = re.compile(r"(-(1|9+|100)|255|999+|65535)(\.0)?")
+_SENTINEL = re.compile(r"(-(1|9+|100)|99+|127|255|65535)(\.0)?")
 _WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[^\W\d_]+")
 LONGEST = 80  # longer names are not searched for typos
 
 
-def means_missing(name: str) -> bool:
-    """Whether tools or people write this for "no label"."""
-    words = " ".join(re.findall(r"[^\W_]+", name.casefold()))
-    return bool(_MISSING.fullmatch(words) or _SENTINEL.fullmatch(name))
+def missing(names: list[str]) -> list[bool]:
+    """Whether each is written for "no label": a usual word, or a number far from any other."""
+    numbers = {name: float(name) for name in names if re.fullmatch(r"-?\d{1,18}(\.0)?", name)}
+    second = sorted([0.0, 0.0, *numbers.values()])[-2]
+    stray = {
+        name
+        for name, number in numbers.items()
+        if _SENTINEL.fullmatch(name) and not 0 < number <= 2 * second
+    }
+    words = (" ".join(re.findall(r"[^\W_]+", name.casefold())) for name in names)
+    return [n in stray or bool(_MISSING.fullmatch(w)) for n, w in zip(names, words, strict=True)]
 
 
 def is_answer(name: str) -> bool:

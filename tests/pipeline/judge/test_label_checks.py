@@ -59,6 +59,11 @@ def test_a_batch_of_its_own_that_is_called_unknown_is_no_class():
     assert placeholders(np.where(query, "Unknown", NAMES[y]), shifted) == ["Unknown"]
 
 
+def test_a_number_is_suspect_only_if_it_is_far_from_the_others():
+    assert spellings.missing(["0", "1", "2", "99", "-100"]) == [False, False, False, True, True]
+    assert not any(spellings.missing([str(number) for number in range(256)]))
+
+
 def test_wrong_labels_do_not_make_a_placeholder_of_a_rare_class():
     random = np.random.default_rng(0)
     labels = np.where(random.random(200) < 0.3, random.integers(0, 5, 200), y[:200])
