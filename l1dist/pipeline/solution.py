@@ -101,7 +101,7 @@ class _Solver:
         """Adds the model's figures to the summary, and passes on its stops."""
         run, inputs, graph = self.run, self.inputs, self.graph
         assert inputs.problem is not None
-        labels = problems.labels_for(given)
+        labels = problems.labels_for(given, multi_label=inputs.settings.multi_label)
         if inputs.previous:
             labels["previous"] = inputs.previous_labels()
         parts = reruns.previous_record(inputs), label_digests(given, None, None), drafts.version()

@@ -58,10 +58,6 @@ def of_graph(graph: StoredGraph, *, reused: bool) -> Summary:
     }
 
 
-def of_sizes(sizes: list[int], rows: int) -> Summary:
-    return {"sizes": sizes, "unknown": rows - sum(sizes)}
-
-
 def of_solve(job: str, outcome: dict[str, Any], rows: int) -> Summary:
     history = outcome["history"]
     summary = {name: history[name] for name in ("converged", "objective", "changing", "rounds")}
@@ -73,7 +69,7 @@ def of_solve(job: str, outcome: dict[str, Any], rows: int) -> Summary:
     if job == "cluster":
         summary["clusters"] = sum(size > 0 for size in outcome["sizes"])
     figures = {name: value for name, value in history["figures"].items() if name != "failures"}
-    return summary | figures | of_sizes(outcome["sizes"], rows)
+    return summary | figures | {"sizes": outcome["sizes"], "unknown": rows - outcome["answered"]}
 
 
 def of_run(run: Run, total: float) -> Summary:
