@@ -3,6 +3,7 @@
 Run `l1dist warmup` first, and nothing else meanwhile.
 """
 
+import json
 import shutil
 import sys
 import time
@@ -18,7 +19,7 @@ from sklearn.cluster import MiniBatchKMeans
 import l1dist
 from benchmarks import datasets, faiss_graph
 from benchmarks.bench import Bench, command, read
-from benchmarks.measure import measure
+from benchmarks.measure import L1DIST, measure
 
 FLAGS = ("--metric", "cosine", "--workers", 2)
 NAME, CHECKED_ROWS, LABELS = "phrases1m", 1000, 5000
@@ -127,70 +128,70 @@ def model_labels(bench: Bench, classes: int) -> tuple[Path, np.ndarray]:
     return bench.save(f"given-{classes}", given), y
 
 
-def clustering(bench: Bench) -> dict:
-    cases = {
-        "10": (10,),
-        "10-multilevel": (10, "--method", "multilevel"),
-        "1000": (1000,),
-        "auto": ("auto",),
-    }
-    figures = {}
-    for name, flags in cases.items():
-        run = bench.run(
-            "cluster",
-            bench.stored(NAME),
-            bench.fresh(f"cluster-{name}"),
-            *FLAGS,
-            "--clusters",
-            *flags,
-        )
-        figures[name] = run.figures() | {"clusters": run.summary["clusters"]}
+def clustered(bench: Bench, clusters: int | str) -> dict:
+    output = bench.fresh(f"cluster-{clusters}")
+    run = bench.run("cluster", bench.stored(NAME), output, *FLAGS, "--clusters", clusters)
+    return run.figures() | {"clusters": run.summary["clusters"]}
+
+
+def labelled(bench: Bench, classes: int) -> dict:
+    (given, y), output = model_labels(bench, classes), bench.fresh(f"label-{classes}")
+    run = bench.run("label", bench.stored(NAME), output, *FLAGS, "--labels", given)
+    right = read(output / "classes").astype(object).astype(int)[read(output / "labels")] == y
+    return run.figures() | {"accuracy": round(float(right.mean()), 4)}
+
+
+def jobs(bench: Bench) -> dict:
+    """The graph and whole jobs, each over the time of faiss's graph alone."""
+    figures = beside_faiss(bench, bench.stored(NAME), (None,))
+    peer = figures["faiss"][faiss_graph.PROBED]["seconds"]
+    for name, job in {"clusters": clustered, "classes": labelled}.items():
+        few, many = job(bench, 10), job(bench, 1000)
+        figures[f"10-{name}"] = few | {"over_peer": round(few["seconds"] / peer, 3)}
+        figures[f"1000-{name}"] = many | {"over_ten": round(many["seconds"] / few["seconds"], 2)}
     return figures
 
 
-def labelling(bench: Bench) -> dict:
-    figures = {}
-    for name, (classes, *flags) in {
-        "10": (10,),
-        "10-spread": (10, "--method", "spread"),
-        "1000": (1000,),
-    }.items():
-        (given, y), output = model_labels(bench, classes), bench.fresh(f"label-{name}")
-        run = bench.run("label", bench.stored(NAME), output, *FLAGS, "--labels", given, *flags)
-        right = read(output / "classes").astype(object).astype(int)[read(output / "labels")] == y
-        figures[name] = run.figures() | {"accuracy": round(float(right.mean()), 4)}
-    return figures
+def auto(bench: Bench) -> dict:
+    return clustered(bench, "auto")
 
 
-def next_night(bench: Bench, job: str = "cluster") -> dict:
-    """The first night lacks the last 1% of the rows, and the second every 200th of the others."""
-    X, ids = read(bench.stored(NAME)), np.arange(1_000_000)
-    nights = [ids[:990_100], ids[(ids % 200 > 0) | (ids >= 990_100)]]
-    given = read(model_labels(bench, 10)[0])
-    stored = [
-        [
-            bench.save(f"night-{night}-{name}", values[rows])
-            for name, values in {"rows": X, "ids": ids, "given": given}.items()
-        ]
-        for night, rows in enumerate(nights)
+def nights(bench: Bench) -> dict:
+    """A fresh run; a night with 1% new rows, 0.5% deleted and some labels; then only 100 labels."""
+    ids = np.arange(len(X := read(bench.stored(NAME))))
+    first = ids[: round(len(X) / 1.01)]
+    second = ids[(ids % 200 > 0) | (ids >= len(first))]
+    path, y = model_labels(bench, 10)
+    given = read(path)
+    more = given.copy()
+    added = np.random.default_rng(2).choice(second[given[second] < 0], 100, replace=False)
+    more[added] = y[added]
+    rows = [
+        (bench.save(f"night-{n}-rows", X[some]), bench.save(f"night-{n}-ids", some))
+        for n, some in enumerate((first, second))
     ]
     del X
-    runs, previous = [], ()
-    for night, (rows, names, labels) in enumerate(stored):
-        output = bench.fresh(f"night-{night}")
-        asked = ("--clusters", 10) if job == "cluster" else ("--labels", labels)
-        runs.append(bench.run(job, rows, output, *FLAGS, "--ids", names, *asked, *previous))
-        previous = "--previous", output
-    return {
-        "nights": [run.figures() for run in runs],
-        "ratio": round(runs[1].seconds / runs[0].seconds, 2),
-        "changed": runs[1].summary["changed"],
-        "graph": runs[1].summary["graph"],
+    steps = {
+        "fresh": (*rows[0], given[first]),
+        "night": (*rows[1], given[second]),
+        "labels-only": (*rows[1], more[second]),
     }
-
-
-def next_labels(bench: Bench) -> dict:
-    return next_night(bench, "label")
+    figures: dict = {}
+    for job, names in {"cluster": list(steps)[:2], "label": list(steps)}.items():
+        previous: tuple = ()
+        for name in names:
+            (source, named, labels), output = steps[name], bench.fresh(name)
+            asked = ("--labels", bench.save("night-labels", labels))
+            asked = asked if job == "label" else ("--clusters", 10)
+            run = bench.run(job, source, output, *FLAGS, "--ids", named, *asked, *previous)
+            fresh = figures.get(f"{job}-fresh", run.figures())["seconds"]
+            figures[f"{job}-{name}"] = run.figures() | {
+                "over_fresh": round(run.seconds / fresh, 2),
+                "changed": run.summary["changed"],
+                "update": run.summary["graph"]["update"],
+            }
+            previous = "--previous", output
+    return figures
 
 
 def one_row(result: Path, X: np.ndarray) -> dict:
@@ -205,7 +206,7 @@ def one_row(result: Path, X: np.ndarray) -> dict:
 
 
 def predict(bench: Bench) -> dict:
-    """A held-out tenth of banking77, with the input deleted; and the result of `labelling`."""
+    """A held-out tenth of banking77, with the input deleted; and the result of `jobs`."""
     data = bench.load("banking77")
     order = np.random.default_rng(0).permutation(len(data.y))
     new, old = np.split(order, [len(order) // 10])
@@ -224,36 +225,57 @@ def predict(bench: Bench) -> dict:
     return figures
 
 
-def ten_million(bench: Bench) -> dict:
-    """15.4 GB: each row ten times, with 0.6 of a random other added. Workers may use 6 GB each."""
-    path = bench.work / "phrases10m.npy"
+def mixed(bench: Bench, times: int) -> tuple[Path, Path]:
+    """Each row so many times, with 0.6 of a random other added, and text ids. 1.5 GB a million."""
+    path, ids = bench.work / f"mixed-{times}.npy", bench.work / f"mixed-{times}-ids.zarr"
     if not path.exists():
         X, random = read(bench.stored(NAME)), np.random.default_rng(0)
-        partial = path.with_suffix(".partial")
+        partial, rows = path.with_suffix(".partial"), times * len(X)
         with partial.open("wb") as file:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (10 * len(X), X.shape[1])}
+            header = {"descr": "<f4", "fortran_order": False, "shape": (rows, X.shape[1])}
             np.lib.format.write_array_header_1_0(file, header)
-            for some in np.split(random.permutation(10 * len(X)) % len(X), 2000):
+            for some in np.array_split(random.permutation(rows) % len(X), 200 * times):
                 file.write(X[some] + np.float32(0.6) * X[random.integers(len(X), size=len(some))])
+        names = np.strings.add("item-", np.arange(rows).astype("T"))
+        zarr.create_array(ids, data=names, chunks=(65_536,), overwrite=True)
         partial.rename(path)
-        del X
-    output = bench.fresh("ten-million")
-    flags = ("--clusters", 10, "--method", "multilevel", "--memory-limit", "6GB")
-    run = bench.run("cluster", path, output, *FLAGS, *flags)
-    return run.figures() | {"graph": run.summary["graph"], "stored_gb": size(output)}
+    return path, ids
 
 
-CASES = [
-    graph,
-    very_wide,
-    parquet,
-    clustering,
-    labelling,
-    next_night,
-    next_labels,
-    predict,
-    ten_million,
-]
+def ten_million(bench: Bench) -> dict:
+    """Beside a million rows that are made in the same way. Workers may use 10 GB each."""
+    runs = []
+    for times in (1, 10):
+        (rows, ids), output = mixed(bench, times), bench.fresh("ten-million")
+        flags = "--clusters", 10, "--ids", ids, "--memory-limit", "10GB"
+        runs.append(bench.run("cluster", rows, output, *FLAGS, *flags))
+    small, large = runs
+    return {
+        "ratio": round(large.seconds / small.seconds, 1),
+        "driver_bytes_a_row": round((large.peaks[0] - small.peaks[0]) / 9e6),
+        "1m": small.figures(),
+        "10m": large.figures() | {"graph": large.summary["graph"], "stored_gb": size(output)},
+    }
+
+
+def eight_workers(bench: Bench) -> dict:
+    """The peaks of 8 worker processes and of the driver, over what `plan` projects."""
+    (rows, ids), job = mixed(bench, 1), bench.work / "eight.toml"
+    settings = {"job": "cluster", "input": rows, "output": bench.fresh(), "ids": ids}
+    lines = [f"{name} = {json.dumps(str(value))}" for name, value in settings.items()]
+    lines += ["clusters = 10", 'metric = "cosine"', "[dask]", "workers = 8", "threads = 1"]
+    job.write_text("\n".join(lines))
+    plan, run = (measure(*L1DIST, verb, job, "--json") for verb in ("plan", "run"))
+    planned = sorted(worker["projected"] for worker in plan.summary["workers"])
+    shards = run.summary["shards"]
+    return run.figures() | {
+        "driver": round(run.peaks[0] / plan.summary["driver"]["projected"], 2),
+        "workers": np.divide(sorted(run.peaks[1:])[-8:], planned).round(2).tolist(),
+        "halo": round(sum(s["halo"] for s in shards) / sum(s["nodes"] for s in shards), 2),
+    }
+
+
+CASES = [jobs, nights, graph, very_wide, parquet, auto, predict, eight_workers, ten_million]
 
 if __name__ == "__main__":
     command(CASES, __doc__)()

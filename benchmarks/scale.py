@@ -16,7 +16,7 @@ from sklearn.neighbors import NearestNeighbors
 import l1dist
 from benchmarks import datasets
 from benchmarks.bench import Bench, command
-from benchmarks.measure import measure
+from benchmarks.measure import L1DIST, measure
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.partition import split_cells
@@ -55,6 +55,21 @@ def million_cluster(bench: Bench) -> dict:
     W = l1dist.read_graph(bench.work / "out-result.zarr")
     ours["true_recall"] = true_recall(bench.load("fashion1m").X, W)
     return {"over_peer": ours["seconds"] / theirs["seconds"], "l1dist": ours, "peer": theirs}
+
+
+def beside_checkout(bench: Bench) -> dict:
+    """Both jobs over the time of another checkout's, in `checkout` in the work folder."""
+    other, given, figures = bench.work / "checkout", bench.labels("fashion1m"), {}
+    theirs = "env", f"--chdir={other}", f"PYTHONPATH={other}", *L1DIST
+    for job, flags in {"cluster": ("--clusters", 10), "label": ("--labels", given)}.items():
+        words = job, bench.stored("fashion1m"), bench.fresh(), "--json", *flags, *TWO
+        for program in (theirs, theirs, L1DIST):  # the first run compiles its kernels
+            output = bench.fresh()
+            found = measure(*program, *words).figures()
+            found |= bench.score("fashion1m", output, given if job == "label" else None)
+            figures[f"{job}-{'ours' if program is L1DIST else 'theirs'}"] = found
+        figures[job] = round(found["seconds"] / figures[f"{job}-theirs"]["seconds"], 2)
+    return figures
 
 
 def two_workers(bench: Bench) -> dict:
@@ -123,16 +138,18 @@ def million_graph(bench: Bench) -> Path:
 
 
 def halo_shares(path: Path) -> dict:
-    """By shard count: the rows that shards read from each other, over the rows that they own."""
+    """By shard count: the rows that shards read over those that they own, and from how many."""
     graph, shares = Result.open(str(path)).graph, {}
     for count in (2, 4, 8, 16, 32, 64):
-        halo = 0
-        for first, last in itertools.pairwise(split_cells(graph.meta["nodes"], count)):
+        halo, sources, cuts = 0, 0, split_cells(graph.meta["nodes"], count)
+        for first, last in itertools.pairwise(cuts):
             read = np.zeros(graph.nodes, bool)
             for cell in range(first, last):
                 read[graph.edges(cell)["columns"]] = True
-            halo += read.sum() - read[graph.starts[first] : graph.starts[last]].sum()
-        shares[count] = round(halo / graph.nodes, 3)
+            read[graph.starts[first] : graph.starts[last]] = False
+            halo += int(read.sum())
+            sources += len(np.unique(np.searchsorted(graph.starts[cuts], read.nonzero(), "right")))
+        shares[count] = {"halo": round(halo / graph.nodes, 3), "sources": round(sources / count, 1)}
     return shares
 
 
@@ -200,6 +217,7 @@ def product(bench: Bench) -> dict:
 
 CASES = [
     million_cluster,
+    beside_checkout,
     two_workers,
     million_label,
     paper,

@@ -122,14 +122,20 @@ def dominant_feature(sample: Sample) -> str | None:
         return None
     top = order[: np.searchsorted(shares, DOMINANT) + 1]
     others = np.sqrt(np.delete(variance, top).sum())
-    tenths = np.diff(np.quantile(X[:, top], np.linspace(0, 1, 11), axis=0), axis=0)
-    width = np.median(tenths, axis=0).max()  # 0 for a code or a flag, which has no groups' spread
+    width = max(_local_width(X[:, column]) for column in top)  # 0 for a code or a flag
     if not others or 0 < width <= others or (not width and shares[len(top) - 1] < 0.999):
         return None
     return (
         f"{np.floor(1e4 * shares[len(top) - 1]) / 100:g}% of the variance is in "
         f"{sample.named(np.sort(top))}, so the others would hardly count; add --scale"
     )
+
+
+def _local_width(values: Array) -> float:
+    """The usual range of a tenth of the values; of a fiftieth, if gaps part them into groups."""
+    cuts = np.quantile(values, np.linspace(0, 1, 51))
+    fine = np.diff(cuts[1:-1])
+    return float(np.median(fine if 0 < 2 * np.median(fine) < fine.mean() else np.diff(cuts[::5])))
 
 
 def mixed_lengths(sample: Sample) -> str | None:

@@ -94,7 +94,7 @@ def test_features_that_drown_the_others_fail_their_check(name, rows, remedy):
 
 def test_ordinary_features_pass():
     bytes_ = np.rint(TEXTS * 127 / np.abs(TEXTS).max())
-    apart = np.c_[500 * y, X[:, 3:]] + RANDOM.normal(size=(300, 14))
+    apart = np.outer(np.arange(300) % 10, [30, 0, 0]) + RANDOM.normal(size=(300, 3))
     logs = np.log1p(100 * normalize(COUNTS, "l1"))
     for rows in (
         X,
