@@ -10,31 +10,39 @@ import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.model_selection import KFold
 
 import l1dist
 from benchmarks.bench import Bench, command, read
-from benchmarks.datasets import EMBEDDING_SETS, draw_labels, load, sample_labels
-from l1dist.models.labelling import spread as auto
+from benchmarks.datasets import (
+    BATCHED_SETS,
+    EMBEDDING_SETS,
+    GRAPH_FILES,
+    HARD_SETS,
+    draw_labels,
+    sample_labels,
+)
+from l1dist.models.labelling import blend, experts
 
-# No default of the labelling itself was chosen on these.
-HELD_OUT = ("clinc150", "snips", "20news", "worm_neuron")
 PIXEL_SETS = ("digits", "usps", "pendigits", "coil20", "mnist50", "fashion50")
-MANY_CLASSES = ("clinc150", "googlenews", "cifar100")
+MANY_LABELS = ("atis", "trec50", "ohsumed", "banking77", "cifar100")
 TOPIC_SETS = ("banking77", "clinc150", "stackoverflow", "googlenews", "20news")
+NEXT_SETS = ("googlenews", "ohsumed", "worm_neuron")
 SETTINGS = {
     "1": partial(draw_labels, per_class=1),
     "5": partial(draw_labels, per_class=5),
     "20": partial(sample_labels, per_class=20),
     "20-wrong": partial(sample_labels, per_class=20, wrong=0.3),
 }
-SEEDS = (30, 31)
+SEEDS = (30, 31, 32)
 
 
 def kept(function: Callable[..., dict]) -> Callable[..., dict]:
@@ -52,10 +60,26 @@ def kept(function: Callable[..., dict]) -> Callable[..., dict]:
 
 @lru_cache(maxsize=1)
 def points(bench: Bench, name: str) -> tuple[np.ndarray, np.ndarray, str]:
-    """The set shuffled; `clinc150+` has the strangers too."""
-    data = load(name.rstrip("+"), bench.data, work_folder=bench.work, strangers=name.endswith("+"))
+    """The set, shuffled."""
+    data = bench.load(name)
     order = np.random.default_rng(0).permutation(len(data.y))
     return data.X[order], data.y[order], data.metric
+
+
+def drawn(bench: Bench, name: str, setting: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The given labels, and the true ones, which are −1 on rows that are not scored."""
+    y = points(bench, name)[1]
+    if setting == "batch":
+        batch = bench.load(name).batch[np.random.default_rng(0).permutation(len(y))]
+        known = batch == max(np.unique(batch), key=lambda b: len(np.unique(y[batch == b])))
+        classes = np.unique(y[known])
+        y = np.where(np.isin(y, classes), np.searchsorted(classes, y), -1)
+        given = np.where(known, y, -1)
+    elif setting == "many":
+        given = sample_labels(y, round(0.4 * len(y) / (y.max() + 1)), seed)
+    else:
+        given = SETTINGS[setting](y, seed=seed)
+    return given, y
 
 
 def scaled(X: np.ndarray, metric: str) -> np.ndarray:
@@ -99,8 +123,8 @@ def logistic(X: np.ndarray, y: np.ndarray) -> LogisticRegression:
 
 @kept
 def peers(bench: Bench, name: str, setting: str, seed: int) -> dict:
-    X, y, metric = points(bench, name)
-    X, given = scaled(X, metric), SETTINGS[setting](y, seed=seed)
+    (X, _, metric), (given, y) = points(bench, name), drawn(bench, name, setting, seed)
+    X = scaled(X, metric)
     known = given >= 0
 
     def nearest_mean(labels: np.ndarray) -> np.ndarray:
@@ -115,23 +139,30 @@ def peers(bench: Bench, name: str, setting: str, seed: int) -> dict:
     answers["k-means"] = answers["mean"]
     for _ in range(10):
         answers["k-means"] = nearest_mean(np.where(known, given, answers["k-means"]))
-    return {peer: 100 * (labels == y)[~known].mean() for peer, labels in answers.items()}
+    if name not in EMBEDDING_SETS or setting == "many":
+        targets = np.eye(y.max() + 1, dtype=X.dtype)[given[known]]
+        ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.5).fit(X[known], targets)
+        answers["kernel"] = ridge.predict(X).argmax(axis=1)
+    return {peer: 100 * (labels == y)[~known & (y >= 0)].mean() for peer, labels in answers.items()}
+
+
+def fit_without(expert: str, held: blend.Opinions, *rest: np.ndarray, fit=blend.fit) -> tuple:
+    used = np.array([not name.startswith(expert) for name in experts.EXPERTS], np.float32)
+    weights, wrong = fit(blend.Opinions(held.shortlist, held.evidence * used), *rest)
+    return weights * used, wrong
 
 
 @kept
 def own(bench: Bench, name: str, setting: str, seed: int, variant: str) -> dict:
-    y = points(bench, name)[1]
-    given, limit = SETTINGS[setting](y, seed=seed), auto.DENSE_CLASSES
+    """The variant is `auto`, `spread`, or `no-` and an expert or `l1`."""
+    given, y = drawn(bench, name, setting, seed)
     options = {"no-l1": {"max_iter": 0}, "spread": {"method": "spread"}}.get(variant, {})
-    auto.DENSE_CLASSES = 1_000 if variant == "dense" else limit
-    result, summary = labelled(bench, graph(bench, name), given, **options)
-    auto.DENSE_CLASSES = limit
-    right, sure = (read(result / "labels") == y)[given < 0], read(result / "confidence")[given < 0]
+    with mock.patch.object(blend, "fit", partial(fit_without, variant.removeprefix("no-"))):
+        result, summary = labelled(bench, graph(bench, name), given, **options)
+    scored = (given < 0) & (y >= 0)
+    right, sure = (read(result / "labels") == y)[scored], read(result / "confidence")[scored]
     figures = {"accuracy": 100 * right.mean(), "calibration": calibration_error(sure, right)}
     figures["agreement"] = summary["agreement"]
-    if threshold := summary["thresholds"]["0.95"]:
-        figures["precision"] = right[sure >= threshold["confidence"]].mean()
-        figures["passing"] = threshold["share"]
     if wrong := ((given >= 0) & (given != y)).sum():
         figures["suspects"] = (given != y)[table(result, "suspects")["id"][:wrong]].sum() / wrong
     return figures
@@ -151,39 +182,99 @@ def plain(values: pd.Series | pd.DataFrame) -> dict:
     return json.loads(values.round(3).to_json(orient="index"))
 
 
-def accuracy(bench: Bench) -> dict:
+def leads(bench: Bench, names: tuple, settings: tuple, seeds: tuple) -> dict:
     """The peer of a set and setting is the one with the best mean over the draws."""
-    mine = runs(bench, EMBEDDING_SETS, tuple(SETTINGS), SEEDS, "auto")
-    peer = runs(bench, EMBEDDING_SETS, tuple(SETTINGS), SEEDS, "peers").max(axis=1)
-    lead = (mine["accuracy"] - peer).unstack()
+    mine = runs(bench, names, settings, seeds, "auto")
+    lead = mine["accuracy"] - runs(bench, names, settings, seeds, "peers").max(axis=1)
     return {
-        "auto": plain(mine["accuracy"].unstack()),
-        "peer": plain(peer.unstack()),
-        "by_setting": plain(mine.groupby(level=1).mean()),
-        "lead": lead.stack().mean(),
-        "lead_held_out": lead.loc[list(HELD_OUT)].stack().mean(),
-        "worst": lead.stack().min(),
+        "accuracy": plain(mine["accuracy"].unstack()),
+        "leads": plain(lead.unstack()),
+        "by_setting": plain(mine.assign(lead=lead).groupby(level=1).mean()),
+        "lead": lead.mean(),
+        "worst": lead.min(),
     }
 
 
-def parts(bench: Bench) -> dict:
-    """The first draw with the graph alone, and without the ℓ1 step."""
-    cells = EMBEDDING_SETS, ("5", "20-wrong"), SEEDS[:1]
-    found = {v: runs(bench, *cells, v).groupby(level=1).mean() for v in ("auto", "no-l1", "spread")}
-    return {
-        variant: plain(frame.filter(["accuracy", "calibration", "suspects"]))
-        for variant, frame in found.items()
-    }
+def topics(bench: Bench) -> dict:
+    return leads(bench, EMBEDDING_SETS, tuple(SETTINGS), SEEDS[:1])
+
+
+def hard(bench: Bench) -> dict:
+    one = leads(bench, HARD_SETS, ("1",), SEEDS)
+    return leads(bench, HARD_SETS, tuple(SETTINGS)[1:], SEEDS) | {"one_label": one}
+
+
+def many(bench: Bench) -> dict:
+    return leads(bench, MANY_LABELS, ("many",), SEEDS[:1])
+
+
+def batched(bench: Bench) -> dict:
+    return leads(bench, BATCHED_SETS, ("batch",), SEEDS[:1])
 
 
 def pixels(bench: Bench) -> dict:
-    cells = PIXEL_SETS, tuple(SETTINGS), SEEDS[:1]
-    return {v: plain(runs(bench, *cells, v)["accuracy"].unstack()) for v in ("auto", "spread")}
+    found = runs(bench, PIXEL_SETS, tuple(SETTINGS), SEEDS[:1], "auto")["accuracy"].unstack()
+    return plain(found) | {"mean": plain(found.mean())}
 
 
-def shortlists(bench: Bench) -> dict:
-    cells = MANY_CLASSES, ("5", "20"), SEEDS
-    return {v: plain(runs(bench, *cells, v)["accuracy"].unstack()) for v in ("auto", "dense")}
+def graphs(bench: Bench) -> dict:
+    """20 labels a class, scored on the rows that a label reaches."""
+    found = []
+    for name in GRAPH_FILES:
+        data, path = bench.load(name), bench.work / f"{name}.npz"
+        sparse.save_npz(path, data.W)
+        for given in (draw_labels(data.y, 20, seed) for seed in range(3)):
+            for variant, options in {"spread": {}, "no-l1": {"max_iter": 0}}.items():
+                labels = read(labelled(bench, path, given, **options)[0] / "labels")
+                right = (labels == data.y)[(given < 0) & (labels >= 0)]
+                found.append({"set": name, variant: 100 * right.mean()})
+    return plain(pd.DataFrame(found).groupby("set").mean())
+
+
+def parts(bench: Bench) -> dict:
+    """The points of accuracy that the model loses without each part."""
+    sets = ("atis", "ohsumed", "agnews", "worm_neuron", "usps")
+    cells = sets, ("5", "20-wrong"), SEEDS[:1]
+    whole = runs(bench, *cells, "auto")["accuracy"]
+    lost = {
+        part: whole - runs(bench, *cells, f"no-{part}")["accuracy"]
+        for part in ("graph", "clouds", "kernel", "l1")
+    }
+    return plain(pd.DataFrame(lost).groupby(level=0).mean())
+
+
+@kept
+def spent(bench: Bench, name: str, choice: str, seed: int) -> dict:
+    """Accuracy on all rows, from 2 labels a class, in three rounds of 2 more a class."""
+    y, curve, random = points(bench, name)[1], {}, np.random.default_rng(seed)
+    given, step = sample_labels(y, 2, seed), 2 * (y.max() + 1)
+    for _ in range(4):
+        result = labelled(bench, graph(bench, name), given)[0]
+        curve[int((given >= 0).sum())] = 100 * (read(result / "labels") == y).mean()
+        rows = random.permutation(np.flatnonzero(given < 0))
+        rows = table(result, "next")["id"].to_numpy() if choice == "next" else rows
+        given[rows[:step]] = y[rows[:step]]
+    return curve
+
+
+def next_rows(bench: Bench) -> dict:
+    """Also plots the curves, as next.png in the work folder."""
+    from matplotlib.figure import Figure
+
+    figure, found = Figure(figsize=(9, 2.6), layout="constrained"), {}
+    for axes, name in zip(figure.subplots(1, 3), NEXT_SETS, strict=True):
+        curves = pd.DataFrame(
+            {
+                choice: pd.DataFrame(spent(bench, name, choice, s) for s in SEEDS[:2]).mean()
+                for choice in ("next", "random")
+            }
+        )
+        axes.plot(curves.index.astype(int), curves, "o-", label=curves.columns)
+        axes.set(title=name, xlabel="labels", ylabel="accuracy %")
+        found[name] = plain(curves.T)
+    axes.legend()
+    figure.savefig(bench.work / "next.png")
+    return found
 
 
 @kept
@@ -214,12 +305,10 @@ def suspects(bench: Bench) -> dict:
     return {"sets": plain(pd.DataFrame(found).T), "mean": plain(pd.DataFrame(found).mean(axis=1))}
 
 
-def without(
-    y: np.ndarray, novel: np.ndarray, wrong: float = 0.0, seed: int = SEEDS[0]
-) -> np.ndarray:
+def without(y: np.ndarray, novel: np.ndarray, seed: int = SEEDS[0]) -> np.ndarray:
     """20 labels, or half the rows, for each class that is not novel; classes are renumbered."""
     codes = np.unique(y[~novel], return_inverse=True)[1]
-    drawn, given = draw_labels(codes, 20, seed, wrong), np.full(len(y), -1)
+    drawn, given = draw_labels(codes, 20, seed), np.full(len(y), -1)
     for k in np.flatnonzero(np.bincount(codes) < 40):
         drawn[np.flatnonzero((codes == k) & (drawn >= 0))[max(1, (codes == k).sum() // 2) :]] = -1
     given[~novel] = drawn
@@ -238,10 +327,10 @@ def needed(found: np.ndarray, missing: np.ndarray, share: float) -> float:
 
 
 @kept
-def novel_run(bench: Bench, name: str, wrong: float, seed: int) -> dict:
+def novel_run(bench: Bench, name: str, seed: int) -> dict:
     X, y, metric = points(bench, name)
-    novel = y < 0 if name.endswith("+") else missing_fifth(y, seed)
-    given, X = without(y, novel, wrong, seed), scaled(X, metric)
+    novel = missing_fifth(y, seed)
+    given, X = without(y, novel, seed), scaled(X, metric)
     result, summary = labelled(bench, graph(bench, name), given, reject=0.05)
     free, rejected = given < 0, read(result / "labels") < 0
     nearest = pairwise_distances_argmin_min(X[free], X[~free])[1]
@@ -264,12 +353,8 @@ def novel_run(bench: Bench, name: str, wrong: float, seed: int) -> dict:
 
 
 def novelty(bench: Bench) -> dict:
-    def mean(name: str, wrong: float) -> pd.Series:
-        return pd.DataFrame([novel_run(bench, name, wrong, seed) for seed in SEEDS]).mean()
-
-    found = {f"wrong {w}": pd.DataFrame({n: mean(n, w) for n in TOPIC_SETS}).T for w in (0.0, 0.1)}
-    figures = {key: plain(frame) | {"mean": plain(frame.mean())} for key, frame in found.items()}
-    return figures | {"strangers": plain(mean("clinc150+", 0.0))}
+    found = pd.DataFrame({name: novel_run(bench, name, SEEDS[0]) for name in TOPIC_SETS}).T
+    return plain(found) | {"mean": plain(found.mean())}
 
 
 @kept
@@ -328,5 +413,6 @@ def overnight(bench: Bench) -> dict:
 
 
 if __name__ == "__main__":
-    cases = [accuracy, parts, pixels, shortlists, suspects, novelty, predictions, overnight]
+    cases = [topics, hard, many, batched, pixels, graphs, parts, next_rows, suspects, novelty]
+    cases += [predictions, overnight]
     command(cases, __doc__)()

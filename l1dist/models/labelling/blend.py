@@ -19,7 +19,7 @@ DEPTH = 6.0
 # Evidence becomes probabilities at this many nats a margin, and they become evidence above a floor.
 SHARPNESS, FLOOR = 3.0, 0.01
 # Moving log(weight + ½) by 1 from its default must gain half this much log likelihood.
-PULL = 5.0
+PULL = 6.0
 # Weights are fitted to log(probability + this), which follows accuracy, not the worst misses.
 LENIENCE = 0.2
 # A weak model looks like wrong labels, so their share has a prior, which peaks at the first.

@@ -23,6 +23,8 @@ Array = np.ndarray
 
 # Graphs are contracted down to this many nodes, on which labels spread far at no cost.
 COARSEST = 500
+# The core has no edge with less than this share of the weight at both of its ends.
+FAINT = 0.01
 # Clouds live in this many principal coordinates, which are found from this many points.
 COORDINATES, BASIS_POINTS = 192, 8_192
 
@@ -63,7 +65,9 @@ class Core:
         edges = weights, np.repeat(np.arange(n), np.diff(ends)), columns
         weights, *at = map(comm.concatenate, edges)
         W = sparse.csr_array((weights, at), shape=(n, n))
-        if levels:
+        if levels:  # groups have many faint edges, which would cost as much as the whole graph
+            degree, ends = W.sum(axis=1), W.tocoo().coords
+            W.data[W.data < FAINT * np.minimum(degree[ends[0]], degree[ends[1]])] = 0
             W += sparse.diags_array((volume - W.sum(axis=1)).clip(0).astype(np.float32))
         cells = np.array([0, n])
         arrays = W.indptr.astype(np.int64), W.indices.astype(np.int32), W.data

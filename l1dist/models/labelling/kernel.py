@@ -20,7 +20,8 @@ _BLOCK = 1_024
 
 def most_landmarks(nodes: int, dimensions: int, c: int) -> int:
     # An exponential costs as much as some dozens of dimensions.
-    return int(np.clip(WORK / max(nodes, 1) / (dimensions + 64 + c // 8), 64, MOST_LANDMARKS))
+    most = int(min(WORK / max(nodes, 1) / (dimensions + 64 + c // 8), MOST_LANDMARKS))
+    return most if most > dimensions else 16  # so few would add little to the linear terms
 
 
 @dataclass(frozen=True)

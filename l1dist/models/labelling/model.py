@@ -22,8 +22,9 @@ from l1dist.models.rows import uniform
 
 Array = np.ndarray
 
-# The default weights of `EXPERTS` where clouds suit the data, and where they do not.
-WITH_FEATURES, GRAPH_ONLY = np.array([[0.4, 0.6, 1, 1, 0.5, 1], [0.4, 2.6, 0, 0, 0, 1]])
+# The default weights of `EXPERTS` where clouds suit the data, and where they do not. The
+# kernel's grows with the root of the labels a class.
+WITH_FEATURES, GRAPH_ONLY = np.array([[0.4, 0.6, 1, 1, 0.25, 1], [0.4, 2.6, 0, 0, 0, 1]])
 # They suit it if their borders cut at most the first multiple of what the spread's borders cut,
 # and not at all from the second on: curved classes make straight borders dear.
 CUT_RATIOS = (1.3, 1.8)
@@ -165,6 +166,7 @@ def _fit(tried: list[Trial], core: Core, apart: float, problem: Problem) -> Blen
         cuts = np.mean([trial.cuts for trial in tried], axis=0) + stray
         suit = 1 if apart else np.interp(cuts[1] / cuts[0], CUT_RATIOS, (1, 0))
         default = suit * WITH_FEATURES + (1 - suit) * GRAPH_ONLY
+        default[4] *= np.sqrt(min(labels.counts.mean(), 256))
     places = np.concatenate([trial.places for trial in tried])
     held, codes = Opinions.joined([trial.held for trial in tried]), labels.codes[places]
     weights, wrong = blend.fit(held, codes, default)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from l1dist.linalg import shortlists
-from l1dist.linalg.blocks import scale_rows
+from l1dist.linalg.blocks import row_max, scale_rows
 from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import slices
@@ -18,7 +18,7 @@ from l1dist.models.problem import Nodes, Pause, State, Stopping
 
 Array = np.ndarray
 
-STOPPING = Stopping(max_iter=12, tol=1e-2)
+STOPPING = Stopping(max_iter=12, tol=3e-2)
 EPSILONS, INNER_ITERATIONS = (0.3, 0.1, 0.05), 4
 # Blocks are dense up to this many classes. Beyond, each node lists so many.
 DENSE_CLASSES, LISTED = 32, 10
@@ -27,8 +27,9 @@ POWER, BOOST = 1.25, 0.3
 # τ is twice the labelled share within these bounds, so that a label's mass fades at about the
 # distance to the next label.
 TAU = (0.003, 0.05)
-# Jacobi sweeps on the finest level. Each coarser one has twice as many, up to 16 times.
-SWEEPS = 5
+# A level has as many Jacobi sweeps as pass over this many entries, or over as many as the finest
+# level has, within these bounds.
+ENTRIES, SWEEPS = 1_200_000, (3, 200)
 
 
 def sharpened(graph: ShardGraph) -> ShardGraph:
@@ -67,7 +68,7 @@ def mass(
         volumes.append(level.total(volumes[-1]).astype(dtype))
         sources.append(level.group[sources[-1]])
     strength = (B.data * tau * comm.allreduce(graph.degree.sum(dtype=float))).astype(dtype)
-    shortlist = Shortlist(c)
+    entries, shortlist = comm.allreduce([len(at.indices) for at in graphs]), Shortlist(c)
     if c > DENSE_CLASSES:
         shortlist = Shortlist(
             c, np.tile(np.arange(min(listed, c), dtype=np.int32), (len(volumes[-1]), 1))
@@ -78,15 +79,16 @@ def mass(
             shortlist, S = shortlist[levels[depth].group], S[levels[depth].group]
         B_at = sparse.csr_array((strength, (sources[depth], B.col)), shape=(at.n, c))
         inverse, sweeps, reached, before = 1 / (at.degree + tau * volumes[depth]), 0, 0, -1
-        least = SWEEPS << min(depth, 4) if depth < len(levels) else min(1 / tau, 200)
+        least = np.clip(min(max(ENTRIES, entries[0]) / max(entries[depth], 1), 1 / tau), *SWEEPS)
         while sweeps < least or reached > before:
             shortlist, S = shortlists.swept(at, shortlist, S, shortlist.width, B_at)
             scale_rows(inverse, S, S)
             sweeps, before = sweeps + 1, reached
             if depth == len(levels):  # it goes on until the mass has arrived everywhere
                 # Far from any label it would underflow, and only its shares matter there.
-                scale_rows(np.maximum(1, 1e-20 / S.max(axis=1).clip(1e-30)), S, S)
-                reached = int(comm.allreduce(S.any(axis=1).sum()))
+                top = row_max(S)
+                scale_rows(np.maximum(1, 1e-20 / top.clip(1e-30)), S, S)
+                reached = int(comm.allreduce(np.count_nonzero(top)))
     return shortlist, S
 
 
