@@ -14,6 +14,7 @@ from scipy import sparse
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.lanes import WIDTH
 from l1dist.linalg.laplacian import ShardGraph
+from l1dist.linalg.partition import offsets
 from l1dist.models.basis import Basis, whitening
 from l1dist.models.clustering import tallies
 from l1dist.models.clustering.pieces import Pieces
@@ -42,6 +43,7 @@ class Features:
     points: Points
     basis: Basis
     sample: Array  # in coordinates
+    draw: Array  # a number in [0, 1) for each local node
     mine: Array  # this rank's nodes in the sample
 
     @classmethod
@@ -49,21 +51,23 @@ class Features:
         """Communicates."""
         if nodes.points is None:
             return None
-        comm = nodes.graph.comm
-        mine = np.flatnonzero(uniform(nodes.first, seed) < SAMPLE_NODES / nodes.graph.n_global)
+        comm, draw = nodes.graph.comm, uniform(nodes.first, seed)
+        mine = np.flatnonzero(draw < SAMPLE_NODES / nodes.graph.n_global)
         X = comm.concatenate(nodes.points.take(mine))
         basis = comm.each([lambda: Basis.fit(X, COORDINATES)])[0]
-        return cls(comm, nodes.points, basis, basis(X), mine)
+        return cls(comm, nodes.points, basis, basis(X), draw, mine)
 
     def sampled(self, values: Array) -> Array:
         """The sample's values of an array by local node. Communicates."""
         return self.comm.concatenate(values[self.mine])
 
     def means(self, labels: Array) -> Array:
-        """The mean coordinates of each label. Communicates."""
+        """The mean coordinates of each label, from a sample of a large one. Communicates."""
         comm, n = self.comm, tallies.count(self.comm, labels)
         out = np.zeros((n, self.sample.shape[1]), np.float32)
-        for run, X in self.points.blocks():
+        some = self.draw * comm.allreduce(np.bincount(labels, minlength=n))[labels] < SAMPLE_NODES
+        labels, cells = labels[some], offsets(some)[self.points.cells]
+        for run, X in self.points.restrict(some, cells).blocks():
             met, place = np.unique(labels[run], return_inverse=True)
             adding = sparse.csc_array((np.ones(len(X), np.float32), place, np.arange(len(X) + 1)))
             out[met] += adding @ self.basis.centred(X) @ self.basis.axes

@@ -29,7 +29,7 @@ CRUMB_SHARE, CRUMB_CHARGE = 0.02, 10.0
 # more easily matched by a chance pocket; among few, γ must not hide a small cluster's clean cut.
 POCKET_CHARGE, MOST_POCKET_CHARGE = 3e-6, 2e-3
 # A search splits the clusters into parts and merges them again this often; less on a large level.
-TRIALS, TRIAL_EDGES = 12, 6_000_000
+TRIALS, TRIAL_EDGES = 12, 5_000_000
 # The step from one scale to the next: a cluster has about this many parts, and a group of pieces.
 PARTS = 4
 # A piece is offered only to clusters that hold it at least this share as hard as its own, so
@@ -62,7 +62,7 @@ def score(cut: Array, volume: Array) -> float:
     return float(_costs(cut, volume, Cost.of(volume, len(cut))).mean())
 
 
-def search(pieces: Pieces, k: int, seed: int) -> Array:
+def search(pieces: Pieces, k: int, seed: int, effort: float = 1.0) -> Array:
     """k clusters with a low score. Each trial splits the best so far, and merges the parts."""
     random, best, least = np.random.default_rng(seed), np.zeros(len(pieces), np.int32), np.inf
 
@@ -75,7 +75,8 @@ def search(pieces: Pieces, k: int, seed: int) -> Array:
             labels = _moved(top, labels)
         return labels
 
-    for _ in range(np.clip(TRIAL_EDGES // max(pieces.W.nnz, 1), 1, TRIALS)):
+    affordable = TRIAL_EDGES / (pieces.W.nnz + (PARTS * k) ** 2)
+    for _ in range(max(1, int(effort * min(affordable, TRIALS)))):
         parts = k + 1 + int(k * random.uniform(0, PARTS - 2))
 
         def split(top: Pieces, fence: Array, parts: int = parts) -> Array:
@@ -143,7 +144,10 @@ def _cost(cut: float, volume: float, cost: Cost) -> float:
 
 @njit(cache=True, nogil=True)
 def _costs(cut: Array, volume: Array, cost: Cost) -> Array:
-    return np.array([_cost(cut[a], volume[a], cost) for a in range(len(cut))])
+    out = np.empty(len(cut))
+    for a in range(len(cut)):
+        out[a] = _cost(cut[a], volume[a], cost)
+    return out
 
 
 @njit(cache=True, nogil=True)

@@ -29,7 +29,7 @@ EPSILONS = (10.0, 1.0)
 INNER_ITERATIONS = 2
 # IRLS sees only the graph. It moves a row from its previous cluster, or from the one that the
 # features gave it, only if another leads by this much, where 1 is certainty.
-LOYALTY = 0.6
+LOYALTY = 0.9
 
 
 def begin(nodes: Nodes, state: State, start: Array, anchored: Array) -> Pause:
@@ -95,7 +95,7 @@ def refine(
         improve=lambda weighted: lobpcg(weighted, D, Q, tol=0, max_iter=INNER_ITERATIONS)[1],
         decide=decide,
         refused=lambda: refused,
-        least_steps=len(EPSILONS),
+        least_steps=1 if "continued" in state.history.figures else len(EPSILONS),
     )
     yield from irls(nodes, state, model, problem.stopping)
     labels, M = state.arrays["labels"], memberships()

@@ -83,9 +83,9 @@ def best(nodes: Nodes, top: Gathered, k: int, previous: Array | None = None) -> 
     """k clusters of the pieces, beside which their `previous` labels are judged. Communicates."""
     comm, whole = nodes.graph.comm, top.pieces
 
-    def by_graph() -> Array:
+    def by_graph(effort: float = 1.0) -> Array:
         # The widest coordinates are enough to tell which components are near each other.
-        return cuts.search(whole.having(whole.Z[:, :8]), k, top.seed)
+        return cuts.search(whole.having(whole.Z[:, :8]), k, top.seed, effort)
 
     if top.features is None or k == 1:
         (labels,) = comm.each([by_graph])
@@ -109,7 +109,8 @@ def best(nodes: Nodes, top: Gathered, k: int, previous: Array | None = None) -> 
     def judged(name: str, labels: Array) -> tuple[float, str, Array]:
         return merit(labels), name, labels
 
-    of_graph, (parts, of_features) = comm.each([by_graph, by_features])
+    effort = 2 * GRAPH_DIMENSIONS / max(wide, 2 * GRAPH_DIMENSIONS)  # less where it seldom wins
+    of_graph, (parts, of_features) = comm.each([lambda: by_graph(effort), by_features])
     directed = top.directed(averaged, parts)
     found = comm.each(
         [

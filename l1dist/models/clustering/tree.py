@@ -62,12 +62,9 @@ def grow(pieces: Pieces, k: int, price: Price = by_scatter, fence: Array | None 
     leaf, fence = np.arange(leaves), np.zeros(leaves, np.int32) if fence is None else fence
     while (n := len(pieces)) > k:
         a, b, link = _neighbours(pieces, fence)
-        cost, least = price(pieces, a, b, link), np.full(n, np.inf)
-        np.minimum.at(least, a, cost)
-        np.minimum.at(least, b, cost)
-        offers = np.flatnonzero((cost == least[a]) | (cost == least[b]))
+        cost = price(pieces, a, b, link)
+        offers = _cheapest(a, b, cost, n)
         offers = offers[np.argsort(cost[offers], kind="stable")]
-        offers = offers[np.isfinite(cost[offers])]
         offered = max(1, int(ROUND * (n - k)))
         pairs = _matching(a[offers], b[offers], n, offered, False)
         if 10 * len(pairs) < min(offered, len(offers)):  # nearly all want the same few hubs
@@ -125,6 +122,15 @@ def _squared_gaps(Z: Array, a: Array, b: Array) -> Array:
             gap += (x[column] - y[column]) * (x[column] - y[column])
         out[e] = gap
     return out
+
+
+@njit(cache=True, nogil=True)
+def _cheapest(a: Array, b: Array, cost: Array, n: int) -> Array:
+    """The pairs that are the cheapest of one of their pieces, at a finite cost."""
+    least = np.full(n, np.inf)
+    for e in range(len(a)):
+        least[a[e]], least[b[e]] = min(least[a[e]], cost[e]), min(least[b[e]], cost[e])
+    return np.flatnonzero((cost <= np.maximum(least[a], least[b])) & (cost < np.inf))
 
 
 @njit(cache=True, nogil=True)
