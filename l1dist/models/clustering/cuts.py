@@ -93,7 +93,7 @@ def search(pieces: Pieces, k: int, seed: int, effort: float = 1.0) -> Array:
 def communities(pieces: Pieces, resolution: float) -> Array:
     """Clusters of high modularity, by the Louvain method."""
     cost = Cost(float(pieces.volume.sum()), 0.0, resolution)
-    labels = np.arange(len(pieces), dtype=np.int32)
+    labels: Array = np.arange(len(pieces))
     while True:
         group = np.unique(_moved(pieces, np.arange(len(pieces)), cost), return_inverse=True)[1]
         if group.max() + 1 == len(pieces):

@@ -67,7 +67,9 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
     met = (label >= 0) & (W.data > 0)
     row, label, column, weight = row[met], label[met], W.indices[met], W.data[met]
     if "means" in model and around.points is not None:
-        answer["labels"][:] = _nearest_cloud(model, around.points, row, label, weight)
+        voted, nearest = answer["labels"], _nearest_cloud(model, around.points, row, label, weight)
+        answer["runner_up"] = np.where(nearest == voted, answer["runner_up"], voted)
+        answer["labels"] = nearest
         backing = weight * around.known["confidence"][column] * (label == answer["labels"][row])
         support = np.bincount(row, backing, W.shape[0]) / np.maximum(W.sum(axis=1), 1e-30)
         answer["confidence"][:] = (support * around.familiar).clip(0, 1)

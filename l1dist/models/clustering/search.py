@@ -58,10 +58,9 @@ class Gathered:
 
     def directed(self, averaged: Pieces, labels: Array | None = None) -> Pieces:
         """With their directions as features, whitened inside `labels` if given."""
-        plain = labels is None or self.features is None
-        return averaged.having(
-            clouds.unit(averaged.Z if plain else averaged.Z @ self.whitening(labels))
-        )
+        if labels is None or self.features is None:
+            return averaged.having(clouds.unit(averaged.Z))
+        return averaged.having(clouds.unit(averaged.Z @ self.whitening(labels)))
 
     def parts(self, averaged: Pieces, count: int) -> Array:
         """Small clusters, which seldom straddle two real ones, to measure the scatter inside."""
@@ -96,11 +95,15 @@ def best(nodes: Nodes, top: Gathered, k: int, previous: Array | None = None) -> 
     def settled(labels: Array) -> Array:
         return clouds.polished(top.directed(averaged, labels), labels)
 
-    def by_features() -> tuple[Array, Array]:
+    def by_features() -> Array:
         parts = top.parts(averaged, max(k, min(cuts.PARTS * k, len(whole) // cuts.PARTS)))
         directed = top.directed(averaged)
         merged = tree.grow(directed.merged(parts), k).cut()[parts]
-        return parts, settled(clouds.polished(directed, merged))
+        return np.stack([parts, settled(clouds.polished(directed, merged))])
+
+    effort = 2 * GRAPH_DIMENSIONS / max(wide, 2 * GRAPH_DIMENSIONS)  # less where it seldom wins
+    of_graph, both = comm.each([lambda: by_graph(effort), by_features])
+    directed, of_features = top.directed(averaged, both[0]), both[1]
 
     def merit(labels: Array) -> float:
         gain = wide * np.log(clouds.separation(directed, labels))
@@ -109,9 +112,6 @@ def best(nodes: Nodes, top: Gathered, k: int, previous: Array | None = None) -> 
     def judged(name: str, labels: Array) -> tuple[float, str, Array]:
         return merit(labels), name, labels
 
-    effort = 2 * GRAPH_DIMENSIONS / max(wide, 2 * GRAPH_DIMENSIONS)  # less where it seldom wins
-    of_graph, (parts, of_features) = comm.each([lambda: by_graph(effort), by_features])
-    directed = top.directed(averaged, parts)
     found = comm.each(
         [
             lambda: judged("the features' clusters", of_features),

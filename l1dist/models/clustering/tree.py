@@ -72,7 +72,7 @@ def grow(pieces: Pieces, k: int, price: Price = by_scatter, fence: Array | None 
         if not len(pairs):
             break
         merges.append(leaf[pairs])
-        group = np.arange(n)
+        group: Array = np.arange(n)
         group[pairs[:, 1]] = pairs[:, 0]
         group = renumber(group)
         pieces, leaf, fence = pieces.merged(group), by_group(leaf, group), by_group(fence, group)
