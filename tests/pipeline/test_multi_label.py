@@ -81,6 +81,11 @@ def test_what_needs_one_class_a_row_is_refused(jobs, option):
         jobs.label(X, LABELS, multi_label=True, **option)
 
 
+def test_labels_that_are_all_one_set_are_refused(jobs):
+    with jobs.refused("every labelled row", "[]"):
+        jobs.label(X, table(range(20), ["ant|bee"] * 20), multi_label=True)
+
+
 def test_the_estimator_takes_indicators():
     given = np.where(np.arange(600)[:, None] < 120, Y[:600], -1)
     model = L1LabelPropagation().fit(X[:600], given)

@@ -23,6 +23,8 @@ LEVELS, TILTS = np.arange(-2.4, 0.5, 0.2), np.arange(0, 0.45, 0.1)
 BLUR = 0.15
 # They maximise micro and macro F1 in these parts. Micro F1 alone would give up the rare tags.
 AIM = np.array([1, 2])
+# The least and the most often that a labelled row lacks a true tag. The same goes for false tags.
+SLIPS = (0.01, 0.3)
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,30 @@ class Blend:
         """The chance that just the tags of `mask` are right. Only an unknown row has 0."""
         sure = expit(self.curve[0] + max(self.curve[1], 0.05) * _odds(Z, mask))
         return sure.clip(1e-6).astype(np.float32)
+
+
+def slips(Z: Array, given: Array, c: int) -> Array:
+    """How given tags err, from held-out log odds Z.
+
+    The true tags' log odds are slope × Z + offset. A false one is given at one rate, and a true
+    one is missing at another. Returns these four.
+    """
+    z, y = Z.ravel().astype(float), given.ravel()
+
+    def loss(values: Array) -> tuple[float, Array]:
+        (slope, offset), (false, missing) = values[:2], np.exp(values[2:])
+        p, away = expit(slope * z + offset), values[:2] - (1, 0)
+        seen = false + (1 - false - missing) * p
+        rate = np.where(y, -1 / seen, 1 / (1 - seen))
+        by_odds = rate * (1 - false - missing) * p * (1 - p)
+        slopes = by_odds @ z, by_odds.sum(), false * rate @ (1 - p), -missing * rate @ p
+        value = PULL * away @ away / 2 - np.log(np.where(y, seen, 1 - seen)).sum()
+        return value, np.add(slopes, [*PULL * away, 0, 0])
+
+    rates = np.log([(SLIPS[0] / c, SLIPS[1] / 2), SLIPS])
+    bounds = [(1, 10), (-10, 10), *rates]
+    found = minimize(loss, [1, 0, *rates[:, 0]], jac=True, bounds=bounds).x
+    return np.append(found[:2], np.exp(found[2:]))
 
 
 def f1(listed: Shortlist, found: Array, right: Array, counts: Array) -> tuple[float, float]:

@@ -23,10 +23,8 @@ from l1dist.models.tagging.experts import Lesson
 
 Array = np.ndarray
 
-# A labelled row is taken to lack a true tag, or to have a false one, about this often.
-SLIPS = 0.05
-# And a given set stands unless the log odds against it are more than this.
-STANDING = 3.0
+# A given set stands unless the log odds against it are more than this.
+STANDING = 1.5
 # The other rows must show a tag this often before they can speak against it.
 FEWEST_AGAINST = 4
 
@@ -84,8 +82,8 @@ def answer(
     some = np.flatnonzero(uniform(nodes.first, 0) * graph.n_global < 4096)
     seen = Z[some]
 
-    at, own, suspects = _weighed(nodes, labels, listed, Z, held, problem)
-    Z[at], mask[at], confidence[at] = own, own > 0, blend.jointly(own, own > 0).clip(1e-6)
+    at, own, stands, suspects = _weighed(nodes, labels, listed, Z, held, problem)
+    Z[at], mask[at], confidence[at] = own, stands, blend.jointly(own, stands).clip(1e-6)
     # A new row has its neighbours' tags in place of the graph, so it gets weights of its own.
     V = listed.on(graph).walk(mask.astype(np.float32), 1)[some]
     E = np.stack(list(lesson.of_new(listed[some], K[some], V)), axis=2)
@@ -123,30 +121,33 @@ def _fit(tried: list[tuple], labels: Labels, prior: Array) -> tuple[Blend, Held]
 
 def _weighed(
     nodes: Nodes, labels: Labels, listed: Shortlist, Z: Array, held: Held, problem: Problem
-) -> tuple[Array, Array, dict[str, Array]]:
-    """The labelled nodes, their log odds given their own tags as well, and the suspects."""
+) -> tuple[Array, Array, Array, dict[str, Array]]:
+    """The labelled nodes, their log odds and masks given their own tags, and the suspects."""
     graph, c, mine = nodes.graph, labels.c, labels.local(nodes.graph)
     listed, outside, owned = listed[mine.nodes], Z[mine.nodes], labels.owned(graph)
     here, line = owned[held.places], (np.cumsum(owned) - 1)[held.places]
-    # A tag that a trial did not list is as likely as such tags proved to be.
-    truth = labels.codes[held.places]
-    unlisted = ((truth >= 0).sum() - sets.marks(held.listed, truth).sum() + 1) / (len(truth) + 1)
-    P = listed[line[here]].taken(held.listed[here], expit(held.Z[here]))
-    outside[line[here]] = logit(np.where(P > 0, P, min(unlisted / c, 0.5)).clip(1e-9, 1 - 1e-6))
+    # A tag that a trial did not list is as likely as the last that it did.
+    last = held.Z[here].min(axis=1, keepdims=True)
+    outside[line[here]] = last + listed[line[here]].taken(held.listed[here], held.Z[here] - last)
 
+    marks = sets.marks(held.listed, labels.codes[held.places])
+    ((slope, offset, false, missing),) = graph.comm.each([partial(blend.slips, held.Z, marks, c)])
     given, firm = sets.marks(listed, mine.codes), firmness(mine, problem) >= 1
-    own = outside + np.where(given, np.log(c / SLIPS), np.log(SLIPS))
-    doubt = expit(np.where(given, -own, own))
-    rare = listed.by_slot(sets.counts(labels.codes, c)) <= FEWEST_AGAINST
-    doubt[given & rare] = doubt[given & rare].clip(max=SLIPS / 2)
-    row, slot = np.nonzero((doubt > SLIPS) & ~mine.verified[:, None])
-    tag, has = listed.classes(len(own))[row, slot], given[row, slot]
+    odds = slope * outside + offset
+    doubt = expit(np.where(given, np.log(false) - odds, np.log(missing) + odds))
+    # For ranking, a false tag is as likely as a missing one, but it could be any of the c.
+    score = expit(np.where(given, -outside - np.log(c), outside))
+    safe = given & (listed.by_slot(sets.counts(labels.codes, c)) <= FEWEST_AGAINST)
+    doubt[safe], score[safe] = doubt[safe].clip(max=blend.SLIPS[0]), 0
+    row, slot = np.nonzero((np.maximum(score, doubt) > 0.5) & ~mine.verified[:, None])
+    tag, has = listed.classes(len(odds))[row, slot], given[row, slot]
     doubts = {"given": np.where(has, tag, -1), "label": np.where(has, -1, tag)}
-    doubts |= {"confidence": doubt[row, slot].astype(np.float32), "score": doubt[row, slot]}
+    doubts |= {"confidence": doubt[row, slot].astype(np.float32), "score": score[row, slot]}
 
     # Copies share a node, where each of their rows has a say.
     doubt = np.where(firm[:, None], 1e-9, doubt.clip(1e-9, 1 - 1e-9))
     at, node = np.unique(mine.nodes, return_inverse=True)
-    own = np.zeros((len(at), listed.width))
-    np.add.at(own, node, np.where(given, 1, -1) * (STANDING - logit(doubt)))
-    return at, own, ranked(graph.comm, rows=mine.rows[row], **doubts)
+    own, lean = np.zeros((2, len(at), listed.width))
+    np.add.at(own, node, np.where(given, -1, 1) * logit(doubt))
+    np.add.at(lean, node, np.where(given, STANDING, -STANDING))
+    return at, own, own + lean > 0, ranked(graph.comm, rows=mine.rows[row], **doubts)

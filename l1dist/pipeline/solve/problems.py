@@ -36,6 +36,12 @@ def pose(
     problem = Problem(settings.job, method.name, k, stopping, settings.seed, cosine=cosine, width=k)
     problem = replace(problem, reject=settings.reject, min_cluster_size=settings.min_cluster_size)
     if given is not None:
+        tags = np.unique(given.rows, return_counts=True)[1] if multi else np.zeros(0, int)
+        if multi and given.codes.min() >= 0 and tags.min() == len(given.classes):
+            raise InputError(
+                f"every labelled row has just {some([repr(name) for name in given.classes])}, so "
+                "every other row would too; label some rows otherwise, with [] for none of them"
+            )
         place = {name: index for index, name in enumerate(classes or given.classes)}
         problem = replace(
             problem,
@@ -46,7 +52,7 @@ def pose(
             fidelity=settings.fidelity,
             shares=class_shares(settings.class_shares, given),
             multi_label=multi,
-            most_tags=int(np.unique(given.rows, return_counts=True)[1].max()) * multi,
+            most_tags=int(tags.max(initial=0)),
         )
     method.check(problem)
     return problem
