@@ -67,9 +67,7 @@ class _Solver:
 
     def label(self, cast: GivenLabels) -> Draft:
         run, inputs, multi = self.run, self.inputs, self.inputs.settings.multi_label
-        names = inputs.classes or cast.classes
-        place = {name: code for code, name in enumerate(names)}
-        places = np.array([place[name] for name in cast.classes])
+        names, places = inputs.classes or cast.classes, figures.places_of(inputs, cast)
         ballot = votes.count(cast.votes, len(places)) if cast.votes and not multi else None
         given = votes.elected(cast, ballot) if ballot else cast
         with run.stage("checks"):
@@ -87,8 +85,7 @@ class _Solver:
                 answer, self.summary["agreement"] = self.solved(second), agreement
         draft = self.written(answer)
         with run.stage("checks"):
-            held = figures.Held.of(_held_out(answer), given, places)
-            self.summary.update(figures.add(run, inputs, draft, given, sample, held))
+            self.summary.update(figures.add(run, inputs, draft, given, sample, _held_out(answer)))
             self.summary["overridden"] = cast.overridden
             if cast.votes:
                 trust = ballot.reliability if ballot else votes.agreeing(cast, cast.votes)

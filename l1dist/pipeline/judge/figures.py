@@ -27,8 +27,7 @@ class Held:
     """The out-of-fold answer of each labelled row. `confidence` is NaN if it had none."""
 
     rows: Array
-    own: Array  # the class, as the given labels number it
-    codes: Array  # and as the result does
+    codes: Array
     guess: Array
     confidence: Array
     right: Array
@@ -40,13 +39,29 @@ class Held:
         codes = np.append(places, -1)[own]
         right = table["right"][lines] if "right" in table else guess == codes
         sure = np.where((guess >= 0) | (sure > 0), sure, np.nan)
-        return cls(rows, own, codes, guess, sure, right)
+        return cls(rows, codes, guess, sure, right)
+
+
+def places_of(inputs: Inputs, given: GivenLabels) -> Array:
+    """Where the given labels' classes are among the result's."""
+    place = {name: code for code, name in enumerate(inputs.classes or given.classes)}
+    return np.array([place[name] for name in given.classes])
 
 
 def add(
-    run: Run, inputs: Inputs, draft: Draft, given: GivenLabels, survey: Survey, held: Held
+    run: Run,
+    inputs: Inputs,
+    draft: Draft,
+    given: GivenLabels,
+    survey: Survey,
+    table: Mapping[str, Array],
 ) -> dict[str, Any]:
-    """Store the judge's tables in the draft, calibrate it, and return figures for the summary."""
+    """Store the judge's tables in the draft, calibrate it, and return figures for the summary.
+
+    `table` is the solve's table of given labels.
+    """
+    places = places_of(inputs, given)
+    held = Held.of(table, given, places)
     written, audit = Result(draft.path, {"summary": {"rows": draft.rows}}), inputs.audit
     multi, random = inputs.settings.multi_label, np.random.default_rng([inputs.settings.seed, 2])
     verified = given.rows[:0] if given.verified is None else np.unique(given.rows[given.verified])
@@ -58,14 +73,15 @@ def add(
     surveyed, rows = np.split(written.pick("confidence", asked), [len(survey.rows)])
 
     found = sampling.Sampling(False)
+    sizes = groups.read(written.model(results.TABLES, "classes"), "size")["size"].clip(1)
     if not len(made) and given.reviewed is None:
         lines = np.searchsorted(held.rows, survey.rows[survey.labelled]).clip(0, len(held.rows) - 1)
         surveyed[survey.labelled] = held.confidence[lines]
         counts = np.bincount(given.codes[given.codes >= 0], minlength=len(given.classes))
-        found = sampling.judge(survey, counts, surveyed, multi=multi)
+        found = sampling.judge(survey, counts, sizes[places], surveyed, multi=multi)
     figures = {"representative": found.representative, "thresholds": precision.no_thresholds()}
     if found.representative:
-        figures |= _of_sample(held, found.weights, rows)
+        figures |= _of_sample(held, sizes if found.by_class else None, rows)
     if len(made):
         figures |= _without(made, held, written, draft)
 
@@ -103,15 +119,20 @@ def _marked(
     return confidence[kept], right[kept], blank[kept]
 
 
-def _of_sample(held: Held, weights: Array | None, rows: Array) -> dict[str, Any]:
+def _of_sample(held: Held, sizes: Array | None, rows: Array) -> dict[str, Any]:
+    """Given the `sizes` of the result's classes, each class's labels stand for its rows."""
     tried = ~np.isnan(held.confidence)
-    each, right = np.ones(len(tried)) if weights is None else weights[held.own], held.right[tried]
-    if not tried.any():
-        return {}
-    thresholds = precision.from_labels(Cuts.of(rows), held.confidence[tried], right, each[tried])
-    if weights is None:
-        return {"thresholds": thresholds}
-    return {"thresholds": thresholds, "agreement": float(np.average(right, weights=each[tried]))}
+    codes, right, each = held.codes[tried], held.right[tried], np.ones(tried.sum())
+    figures: dict[str, Any] = {}
+    if sizes is not None:
+        each = (
+            sampling.true_sizes(sizes, codes, held.guess[tried])[codes] / np.bincount(codes)[codes]
+        )
+        figures["agreement"] = float(np.average(right, weights=each))
+    cuts = Cuts.of(rows)
+    return figures | {
+        "thresholds": precision.from_labels(cuts, held.confidence[tried], right, each)
+    }
 
 
 def made_rows(given: GivenLabels) -> Array:

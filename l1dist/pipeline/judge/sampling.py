@@ -18,32 +18,31 @@ FEWEST = 30  # with fewer labels nothing shows that they are fair
 ERRORS, UNLIKELY = 3.0, 0.003
 # Shifts of the mean rank that are no bias however sure: to the easy side, and to the hard side.
 EASIER, HARDER = 0.02, 0.15
-SHARE_STEPS = 30
+SHARE_STEPS = 10
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """`weights` has how much a label of each class counts, or is None if all count the same."""
-
     representative: bool | None
-    weights: Array | None = None
+    by_class: bool = False  # they are a sample of each class, and not of the rows
 
 
-def judge(survey: Survey, counts: Array, confidence: Array, *, multi: bool = False) -> Sampling:
-    """`counts` has each class's labels, and `confidence` is NaN for a label not held out."""
+def judge(
+    survey: Survey, counts: Array, sizes: Array, confidence: Array, *, multi: bool = False
+) -> Sampling:
+    """A class has `counts` labels and `sizes` rows. A label not held out has NaN `confidence`."""
     if not len(survey.unlabelled):
         return Sampling(True)
     if min(len(survey.labelled), len(survey.unlabelled)) < 2:
         return Sampling(None)
     near = nearest(survey.to_labelled, NEIGHBOURS)
-    sampled = np.bincount(survey.codes, minlength=len(counts))
-    weights = None if multi else class_weights(survey, near, counts)
-    each = (counts * (1 if weights is None else weights) / sampled.clip(1))[survey.codes]
+    by_class = not multi and is_skewed(survey, near[:, 0], counts)
+    each = (sizes if by_class else counts)[survey.codes] / np.bincount(survey.codes)[survey.codes]
     each = np.ones(len(each)) if multi else each
     strata = np.where(near[:, 0] >= 0, survey.codes[near[:, 0]] + 1, 0)
     around = survey.distances(np.arange(len(survey.rows)), survey.unlabelled[:FEWEST_UNLABELLED])
     # Estimated weights leave more room for chance.
-    room = 1 if weights is None else 2
+    room = 1 + by_class
     sparsest = each.sum() / each.max() / room
     if chance_of_gap(survey, around, sparsest) < UNLIKELY:
         return Sampling(False)
@@ -55,7 +54,7 @@ def judge(survey: Survey, counts: Array, confidence: Array, *, multi: bool = Fal
             return Sampling(False)
     if np.isfinite(confidence[survey.labelled]).sum() < FEWEST or 2 * effective(each) < FEWEST:
         return Sampling(None)
-    return Sampling(True, weights)
+    return Sampling(True, by_class)
 
 
 def chance_of_gap(survey: Survey, around: Array, labels: float) -> float:
@@ -99,37 +98,33 @@ def rank_shift(values: Array, strata: Array, weights: Array) -> tuple[float, flo
     return float(shift), float(np.sqrt(spread * variance))
 
 
-def class_weights(survey: Survey, near: Array, counts: Array) -> Array | None:
-    """Each class's share of the rows over its share of the labels, if the two differ.
-
-    Black-box shift estimation, by Richardson-Lucy steps, with the nearest labels as the classifier.
-    """
+def is_skewed(survey: Survey, near: Array, counts: Array) -> bool:
+    """Whether classes have other shares of the rows than of the labels, by a χ² test."""
     count, c, codes = len(survey.labelled), len(counts), survey.codes
-    votes = np.where(near >= 0, codes[near], c)
-    sampled, shares = np.bincount(codes, minlength=c), counts / counts.sum()
-    each = (shares / sampled.clip(1))[codes]
-    ours = np.bincount(votes[:count, 0], each / each.sum(), c + 1)
-    theirs = np.bincount(votes[count:, 0], minlength=c + 1) / len(survey.unlabelled)
+    votes, each = np.where(near >= 0, codes[near], c), counts[codes] / np.bincount(codes)[codes]
+    ours = np.bincount(votes[:count], each / each.sum(), c + 1)
+    theirs = np.bincount(votes[count:], minlength=c + 1) / len(survey.unlabelled)
     sizes = effective(each), len(survey.unlabelled)
     pooled = np.average([ours, theirs], 0, sizes)
     chi2 = ((ours - theirs)[pooled > 0] ** 2 / pooled[pooled > 0]).sum() / sum(1 / n for n in sizes)
-    if chi2 < (free := np.count_nonzero(pooled) - 1) + ERRORS * np.sqrt(2 * free):
-        return None
-    # The confusion matrix as a list of entries. A label that is left out has one classmate less.
-    present = np.flatnonzero(sampled)
-    truth = np.append(np.repeat(codes, NEIGHBOURS), present)
-    vote = np.append(votes[:count], present)
-    entries = np.where(np.arange(len(vote)) < count * NEIGHBOURS, 1 / NEIGHBOURS, 0.5)
+    free = np.count_nonzero(pooled) - 1
+    return bool(chi2 > free + ERRORS * np.sqrt(2 * free))
+
+
+def true_sizes(sizes: Array, given: Array, guess: Array) -> Array:
+    """From the sizes that a model gave the classes, and its held-out `guess` for `given` labels.
+
+    Black-box shift estimation, by a few Richardson-Lucy steps.
+    """
+    # The confusion matrix as a list of entries, with half a right answer more for each class.
+    truth, answer = (np.append(codes, np.arange(len(sizes))) for codes in (given, guess))
+    entries = np.where(np.arange(len(truth)) < len(given), 1, 0.5)
     entries /= np.bincount(truth, entries)[truth]
-    seen = np.bincount(votes[count:].ravel(), minlength=c + 1) / votes[count:].size
-    found = shares
+    found = sizes.astype(float)
     for _ in range(SHARE_STEPS):
         flow = found[truth] * entries
-        ratio = seen / np.maximum(np.bincount(vote, flow, c + 1), 1e-12)
-        found = np.bincount(truth, flow * ratio[vote], c)
-    return np.where(sampled > 0, found / found.sum() * shares[present].sum(), shares) / shares.clip(
-        1e-12
-    )
+        found = np.bincount(truth, flow * (sizes / np.bincount(answer, flow).clip(1e-12))[answer])
+    return found
 
 
 def effective(weights: Array) -> float:

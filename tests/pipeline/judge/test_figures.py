@@ -20,7 +20,9 @@ def judged(rows, X=X, y=y):
     given = GivenLabels(rows, y[rows], list("abcd"))
     asked = np.append(rows, survey.other_rows(len(X), rows, 1000, np.random.default_rng(0)))
     found = survey.Survey(asked, survey.tags_of(given, rows), X[asked], np.zeros(len(asked)))
-    return sampling.judge(found, np.bincount(given.codes, minlength=4), np.zeros(len(asked)))
+    return sampling.judge(
+        found, np.bincount(given.codes, minlength=4), np.bincount(y), np.zeros(len(asked))
+    )
 
 
 def test_random_labels_pass_and_few_cannot_tell():
