@@ -83,7 +83,7 @@ class Lesson:
         Y, variance = sparse.diags_array(1 / total) @ votes[at], np.einsum("ij,ij->", X, X) / len(X)
         kernel, proposals = Kernel.fit(X[at], Y, total.clip(max=1), variance, landmarks), None
         if c > spread.DENSE_CLASSES:
-            parts = np.array_split(X, len(X) * c // 2**20 + 1)
+            parts = np.array_split(X, len(X) // max(128, 2**20 // c) + 1)
             ids, scores = zip(
                 *(shortlists.largest(kernel(part, Shortlist(c)), spread.LISTED) for part in parts),
                 strict=True,
