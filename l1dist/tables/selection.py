@@ -42,8 +42,11 @@ def _lists(result: Result, labelled: Array) -> dict[str, Columns]:
     lists = {name: table for name, table in stored.items() if table is not None}
     if "suspects" in lists:
         lists["suspects"] = suspects(result)
-    if novel := lists.get("novel"):
+    if novel := lists.get("novel"):  # a few rows of each group, and then more
         order = np.argsort(novel["group"], kind="stable")
+        group = novel["group"][order]
+        turn = (np.arange(len(group)) - np.searchsorted(group, group)) // TYPICAL_ROWS
+        order = order[np.argsort(turn, kind="stable")]
         lists["novel"] = {name: values[order] for name, values in novel.items()}
     rows = np.arange(result.rows)
     if result.job != "predict":  # one of each set of copies, and none that means nothing

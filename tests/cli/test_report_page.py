@@ -249,6 +249,23 @@ def test_an_audit_and_sources_are_shown_for_a_given_graph_from_memory(made, repo
     assert l1dist.load(summary["output"]).table()["label"][FREE[0]] == MARKUP
 
 
+def test_several_labels_a_row_are_shown_and_corrected(
+    made, report, page, command, tmp_path, monkeypatch
+):
+    sets = [["a|b"], ["a|b", "c"], ["d"], []]
+    given = pd.DataFrame({"id": IDS[:200], "label": [sets[kind] for kind in y[:200]]})
+    given.to_parquet(labels := tmp_path / "labels.parquet")
+    made.jobs.label(made.rows, labels, multi_label=True, **made.named)
+    report(made.jobs.output)
+    both = find(page, IDS[FREE[0]]).locator(".facts button", has_text="Label")
+    assert sorted(both.locator("bdi").all_inner_texts()) == ["a|b", "c"]
+    both.click()
+    find(page, IDS[FREE[1]]).locator("input").fill("c|d")
+    find(page, IDS[FREE[2]]).locator("input").fill("[]")
+    found = hand_in(page, command, tmp_path, monkeypatch)[1].table()["label"]
+    assert [sorted(tags) for tags in found[FREE[:3]]] == [["a|b", "c"], ["c", "d"], []]
+
+
 def test_a_large_result_shows_a_sample_and_says_so(made, report, page, monkeypatch):
     for name, value in {"MOST_ROWS": 200, "MOST_LISTED": 10, "MOST_LABELLED": 30}.items():
         monkeypatch.setattr(selection, name, value)

@@ -42,7 +42,7 @@ async function startMap() {
   }
 
   function overlay() {
-    dots.size = {value: Math.min(9, Math.max(2.5, 0.6 * Math.sqrt(width * height / drawn.length * whole() / unit())))};
+    dots.size = {value: Math.min(9, Math.max(2, 0.6 * Math.sqrt(width * height / drawn.length * whole() / unit())))};
     const taken = [];
     for (const {code, row, element, width: wide} of captions) {
       const [x, y] = onScreen(row), inside = x > wide / 2 && x < width - wide / 2 && y > 10 && y < height - 10;

@@ -37,6 +37,7 @@ function card(row, opened) {
   const agreed = row.suggested === undefined || cellOf(row.suggested) === cellOf(row.label);
   // A button enters its whole answer, so among several labels the runner-up joins the others.
   const second = !(row.runner_up >= 0) ? undefined : data.several ? [...codes(row.label), row.runner_up] : row.runner_up;
+  const twice = second !== undefined && second === row.given;
   const why = h("div", {className: "why", hidden: true});
   const toggle = h("button", {className: "link", ariaExpanded: false, onclick() {
     why.hidden = !why.hidden;
@@ -51,9 +52,9 @@ function card(row, opened) {
       notes.map(note => note && h("bdi", {}, note)), editable && toggle,
       data.plot && row.x !== null && h("button", {className: "link", onclick: () => open(row, true)}, "On the map"))),
     h("div", {className: "facts"},
-      fact("Given", row.given), fact("Before", row.before), fact("Label", row.label, row.confidence),
+      fact(twice ? "Given, runner-up" : "Given", row.given), fact("Before", row.before), fact("Label", row.label, row.confidence),
       !agreed && fact("Suggested", row.suggested, row.suggestedConfidence),
-      fact(data.several ? "With runner-up" : "Runner-up", second)),
+      !twice && fact(data.several ? "With runner-up" : "Runner-up", second)),
     editable && field(row.id, `Correct label of ${row.id}`, data.several ? "Correct labels: a|b, or []" : "Correct label"),
     why);
 }
