@@ -147,7 +147,7 @@ def test_a_search_explains_a_row_and_lists_lead_to_the_rest(made, report, page, 
     expected = l1dist.load(made.label).explain(IDS[FREE[3]])
     card = find(page, IDS[FREE[3]])
     assert card.locator(".text").inner_text() == expected["text"]
-    for role, key in ("Label", "label"), ("Runner-up", "runner_up"):
+    for role, key in ("label", "label"), ("runner-up", "runner_up"):
         assert expected[key] in card.locator(".facts button", has_text=role).inner_text()
     near = card.locator(".why li").all_inner_texts()
     assert near == [f"{row['text']}\n{row['given']}" for row in expected["nearest_labelled"]]
@@ -257,7 +257,7 @@ def test_several_labels_a_row_are_shown_and_corrected(
     given.to_parquet(labels := tmp_path / "labels.parquet")
     made.jobs.label(made.rows, labels, multi_label=True, **made.named)
     report(made.jobs.output)
-    both = find(page, IDS[FREE[0]]).locator(".facts button", has_text="Label")
+    both = find(page, IDS[FREE[0]]).locator(".facts button", has_text="label")
     assert sorted(both.locator("bdi").all_inner_texts()) == ["a|b", "c"]
     both.click()
     find(page, IDS[FREE[1]]).locator("input").fill("c|d")

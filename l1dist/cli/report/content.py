@@ -72,6 +72,7 @@ def _gather(result: Result) -> dict[str, Any]:
         "job": result.job,
         "path": files.redact(result.path),
         "total": result.rows,
+        "unknown": int((labels < 0).sum()),
         "several": result.has("tags"),
         "names": result.classes,
         "rows": rows,

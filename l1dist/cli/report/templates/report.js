@@ -21,10 +21,10 @@ $("classes").append(table(
   ], {...everyClass, first: 8}));
 
 const legend = classes.toSorted((a, b) => b.size - a.size);
-if (rows.some(row => inClass(row, -1))) legend.unshift({code: -1});
+if (rows.some(row => inClass(row, -1))) legend.unshift({code: -1, size: data.unknown});
 $("legend").append(paged(legend, ({code, size, keywords}) =>
   h("button", {value: code, ariaPressed: false, onclick: () => pick(code)},
-    label(code), !data.names && keywords && h("bdi", {}, keywords.join(", ")), size >= 0 && muted(number(size))),
+    label(code), !data.names && keywords && h("bdi", {}, keywords.join(", ")), muted(number(size))),
   {...everyClass, total: everyClass.total + legend.length - classes.length, first: 200}));
 // The legend is one stop for the Tab key, and arrows move inside it.
 const rove = current => $("legend").querySelectorAll("[value]").forEach(button => button.tabIndex = button === current ? 0 : -1);

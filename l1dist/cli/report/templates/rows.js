@@ -27,17 +27,27 @@ function wording(row) {
   return whole;
 }
 
+// Each distinct answer that a row has, with the parts that it plays. Pressing one enters it.
+function answers(row, editable) {
+  const sure = confidence => typeof confidence === "number" ? ` ${percent(confidence)}` : "";
+  const second = !(row.runner_up >= 0) ? undefined : data.several ? [...codes(row.label), row.runner_up] : row.runner_up;
+  const found = new Map();
+  for (const [answer, role] of [
+    [row.label, "label" + sure(row.confidence)], [row.given, "given"], [row.suggested, "suggested" + sure(row.suggestedConfidence)],
+    [second, data.several ? "with runner-up" : "runner-up"], [row.before, "before"],
+  ]) {
+    if (answer === undefined) continue;
+    const key = codes(answer).sort().join();
+    found.set(key, [...found.get(key) ?? [answer], role]);
+  }
+  return [...found.values()].map(([answer, ...roles]) => {
+    const content = [label(answer), muted(roles.join(", "))];
+    return editable && cellOf(answer) ? choice(row.id, cellOf(answer), content) : h("span", {className: "fact"}, content);
+  });
+}
+
 function card(row, opened) {
   const editable = data.job === "label";
-  function fact(role, answer, confidence) {
-    if (answer === undefined) return null;
-    const content = [muted(role), label(answer), confidence !== undefined && muted(percent(confidence))];
-    return editable && cellOf(answer) ? choice(row.id, cellOf(answer), ...content) : h("span", {className: "fact"}, ...content);
-  }
-  const agreed = row.suggested === undefined || cellOf(row.suggested) === cellOf(row.label);
-  // A button enters its whole answer, so among several labels the runner-up joins the others.
-  const second = !(row.runner_up >= 0) ? undefined : data.several ? [...codes(row.label), row.runner_up] : row.runner_up;
-  const twice = second !== undefined && second === row.given;
   const why = h("div", {className: "why", hidden: true});
   const toggle = h("button", {className: "link", ariaExpanded: false, onclick() {
     why.hidden = !why.hidden;
@@ -51,10 +61,7 @@ function card(row, opened) {
     h("div", {}, row.text && wording(row), h("div", {className: "notes"},
       notes.map(note => note && h("bdi", {}, note)), editable && toggle,
       data.plot && row.x !== null && h("button", {className: "link", onclick: () => open(row, true)}, "On the map"))),
-    h("div", {className: "facts"},
-      fact(twice ? "Given, runner-up" : "Given", row.given), fact("Before", row.before), fact("Label", row.label, row.confidence),
-      !agreed && fact("Suggested", row.suggested, row.suggestedConfidence),
-      !twice && fact(data.several ? "With runner-up" : "Runner-up", second)),
+    h("div", {className: "facts"}, answers(row, editable)),
     editable && field(row.id, `Correct label of ${row.id}`, data.several ? "Correct labels: a|b, or []" : "Correct label"),
     why);
 }
