@@ -65,7 +65,7 @@ def _plot() -> Any:
     source = ColumnDataSource({"x": [], "y": [], "colour": []}, name="source")
     dots = plot.scatter(source=source, x="x", y="y", fill_color="colour", line_color=None)
     dots.glyph.name = "dots"
-    return json_item(plot, "plot")
+    return json_item(plot)
 
 
 def as_json(value: Any) -> str:
@@ -73,7 +73,7 @@ def as_json(value: Any) -> str:
 
     def plain(values: np.ndarray) -> Any:
         if values.dtype.kind == "f":
-            return np.where(np.isnan(values), None, values.astype(float).round(4)).tolist()
+            values = np.ma.masked_invalid(values.astype(float).round(4))
         return values.tolist()
 
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=plain)

@@ -1,6 +1,6 @@
 // The map. Bokeh draws, pans and zooms; the words on it are the page's own elements.
 async function startMap() {
-  await Bokeh.embed.embed_item(data.plot);
+  await Bokeh.embed.embed_item(data.plot, "plot");
   const [source, dots, xs, ys] = ["source", "dots", "x", "y"].map(name => Bokeh.documents[0].get_model_by_name(name));
   const view = $("view"), drawn = rows.filter(row => row.x !== null);
   // Rows often come sorted by class, and the last class would then cover the others.
