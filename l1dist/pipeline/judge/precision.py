@@ -14,7 +14,7 @@ PRECISIONS = (0.9, 0.95, 0.99)
 # from which the search may start.
 RISKS = {0.0: 0.01, 1 / 3: 0.04}
 # Labels are only taken for a sample, so their thresholds keep this many standard errors in hand.
-ERRORS = 1.28
+ERRORS = 1.645
 DIGITS = 4
 CURVE_PULL = 0.1
 

@@ -18,7 +18,7 @@ FEWEST = 30  # with fewer labels nothing shows that they are fair
 ERRORS, UNLIKELY = 3.0, 0.003
 # Shifts of the mean rank that are no bias however sure: to the easy side, and to the hard side.
 EASIER, HARDER = 0.02, 0.15
-SHARE_STEPS = 10
+SHARE_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -116,9 +116,9 @@ def true_sizes(sizes: Array, given: Array, guess: Array) -> Array:
 
     Black-box shift estimation, by a few Richardson-Lucy steps.
     """
-    # The confusion matrix as a list of entries, with half a right answer more for each class.
+    # The confusion matrix as a list of entries, with two more right answers for each class.
     truth, answer = (np.append(codes, np.arange(len(sizes))) for codes in (given, guess))
-    entries = np.where(np.arange(len(truth)) < len(given), 1, 0.5)
+    entries = np.where(np.arange(len(truth)) < len(given), 1, 2.0)
     entries /= np.bincount(truth, entries)[truth]
     found = sizes.astype(float)
     for _ in range(SHARE_STEPS):
