@@ -44,7 +44,7 @@ def nearest_in_larger(centres: Array, points: Array, component: Array) -> tuple[
     Returns positions in `points` and squared distances, which are infinite if there is none.
     Bridges that always lead to a larger component can be followed without meeting a cycle.
     """
-    Y = points.astype(np.float32 if points.dtype == np.int8 else np.float64)
+    Y: Array = points.astype(np.float32 if points.dtype == np.int8 else np.float64)
     y2 = np.einsum("ij,ij->i", Y, Y)
     nearest, distance = np.empty(len(centres), np.int64), np.empty(len(centres))
     for start in range(0, len(centres), 64):

@@ -87,8 +87,8 @@ def id_feature(sample: Sample) -> str | None:
         counts = np.ptp(values) < 2 * sample.features.shape[0] or (np.diff(values) > 0).all()
         if counts and len(np.unique(values)) == len(X) and X.shape[1] > 2:
             return (
-                f"{sample.named(column[None])} numbers the rows, as an id does, and would decide "
-                "which are neighbours; remove it from the features, or name it with --ids"
+                f"{sample.named(np.array([column]))} numbers the rows, as an id does, and would "
+                "decide which are neighbours; remove it from the features, or name it with --ids"
             )
     return None
 

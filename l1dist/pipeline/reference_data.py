@@ -7,7 +7,7 @@ from l1dist.errors import InputError, some
 from l1dist.io import formats
 from l1dist.io.features import Features
 from l1dist.store import groups
-from l1dist.store.results import GRAPH, Result
+from l1dist.store.results import Result
 
 # The group in `model/` that has the features' names.
 FEATURES = "features"
@@ -53,8 +53,8 @@ def matched(rows: Features, model: Result, checks: Checks) -> Features:
     names, fill = feature_names(model) if rows.names else None, None
     if names and rows.names:
         lacks = ~np.isin(names, rows.names)
-        if lacks.any() and not lacks.all():
-            usual = groups.read(model.model(GRAPH, "space"), "feature_means", "feature_shares")
+        usual = model.graph.geometry().arrays if lacks.any() and not lacks.all() else {}
+        if "feature_means" in usual:  # not in a graph that was taken over from format 2
             fill, lost = usual["feature_means"], usual["feature_shares"][lacks].sum()
             if lost > MOST_LOST:
                 checks.fail(

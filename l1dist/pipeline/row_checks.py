@@ -62,7 +62,7 @@ def examine(
     """The task that gives the stand-in vectors, their share of the rows, and any failed check."""
     width, cosine = features.shape[1], settings.metric == "cosine"
     every = -(-sample_size(features, settings) // np.clip(MOST_VALUES // width, 128, MOST_ROWS))
-    X = read_sample(paths, known[:0], every)[1]
+    X = read_sample(paths, known[:0], every)
     if "stand-ins" in (settings.allow or ()):
         blank = np.zeros((int(cosine), width))
     else:

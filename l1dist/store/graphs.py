@@ -175,7 +175,7 @@ class StoredGraph:
         return self._whole("components")
 
     def geometry(self) -> Section:
-        """The space's arrays, the cells' `centres`, and `sample_rows` with their `sample_points`.
+        """The space's arrays, the cells' `centres`, their twigs and leaves, and a sample's figures.
 
         A given graph has none of them.
         """

@@ -36,8 +36,6 @@ from l1dist.store.packs import Section, joined, section
 
 Array = np.ndarray
 
-# The report draws this many rows, from at most this many coordinates each.
-DRAWN_ROWS, DRAWN_DIMENSIONS = 2_500, 32
 DESCRIBED_ROWS = 500
 K_MEANS_STEPS = 2
 
@@ -92,27 +90,20 @@ def laid_out(geometry: Mapping[str, Array], **report: float) -> Outcome:
     return Outcome(Section(meta={"cells": len(geometry["centres"]), **report}), kept)
 
 
-def shuffled_sample(paths: list[str], blank: Array, seed: int) -> tuple[Array, Array]:
-    rows, X = read_sample(paths, blank)
-    order = np.random.default_rng(seed).permutation(len(rows))
-    return rows[order], X[order]
+def shuffled_sample(paths: list[str], blank: Array, seed: int) -> Array:
+    return np.random.default_rng(seed).permutation(read_sample(paths, blank))
 
 
-def described(space: Space, rows: Array, X: Array, seed: int) -> dict[str, Array]:
-    """The part of the sample that the report draws, and the figures that new rows are held to."""
-    points, some = space(X[: 2 * DRAWN_ROWS]).points, X[:DESCRIBED_ROWS] / space.scale
-    distinct = np.unique(first_copies(points))[:DRAWN_ROWS]
-    points = points[distinct].astype(np.float32)
-    if space.dimensions > DRAWN_DIMENSIONS:
-        points = points @ _leading_axes(points, seed)
-    variance = (some / (np.abs(some).max() or 1)).var(axis=0)
+def described(space: Space, X: Array) -> dict[str, Array]:
+    """The figures of a shuffled sample that new rows are held to."""
+    X = X[:DESCRIBED_ROWS]
+    scaled = X / space.scale
+    variance = (scaled / (np.abs(scaled).max() or 1)).var(axis=0)
     return {
-        "sample_rows": rows[distinct],
-        "sample_points": points,
-        "feature_means": some.mean(axis=0) * space.scale,
+        "feature_means": scaled.mean(axis=0) * space.scale,
         "feature_shares": variance / (variance.sum() or 1),
-        "mean_vector": space.vectors(X[:DESCRIBED_ROWS]).mean(axis=0),
-        "residual": np.quantile(space.residuals(X[:DESCRIBED_ROWS]), 0.99),
+        "mean_vector": space.vectors(X).mean(axis=0),
+        "residual": np.quantile(space.residuals(X), 0.99),
     }
 
 
@@ -131,7 +122,7 @@ def _fit(
     pca: int | None,
     fitted: int,
 ) -> Outcome:
-    rows, X = shuffled_sample(sample, blank, build.seed)
+    X = shuffled_sample(sample, blank, build.seed)
     # One value at each end of the range is the least spread that n rows can have.
     least = None if spread is None else spread / np.sqrt(2 * build.rows)
     space, survival = replace(_space(X, least, cosine, pca, fitted), blank=blank), 1.0
@@ -141,7 +132,7 @@ def _fit(
     centres = cells.fit_centres(points, count, build.seed)
     if space.step:
         centres = np.rint(centres / space.step).astype(np.int8)
-    geometry = asdict(space) | {"centres": centres} | described(space, rows, X, build.seed)
+    geometry = asdict(space) | {"centres": centres} | described(space, X)
     return laid_out(geometry, survival=survival, spread=spread_of(space, centres, X))
 
 
@@ -157,12 +148,6 @@ def _space(X: Array, least: Array | None, cosine: bool, pca: int | None, fitted:
 
 def _distinct(points: Array) -> Array:
     return points[first_copies(points) == np.arange(len(points))]
-
-
-def _leading_axes(X: Array, seed: int) -> Array:
-    """Roughly the first principal axes, by one round of subspace iteration."""
-    start = np.random.default_rng(seed).standard_normal((len(X), DRAWN_DIMENSIONS))
-    return np.linalg.qr(X.T @ (X @ np.linalg.qr(X.T @ start)[0]))[0].astype(np.float32)
 
 
 def _divide(build: Build, name: str, source: str | tuple) -> Outcome:
@@ -194,7 +179,7 @@ def _refine(build: Build, name: str, region: int, inbox: Inbox, share: float) ->
 def _join_cells(build: Build, sample: list[str], blank: Array, regions: dict) -> Outcome:
     parts = [build.kept("refine", region, "cells") for region in range(regions["cells"])]
     geometry = {**build.kept("regions", 0, "geometry").arrays, "centres": joined(parts, "centres")}
-    X = shuffled_sample(sample, blank, build.seed)[1]
+    X = shuffled_sample(sample, blank, build.seed)
     spread = spread_of(Space.from_arrays(geometry), geometry["centres"], X)
     return laid_out(geometry, survival=regions["survival"], spread=spread)
 

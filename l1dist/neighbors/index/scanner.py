@@ -33,7 +33,7 @@ _PLAIN = (ArrayFeatures, NpyFeatures, SavedFeatures)
 
 @dataclass(frozen=True)
 class Scan:
-    """`spread` is each feature's range. `sample` lists packs of `rows` and their values `X`.
+    """`spread` is each feature's range. `sample` lists packs of some rows `X`.
 
     One task can hold their sections `first`; any `more` is a larger sample, for the leaves. Reading
     `features` again gives the rows that were scanned, perhaps from a copy in scratch.
@@ -60,17 +60,14 @@ class Scan:
         )
 
 
-def read_sample(
-    paths: list[str], blank: np.ndarray, every: int = 1
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and values of the sample that one task can hold, or of a part of it, in order."""
+def read_sample(paths: list[str], blank: np.ndarray, every: int = 1) -> np.ndarray:
+    """The sample that one task can hold, or a part of it, in order and without blank rows."""
     parts, seen = [], 0
     for path in paths:
-        part = packs.read(path, "first")
-        kept = np.arange(-seen % every, len(part["rows"]), every)
-        kept, seen = kept[~is_among(part["X"][kept], blank)], seen + len(part["rows"])
-        parts.append(packs.section(rows=part["rows"][kept], X=part["X"][kept]))
-    return packs.joined(parts, "rows"), packs.joined(parts, "X")
+        X = packs.read(path, "first")["X"]
+        some, seen = X[-seen % every :: every], seen + len(X)
+        parts.append(some[~is_among(some, blank)])
+    return np.vstack(parts)
 
 
 def reduction_rows(features: Features, settings: Settings) -> int:
@@ -250,7 +247,7 @@ def _scan_block(
     if parked:
         parked.write(start, X)
     if path:
-        sections = {"first": packs.section(rows=sampled, X=X[sampled - start])}
+        sections = {"first": packs.section(X=X[sampled - start])}
         if more:
             sections["more"] = packs.section(X=for_leaves(X, start, seed))
         if space and not report["broken"][0]:

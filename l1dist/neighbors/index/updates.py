@@ -75,11 +75,12 @@ def lay_out(run: Run, build: Build, scan: Scan, old: StoredGraph) -> dict:
 
 def _keep(build: Build, sample: list[str], blank: np.ndarray) -> Outcome:
     assert build.old is not None
-    old, (rows, X) = StoredGraph.open(build.old), layout.shuffled_sample(sample, blank, build.seed)
-    geometry = {**old.geometry().arrays, "blank": blank}
+    old, X = StoredGraph.open(build.old), layout.shuffled_sample(sample, blank, build.seed)
+    arrays = old.geometry().arrays  # format 2's has a sample, by row numbers that no longer hold
+    geometry = {n: v for n, v in arrays.items() if not n.startswith("sample_")} | {"blank": blank}
     space = Space.from_arrays(geometry)
     spread = layout.spread_of(space, geometry["centres"], X)
-    laid = layout.laid_out(geometry | layout.described(space, rows, X, build.seed), spread=spread)
+    laid = layout.laid_out(geometry | layout.described(space, X), spread=spread)
     return replace(laid, kept={**laid.kept, "homes": _homes(old, space, geometry["first_leaf"])})
 
 
