@@ -37,7 +37,8 @@ def follow(command, tmp_path, monkeypatch):
             elif language in ("toml", "csv"):
                 Path("classes.csv" if language == "csv" else code.split()[1]).write_text(code)
             elif language == "sh":
-                for program, *words in map(shlex.split, code.splitlines()):
+                for line in code.splitlines():
+                    program, *words = shlex.split(line, comments=True)
                     assert program == "l1dist"
                     command(*words)
                     if "--for-review" in words:
