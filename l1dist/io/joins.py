@@ -19,6 +19,8 @@ from l1dist.io.table_reader import key, quoted
 
 # As pandas and spreadsheets write a long id once they have taken it for a float.
 _SCIENTIFIC = re.compile(r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
+# A form's ids were a result's, so a few that match no row have been deleted since.
+FEW_GONE = 10
 
 
 @dataclass(frozen=True)
@@ -237,6 +239,7 @@ def _unknown(
             f"{'s' * (len(lost) > 1)}, {check}, or skip such labels with --missing-labels warn"
         )
     counted = f"{table.name}: {len(lost):,} of {of:,} labels"
+    may_be_gone |= table.is_form and len(lost) < FEW_GONE
     if 2 * len(lost) > of and not may_be_gone:
         message = f"{counted} match no row, because {subject} not among {known}; {check}"
         target.checks.fail("missing-ids", message)

@@ -156,11 +156,13 @@ def test_without_the_option_a_bar_is_part_of_a_name():
 
 
 def test_missing_ids_are_skipped_unless_they_are_most_of_a_table_or_of_the_newest_form():
-    on, gone = target(skip=True), "id,label,suggested\np,x,\nq,x,\nb,y,\n"
+    on, gone = target(skip=True), "id,label,suggested\nb,y,\n"
+    assert said(read("id,label\na,x\n", gone + "p,x,\nq,x,\n", on=target(skip=True))) == "xy...."
+    gone += "".join(f"p{line},x,\n" for line in range(10))
     assert said(read("id,label\na,x\nq,x\nc,y\n", on=on)) == "x.y..."
     assert "1 of 3 labels were skipped" in on.notes[0]
     assert said(read(gone, "id,label,suggested\na,x,\n", on=on)) == "xy...."
-    with pytest.raises(InputError, match=r"2 of 3 labels match no row.*--allow missing-ids"):
+    with pytest.raises(InputError, match=r"10 of 11 labels match no row.*--allow missing-ids"):
         read("id,label\na,x\n", gone, on=on)
 
 

@@ -14,7 +14,7 @@ from l1dist.store.packs import Section, joined, section
 Array = np.ndarray
 
 # Without `--recall`: labels hardly improve beyond the first, and the second is taken where cheap.
-RECALL, CHEAP_RECALL = 0.89, 0.995
+RECALL, CHEAP_RECALL = 0.9, 0.995
 # Cheap is so many leaves a node, or so many multiplications in all. Rows without structure would
 # need nearly all leaves, so they get a bounded number and a warning.
 CHEAP_VISITS, CHEAP_WORK, USUAL_MOST = 6, 6e10, 64
