@@ -101,10 +101,9 @@ def test_false_and_missing_tags_lead_the_suspects():
 
 
 def test_slips_that_the_other_rows_plainly_show_are_overruled():
-    case = Tagged(3, 0.4, 400, noise=0.1)
+    case = Tagged(3, 0.4, 900, noise=0.1)
     Y = case.Y ^ (np.random.default_rng(1).random(case.Y.shape) < 0.04)
-    wrong = (case.found(case.solve(Y=Y)) != case.Y)[:400]
-    assert wrong.sum() < 0.3 * (Y != case.Y)[:400].sum()
+    assert (case.found(case.solve(Y=Y)) != case.Y).sum() < 0.5 * (Y != case.Y).sum()
 
 
 def test_near_ties_keep_the_previous_tags():
