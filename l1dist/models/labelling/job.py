@@ -116,7 +116,7 @@ def _solved(
         rejected = unlike.values > novelty.threshold(unlike.model["run_levels"], problem.reject)
         rejected[mine.nodes] = False
     tables = _held_out(labels, trials, curve)
-    tables["suspects"] = review.suspects(nodes.graph, labels, answer, curve)
+    tables["suspects"] = review.suspects(nodes.graph, labels, answer, sure, curve)
     Q = listed.dense(answer.Q) if "scores" in problem.keep else None
     P = None
     if "probabilities" in problem.keep:

@@ -27,8 +27,13 @@ REGIONS = 550
 MOST_NEXT_ROWS = 1_000
 
 
-def suspects(graph: ShardGraph, labels: Labels, answer: Answer, curve: Curve) -> dict[str, Array]:
-    """The labels that the result, their surroundings or their trial overrule, with a better one."""
+def suspects(
+    graph: ShardGraph, labels: Labels, answer: Answer, of_nodes: Array, curve: Curve
+) -> dict[str, Array]:
+    """The labels that the result, their surroundings or their trial overrule, with a better one.
+
+    `of_nodes` is the confidence of the result, which a suggestion's must not contradict.
+    """
     mine, listed = labels.local(graph), answer.shortlist[labels.local(graph).nodes]
     guess, sure, held = (v[labels.owned(graph)] for v in list(vars(answer.trials).values())[:3])
     around = answer.shortlist.on(graph).walk(answer.P, WALK)[mine.nodes].clip(0, 1)
@@ -40,6 +45,8 @@ def suspects(graph: ShardGraph, labels: Labels, answer: Answer, curve: Curve) ->
     confidence = curve(np.where(label == guess, sure, listed.at(around, label)))
     # Among labels without any support, the surest proposals come first.
     score = (1 - support) * (0.999 + 0.001 * confidence)
+    own = of_nodes[mine.nodes]
+    confidence = np.where(label == answer.labels[mine.nodes], own, np.minimum(confidence, 1 - own))
     columns = {"rows": mine.rows, "given": mine.codes, "label": label, "confidence": confidence}
     doubted = (label != mine.codes) & ~mine.verified
     return ranked(graph.comm, score=score[doubted], **{n: v[doubted] for n, v in columns.items()})
@@ -64,8 +71,8 @@ def next_rows(
     """Rows to label next, with a `score`: about how many doubtful rows each would speak for.
 
     Novel rows come first, then one of each large component that no label has `reached`. Each other
-    is the best connected unlabelled row of a region of the `solved` nodes. The most doubtful row
-    would be a worse choice: it sits on a boundary, and says little about the rest.
+    is the unlabelled row of a region of the `solved` nodes with most doubt times degree. Doubt
+    alone would choose strays, which say little about the rest.
     """
     graph, comm = nodes.graph, nodes.graph.comm
     labels, inner = np.bincount(given.nodes, minlength=graph.n), graph.restrict(solved)
@@ -77,11 +84,14 @@ def next_rows(
 
     novel = _novel(nodes, groups, regional, np.where(labels, -1, regions_of(15 * REGIONS)), c)
     lost = _unreached(nodes, ~reached & (labels == 0), novel)
-    region, free = regions_of(regions(inner)) + 1, np.flatnonzero(reached & (labels == 0))
+    region, free = (
+        regions_of(max(regions(inner), min(20 * c, graph.n_global // 2))) + 1,
+        np.flatnonzero(reached & (labels == 0)),
+    )
     score = np.bincount(region, (labels == 0) * nodes.rows * doubt) / (
         1 + np.bincount(region, labels)
     )
-    picked = free[best_of_each(region[free], graph.degree[free], nodes.first[free])]
+    picked = free[best_of_each(region[free], (graph.degree * doubt)[free], nodes.first[free])]
     picked = picked[~np.isin(nodes.first[picked], novel)]
     offered = ranked(comm, rows=nodes.first[picked], score=score[region[picked]])
     lost["score"][:20] += offered["score"].max(initial=0)

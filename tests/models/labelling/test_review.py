@@ -80,8 +80,9 @@ def test_suspects_propose_another_label_and_verified_labels_stand(method):
     assert (solution.labels == given)[verified].all()
     assert not verified[suspects["rows"]].any()
     assert (suspects["label"] != suspects["given"]).all()
-    if method != "paper":
-        assert suspects["confidence"][suspects["label"] == y[suspects["rows"]]].mean() > 0.7
+    same, own = suspects["label"] == solution.labels[suspects["rows"]], solution.confidence
+    assert (suspects["confidence"] == own[suspects["rows"]])[same].all()
+    assert (suspects["confidence"] + own[suspects["rows"]] < 1.001)[~same].all()
     assert np.isin(wrong[5:], suspects["rows"]).mean() > 0.85
 
 
