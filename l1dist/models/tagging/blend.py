@@ -46,7 +46,9 @@ class Blend:
         mask = listed.by_slot(thresholds) < Z
         exact = ~sets.differ(sets.chosen(listed, mask, expit(Z), listed.width), truth)
         odds = np.column_stack([np.ones(len(Z)), _odds(Z, mask)])
-        return cls(weights, np.float32(thresholds), _logistic(odds, exact, np.array([0.0, 1.0])))
+        return cls(
+            weights, thresholds.astype(np.float32), _logistic(odds, exact, np.array([0.0, 1.0]))
+        )
 
     @classmethod
     def default(cls, c: int) -> "Blend":

@@ -51,7 +51,7 @@ class Lesson:
     @classmethod
     def of(cls, core: Core, labels: Labels, landmarks: int) -> "Lesson":
         nodes, basis, c = core.nodes, core.basis, labels.c
-        prior = np.float32(sets.counts(labels.codes, c) + 0.5) / (len(labels.rows) + 1)
+        prior = (sets.counts(labels.codes, c) + 0.5).astype(np.float32) / (len(labels.rows) + 1)
         if nodes.points is None or basis is None:
             return cls(prior, np.sqrt(prior) / 2)
         X, taught = basis.centred(nodes.points.codes), labels.where(labels.sampled)

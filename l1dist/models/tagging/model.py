@@ -65,7 +65,9 @@ def answer(
     tau = spread.fading(np.array([len(labels.rows)]), graph.n_global)
     landmarks = kernel.most_landmarks(graph.n_global, points.dimensions if points else 0, c)
     yield Pause("folds")
-    jobs = [partial(_trial, core, fold, landmarks, tau, problem) for fold in labels.folds]
+    jobs: list[partial] = [
+        partial(_trial, core, fold, landmarks, tau, problem) for fold in labels.folds
+    ]
     *tried, lesson = comm.each([*jobs, partial(Lesson.of, core, core.labels, landmarks)])
     ((fitted, held),) = comm.each([partial(_fit, tried, labels, lesson.prior)])
     yield Pause("experts")
@@ -111,7 +113,7 @@ def _fit(tried: list[tuple], labels: Labels, prior: Array) -> tuple[Blend, Held]
     if sum(len(places) for places, *_ in tried) < FEWEST_HELD:
         none = np.zeros((0, 1), np.int32)
         return Blend.default(labels.c), Held(
-            none[:, 0], Shortlist(labels.c, none), np.float32(none)
+            none[:, 0], Shortlist(labels.c, none), none.astype(np.float32)
         )
     places, ids, E = map(np.concatenate, zip(*tried, strict=True))
     listed = Shortlist(labels.c, np.ascontiguousarray(ids))

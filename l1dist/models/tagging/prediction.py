@@ -22,9 +22,8 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
     W = around.W.multiply(known["confidence"] > 0).tocsr()
     total, n = W.sum(axis=1), W.shape[1]
     share = np.divide(1, total, out=np.zeros(len(total)), where=total > 0)
-    P = np.float32(
-        (W @ sets.indicators(known["tags"], c, np.arange(n), n)).toarray() * share[:, None]
-    )
+    votes = W @ sets.indicators(known["tags"], c, np.arange(n), n)
+    P = (votes.toarray() * share[:, None]).astype(np.float32)
     if "dual" in model and around.points is not None:
         lesson = experts.Lesson.from_arrays(model)
         blend = Blend(**{field.name: model[field.name] for field in fields(Blend)})
@@ -37,7 +36,7 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
     best, second = nearest_classes(listed, mask, P, bool(model["none"]))
     answer = {
         "tags": sets.chosen(listed, mask, P, int(model["width"])),
-        "confidence": np.float32(sure * around.familiar),
+        "confidence": (sure * around.familiar).astype(np.float32),
         "runner_up": np.where(sure > 0, runner_up(listed, mask, P), np.int32(-1)),
         "novelty": novelty.of_new(model, around, {"labels": best, "runner_up": second}, c + 1),
     }

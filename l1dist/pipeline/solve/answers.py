@@ -91,7 +91,7 @@ def save(
             here = np.flatnonzero((known.previous.nodes >= start) & (known.previous.nodes < stop))
             now = as_sets(by_row)[np.searchsorted(rows, known.previous.rows[here])]
             changed[here] = sets.differ(now, np.column_stack([known.previous.codes[here]]))
-        answered += np.count_nonzero(~unknown(by_row))
+        answered += int((~unknown(by_row)).sum())
         for total, weights in zip(totals, (None, by_row["confidence"]), strict=True):
             total += sets.counts(as_sets(by_row), problem.width, weights)
         outcome = Outcome(mail={"answer": Mail(rows // chunk_rows, {"rows": rows, **by_row})})
