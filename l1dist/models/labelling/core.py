@@ -62,9 +62,8 @@ class Core:
         ends, columns, weights = contract(
             graph.indptr, graph.indices, graph.weights, graph.halo.extend(place), n
         )
-        edges = weights, np.repeat(np.arange(n), np.diff(ends)), columns
-        weights, *at = map(comm.concatenate, edges)
-        W = sparse.csr_array((weights, at), shape=(n, n))
+        at = comm.concatenate(np.repeat(np.arange(n), np.diff(ends))), comm.concatenate(columns)
+        W = sparse.csr_array((comm.concatenate(weights), at), shape=(n, n))
         if levels:  # groups have many faint edges, which would cost as much as the whole graph
             degree, ends = W.sum(axis=1), W.tocoo().coords
             W.data[W.data < FAINT * np.minimum(degree[ends[0]], degree[ends[1]])] = 0

@@ -87,7 +87,7 @@ class Trials:
 
     @classmethod
     def none(cls, count: int) -> "Trials":
-        return cls(np.full(count, -1, np.int32), *np.zeros((2, count)), np.ones(count))
+        return cls(np.full(count, -1, np.int32), np.zeros(count), np.zeros(count), np.ones(count))
 
     def note(self, places: Array, codes: Array, shortlist: Shortlist, P: Array) -> None:
         self.guess[places], self.sure[places] = shortlist.best(P), P.max(axis=1)

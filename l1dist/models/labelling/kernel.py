@@ -43,7 +43,7 @@ class Kernel:
         With more than `most` of them, the first are landmarks (Nyström), and linear terms make up
         for most of what those miss.
         """
-        (n, d), gamma = X.shape, np.float32(GAMMA / max(variance, 1e-30))
+        (n, d), gamma = X.shape, np.array(GAMMA / max(variance, 1e-30), np.float32)
         if n <= most:
             K = _gaussian(X, X, gamma)
             K += 1  # the intercept
@@ -75,7 +75,7 @@ def _blocks(n: int) -> list[slice]:
     return [slice(start, start + _BLOCK) for start in range(0, n, _BLOCK)]
 
 
-def _gaussian(X: Array, L: Array, gamma: Array | np.float32) -> Array:
+def _gaussian(X: Array, L: Array, gamma: Array) -> Array:
     scaled = 2 * gamma * X
     K = scaled @ L.T
     K -= np.einsum("ij,ij->i", scaled, X)[:, None] / 2

@@ -80,12 +80,12 @@ def label(
     )
 
     yield Pause("experts")
-    lesson = None
+    lesson = proposals = None
     if points:
         taught = replace(core.labels, trust=fitted.trust)
         (lesson,) = comm.each([lambda: replace(teach(taught), evidence={})])
-    proposals = lesson and lesson.proposals
-    proposals = proposals and (proposals[0][core.place], proposals[1][core.place])
+        if lesson.proposals:
+            proposals = lesson.proposals[0][core.place], lesson.proposals[1][core.place]
     shortlist, S = experts.by_graph(nodes, levels, labels, tau, proposals)
     evidence, model = {"graph": S}, {}
     if points and lesson and lesson.features:
@@ -98,7 +98,9 @@ def label(
     yield from experts.with_l1(nodes, shortlist, evidence, labels, problem, state, wanted)
     state.arrays.clear()
 
-    Z = sum(weights[name] * values for name, values in evidence.items())
+    Z = np.zeros_like(S)
+    for name in evidence:
+        Z += weights[name] * evidence[name]
     if points:  # where no label reaches, the features decide
         lost = ~np.isin(
             nodes.component, comm.concatenate(nodes.component[labels.local(graph).nodes])

@@ -35,7 +35,8 @@ def suspects(
     `of_nodes` is the confidence of the result, which a suggestion's must not contradict.
     """
     mine, listed = labels.local(graph), answer.shortlist[labels.local(graph).nodes]
-    guess, sure, held = (v[labels.owned(graph)] for v in list(vars(answer.trials).values())[:3])
+    trials, owned = answer.trials, labels.owned(graph)
+    guess, sure, held = trials.guess[owned], trials.sure[owned], trials.support[owned]
     around = answer.shortlist.on(graph).walk(answer.P, WALK)[mine.nodes].clip(0, 1)
     label = answer.labels[mine.nodes]
     label = np.where((label == mine.codes) & (guess >= 0) & (held < UNLIKELY), guess, label)

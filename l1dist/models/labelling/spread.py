@@ -88,7 +88,7 @@ def mass(
                 # Far from any label it would underflow, and only its shares matter there.
                 top = row_max(S)
                 scale_rows(np.maximum(1, 1e-20 / top.clip(1e-30)), S, S)
-                reached = int(comm.allreduce(np.count_nonzero(top)))
+                reached = int(comm.allreduce((top > 0).sum()))
     return shortlist, S
 
 
