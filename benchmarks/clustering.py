@@ -35,13 +35,11 @@ VARIANTS = {
     "multilevel": {"method": "multilevel"},
     "open": {"clusters": "auto"},
 }
-# Other values of the constants that were chosen on the embedding sets.
+# Other values of the main constants that were chosen on the embedding sets.
 RETUNED = (
     "search.GRAPH_DIMENSIONS=7",
     "search.GRAPH_DIMENSIONS=18",
-    "search.OPTIMISM=0",
     "clouds.SHRINKAGE=0.7",
-    "clouds.STEPS=2",
     "tree.NECK=0",
 )
 TOPIC_SHARE, NIGHTLY_SHARE = 0.02, 0.01

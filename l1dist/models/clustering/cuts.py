@@ -63,7 +63,10 @@ def score(cut: Array, volume: Array) -> float:
 
 
 def search(pieces: Pieces, k: int, seed: int, effort: float = 1.0) -> Array:
-    """k clusters with a low score. Each trial splits the best so far, and merges the parts."""
+    """k clusters with a low score. Each trial splits the best so far, and merges the parts.
+
+    At full `effort`, further trials start afresh and lend the best their boundaries.
+    """
     random, best, least = np.random.default_rng(seed), np.zeros(len(pieces), np.int32), np.inf
 
     def merged(top: Pieces, labels: Array) -> Array:
@@ -76,15 +79,18 @@ def search(pieces: Pieces, k: int, seed: int, effort: float = 1.0) -> Array:
         return labels
 
     affordable = TRIAL_EDGES / (pieces.W.nnz + (PARTS * k) ** 2)
-    for _ in range(max(1, int(effort * min(affordable, TRIALS)))):
+    trials = max(1, int(effort * min(affordable, TRIALS)))
+    for trial in range(trials + trials // 2 * (effort == 1)):
         parts = k + 1 + int(k * random.uniform(0, PARTS - 2))
 
         def split(top: Pieces, fence: Array, parts: int = parts) -> Array:
             return tree.grow(top, parts, tree.by_link, fence).cut()
 
-        labels = _cycle(pieces, best, PARTS * parts, random, split)
+        labels = _cycle(pieces, best * (trial < trials), PARTS * parts, random, split)
         labels = _cycle(pieces, labels, PARTS * parts, random, merged)
         labels = _cycle(pieces, labels, k, random, lambda top, labels: labels)
+        if trial >= trials:
+            labels = _combined(pieces, best, labels, random)
         if (found := score(*_totals(pieces, labels))) < least:
             best, least = labels, found
     return best
@@ -99,6 +105,13 @@ def communities(pieces: Pieces, resolution: float) -> Array:
         if group.max() + 1 == len(pieces):
             return labels
         pieces, labels = pieces.merged(group), group[labels]
+
+
+def _combined(pieces: Pieces, first: Array, second: Array, random: np.random.Generator) -> Array:
+    """The better of two clusterings, improved by moving the regions that the other cuts out."""
+    overlay = np.unique(first.astype(np.int64) << 32 | second, return_inverse=True)[1]
+    owner = by_group(min(first, second, key=lambda x: score(*_totals(pieces, x))), overlay)
+    return _cycle(pieces, overlay, int(owner.max()) + 1, random, lambda top, fence: owner[fence])
 
 
 def _cycle(
