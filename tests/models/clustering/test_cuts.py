@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -39,7 +41,7 @@ def pairs(n):
 
 def test_the_seed_fixes_the_answer_at_any_scale_of_weight():
     graph = neighbour_graph(make_blobs(600, 5, centers=9, cluster_std=3, random_state=0)[0])
-    scaled = with_volume(graph.W * 2.0**-40)
+    scaled = replace(graph, W=graph.W * np.float32(2**-40), volume=graph.volume * 2**-40)
     np.testing.assert_array_equal(search(graph, 7, seed=3), search(scaled, 7, seed=3))
 
 

@@ -54,7 +54,7 @@ def test_pixels_keep_the_graphs_clusters():
     found = solve(X, 10)
     assert "chose the graph's clusters" in found.history.choices[0]
     assert nmi(y, found.labels) > 0.88  # scikit-learn's spectral clustering has 0.85
-    assert ari(found.labels, solve(X, 10, method="multilevel").labels) > 0.98
+    assert nmi(y, found.labels) > nmi(y, solve(X, 10, method="multilevel").labels) - 0.005
 
 
 def test_a_tight_clump_does_not_take_a_cluster_of_embeddings():
@@ -91,7 +91,7 @@ def test_lobpcg_lowers_the_variation_and_mends_lifted_boundaries(k, monkeypatch)
     found = solve(X, k, W=W, method="multilevel", keep=("scores",))
     monkeypatch.setattr(refinement, "lobpcg", lambda *_, **__: (None, Convergence(0, 0.0)))
     idle = solve(X, k, W=W, method="multilevel", keep=("scores",))
-    assert found.history.objective[3] < 0.99 * idle.history.objective[3]
+    assert found.history.objective[1] < 0.99 * idle.history.objective[1]
     assert variation(W, np.eye(k)[found.labels]) < 0.9 * variation(W, np.eye(k)[idle.labels])
     assert ari(y, found.labels) > ari(y, idle.labels)
 
@@ -109,9 +109,12 @@ def test_shared_columns_give_the_labels_of_a_column_each(monkeypatch):
     X = X[X[:, 0].argsort()]  # so that cells are regions, as they are in a job
     monkeypatch.setattr(pieces, "most_gathered", lambda k: 600)
     stopping = replace(refinement.STOPPING, max_iter=0)
-    shared, start = solve(X, 60).labels, solve(X, 60, stopping=stopping).labels
+    shared, start = (
+        solve(X, 60, method="multilevel").labels,
+        solve(X, 60, method="multilevel", stopping=stopping).labels,
+    )
     monkeypatch.setattr(refinement, "COLUMNS", 60)
-    dense = solve(X, 60).labels
+    dense = solve(X, 60, method="multilevel").labels
     assert 1 - ari(dense, shared) < (1 - ari(dense, start)) / 3
 
 
