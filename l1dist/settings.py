@@ -301,14 +301,15 @@ class Settings(BaseModel):
         return None if value is None else parse_shares(value)
 
     @model_validator(mode="after")
-    def _fits_the_job(self) -> Self:
+    def _fits_the_job(self, info: Any) -> Self:
         for name, option in OPTIONS.items():
             field = Settings.model_fields[name]
             if self.job not in option.jobs and getattr(self, name) != field.default:
                 raise ValueError(f"{name} does not apply to a {self.job} job; remove it")
         needed = REQUIRED.get(self.job)
         if needed and all(getattr(self, name) is None for name in needed):
-            raise ValueError(f"a {self.job} job needs {' or '.join(needed)}; add it")
+            words = ((info.context or {}).get(name, name) for name in needed)
+            raise ValueError(f"a {self.job} job needs {' or '.join(words)}; add it")
         if (self.from_clusters is None) != (self.names is None):
             raise ValueError("from_clusters and names go together; add the other")
         if self.min_cluster_size is not None and self.clusters != "auto":
@@ -395,7 +396,7 @@ def make_settings(
     `names` has the caller's own words for keys, such as a flag or an estimator's parameter.
     """
     try:
-        return Settings(**values)
+        return Settings.model_validate(dict(values), context=names or {})
     except ValidationError as error:
         problems = "; ".join(dict.fromkeys(_describe(p, names or {}) for p in error.errors()))
         raise SettingsError(f"{source}: {problems}" if source else problems) from None

@@ -21,11 +21,13 @@ CLUSTER = ["cluster", "x.zarr", "out.zarr", "--clusters", "3", "--workers", "0"]
 LABEL = ["label", "x.zarr", "out.zarr", "--labels", "labels.csv", "--workers", "0"]
 
 DASK = {"workers", "threads", "memory-limit", "scheduler", "dashboard", "json"}
-EVERY_JOB = DASK | {"ids", "scratch", "seed", "overwrite", "text", "vector-column"}
+EVERY_JOB = DASK | {"ids", "scratch", "seed", "overwrite", "text", "vector-column", "allow"}
 SEARCH = EVERY_JOB | {"neighbors", "metric", "scale", "pca", "recall", "lean"}
 SOLVE = SEARCH | {"method", "max-iter", "tol", "scores", "previous", "max-changed"}
 LABELS = {"labels", "fidelity", "id-column", "label-column", "class-shares", "min-agreement"}
 LABELS |= {"reject", "unlabelled", "missing-labels"}
+LABELS |= {"classes", "audit", "from-clusters", "names", "multi-label"}
+TABLES = {"precision", "rows", "similarity", "distance"}
 FLAGS = {
     "demo": DASK,
     "cluster": SOLVE | {"clusters", "min-cluster-size"},
@@ -35,8 +37,10 @@ FLAGS = {
     "run": {"set", "json"},
     "plan": {"set", "json"},
     "status": {"json"},
-    "report": set(),
-    "export": {"table", "level", "for-review", "obs", "overwrite"},
+    "embed": DASK | {"text", "model", "scratch", "overwrite"},
+    "explain": {"json"},
+    "report": {"overwrite"},
+    "export": {"table", "level", "for-review", "obs", "overwrite"} | TABLES,
     "warmup": set(),
 }
 SUMMARY = {"status", "rows", "unknown", "sizes", "converged", "objective", "agreement", "recall"}
@@ -66,7 +70,7 @@ def test_help_imports_no_heavy_library():
 
 
 def test_the_package_exports_only_its_public_names():
-    functions = {"cluster", "label", "build_graph", "predict", "read_graph", "load"}
+    functions = {"cluster", "label", "build_graph", "predict", "embed", "read_graph", "load"}
     classes = {"L1SpectralClustering", "L1LabelPropagation", "L1DistError"}
     assert set(dir(l1dist)) == functions | classes
     assert all(callable(getattr(l1dist, name)) for name in l1dist.__all__)
@@ -137,7 +141,7 @@ def test_a_finished_result_is_up_to_date_or_needs_overwrite(command):
         ([*CLUSTER, "--previous=typo.zarr"], 3, "typo.zarr does not exist"),
         ([*CLUSTER, "--scratch=labels.csv"], 3, "labels.csv"),
         (["graph", "typo.zarr", "out.zarr"], 3, "x.zarr (300, 5)"),
-        (["graph", "labels.csv", "out.zarr"], 3, "not a Zarr array"),
+        (["graph", "labels.csv", "out.zarr"], 3, "no column that holds a list"),
         (["graph", "nothing://x.zarr", "out.zarr"], 3, "URL"),
         (["graph", "x.zarr", "labels.csv/out.zarr"], 3, "labels.csv"),
         (["predict", "x.zarr", "x.zarr", "out.zarr"], 3, "not a finished"),

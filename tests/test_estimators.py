@@ -96,7 +96,7 @@ def test_classes_can_be_strings(blank, container):
 @pytest.mark.parametrize("classes", [np.array([0, 1, -1]), np.array(["a", "b", -1], object)])
 def test_rows_that_no_label_reaches_are_minus_one_with_a_warning(classes):
     with pytest.warns(UserWarning, match="100 rows"):
-        model = L1LabelPropagation().fit(X, classes[GIVEN])
+        model = L1LabelPropagation(method="spread").fit(X, classes[GIVEN])
     assert (model.transduction_ == classes[y]).all()
     assert (model.predict(NEW) == classes[NEW_Y]).all()
     np.testing.assert_allclose(model.label_distributions_[y == 2], 0.5)

@@ -191,7 +191,7 @@ def test_more_components_than_clusters_gives_clusters_of_real_size(jobs):
     assert len(np.bincount(labels)) == 3
     assert np.bincount(labels).min() >= 60
     assert all(len(set(labels[blob == b])) == 1 for b in range(8))
-    assert "8 separate components" in jobs.warnings
+    assert jobs.summary["graph"]["components"] == 8
 
 
 @pytest.mark.parametrize("together", [1, 3, 12])

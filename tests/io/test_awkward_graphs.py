@@ -28,8 +28,15 @@ def test_what_no_label_reaches_is_unknown(jobs, method):
     assert "101 rows" in jobs.warnings
 
 
-def test_a_blob_of_features_with_no_label_is_unknown(jobs):
-    labels = jobs.label(X, np.where(y == 2, -1, few_labels(y)))
+def test_a_blob_of_features_with_no_label_is_novel_and_on_the_graph_alone_unknown(jobs):
+    given = np.where(y == 2, -1, few_labels(y))
+    labels = jobs.label(X, given)
+    assert (labels == y)[y < 2].all()
+    assert jobs.summary["unknown"] == 0
+    novelty, confidence = read(jobs.output, "novelty"), read(jobs.output, "confidence")
+    assert np.median(novelty[y == 2]) > np.quantile(novelty[y < 2], 0.99)
+    assert confidence[y == 2].mean() < confidence[y < 2].mean() - 0.15
+    labels = jobs.label(X, given, method="spread")
     assert (labels == np.where(y == 2, -1, y)).all()
     assert not read(jobs.output, "confidence")[y == 2].any()
     assert jobs.summary["unknown"] == 100

@@ -98,7 +98,7 @@ def test_a_newer_format_is_refused_by_name_everywhere(jobs, command):
     jobs.cluster(rows := jobs.stored(X))
     result = jobs.output
     root = json.loads((result / "zarr.json").read_text())
-    root["attributes"]["l1dist"] = {"format": 3}
+    root["attributes"]["l1dist"] = {"format": 4}
     (result / "zarr.json").write_text(json.dumps(root))
     before, cluster = contents(jobs.folder), ["cluster", "--clusters=3", "--workers=0"]
     for words in (
@@ -110,8 +110,8 @@ def test_a_newer_format_is_refused_by_name_everywhere(jobs, command):
         [*cluster, rows, jobs.path(), "--previous", result],
         [*cluster, rows, result, "--overwrite"],
     ):
-        assert "format 3" in command(*words, exits=3).err
-    with pytest.raises(l1dist.L1DistError, match="format 3"):
+        assert "format 4" in command(*words, exits=3).err
+    with pytest.raises(l1dist.L1DistError, match="format 4"):
         l1dist.read_graph(result)
     assert contents(jobs.folder) == before
 
@@ -122,13 +122,13 @@ def results(tmp_path_factory):
     jobs, found = Jobs(tmp_path_factory.mktemp("results")), {}
     answer = {"labels", "confidence"}
     jobs.cluster(X, ids=np.arange(300), scores=True)
-    found[jobs.output] = answer | {"ids", "scores"}
+    found[jobs.output] = answer | {"ids", "scores", "runner_up"}
     jobs.predict(jobs.output, X[:9])
-    found[jobs.output] = answer | {"novelty"}
+    found[jobs.output] = answer | {"novelty", "nearest", "distance"}
     jobs.label(X, np.where(y == 2, -1, few_labels(y)), ids=IDS, scores=True)
-    found[jobs.output] = answer | {"ids", "scores", "classes", "novelty"}
+    found[jobs.output] = answer | {"ids", "scores", "classes", "novelty", "runner_up"}
     jobs.predict(jobs.output, X[:9], ids=IDS[:9])
-    found[jobs.output] = answer | {"ids", "classes", "novelty"}
+    found[jobs.output] = answer | {"ids", "classes", "novelty", "nearest", "distance"}
     jobs.graph(X, ids=IDS)
     found[jobs.output] = {"ids"}
     jobs.graph(X)
@@ -143,7 +143,7 @@ def test_zarr_and_xarray_open_every_result_without_warnings(results):
             assert set(group.array_keys()) == set(dataset.variables) == members
             assert all(group.members(max_depth=None))
         assert group.metadata.zarr_format == 3
-        assert group.attrs["l1dist"]["format"] == 2
+        assert group.attrs["l1dist"]["format"] == 3
         assert {"settings", "fingerprint", "versions", "summary"} <= set(group.attrs["l1dist"])
         for name in members:
             assert dataset[name].values.tolist() == group[name][:].tolist()

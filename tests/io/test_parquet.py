@@ -95,13 +95,13 @@ def test_labels_in_the_input_stay_with_their_rows_whatever_its_id_column_says(jo
 def test_a_job_file_names_columns_as_a_flag_does(tmp_path, command):
     FRAME.to_parquet(tmp_path / "rows.parquet")
     (tmp_path / "a.csv").write_bytes(table(IDS[:9], y[:9]))
-    (tmp_path / "b.csv").write_bytes(table(["gone", IDS[9]], [0, "skip"]))
+    (tmp_path / "b.csv").write_bytes(table(["gone", *IDS[9:11]], [0, "skip", y[10]]))
     (tmp_path / "job.toml").write_text(
         'job = "label"\ninput = "rows.parquet"\noutput = "out.zarr"\nids = "key"\ntext = "words"\n'
         'labels = ["a.csv", "b.csv"]\nunlabelled = "skip"\nmissing_labels = "warn"\n'
     )
     shown = command("run", tmp_path / "job.toml", "--set", "dask.workers=0")
-    assert "b.csv: 1 of 1 labels were skipped" in shown.err
+    assert "b.csv: 1 of 2 labels were skipped" in shown.err
     assert read(tmp_path / "out.zarr", "ids").tolist() == IDS
 
 

@@ -98,15 +98,15 @@ def test_xarray_s_arrays_are_read_as_xarray_reads_them(tmp_path, zarr_format, st
     assert formats.open_column(f"{tmp_path}/d.zarr/kind", "labels").plain().null_count == 40
 
 
-def test_distances_given_as_weights_get_a_warning_and_similarities_none():
+def test_distances_given_as_weights_are_told_from_similarities():
     points = blobs(300, features=16)[0]
     D, near = pairwise_distances(points), kneighbors_graph(points, 10, mode="distance")
     for distances in (D, near):
-        assert "look like distances" in " ".join(clean(sparse.csr_array(distances), "W")[1])
+        assert clean(sparse.csr_array(distances), "W")[2]
     ones = (near + near.T > 0).toarray()
     normalised = ones / np.sqrt(np.outer(ones.sum(0), ones.sum(0)))
     for weights in (np.exp(-D / 5), 1 / (1 + D), ones, normalised, knn_weights(points)):
-        assert "distances" not in " ".join(clean(sparse.csr_array(weights), "W")[1])
+        assert not clean(sparse.csr_array(weights), "W")[2]
 
 
 @pytest.mark.parametrize("role", ["ids", "labels", "text"])

@@ -220,7 +220,8 @@ def test_any_number_of_shards_gives_the_same_ids(tmp_path, job):
             tmp_path / "g.zarr", output, workers=0, threads=shards, **options
         )
         assert len(summary["shards"]) == shards
-        assert (np.diff(summary["objective"]) <= 0).all()
+        for steps in np.split(summary["objective"], np.cumsum(summary["rounds"])[:-1]):
+            assert (np.diff(steps) <= 0).all()
         found.append(read(output))
     assert np.array_equal(found[1], found[2])
     assert min((labels == found[0]).mean() for labels in found) >= 0.995

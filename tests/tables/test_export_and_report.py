@@ -23,7 +23,7 @@ def made(tmp_path_factory):
     jobs, made = Jobs(tmp_path_factory.mktemp("results")), SimpleNamespace()
     jobs.label(X, table(ROWS, NAMES[y[ROWS]]))
     made.clean, made.table = jobs.output, jobs.stored(table(IDS[ROWS], NAMES[GIVEN]))
-    jobs.label(X, made.table, ids=IDS)
+    jobs.label(X, made.table, ids=IDS, method="spread")  # which leaves blob 3 unknown
     made.label = jobs.output
     jobs.predict(made.label, X[:50] + 0.01)
     made.predict = jobs.output
