@@ -96,7 +96,8 @@ def run_embed(
         disk = stack.enter_context(_on_disk(run))
         with run.stage("scan"):
             rows = _Rows.copy(job, os.path.join(disk, "rows"))
-        summary = {"status": "up-to-date", "job": "embed", "output": files.redact(job.output)}
+        summary: dict[str, Any] = {"status": "up-to-date", "job": "embed"}
+        summary |= {"output": files.redact(job.output)}
         summary |= {"model": job.model, "embedded": 0, "cut": 0}
         text, last = job.table.header[job.text], job.last
         if not (last and (last.table, last.text) == (rows.fingerprint, text)):
