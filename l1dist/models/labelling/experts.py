@@ -135,6 +135,11 @@ def with_l1(
     graph, mine = nodes.graph, labels.local(nodes.graph)
     counts = shortlist.by_slot(rarity(labels.counts))
     evidence["counts"] = np.broadcast_to(counts, evidence["graph"].shape)
+    if nodes.points is None:
+        # No other expert could restore a class that ℓ1 has worn away, so it is made rarer only
+        # as far as its region says so too.
+        sizes = nodes.sizes(shortlist.best(evidence["graph"]), labels.c) + 1
+        counts = np.maximum(counts, shortlist.by_slot(rarity(sizes)))
     for name in wanted:
         if name not in state.arrays:
             Y = softmax(SHARPNESS * evidence[name] + RARITY * counts)

@@ -30,7 +30,7 @@ WITH_FEATURES, GRAPH_ONLY = np.array([[0.4, 0.6, 1, 1, 0.25, 1], [0.4, 2.6, 0, 0
 CUT_RATIOS = (1.3, 1.8)
 # Labelled rows are a region of their own, such as a batch, if there are this many, and their
 # neighbours are labelled this much more often than other rows' are.
-REGION_LABELS, APART = 100, 0.2
+REGION_LABELS, APART = 50, 0.2
 # A node's previous class gets these log odds more, so that near ties do not flip every night.
 LOYALTY = 0.7
 
@@ -44,6 +44,7 @@ class Trial:
     others: Opinions
     rows: Array  # of each of the others
     cuts: Array  # of the spread's borders and of the clouds'
+    classes: Array  # of the core's nodes, by the clouds
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def label(
     teach = partial(Lesson.of, core, tau=tau, landmarks=landmarks)
     yield Pause("folds")
     tried = comm.each([partial(_trial, core, teach, fold, problem) for fold in labels.folds or [3]])
-    apart = _apart(nodes, labels) if points else 0
+    apart = _apart(nodes, labels, tried[0].classes[core.place]) if points else 0
     (fitted,) = comm.each([partial(_fit, tried, core, apart, problem)])
     labels, weights = (
         replace(labels, trust=fitted.trust),
@@ -145,19 +146,23 @@ def _trial(core: Core, teach: "partial[Lesson]", fold: int, problem: Problem) ->
         blocks = [evidence[name][at] if name in evidence else none for name in EXPERTS]
         return Opinions(shortlist[at], np.stack(blocks, axis=2))
 
+    classes = shortlist.best(evidence.get("clouds", evidence["graph"]))
     free = np.setdiff1d(np.arange(graph.n), labels.nodes)
     free = free[uniform(nodes.first[free], fold) * len(free) < max(4096, 4 * labels.c)]
-    return Trial(places, on(labels.nodes[places]), on(free), nodes.rows[free], cuts)
+    return Trial(places, on(labels.nodes[places]), on(free), nodes.rows[free], cuts, classes)
 
 
-def _apart(nodes: Nodes, labels: Labels) -> float:
-    """How much more often a labelled node's neighbours are labelled; 0 unless that is plain."""
+def _apart(nodes: Nodes, labels: Labels, classes: Array) -> float:
+    """How much more often a labelled node's neighbours are labelled than its classmates' are."""
     graph, marks = nodes.graph, np.zeros((nodes.graph.n, 1), np.float32)
     marks[labels.local(graph).nodes] = 1
-    marked, around = marks[:, 0].astype(int), graph.walk(marks, 1)[:, 0]
-    counts, sums = graph.comm.allreduce([np.bincount(marked, v, 2) for v in (None, around)])
-    excess = round(float(np.diff(sums / counts.clip(1))[0]), 2)
-    return excess if counts.min() >= REGION_LABELS and excess > APART else 0
+    kind, around = 2 * classes + marks[:, 0].astype(int), graph.walk(marks, 1)[:, 0]
+    totals = graph.comm.allreduce([np.bincount(kind, v, 2 * labels.c) for v in (None, around)])
+    counts, sums = totals.reshape(2, -1, 2)
+    if (compared := counts.min(axis=1)).sum() < REGION_LABELS:
+        return 0
+    excess = round(float(np.average(np.diff(sums / counts.clip(1))[:, 0], weights=compared)), 2)
+    return excess if excess > APART else 0
 
 
 def _fit(tried: list[Trial], core: Core, apart: float, problem: Problem) -> Blend:

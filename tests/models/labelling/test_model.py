@@ -15,7 +15,7 @@ from l1dist.models.labelling import folds, kernel, spread
 from l1dist.models.problem import State, one_hot
 from tests.models.labelling.solving import Data, clouds, spoilt
 from tests.samples import few_labels
-from tests.shards import finish, sharded
+from tests.shards import finish, nodes_of, sharded
 
 X, Y = clouds(features=100)
 CLOUDS = Data(X)
@@ -63,12 +63,16 @@ def test_features_beat_the_graph_alone_on_gaussian_classes(each):
     assert len(history.choices) == 1
 
 
-def test_l1_mends_what_the_spread_gets_wrong():
-    data, given = Data(DIGITS), spoilt(few_labels(TRUTH, 20), 0.3)
-    solution, history = data.solve(given, method="spread")
-    idle = data.solve(given, method="spread", max_iter=0)[0]
-    assert (solution.labels != TRUTH).mean() < 0.9 * (idle.labels != TRUTH).mean()
-    assert (np.diff(history.objective) < 0).all()
+def test_l1_mends_a_noisy_y_and_lowers_its_objective():
+    data, noisy, state = Data(DIGITS), one_hot(spoilt(TRUTH, 0.3), 10), State()
+
+    def program(graph, rows):
+        nodes, U = nodes_of(data.W, graph, rows), 0.1 * graph.degree
+        return finish(spread.l1(nodes, Shortlist(10), U, noisy, spread.STOPPING, state))
+
+    (Q,) = sharded(data.W, 1, program, np.float32)
+    assert (Q.argmax(axis=1) != TRUTH).mean() < 0.05
+    assert (np.diff(state.history.objective) < 0).all()
 
 
 @pytest.mark.parametrize(
