@@ -25,7 +25,8 @@ Array = np.ndarray
 # Labels are made among so many rows, drawn at random, and at least so many for each class.
 ROWS, ROWS_PER_CLASS = 20_000, 20
 # This share of a cluster's rows, or of those nearest to a name, is sure enough to be labelled.
-SURE_OF_CLUSTER, SURE_OF_NAME = 0.5, 0.2
+SURE_OF_CLUSTER, SURE_OF_NAME = 0.75, 0.2
+BLOCK_VALUES = 1 << 22
 # A class gets half as many made labels once people have given it this many.
 HALVED_AT = 5
 # A given label silences those of other classes among this many nearest made labels.
@@ -120,35 +121,41 @@ def _from_names(
         return given
     points = _points(graph, rows)
     centre = points.mean(axis=0)
-    # Names lie apart from rows, in CLIP far apart, so each kind is seen from its own middle.
-    names = space.project(_name_vectors(inputs, table))
     order = {name: at for at, name in enumerate(table.names)}
-    towards = _unit(names - names.mean(axis=0))[[order[name] for name in given.classes]]
+    names = space.project(_name_vectors(inputs, table))[[order[name] for name in given.classes]]
+    names = (names - space.centre) * space.gain / (space.step or 1) - centre
+    # The nearest name has the largest (x − centre) · towards + head start.
+    towards, head_start = names - names.mean(axis=0), -(names**2).sum(axis=1) / 2
+    length = np.linalg.norm(towards, axis=1, keepdims=True)
     lines = _drawn(np.arange(len(given.rows)), c, inputs.settings.seed)
+    counts = np.bincount(given.codes[lines], minlength=c)
     if len(lines):  # a name counts as one labelled row
-        np.add.at(towards, given.codes[lines], _unit(_points(graph, given.rows[lines]) - centre))
-    codes, margin = _nearest(points - centre, _unit(towards).astype(np.float32))
-    share = SURE_OF_NAME / (1 + np.bincount(given.codes, minlength=c) / HALVED_AT)
+        labelled = _unit(_points(graph, given.rows[lines]) - centre)
+        np.add.at(towards, given.codes[lines], length.mean() * labelled)
+    head_start = (head_start - head_start.mean()) / (1 + counts)
+    codes, margin = _nearest(points - centre, _unit(towards) * length, head_start)
+    share = SURE_OF_NAME / (1 + counts / HALVED_AT)
     sure = _surest(codes, margin, share)
     return _joined(given, rows[sure], codes[sure], given.classes)
 
 
-def _nearest(points: Array, towards: Array) -> tuple[Array, Array]:
-    """Each point's best direction, and its lead over the second. Each direction gets a point."""
-    best, distances = _closest(_unit(points), towards, 2)
-    codes, margin = best[:, 0], distances[:, 1] ** 2 - distances[:, 0] ** 2
+def _nearest(points: Array, towards: Array, head_start: Array) -> tuple[Array, Array]:
+    """Each point's best class, and its lead over the second. Each class gets a point."""
+    codes, margin = np.empty(len(points), int), np.empty(len(points))
+    for start in range(0, len(points), step := max(1, BLOCK_VALUES // len(towards))):
+        scores, run = (
+            points[start : start + step] @ towards.T + head_start,
+            slice(start, start + step),
+        )
+        codes[run], margin[run] = (
+            scores.argmax(axis=1),
+            np.diff(np.partition(scores, -2)[:, -2:])[:, 0],
+        )
     for code in np.setdiff1d(np.arange(len(towards)), codes):
         spare = np.flatnonzero(np.bincount(codes)[codes] > 1)
         if len(spare):
             codes[spare[(points[spare] @ towards[code]).argmax()]] = code
     return codes, margin
-
-
-def _closest(points: Array, among: Array, count: int) -> tuple[Array, Array]:
-    from sklearn.neighbors import NearestNeighbors
-
-    distances, found = NearestNeighbors(n_neighbors=count).fit(among).kneighbors(points)
-    return found, distances
 
 
 def _unit(vectors: Array) -> Array:
@@ -257,12 +264,15 @@ def _joined(given: GivenLabels, rows: Array, codes: Array, names: list[str]) -> 
 
 
 def _silenced(given: GivenLabels, graph: StoredGraph) -> GivenLabels:
+    from sklearn.neighbors import NearestNeighbors
+
     assert given.made is not None
     made, people = np.flatnonzero(given.made), _drawn(np.flatnonzero(~given.made), 0, 0)
     if not len(made) or not len(people):
         return given
-    asking, among = (_points(graph, given.rows[lines]) for lines in (people, made))
-    near = made[_closest(asking, among, min(SILENCED, len(made)))[0]]
+    search = NearestNeighbors(n_neighbors=min(SILENCED, len(made)))
+    search.fit(_points(graph, given.rows[made]))
+    near = made[search.kneighbors(_points(graph, given.rows[people]), return_distance=False)]
     agrees = np.where(given.codes[near] == given.codes[people, None], 1, -1)
     keep = np.bincount(near.ravel(), agrees.ravel(), len(given.rows)) >= 0
     keep |= ~np.isin(given.codes, given.codes[keep])  # no class loses its last labels
