@@ -50,7 +50,7 @@ def open_features(
         for test in (anndata_reader.is_h5ad, anndata_reader.is_sparse, anndata_reader.is_graph)
     ):
         source = anndata_reader.open_matrix(path)
-    elif files.is_file(path) and not containers.member(path):
+    elif files.is_file(path) and not (containers.member(path) or arrays.is_node(path)):
         raise InputError(
             f"{path} is not a Zarr array, Parquet, AnnData, .npy or .npz, and is not called .csv, "
             ".tsv or .xlsx; unpack, convert or rename it"

@@ -124,11 +124,11 @@ def results(tmp_path_factory):
     jobs.cluster(X, ids=np.arange(300), scores=True)
     found[jobs.output] = answer | {"ids", "scores", "runner_up"}
     jobs.predict(jobs.output, X[:9])
-    found[jobs.output] = answer | {"novelty", "nearest", "distance"}
+    found[jobs.output] = answer | {"novelty", "nearest", "distance", "runner_up"}
     jobs.label(X, np.where(y == 2, -1, few_labels(y)), ids=IDS, scores=True)
     found[jobs.output] = answer | {"ids", "scores", "classes", "novelty", "runner_up"}
     jobs.predict(jobs.output, X[:9], ids=IDS[:9])
-    found[jobs.output] = answer | {"ids", "classes", "novelty", "nearest", "distance"}
+    found[jobs.output] = answer | {"ids", "classes", "novelty", "nearest", "distance", "runner_up"}
     jobs.graph(X, ids=IDS)
     found[jobs.output] = {"ids"}
     jobs.graph(X)

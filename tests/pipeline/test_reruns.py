@@ -70,7 +70,7 @@ def test_an_unchanged_job_is_up_to_date_without_a_cluster(folder):
     again = l1dist.label(folder.rows, folder.output, folder.given, workers=2, overwrite=True)
     assert (first["status"], again["status"]) == ("done", "up-to-date")
     assert again["sizes"] == first["sizes"]
-    assert set(again["seconds"]) == {"scan", "total"}
+    assert set(again["seconds"]) == {"scan", "checks", "total"}
     assert folder.stored() == stored
     assert not work_folder(folder.output).exists()
 
