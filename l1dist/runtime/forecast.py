@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from l1dist.events import Event, StageFinished, StageStarted, TasksDone
 
-_GRAPH = {"scan": 5, "cells": 13, "search": 24, "weights": 2}
-_SOLVED = _GRAPH | {"solve": 40, "write": 2}
+_GRAPH = {"scan": 5, "cells": 17, "search": 27, "weights": 2}
+_SOLVED = _GRAPH | {"solve": 20, "write": 1}
 SHARES = {
     "graph": _GRAPH | {"write": 1},
     "cluster": _SOLVED,
