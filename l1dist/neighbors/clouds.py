@@ -152,13 +152,16 @@ def _runs(starts: Array, who: Array, leaf: Array) -> tuple[Array, Array]:
 
 def roughly_nearest(queries: Cloud, points: Cloud, starts: Array, groups: Array, k: int) -> Array:
     """About the k nearest points to each query, among its `groups`, which begin at `starts`."""
-    # After a query's first group, which should be its nearest, few points enter its list.
-    meetings = [_runs(starts, np.nonzero(g >= 0)[0], g[g >= 0]) for g in np.hsplit(groups, [1])]
+
+    def meeting(groups: Array) -> tuple[Array, Array]:
+        return _runs(starts, np.nonzero(groups >= 0)[0], groups[groups >= 0])
+
     if points.scale:
-        return eight_bit.ranked(queries.rough, points.rough, meetings, k)
+        return eight_bit.ranked(queries.rough, points.rough, *meeting(groups), k)
     guests, hosts = Side.empty(queries, k), Side.numbered(points)
-    for meeting in meetings:
-        meet(guests, hosts, *meeting, sift=True)
+    # After a query's first group, which should be its nearest, few points enter its list.
+    for some in np.hsplit(groups, [1]):
+        meet(guests, hosts, *meeting(some), sift=True)
     return guests.index
 
 

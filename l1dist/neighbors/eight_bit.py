@@ -14,7 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
 from l1dist.neighbors.search import squared_distance
-from l1dist.neighbors.tiles import STEP, TALL, WIDE, ask_for_row, head_distance, hits_of
+from l1dist.neighbors.tiles import STEP, TALL, WIDE, ask_for_row, head_distance, hits_of, put_tile
 
 Array = np.ndarray
 
@@ -24,7 +24,6 @@ BALL = 180.0
 TYPICAL = 150.0
 # A pair is scored exactly unless its rough distance is this many standard errors too long.
 SLACK = 2.5
-_KEY = 1 << 31
 _LARGEST, _OFFSET = 63, 64  # the instruction wants one factor unsigned, and must not saturate
 
 
@@ -161,25 +160,55 @@ def meet(
 
     Their lists get squared distances in the points' own units.
     """
-    _meet(guests, queries, hosts, points, asking, runs, mutual, _room(points))
+    _meet(
+        guests,
+        queries,
+        hosts,
+        points,
+        asking,
+        runs,
+        mutual,
+        _room(points, (TALL,), points.half.shape),
+    )
 
 
-def ranked(queries: Rough, points: Rough, meetings: list[tuple[Array, Array]], count: int) -> Array:
+def ranked(queries: Rough, points: Rough, asking: Array, runs: Array, count: int) -> Array:
     """The `count` roughly nearest points that each query meets, padded with −1.
 
-    A meeting is `asking` and `runs`, as for `meet`. A query must not meet a point twice.
+    `asking` and `runs` are as for `meet`. A query must not meet a point twice.
     """
-    # A key is half a squared distance and a position in one number, so that sorting is min and max.
-    keys = np.full((len(queries.half) - TALL, count), _KEY * 65535.0)
-    for asking, runs in meetings:
-        _rank(queries, points, asking, runs, keys, _room(points))
-    return np.where(keys < _KEY * 65535.0, keys.astype(np.int64) % _KEY, -1).astype(np.int32)
+    # A key is half a squared distance and a position in one number. Writing them all down and
+    # selecting afterwards is quicker than keeping a list in order.
+    kind = np.dtype(np.uint32 if len(points.half) < 1 << 16 else np.uint64)
+    rows, shift, none = len(queries.half) - TALL, kind.type(4 * kind.itemsize), np.iinfo(kind).max
+    met = np.bincount(asking, (runs[:, 3] - runs[:, 2]).repeat(runs[:, 1] - runs[:, 0]), 1)
+    keys = np.full((rows, max(int(met.max()), count)), none, kind)
+    room = _room(points, (len(points.half), TALL))
+    _rank(queries, points, asking, runs, keys, shift, np.zeros(rows, np.uint64), room)
+    keys.partition(count - 1, axis=1)
+    keys = np.sort(keys[:, :count], axis=1)
+    return np.where(keys < none, (keys & (none >> shift)).astype(np.int32), -1)
 
 
-def _room(points: Rough) -> tuple:
-    U, (term, tall) = _aligned(TALL, points.values.shape[1]), np.zeros((2, TALL), np.uint16)
+def squares(X: Array, Y: Array, index: Array) -> Array:
+    """The squared distances of each point of X from the points `index[i]` of Y; −1 counts as 0."""
+    out = np.empty(index.shape, np.float32)
+    _squares(X, Y, np.require(index, np.int32, ["C", "W"]), out)
+    return out
+
+
+@_kernel
+def _squares(X: Array, Y: Array, index: Array, out: Array) -> None:
+    for i in range(len(index)):
+        for slot in range(index.shape[1]):
+            out[i, slot] = _exact(X, i, Y, max(index[i, slot], 0))
+
+
+def _room(points: Rough, *more: tuple[int, ...]) -> tuple:
+    """A tile's queries and their terms, the points' terms, and `more` arrays of these shapes."""
     terms = points.half + np.uint16(_OFFSET) * points.total  # the queries' offset is taken out
-    return U, term, terms, tall, np.zeros(len(terms), np.uint16), np.zeros(TALL * WIDE, np.uint16)
+    term, *others = (np.zeros(shape, np.uint16) for shape in ((TALL,), *more))
+    return _aligned(TALL, points.values.shape[1]), term, terms, *others
 
 
 @_kernel
@@ -189,44 +218,34 @@ def _take(queries: Rough, i: int, U: Array, term: Array, a: int) -> None:
         U[np.uint64(a), k] = queries.values[np.uint64(i), k] + _OFFSET
 
 
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False, fastmath={"nnan", "nsz"})
+@_kernel
 def _rank(
-    queries: Rough, points: Rough, asking: Array, runs: Array, keys: Array, room: tuple
+    queries: Rough,
+    points: Rough,
+    asking: Array,
+    runs: Array,
+    keys: Array,
+    shift: int,
+    filled: Array,
+    room: tuple,
 ) -> None:
-    (U, term, terms, tall, wide, tile), S, last = room, points.values, np.uint64(keys.shape[1] - 1)
+    (U, term, terms, halves), S = room, points.values
     for run in range(len(runs)):
         start, stop = runs[run, 2], runs[run, 3]
         for first in range(runs[run, 0], runs[run, 1], TALL):
             count = min(TALL, runs[run, 1] - first)
             for a in range(count):
-                coming = asking[min(first + TALL + a, len(asking) - 1)]
-                ask_for_row(queries.values, coming)
-                ask_for_row(keys, coming)
+                ask_for_row(queries.values, asking[min(first + TALL + a, len(asking) - 1)])
                 _take(queries, asking[first + a], U, term, a)
-                tall[a] = keys[asking[first + a], last] * (1 / _KEY)
             for left in range(start, stop, WIDE):
-                hits = hits_of(left, U, S, term, terms, tall, wide, tile) & (
-                    (1 << WIDE * count) - 1
-                )
-                while hits:
-                    lane = np.uint64(trailing_zeros(hits))
-                    hits &= hits - 1
-                    query, j = (
-                        np.int64(lane // np.uint64(WIDE)),
-                        left + np.int64(lane % np.uint64(WIDE)),
-                    )
-                    if j < stop:
-                        i, key, above = (
-                            np.uint64(asking[first + query]),
-                            np.float64(tile[lane]) * _KEY + j,
-                            0.0,
-                        )
-                        for slot in range(last + np.uint64(1)):
-                            above, keys[i, slot] = (
-                                keys[i, slot],
-                                min(keys[i, slot], max(above, key)),
-                            )
-                        tall[query] = keys[i, last] * (1 / _KEY)
+                put_tile(left, U, S, term, terms, halves)
+            for a in range(count):
+                i = np.uint64(asking[first + a])
+                at = filled[i]
+                for j in range(np.uint64(start), np.uint64(stop)):
+                    keys[i, at] = np.uint64(halves[j, a]) << shift | j
+                    at += np.uint64(1)
+                filled[i] = at
 
 
 @_kernel
@@ -240,7 +259,7 @@ def _meet(
     mutual: bool,
     room: tuple,
 ) -> None:
-    (U, term, terms, tall, wide, tile), S, scale = room, points.values, np.float32(points.scale)
+    (U, term, terms, tall, wide), S, scale = room, points.values, np.float32(points.scale)
     X, Y, last = guests.points, hosts.points, guests.found.shape[1] - 1
     noise = np.float32(Y.shape[1] / 6)  # rounding each end adds 1/12 a coordinate
     for run in range(len(runs)):
@@ -259,9 +278,7 @@ def _meet(
                 _take(queries, i, U, term, a)
                 tall[a] = _bound(guests.distance[i, last], scale, noise)
             for left in range(start, stop, WIDE):
-                hits = hits_of(left, U, S, term, terms, tall, wide, tile) & (
-                    (1 << WIDE * count) - 1
-                )
+                hits = hits_of(left, U, S, term, terms, tall, wide) & ((1 << WIDE * count) - 1)
                 while hits:
                     down, across = divmod(np.uint64(trailing_zeros(hits)), np.uint64(WIDE))
                     hits &= hits - 1

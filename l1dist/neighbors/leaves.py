@@ -7,11 +7,13 @@ down that tree: among those of its nearest twigs, in its nearest cells.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from l1dist.neighbors.cells import group_means, k_means, locality_order, route
 from l1dist.neighbors.clouds import Cloud, nearest, roughly_nearest
+from l1dist.neighbors.eight_bit import squares
 from l1dist.neighbors.space import Space
 
 Array = np.ndarray
@@ -22,15 +24,17 @@ LEAF_ROWS = 200
 SAMPLED = 0.2
 # A point's leaves are sought in this many times the root of the number of cells, or in a few. A
 # cell costs about as much as a visit to a leaf, and these cells save as many visits.
-TRIED, FEWEST_TRIED, MOST_TRIED = 2.3, 8, 64
+TRIED, FEWEST_TRIED, MOST_TRIED = 2.3, 18, 64
 # A twig has about this many leaves, and a point's leaves are sought in this many twigs.
 TWIG_LEAVES, TWIGS_TRIED = 24, 32
 # Below this many dimensions neighbours lie in fewer leaves, and this share of those cells is tried.
-WIDE, NARROW = 96, 0.28
+WIDE, NARROW = 96, 0.22
 # A long list of leaves is sought in this many times as many cells as a short one.
 FARTHER = 3
-# Points are routed in batches that stay in the cache.
-BATCH_BYTES, FEWEST_BATCHED = 3 << 19, 2048
+# Wide points are routed in batches that stay in the cache.
+BATCH = 2048
+# The chance of a neighbour in a leaf falls with its rank, and with this power of its distance.
+FALLING = 9
 
 
 @dataclass(frozen=True)
@@ -68,16 +72,28 @@ class Atlas:
         """The length of a short list of leaves, which is what most searches need."""
         return 32 if self.wide else 8
 
+    @cached_property
+    def _cell(self) -> Array:
+        sizes = np.diff(self.first_leaf)
+        return np.append(np.arange(len(sizes)).repeat(sizes), -1).astype(np.int32)
+
     def cell_of(self, leaves: Array) -> Array:
-        return np.searchsorted(self.first_leaf, leaves, "right") - 1
+        return self._cell.take(leaves)
+
+    def remoteness(self, cloud: Cloud, leaves: Array) -> Array:
+        """How little each point can expect of its `nearest` leaves. It is 0 for the first.
+
+        A point near the middle of its leaf needs few others, and one between many needs them all.
+        """
+        logs = np.log(squares(cloud.points, self.leaves.points, leaves) + np.float32(1e-30))
+        ranks = np.log(np.arange(1, leaves.shape[1] + 1, dtype=np.float32))
+        # A point at the very centre of a leaf would otherwise never look beyond it.
+        falls = (FALLING / 2 * (logs - logs[:, :1])).clip(0, np.log(self.short))
+        return (ranks + falls).astype(np.float32)
 
     def nearest(self, cloud: Cloud, count: int, effort: float = 1.0) -> Array:
         """Each point's nearest leaves, nearest first, padded with −1."""
-        step = (
-            max(BATCH_BYTES // self.space.point_bytes, FEWEST_BATCHED)
-            if self.wide
-            else len(cloud) + 1
-        )
+        step = BATCH if self.wide else len(cloud) + 1
         batches = np.split(cloud.points, range(step, len(cloud), step))
         return np.vstack([self._nearest(cloud.like(some), count, effort) for some in batches])
 
@@ -87,8 +103,8 @@ class Atlas:
         ends, all_in_one = np.array([0, len(self.cells)]), np.zeros((len(cloud), 1), np.int32)
         cells = roughly_nearest(cloud, self.cells, ends, all_in_one, min(math.ceil(tried), ends[1]))
         twigs = math.ceil(TWIGS_TRIED * effort)
-        # One more level must rule out three quarters of the leaves to be worth its cost.
-        if self.twigs is None or 4 * twigs > cells.shape[1] * len(self.twigs) / len(self.cells):
+        # One more level must rule out half of the leaves to be worth its cost.
+        if self.twigs is None or 2 * twigs > cells.shape[1] * len(self.twigs) / len(self.cells):
             return roughly_nearest(cloud, self.leaves, self.first_leaf, cells, count)
         chosen = roughly_nearest(cloud, self.twigs, self.first_twig, cells, twigs)
         return roughly_nearest(cloud, self.leaves, self.twig_starts, chosen, count)

@@ -113,24 +113,33 @@ def _tile(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any,
 
 
 @intrinsic
-def hits_of(
-    typing: Any, j: Any, U: Any, S: Any, u: Any, s: Any, tall: Any, wide: Any, out: Any
-) -> Any:
-    """A bit for each pair of a tile that is within its query's bound or its point's.
-
-    `out` gets the tile.
-    """
+def hits_of(typing: Any, j: Any, U: Any, S: Any, u: Any, s: Any, tall: Any, wide: Any) -> Any:
+    """A bit for each pair of a tile that is within its query's bound or its point's."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         half, bounds = _tile(context, builder, signature, values)
-        builder.store(half, builder.bitcast(bounds[2].data, half.type.as_pointer()), align=2)
         near = [
             builder.icmp_unsigned("<=", half, b)
             for b in _by_lane(builder, bounds[0], bounds[1], values[0])
         ]
         return builder.zext(builder.bitcast(builder.or_(*near), ir.IntType(8)), ir.IntType(64))
 
-    return types.int64(types.intp, U, S, u, s, tall, wide, out), build
+    return types.int64(types.intp, U, S, u, s, tall, wide), build
+
+
+@intrinsic
+def put_tile(typing: Any, j: Any, U: Any, S: Any, u: Any, s: Any, out: Any) -> Any:
+    """Write a tile to `out`, which has a row for each point and a column for each query."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        half, (array,) = _tile(context, builder, signature, values)
+        by_point = [a * WIDE + b for b in range(WIDE) for a in range(TALL)]
+        place = builder.gep(array.data, [builder.mul(values[0], values[0].type(TALL))])
+        pointer = builder.bitcast(place, half.type.as_pointer())
+        builder.store(_picked(builder, half, half, by_point), pointer, align=2)
+        return context.get_dummy_value()
+
+    return types.void(types.intp, U, S, u, s, out), build
 
 
 @intrinsic

@@ -125,6 +125,7 @@ def test_routing_through_twigs_keeps_the_recall_and_reads_the_leaves_once(
     monkeypatch.setattr("l1dist.neighbors.leaves.LEAF_ROWS", 15)
     monkeypatch.setattr("l1dist.neighbors.leaves.TWIG_LEAVES", 3)
     monkeypatch.setattr("l1dist.neighbors.leaves.TWIGS_TRIED", 12)
+    monkeypatch.setattr("l1dist.neighbors.leaves.BATCH", 4000)
     X, compared, route = embeddings(4000)[0][:, :features], [], leaves.roughly_nearest
     tables, of = [], leaves.Atlas.of
 

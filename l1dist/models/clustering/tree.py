@@ -10,7 +10,6 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.neighbors import NearestNeighbors
 
 from l1dist.linalg.aggregation import renumber
 from l1dist.models.clustering.pieces import Pieces, by_group
@@ -104,6 +103,8 @@ def _neighbours(pieces: Pieces, fence: Array) -> tuple[Array, Array, Array]:
     alone[a] = alone[b] = False
     if not alone.any():
         return a, b, link
+    from sklearn.neighbors import NearestNeighbors  # it takes a second to load
+
     near = np.flatnonzero(np.isin(fence, fence[alone]))
     Z = (pieces.Z if pieces.Z.shape[1] else pieces.volume[:, None])[near].astype(float)
     Z = np.column_stack([Z / (np.linalg.norm(Z, axis=1).max() or 1), 3.0 * fence[near]])

@@ -33,6 +33,9 @@ CUT_RATIOS = (1.3, 1.8)
 REGION_LABELS, APART = 50, 0.2
 # A node's previous class gets these log odds more, so that near ties do not flip every night.
 LOYALTY = 0.7
+# Beyond the core, an expert with less than this share of the weight is not worth a second round of
+# IRLS, and its plain evidence stands in.
+SLIGHT = 0.03
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,11 @@ def label(
                 evidence[name][run] = Z
         model = lesson.features.arrays()
     wanted = ["graph", "clouds"][: 1 + (weights["clouds ℓ1"] > 0)]
+    if graph.n_global > core.nodes.graph.n and len(wanted) > 1:
+        lesser = min(wanted, key=lambda name: weights[f"{name} ℓ1"])
+        if weights[f"{lesser} ℓ1"] < SLIGHT * fitted.weights[:-1].sum():
+            wanted.remove(lesser)
+            weights[lesser] += weights[f"{lesser} ℓ1"]
     yield from experts.with_l1(nodes, shortlist, evidence, labels, problem, state, wanted)
     state.arrays.clear()
 

@@ -219,7 +219,7 @@ class _Building:
 
     def search(self, meta: dict[str, Any]) -> Finished:
         nodes, visits = meta["nodes"], meta["search"].get("alone" if self.old else "visits")
-        how = f"with pynndescent; a row visits {visits} leaves" if visits else "exactly"
+        how = f"with pynndescent; a row visits about {visits} leaves" if visits else "exactly"
         log.info("searching %d cells %s", len(nodes), how)
         count, point_bytes = len(nodes), self.build.space().point_bytes
         askers = (
@@ -230,7 +230,8 @@ class _Building:
         travel = "in waves" if waves > 1 else "at once"
         if count <= MOST_FETCHING and files.is_local(self.build.graph):
             travel = "by name"
-        every = [(cell, visits, travel) for cell in range(count)]
+        reach = None if self.old else meta["search"].get("reach")
+        every = [(cell, visits, reach, travel) for cell in range(count)]
         sent = self.tasks("visit", leaf_search.visit_cell, every, receivers=count, sizes=nodes)
         if self.old:
             meta["update"]["searched"] = sum(sent.each("asking"))

@@ -23,7 +23,9 @@ def cell_of(names: Array, starts: Array) -> Array:
     return np.searchsorted(starts, names, "right") - 1
 
 
-def visit_cell(build: Build, cell: int, visits: int | None, travel: Travel) -> Outcome:
+def visit_cell(
+    build: Build, cell: int, visits: int | None, reach: float | None, travel: Travel
+) -> Outcome:
     """Choose the leaves that the nodes visit; without `visits` they go everywhere."""
     starts, lists = build.starts(), build.kept("settle", cell, "lists")
     cloud, first = read_points(build.graph, cell, build.space()), np.int32(starts[cell])
@@ -39,7 +41,9 @@ def visit_cell(build: Build, cell: int, visits: int | None, travel: Travel) -> O
     else:
         # A node that lost one neighbour has the others, so a short list of leaves serves it.
         kinds = (is_new, visits), (asks & ~is_new, min(visits, build.atlas().short))
-        parts = [_trips(build, cell, cloud, np.flatnonzero(some), count) for some, count in kinds]
+        parts = [
+            _trips(build, cell, cloud, np.flatnonzero(some), count, reach) for some, count in kinds
+        ]
         trips = Section({name: packs.joined(parts, name) for name in parts[0].arrays})
     report = Section(meta={"asking": int(asks.sum())})
     kept = {"lists": section(index=index, distance=distance)}
@@ -59,19 +63,23 @@ def send_cell(build: Build, cell: int, hosts: range) -> Outcome:
     return Outcome(mail=_mail(cloud.points, build.starts()[cell], lists["distance"], some))
 
 
-def _trips(build: Build, cell: int, cloud: Cloud, asking: Array, visits: int) -> Section:
+def _trips(
+    build: Build, cell: int, cloud: Cloud, asking: Array, visits: int, reach: float | None
+) -> Section:
     """The node `who[i]` goes to the leaf `leaves[i]` of the cell `to[i]`."""
-    atlas, near = build.atlas(), build.kept("settle", cell, "near")["leaves"]
-    known = visits <= near.shape[1]
-    chosen = near[asking, :visits] if known else atlas.nearest(cloud.take(asking), visits)
-    who, slot = np.nonzero(chosen >= 0)
-    who, leaf = asking[who], chosen[who, slot]
+    atlas, near = build.atlas(), build.kept("settle", cell, "near")["leaves"][asking]
+    cloud = cloud if len(asking) == len(cloud) else cloud.take(asking)
+    if reach is not None:
+        chosen = np.where(atlas.remoteness(cloud, near) <= reach, near, -1)
+    else:
+        chosen = near[:, :visits] if visits <= near.shape[1] else atlas.nearest(cloud, visits)
+    goes = chosen >= 0
+    if not build.old:  # a node has met the nearest leaves of its own cell
+        for met in near[:, :GUESSED_LEAVES].T:
+            goes &= chosen != np.where(atlas.cell_of(met) == cell, met, -1)[:, None]
+    who, leaf = asking.astype(np.int32).repeat(goes.sum(axis=1)), chosen[goes]
     to = atlas.cell_of(leaf)
-    # In a fresh build, a node has met the nearest leaves of its own cell.
-    inside, new = np.flatnonzero((to == cell) & (not build.old)), np.ones(len(to), bool)
-    new[inside] = (near[who[inside], :GUESSED_LEAVES] != leaf[inside, None]).all(axis=1)
-    columns = {"who": who, "to": to, "leaves": leaf - atlas.first_leaf[to]}
-    return Section({name: values[new].astype(np.int32) for name, values in columns.items()})
+    return section(who=who, to=to, leaves=leaf - atlas.first_leaf.astype(np.int32).take(to))
 
 
 def _mail(

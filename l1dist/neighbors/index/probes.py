@@ -49,24 +49,30 @@ class Truth:
 
 def visits(
     ranks: list[Section], recall: float | None, survival: float, work: int
-) -> dict[str, int]:
+) -> dict[str, float]:
     """How many leaves the nodes of a build visit, and how many a row that comes `alone` does.
 
+    With a `reach`, nodes visit those leaves of a short list that are no more remote than that.
     `work` is rows × dimensions; `survival` the share of neighbours that rounding keeps.
     """
-    either = joined(ranks, "either")
-    if recall is not None:
-        count = min(_needed(either, recall / survival), MOST_VISITS)
-    else:
-        cheap = max(CHEAP_VISITS, int(CHEAP_WORK / work / leaves.LEAF_ROWS))
-        count = max(_needed(either, RECALL / survival), min(cheap, _needed(either, CHEAP_RECALL)))
-        count = min(count, USUAL_MOST)
+    either, aim = joined(ranks, "either"), (recall or RECALL) / survival
+    cheap = max(CHEAP_VISITS, int(CHEAP_WORK / work / leaves.LEAF_ROWS))
+    count = min(_needed(either, aim), MOST_VISITS if recall else USUAL_MOST)
+    reach = _quantile(joined(ranks, "reach"), aim) if count > cheap else np.inf
+    if recall is None:
+        count = max(count, min(cheap, _needed(either, CHEAP_RECALL), USUAL_MOST))
     alone = min(_needed(joined(ranks, "forward"), RECALL_ALONE), USUAL_MOST)
-    return {"visits": count, "alone": max(count, alone)}
+    return {"visits": count, "alone": max(count, alone)} | (
+        {"reach": reach} if reach < np.inf else {}
+    )
+
+
+def _quantile(needs: Array, share: float) -> float:
+    return float(np.quantile(needs, min(share, 1), method="higher"))
 
 
 def _needed(needs: Array, share: float) -> int:
-    return max(1, int(np.quantile(needs, min(share, 1), method="higher")))
+    return max(1, int(_quantile(needs, share)))
 
 
 def probe_cell(build: Build, cell: int) -> Outcome:
@@ -86,7 +92,8 @@ def probe_cell(build: Build, cell: int) -> Outcome:
 def rank_cell(build: Build, cell: int, probe: Array, node: Array, most: int) -> Outcome:
     """How many visits, up to `most`, it takes each `probe` to meet its neighbour `node` here.
 
-    That is `forward` if only the probe goes visiting, and `either` if both do.
+    That is `forward` if only the probe goes visiting, and `either` if both do. `reach` is how
+    remote a leaf one of them must visit.
     """
     atlas, probes, node = build.atlas(), build.posted("probes"), node - build.starts()[cell]
     cloud = read_points(build.graph, cell, build.space())
@@ -94,17 +101,20 @@ def rank_cell(build: Build, cell: int, probe: Array, node: Array, most: int) -> 
     forward = _rank(atlas, cloud.like(probes["points"]), probe, homes, most)
     back = _rank(atlas, cloud, node, probes["leaves"][probe], most)
     has_met = (probes["cells"][probe] == cell) & (probes["index"][probe] == node[:, None]).any(1)
-    return Outcome(section(forward=forward, either=np.where(has_met, 0, np.minimum(forward, back))))
+    either, reach = np.where(has_met, 0, np.minimum(forward, back))
+    return Outcome(section(forward=forward[0], either=either, reach=reach))
 
 
 def _rank(atlas: Atlas, cloud: Cloud, points: Array, leaf: Array, most: int) -> Array:
-    """How many leaves each of `points` must visit to come to its `leaf`."""
-    rank, shortest = np.full(len(points), most, np.int16), 1
-    left = np.arange(len(points))
+    """How many leaves each of `points` must visit to come to its `leaf`, and how remote that is."""
+    rank, reach = np.full(len(points), most), np.full(len(points), np.inf)
+    left, shortest = np.arange(len(points)), 1
     for count in (atlas.short, most):
         distinct, place = np.unique(points[left], return_inverse=True)
-        hit = atlas.nearest(cloud.take(distinct), count)[place] == leaf[left, None]
-        found = hit.any(axis=1)
-        rank[left[found]] = np.maximum(hit[found].argmax(axis=1) + 1, shortest)
-        left, shortest = left[~found], count + 1
-    return rank
+        near = atlas.nearest(some := cloud.take(distinct), count)
+        found, slot = np.nonzero(near[place] == leaf[left, None])
+        rank[left[found]] = np.maximum(slot + 1, shortest)
+        if shortest == 1:
+            reach[found] = atlas.remoteness(some, near)[place[found], slot]
+        left, shortest = np.delete(left, found), count + 1
+    return np.array([rank, reach], np.float32)
