@@ -1,4 +1,4 @@
-"""What grows with the number of cells, counted with small cells that stand in for many rows.
+"""What grows with the cells and the shards, counted with small cells that stand in for many rows.
 
     python -m benchmarks.counting [CELLS ...]
 
@@ -26,7 +26,7 @@ from l1dist.store import files, packs
 CELL_ROWS = 60
 
 
-def count(cell_count: int) -> dict:
+def count(cell_count: int, shards: int = 1, dimensions: int = 4) -> dict:
     counts: collections.Counter = collections.Counter()
     run_map, read, write, write_pack = InProcess.map, files.read, files.write, packs.write
 
@@ -49,7 +49,7 @@ def count(cell_count: int) -> dict:
 
         return call
 
-    X = np.random.default_rng(0).random((cell_count * CELL_ROWS, 4), np.float32)
+    X = np.random.default_rng(0).random((cell_count * CELL_ROWS, dimensions), np.float32)
     given = np.where(np.arange(len(X)) < 100, X[:, 0] > 0.5, -1)
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -63,11 +63,17 @@ def count(cell_count: int) -> dict:
         mock.patch.object(packs, "write", counted(write_pack, sections=lambda _, s: len(s))),
     ):
         np.save(rows := Path(folder, "rows.npy"), X)
-        summary = l1dist.label(rows, Path(folder, "out.zarr"), given, workers=0, recall=0.9)
+        options = {"workers": 0, "threads": shards, "recall": 0.9}
+        summary = l1dist.label(rows, Path(folder, "out.zarr"), given, **options)
     found = summary["graph"]["cells"]
+    if shards > 1:
+        sent = {key: np.mean([s[key] for s in summary["shards"]]) for key in ("messages", "halo")}
+        return {"shards": len(summary["shards"]), "a_shard": sent}
     return {"cells": found, "a_cell": {name: round(n / found) for name, n in counts.items()}}
 
 
 if __name__ == "__main__":
     for wanted in map(int, sys.argv[1:] or (30, 300, 3000)):
         print(json.dumps(count(wanted)), flush=True)
+    for shards in (8, 64):  # in enough dimensions that shards border most others, as on text
+        print(json.dumps(count(300, shards, 16)), flush=True)

@@ -21,6 +21,9 @@ T = TypeVar("T")
 # Up to this many ranks, sending to everyone is one hop; beyond, its n² messages cost more.
 ALL_TO_ALL_RANKS = 4
 BRANCHES = ALL_TO_ALL_RANKS - 1  # of the tree down which the root shares a value
+# Arrays go straight to their ranks among up to this many. Beyond, they are passed on in bundles, so
+# that a rank's messages follow the logarithm of the ranks.
+RADIX = 8
 
 
 class Mailbox:
@@ -58,6 +61,7 @@ class Traffic:
     """What one rank has sent, and how long it has waited for the others."""
 
     bytes_sent: int = 0
+    messages: int = 0
     exchanges: int = 0
     reductions: int = 0
     waited: float = 0.0
@@ -86,20 +90,39 @@ class Comm:
         for rank, array in out.items():
             self._send(rank, array)
             self.traffic.bytes_sent += array.nbytes
+            self.traffic.messages += 1
         began = time.perf_counter()
         received = [self._mailbox.take(source) for source in sources]
         self.traffic.waited += time.perf_counter() - began
         return received
 
+    def _deliver(self, out: Mapping[int, np.ndarray], sources: Iterable[int]) -> list[np.ndarray]:
+        """Each hop takes an array on by one digit of the distance to its rank (Bruck's scheme)."""
+        rank, size, unit = self.rank, self.size, 1
+        if size <= RADIX:
+            return self._swap(out, sources)
+        held = {(rank, to): array for to, array in out.items()}
+        while unit < size:
+            hops = range(0, min(RADIX * unit, size), unit)
+            bundles: dict[int, dict] = {hop: {} for hop in hops}
+            for (source, to), array in held.items():
+                bundles[(to - rank) % size // unit % RADIX * unit][source, to] = array
+            held = bundles.pop(0)
+            going = {(rank + hop) % size: _packed(bundles.pop(hop)) for hop in hops[1:]}
+            for bundle in self._swap(going, [(rank - hop) % size for hop in hops[1:]]):
+                held |= pickle.loads(bundle.data)
+            unit *= RADIX
+        return [held[source, rank] for source in sources]
+
     def exchange(self, out: Mapping[int, np.ndarray], sources: Iterable[int]) -> list[np.ndarray]:
         """Send `out[rank]` to each rank named; return one array from each of `sources`."""
         self.traffic.exchanges += 1
-        return self._swap(out, sources)
+        return self._deliver(out, sources)
 
     def allgather(self, array: np.ndarray) -> list[np.ndarray]:
         """Every rank's array, in rank order. Shapes may differ."""
         self.traffic.reductions += 1
-        parts = self._swap(dict.fromkeys(self._others, array), self._others)
+        parts = self._deliver(dict.fromkeys(self._others, array), self._others)
         parts.insert(self.rank, array)
         return parts
 
@@ -136,10 +159,14 @@ class Comm:
         mine = [job() for job in jobs[self.rank :: self.size]]
         if self.size == 1:
             return mine
-        parts = self.allgather(np.frombuffer(pickle.dumps(mine), np.uint8))
-        found = [pickle.loads(part.tobytes()) for part in parts]
+        found = [pickle.loads(part.data) for part in self.allgather(_packed(mine))]
         return [found[turn % self.size][turn // self.size] for turn in range(len(jobs))]
 
     def concatenate(self, array: np.ndarray) -> np.ndarray:
         """Every rank's array joined along the first axis."""
         return np.concatenate(self.allgather(array))
+
+
+def _packed(value: object) -> np.ndarray:
+    """An array that is in it several times is there once."""
+    return np.frombuffer(pickle.dumps(value), np.uint8)

@@ -14,6 +14,7 @@ import numpy as np
 from distributed import get_worker, secede
 from distributed.comm import connect
 from distributed.core import Status
+from distributed.protocol import to_serialize
 from threadpoolctl import threadpool_limits
 
 from l1dist.errors import WorkerLostError
@@ -43,14 +44,14 @@ class Attempt:
         return Comm(rank, len(self.places), self.mailboxes[rank], partial(self._send, rank))
 
     def _send(self, source: int, rank: int, array: np.ndarray) -> None:
-        # Both branches copy: the caller may reuse its buffer before the bytes have left.
+        array = np.array(array)  # the caller may reuse its buffer before the bytes have left
         if rank in self.mailboxes:
-            self.mailboxes[rank].put(source, np.array(array))
+            self.mailboxes[rank].put(source, array)
         else:
-            message = (source, rank, array.dtype.str, array.shape, array.tobytes())
+            message = {"from": source, "to": rank, "array": to_serialize(array)}
             self._loop.call_soon_threadsafe(self._post, self.places[rank], message)
 
-    def _post(self, peer: str, message: tuple) -> None:
+    def _post(self, peer: str, message: dict) -> None:
         if not self._tasks:  # closed since the message was handed over
             return
         if peer not in self._outboxes:
@@ -62,20 +63,21 @@ class Attempt:
         try:
             comm = await connect(peer, **self._worker.connection_args)
             try:
+                comm.allow_offload = False  # an array's bytes go as they are
                 await comm.write({"op": STREAM, "token": self._token, "reply": False})
                 while True:
-                    await comm.write({"message": await self._outboxes[peer].get()})
+                    await comm.write(await self._outboxes[peer].get())
             finally:
                 comm.abort()
         except Exception as error:
             self.abort(f"lost the connection to worker {peer} ({error})")
 
     async def read(self, comm: Any) -> None:
+        comm.allow_offload = False
         with contextlib.suppress(OSError):
             while True:
-                source, rank, dtype, shape, data = (await comm.read())["message"]
-                array = np.frombuffer(bytearray(data), dtype).reshape(shape)
-                self.mailboxes[rank].put(source, array)
+                message = await comm.read()
+                self.mailboxes[message["to"]].put(message["from"], message["array"])
         self.abort("lost the connection to another worker")
 
     async def _watch(self) -> None:

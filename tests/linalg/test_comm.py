@@ -34,6 +34,24 @@ def test_no_rank_is_the_hub_of_a_reduction(shards):
     assert max(messages) <= 9
 
 
+@pytest.mark.parametrize("shards", [8, 9, 17, 64, 70])
+def test_arrays_reach_their_ranks_in_few_messages(shards):
+    sends = np.random.default_rng(0).random((shards, shards)) < 0.9
+    np.fill_diagonal(sends, False)
+
+    def program(comm):
+        me = comm.rank
+        out = {to: np.full((to % 3, 2), 100 * me + to) for to in np.flatnonzero(sends[me]).tolist()}
+        sources = np.flatnonzero(sends[:, me]).tolist()
+        for source, array in zip(sources, comm.exchange(out, sources), strict=True):
+            np.testing.assert_array_equal(array, np.full((me % 3, 2), 100 * source + me))
+        messages = comm.traffic.messages
+        assert comm.concatenate(np.array([me])).tolist() == list(range(shards))
+        return messages
+
+    assert max(run_ranks(shards, program)) == {8: 7, 9: 8, 17: 9, 64: 14, 70: 15}[shards]
+
+
 @on_shards
 def test_arrays_of_different_lengths_are_gathered_in_rank_order(shards):
     expected = np.repeat(np.arange(shards), np.arange(shards)).tolist()

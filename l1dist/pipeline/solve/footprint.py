@@ -6,6 +6,7 @@ import numpy as np
 
 from l1dist.errors import InputError
 from l1dist.io.features import Features, GivenGraph
+from l1dist.linalg.comm import RADIX
 from l1dist.linalg.partition import split_cells
 from l1dist.models import methods
 from l1dist.models.problem import Problem
@@ -25,7 +26,7 @@ ENTRIES_PER_NEIGHBOUR = 1.55
 NODE_BYTES = 100
 ENTRY_VALUES = 5
 # A shard also reads other shards' rows: this share of its own for each doubling of the shards, on
-# text embeddings. An exchange holds several copies of them.
+# text embeddings. An exchange holds several copies of them, and more if it passes others' on.
 HALO_PER_DOUBLING, HALO_COPIES = 0.3, 3
 
 
@@ -68,7 +69,7 @@ class Solve:
         """Bytes on each worker, beyond its idle size."""
         places, method = self.places(workers), methods.of(self.problem)
         value, (blocks, sent) = np.dtype(method.dtype).itemsize, method.values(self.problem)
-        halo = HALO_PER_DOUBLING * np.log2(len(places))
+        halo = HALO_PER_DOUBLING * np.log2(len(places)) * (1 + (len(places) > RADIX))
         node = NODE_BYTES + (blocks + HALO_COPIES * halo * sent) * value
         node += self.point_bytes * method.uses_points
         cost = node * np.array(self.nodes) + ENTRY_VALUES * value * np.array(self.entries)
