@@ -1,5 +1,7 @@
 """Row ids: reading them, and finding the same rows in an earlier result."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from l1dist.errors import InputError, some
@@ -7,6 +9,7 @@ from l1dist.io.columns import TEXT, Column, to_text
 
 # Ids are read and compared in runs, so that the driver holds them only once.
 RUN = 1 << 16
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that it spreads integers over the high bits
 
 
 def id_values(column: Column, rows: int) -> np.ndarray:
@@ -45,14 +48,15 @@ def _run(column: Column, start: int, stop: int) -> np.ndarray:
 def read_ids(column: Column, rows: int) -> np.ndarray:
     """As `id_values`, and they must be distinct."""
     ids = id_values(column, rows)
-    first = find(ids, ids)
-    repeats = np.flatnonzero(first != np.arange(rows))
-    if len(repeats):
-        named = [
-            f"{ids[row : row + 1].item()!r} (rows {first[row]} and {row})" for row in repeats[:5]
-        ]
+    count, named = 0, list[tuple[int, int]]()
+    for run, first in enumerate(find_each(_runs(ids), ids)):
+        repeats = np.flatnonzero(first != RUN * run + np.arange(len(first)))
+        count += len(repeats)
+        named += [(first[at], RUN * run + at) for at in repeats[: 5 - len(named)]]
+    if count:
+        pairs = [f"{ids[row : row + 1].item()!r} (rows {one} and {row})" for one, row in named]
         raise InputError(
-            f"{column.name} repeats {len(repeats):,} ids: {some(named)}; give every row its own id"
+            f"{column.name} repeats {count:,} ids: {some(pairs)}; give every row its own id"
         )
     return ids
 
@@ -66,30 +70,41 @@ def are_row_numbers(ids: np.ndarray) -> bool:
 
 def find(ids: np.ndarray, among: np.ndarray) -> np.ndarray:
     """The first position of each id in `among`, or −1. The integer 12 matches the text `12`."""
-    text = ids.dtype.kind not in "iu" or among.dtype.kind not in "iu"
-    keys = np.empty(len(among), np.int64)
-    for start in range(0, len(among), RUN):
-        keys[start : start + RUN] = _keys(among[start : start + RUN], text)[0]
-    order, found = np.argsort(keys, kind="stable"), np.full(len(ids), -1, np.int32)
-    keys.sort()
-    for start in range(0, len(ids), RUN):
-        wanted, values = _keys(ids[start : start + RUN], text)
-        left = np.argsort(wanted)
+    return np.concatenate([np.zeros(0, np.int32), *find_each(_runs(ids), among)])
+
+
+def find_each(runs: Iterable[np.ndarray], among: np.ndarray) -> Iterator[np.ndarray]:
+    """`find` for each of some runs of ids of one type. It holds 8 bytes for each of `among`."""
+    # A key has a hash in its high bits and a position in the low ones.
+    low, keys = np.uint64((1 << len(among).bit_length()) - 1), None
+    for ids in runs:
+        text = ids.dtype.kind not in "iu" or among.dtype.kind not in "iu"
+        if keys is None:
+            keys = np.arange(len(among), dtype=np.uint64)
+            for part, theirs in zip(_runs(keys), _runs(among), strict=True):
+                part |= _hashes(theirs, text) & ~low
+            keys.sort()
+        values = ids.astype(TEXT, copy=False) if text else ids
+        found = np.full(len(ids), -1, np.int32)
+        left = np.argsort(wanted := _hashes(values, text) & ~low)
         place = np.searchsorted(keys, wanted[left])
         while len(left):  # more than once only where two ids share a hash
             there = np.flatnonzero(place < len(keys))
-            there = there[keys[place[there]] == wanted[left[there]]]
+            there = there[keys[place[there]] & ~low == wanted[left[there]]]
             left, place = left[there], place[there]
-            theirs = among[order[place]]
+            theirs = among[at := (keys[place] & low).astype(np.int64)]
             same = (theirs.astype(TEXT, copy=False) if text else theirs) == values[left]
-            found[start + left[same]] = order[place[same]]
+            found[left[same]] = at[same]
             left, place = left[~same], place[~same] + 1
-    return found
+        yield found
 
 
-def _keys(ids: np.ndarray, text: bool) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each id that holds within this process, and the ids as they are compared."""
-    if not text:
-        return ids.astype(np.int64), ids
-    ids = ids.astype(TEXT, copy=False)
-    return np.fromiter(map(hash, ids.tolist()), np.int64, len(ids)), ids
+def _runs(values: np.ndarray) -> Iterator[np.ndarray]:
+    return (values[start : start + RUN] for start in range(0, len(values), RUN))
+
+
+def _hashes(ids: np.ndarray, text: bool) -> np.ndarray:
+    """They hold only within this process."""
+    if text:
+        ids = np.fromiter(map(hash, ids.astype(TEXT, copy=False).tolist()), np.int64, len(ids))
+    return ids.astype(np.uint64) * _MIXER

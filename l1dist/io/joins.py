@@ -12,6 +12,7 @@ from l1dist.errors import InputError, some
 from l1dist.io.columns import from_numpy
 from l1dist.io.features import Features
 from l1dist.io.formulas import PADDING
+from l1dist.io.ids import RUN
 from l1dist.io.label_cells import whole_number
 from l1dist.io.label_evidence import Agreement, agreement
 from l1dist.io.label_tables import LabelTable
@@ -71,23 +72,17 @@ def match_rows(
 
 def locate(texts: list[str], ids: np.ndarray | None, count: int) -> np.ndarray:
     """The row of each id, or −1. `12.0` means 12, unless the string `12.0` is itself an id."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     if ids is None:
         return np.array([-1 if n is None else n for n in _integers(texts, 0, count - 1)], np.int64)
     if ids.dtype.kind in "iu":
-        known, limits = from_numpy(ids, "ids"), np.iinfo(ids.dtype)
-        return _positions(pa.array(_integers(texts, limits.min, limits.max), known.type), known)
-    text = pa.large_string()
-    known = from_numpy(ids, "ids").cast(text)
-    rows = _positions(pa.array(texts, text), known)
+        limits = np.iinfo(ids.dtype)
+        return _positions(_integers(texts, limits.min, limits.max), ids)
+    rows = _positions(texts, ids)
     if len(missing := np.flatnonzero(rows < 0)):
-        rows[missing] = _positions(pa.array([_exact(texts[i]) for i in missing], text), known)
+        rows[missing] = _positions([_exact(texts[i]) for i in missing], ids)
     if len(missing := np.flatnonzero(rows < 0)):
         plain = [unicodedata.normalize("NFD", texts[i].strip(PADDING)) or None for i in missing]
-        known = pc.utf8_normalize(pc.utf8_trim(known, PADDING), "NFD")
-        rows[missing] = _positions(pa.array(plain, text), known)
+        rows[missing] = _positions(plain, ids, tidied=True)
     return rows
 
 
@@ -105,20 +100,26 @@ def _integers(texts: list[str], low: int, high: int) -> list[int | None]:
     return [n if n is not None and low <= n <= high else None for n in numbers]
 
 
-def _positions(wanted: object, known: object) -> np.ndarray:
-    """Where each of the Arrow array `wanted` is in `known`; −1 unless it is there just once.
+def _positions(values: list, ids: np.ndarray, *, tidied: bool = False) -> np.ndarray:
+    """Where each of `values` is in `ids`; −1 unless it is there just once.
 
-    Only `wanted` is hashed, since it is usually far the shorter.
+    Only the values are hashed, since they are usually far fewer.
     """
+    import pyarrow as pa
     import pyarrow.compute as pc
 
+    wanted = pa.array(values, from_numpy(ids[:1], "ids").type)
     distinct = pc.drop_null(pc.unique(wanted))
-    hits = np.asarray(pc.index_in(known, distinct).fill_null(-1))
-    found = np.flatnonzero(hits >= 0)
-    rows = np.full(len(distinct) + 1, -1, np.int64)  # the last place is for nulls
-    rows[hits[found]] = found
-    rows[np.bincount(hits[found], minlength=len(rows)) > 1] = -1
-    return rows[np.asarray(pc.index_in(wanted, distinct).fill_null(-1))]
+    rows, counts = np.zeros((2, len(distinct) + 1), np.int64)  # the last place is for nulls
+    step = max(4 * RUN, len(distinct))
+    for start in range(0, len(ids) * bool(len(distinct)), step):
+        known = from_numpy(ids[start : start + step], "ids")
+        known = pc.utf8_normalize(pc.utf8_trim(known, PADDING), "NFD") if tidied else known
+        hits = np.asarray(pc.index_in(known, distinct).fill_null(-1))
+        found = np.flatnonzero(hits >= 0)
+        rows[hits[found]] = start + found
+        np.add.at(counts, hits[found], 1)
+    return np.where(counts == 1, rows, -1)[np.asarray(pc.index_in(wanted, distinct).fill_null(-1))]
 
 
 def _on_index(

@@ -37,7 +37,6 @@ class Held:
     audit: tuple[Any, ...] = ()  # likewise, for each of `audit_sources`
     classes: Any = None
     names: Any = None
-    index: Any = None  # of `input`, if that is pandas'
     ids: Any = None
     text: Any = None
     estimator: bool = False  # it passes the warnings on, and keeps the solver's own types
@@ -98,12 +97,16 @@ class Inputs:
         assert self.previous is not None
         before = self.rows_in(self.previous, "--previous")
         name = "tags" if self.settings.multi_label and self.previous.has("tags") else "labels"
-        return np.flatnonzero(before >= 0), self.previous.read(name)[before[before >= 0]]
+        rows, before = np.arange(self.rows, dtype=np.int32)[before >= 0], before[before >= 0]
+        return rows, self.previous.read(name)[before]
 
     def rows_in(self, result: Result, option: str) -> Array:
         """Each row's place in `result`, or −1: by id, or else AnnData's index, or else position."""
         if self.ids is not None:
-            found = row_ids.find(self.ids, result.read("ids"))
+            found, start = np.full(self.rows + 1, -1, np.int32), 0  # a spare place for the lost
+            for places in row_ids.find_each(result.chunks("ids"), self.ids):
+                found[places] = np.arange(start, start := start + len(places))
+            found = found[:-1]
             if (found < 0).all():
                 raise InputError(
                     f"{result.path} has none of this input's ids; check --ids and {option}"
@@ -113,7 +116,9 @@ class Inputs:
             found = row_ids.find(self.index, result.read("index"))
             if 0 < (found >= 0).sum() == len(np.unique(found[found >= 0])):
                 return found
-        return np.where(np.arange(self.rows) < result.rows, np.arange(self.rows), -1)
+        found = np.arange(self.rows, dtype=np.int32)
+        found[result.rows :] = -1
+        return found
 
     def fingerprints(self) -> dict[str, str | None]:
         """Of ids, labels and text as read, so that saving a table another way changes nothing."""

@@ -186,7 +186,7 @@ def _from_clusters(inputs: Inputs, held: Held) -> None:
     result = snapshots.open_result(str(settings.from_clusters), ("cluster",))
     form = read_cluster_names(str(settings.names), held.names)
     with snapshots.unchanged(result):
-        clusters, confidence = _level(result, form.level), result.read("confidence")
+        clusters, confidence = result.codes(form.level), result.read("confidence")
         there = _same_rows(inputs, result)
     sizes = np.bincount(clusters + 1)[1:]
     for cluster, name in form.names.items():
@@ -219,15 +219,6 @@ def _from_clusters(inputs: Inputs, held: Held) -> None:
     check_class_count(given.classes, str(settings.names), ["type a name beside each cluster"])
     inputs.given, inputs.classes = given, inputs.classes if table else given.classes
     inputs.made_from = key_of(reruns.identity(result), form.level, sorted(form.names.items()))
-
-
-def _level(result: Result, level: int | None) -> Array:
-    if level is None:
-        return result.read("labels")
-    levels = result.read("levels") if result.has("levels") else np.zeros((0, 0))
-    if not 0 <= level < levels.shape[1]:
-        raise InputError(f"{result.path} has no level {level}; check --from-clusters and --names")
-    return levels[:, level]
 
 
 def _same_rows(inputs: Inputs, result: Result) -> Array:

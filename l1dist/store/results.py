@@ -4,7 +4,7 @@ import datetime
 import glob
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -133,6 +133,25 @@ class Result:
                 raise DamagedError(f"{key} is missing; restore it, or make the result again", key)
         return arrays.read_rows(array, path, start, stop)
 
+    def chunks(self, name: str) -> Iterator[np.ndarray]:
+        array = arrays.open_node(files.join(self.path, name))
+        for start in range(0, array.shape[0], array.chunks[0]):
+            yield self.read(name, start, min(start + array.chunks[0], array.shape[0]))
+
+    def codes(self, level: int | None, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """A run of the labels, or of one of the levels."""
+        if level is None:
+            return self.read("labels", start, stop)
+        if not self.has("levels"):
+            raise InputError(f"{self.path} has no levels; run its job with --clusters auto")
+        levels = self.read("levels", start, stop)
+        if not 0 <= level < levels.shape[1]:
+            raise InputError(
+                f"{self.path} has no level {level}; ask for one from 0, the coarsest, to "
+                f"{levels.shape[1] - 1}"
+            )
+        return levels[:, level]
+
     def pick(self, name: str, rows: np.ndarray) -> np.ndarray:
         """A member's values at some rows, read a chunk at a time."""
         array = arrays.open_node(files.join(self.path, name))
@@ -147,9 +166,8 @@ class Result:
     def verify(self) -> None:
         """Check every stored byte against its checksum."""
         for name in self.record["members"]:
-            array = arrays.open_node(files.join(self.path, name))
-            for start in range(0, array.shape[0], array.chunks[0]):
-                self.read(name, start, min(start + array.chunks[0], array.shape[0]))
+            for _ in self.chunks(name):
+                pass
         if self.job == "predict":
             return
         graph = self.graph

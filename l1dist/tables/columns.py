@@ -47,21 +47,6 @@ def ids_of(result: Result, rows: Array) -> Array:
     return result.pick("ids", rows) if result.has("ids") else rows.astype(np.int64)
 
 
-def codes(result: Result, level: int | None, start: int, stop: int) -> Array:
-    """A run of the labels, or of one of the levels."""
-    if level is None:
-        return result.read("labels", start, stop)
-    if not result.has("levels"):
-        raise InputError(f"{result.path} has no levels; run its job with --clusters auto")
-    levels = result.read("levels", start, stop)
-    if not 0 <= level < levels.shape[1]:
-        raise InputError(
-            f"{result.path} has no level {level}; ask for one from 0, the coarsest, to "
-            f"{levels.shape[1] - 1}"
-        )
-    return levels[:, level]
-
-
 def further(result: Result) -> list[str]:
     """The members that end a table of rows."""
     return [name for name in ("novelty", "text", "nearest", "distance") if result.has(name)]

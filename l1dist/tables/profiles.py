@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, Columns, answer_member, codes
+from l1dist.tables.columns import Array, Columns, answer_member
 from l1dist.tables.coverage import cover
 from l1dist.tables.index import Index, has_index, squares_between
 
@@ -23,7 +23,7 @@ def profiles(result: Result, level: int | None = None) -> Columns:
     were not measured; `typical` rows, padded with −1; and with text, a list of `keywords`.
     """
     answer, confidence = result.read(answer_member(result)), result.read("confidence")
-    labels = answer if level is None else codes(result, level, 0, result.rows)
+    labels = answer if level is None else result.codes(level)
     is_answer = np.array_equal(labels, answer)
     labels = labels.reshape(result.rows, -1)
     rows, code = np.nonzero(labels >= 0)[0], labels[labels >= 0]

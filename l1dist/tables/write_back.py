@@ -118,5 +118,5 @@ def _labels(result: Result, level: int | None) -> tuple[np.ndarray, list[str]]:
         sets, codes = np.unique(np.sort(result.read("tags")), axis=0, return_inverse=True)
         names = ["|".join(tags) for tags in columns.named(sets, result.classes)]
         return np.where(np.array(names)[codes] == "", -1, codes), names
-    codes = columns.codes(result, level, 0, result.rows)
+    codes = result.codes(level)
     return codes, result.classes or [str(code) for code in range(codes.max() + 1)]

@@ -114,7 +114,9 @@ def take(run: Run, graph: StoredGraph, given: GivenLabels, seed: int) -> Survey:
     ]
     edges, points = zip(*run.runtime.map("survey", _pick, work), strict=True)
     W = sparse.vstack(edges, "csr")
-    joins = W @ np.isin(np.arange(graph.nodes), node_of[taken]) / np.maximum(W.sum(axis=1), 1e-30)
+    total = np.maximum(W.sum(axis=1), 1e-30)
+    W.data *= np.isin(W.indices, node_of[taken])
+    joins = W.sum(axis=1) / total
     found = np.vstack(points).astype(np.float32) if graph.has_points else _walks(graph, nodes)
     return Survey(rows, tags_of(given, labelled), found[place], joins[place])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from l1dist.store.results import Result
-from l1dist.tables.columns import Columns, Level, codes, further, named, runs
+from l1dist.tables.columns import Columns, Level, further, named, runs
 
 OF_ROWS = True
 
@@ -13,7 +13,7 @@ OF_ROWS = True
 def table(result: Result, *, level: Level = None) -> Iterator[Columns]:
     classes, several = result.classes, result.has("tags") and level is None
     for run in runs(result):
-        answer = result.read("tags", *run) if several else codes(result, level, *run)
+        answer = result.read("tags", *run) if several else result.codes(level, *run)
         yield {
             "id": result.read("ids", *run) if result.has("ids") else np.arange(*run),
             "label": named(answer, classes),
