@@ -8,8 +8,8 @@ import numpy as np
 
 from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
 from l1dist.models.methods import METHODS
-from l1dist.neighbors import descent, leaves
-from l1dist.neighbors.clouds import Cloud, Side, nearest
+from l1dist.neighbors import descent, eight_bit, leaves
+from l1dist.neighbors.clouds import Cloud, Side, roughly_nearest
 from l1dist.neighbors.space import Space
 
 log = logging.getLogger("l1dist")
@@ -40,7 +40,9 @@ def warm_up() -> None:
     rounded = replace(space, step=np.array(0.02), rough=np.array(0.5))(X)
     for cloud in (rounded, Cloud(X[:2000, :8].astype(np.float32), 0)):
         centres = cloud.like(leaves.first_centres(cloud))
-        near = nearest(cloud, centres, 4)[0]
+        everywhere = np.array([0, len(centres)]), np.zeros((len(cloud), 1), np.int32)
+        near = roughly_nearest(cloud, centres, *everywhere, 4)
+        eight_bit.squares(cloud.points, centres.points, near)
         order = np.argsort(near[:, 0])
         starts = np.searchsorted(near[order, 0], np.arange(len(centres) + 1))
         descent.search_cell(Side.numbered(cloud.take(order), 10), starts, near[order], 0)

@@ -1,6 +1,7 @@
 """Texts as unit vectors, by a model of sentence-transformers on the CPU."""
 
 import importlib.util
+import multiprocessing
 import os
 import threading
 from collections.abc import Sequence
@@ -62,9 +63,12 @@ def _load(name: str) -> Any:
     if getattr(_loaded, "name", None) != name:
         require()
         from sentence_transformers import SentenceTransformer
+        from tqdm.std import tqdm
         from transformers.utils import logging
 
         logging.disable_progress_bar()
+        if multiprocessing.parent_process():  # a killed worker would leak tqdm's own semaphore
+            tqdm.set_lock(threading.RLock())
         try:
             _loaded.model, _loaded.name = SentenceTransformer(name, device="cpu"), name
         except (OSError, ValueError, RuntimeError) as error:

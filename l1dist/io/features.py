@@ -67,7 +67,8 @@ class Features:
         rows = min(max(rows, self.shape[0] // MOST_BLOCKS), largest)
         if self.chunk_rows > largest:
             return largest
-        return max(1, rows // self.chunk_rows) * self.chunk_rows
+        chunks = min(round(rows / self.chunk_rows), largest // self.chunk_rows)
+        return max(1, chunks) * self.chunk_rows
 
     @property
     def blocks(self) -> list[tuple[int, int]]:

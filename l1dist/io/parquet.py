@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from l1dist.errors import InputError, TemporaryError, some
-from l1dist.io import features, folders, vectors
+from l1dist.io import embedded, features, folders, vectors
 from l1dist.io.columns import Column, from_codes, integers, plain
 from l1dist.io.features import Features
 from l1dist.store import arrays, containers, files
@@ -245,7 +245,7 @@ def find(path: str) -> Dataset | None:
             own = {key: values[at] for key, values in typed.items() if key not in schema.names}
             if not parts:
                 names = (*schema.names, *own)
-            models.setdefault((schema.metadata or {}).get(b"l1dist.model", b""), name)
+            models.setdefault((schema.metadata or {}).get(embedded.MODEL_KEY, b""), name)
             parts.append(Part(name, _size(name), start, stop, tuple(own.items())))
     made = [(model.decode(errors="replace"), name) for model, name in models.items() if model]
     if len(made) > 1:

@@ -78,7 +78,6 @@ class Problem:
     stopping: Stopping
     seed: int = 0
     knn: bool = False  # l1dist made the weights, and so may adapt them
-    cosine: bool = False
     fidelity: float | None = None
     shares: list[float] | None = None
     names: list[str] | None = None  # of the solved classes

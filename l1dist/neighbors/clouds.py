@@ -14,7 +14,7 @@ Array = np.ndarray
 # bits do not tell their neighbours apart.
 SIFTED_WIDTH = 96
 # Among fewer points than this, sifting saves nothing.
-SIFTED_POINTS = 256
+SIFTED_POINTS = 128
 
 
 @dataclass(frozen=True)

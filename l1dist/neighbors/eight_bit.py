@@ -179,7 +179,7 @@ def ranked(queries: Rough, points: Rough, asking: Array, runs: Array, count: int
     """
     # A key is half a squared distance and a position in one number. Writing them all down and
     # selecting afterwards is quicker than keeping a list in order.
-    kind = np.dtype(np.uint32 if len(points.half) < 1 << 16 else np.uint64)
+    kind: np.dtype = np.dtype(np.uint32 if len(points.half) < 1 << 16 else np.uint64)
     rows, shift, none = len(queries.half) - TALL, kind.type(4 * kind.itemsize), np.iinfo(kind).max
     met = np.bincount(asking, (runs[:, 3] - runs[:, 2]).repeat(runs[:, 1] - runs[:, 0]), 1)
     keys = np.full((rows, max(int(met.max()), count)), none, kind)

@@ -46,7 +46,9 @@ def fitted(result: Result, keep: tuple[str, ...] = ()) -> tuple[Problem, Arrays]
     """The problem that `result` solved, and its method's model."""
     if result.has_fitted:
         stored = groups.read(result.model(results.FITTED))
-        problem = Problem(**stored.meta | {"stopping": Stopping(**stored.meta["stopping"])})
+        posed = stored.meta | {"stopping": Stopping(**stored.meta["stopping"])}
+        posed.pop("cosine", None)  # of format 2
+        problem = Problem(**posed)
         return replace(
             problem, columns=problem.columns or problem.width, reject=None, keep=keep
         ), stored.arrays

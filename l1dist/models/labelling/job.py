@@ -5,11 +5,12 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from l1dist.linalg.hierarchy import Level, coarsen
-from l1dist.models.labelling import calibration, classes, groups, novelty, review, spread
+from l1dist.linalg.hierarchy import Level
+from l1dist.models.labelling import calibration, classes, groups, novelty, review
 from l1dist.models.labelling.calibration import Curve
-from l1dist.models.labelling.core import COARSEST, Core
+from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.folds import FEWEST_HELD, Answer, Labels, Trials
+from l1dist.models.labelling.scope import Scope
 from l1dist.models.problem import Arrays, Known, Nodes, Pause, Problem, RowLabels, Solution, State
 
 Array = np.ndarray
@@ -24,21 +25,13 @@ def label(
 ) -> Generator[Pause, None, Solution]:
     given, c = known.given, problem.columns
     assert given is not None
-    if problem.knn and problem.method != "paper":
-        nodes = replace(nodes, graph=spread.sharpened(nodes.graph))
-    comm, history = nodes.graph.comm, state.history
-    verified = np.isin(given.rows, known.verified.rows if known.verified else [])
-    labelled = comm.allreduce(np.bincount(nodes.component[given.nodes], None, len(known.size))) > 0
-    reached = labelled[nodes.component] & (nodes.graph.degree > 0)
-    # A labelled node without edges is its own answer, and has no degree to weigh it by.
-    featured = nodes.points is not None and comm.allreduce(reached.sum()) > 0
-    kept = nodes.graph.degree > 0 if featured else reached
-    inner, alone = nodes.restrict(kept), ~kept[given.nodes]
-    graph, state.cells = inner.graph, inner.graph.cells
+    scope, history = Scope.of(nodes, problem, known), state.history
+    nodes, inner, levels, kept = scope.nodes, scope.inner, scope.levels, scope.kept
+    comm, verified, alone = nodes.graph.comm, scope.verified, ~kept[given.nodes]
+    state.cells = inner.graph.cells
     labels = Labels.gather(inner, given.restrict(kept), verified[~alone], c, problem.seed)
     if problem.reject is not None:
         novelty.check(problem.reject, int((labels.fold >= 0).sum()))
-    levels = coarsen(graph, graph.degree.astype(float), min(review.regions(graph), COARSEST), 0)
     if len(labels.rows):
         before = _before(known.previous, problem, kept) if known.previous else None
         solution = yield from _solved(labeller, inner, levels, labels, before, problem, state)
@@ -55,12 +48,7 @@ def label(
     solution.members["novelty"][given.nodes[alone]] = 0
     lone = (comm.concatenate(values[alone]) for values in (given.rows, given.codes, verified))
     tables["given"] = _with_lone(tables["given"], *lone)
-    if lost := int(comm.allreduce(nodes.rows[~labelled[nodes.component]].sum())):
-        fate = "left unknown (-1)" if not featured else "labelled by their features alone"
-        history.warnings.append(
-            f"{lost:,} rows in {(~labelled).sum():,} components have no path to a label and were "
-            f"{fate}; `l1dist export --table next` lists rows that would reach them"
-        )
+    history.warnings += scope.warnings
     won = nodes.sizes(np.where(free, answers, -1), c)
     names = problem.names or [str(k) for k in range(c)]
     counts = np.bincount(tables["given"]["given"], minlength=c)
@@ -70,7 +58,7 @@ def label(
     tables["novel"], history.figures["novel_groups"] = found.table(), found.count
     doubt = 1 - solution.confidence * (1 - solution.members["novelty"])
     tables["next"] = review.next_rows(
-        nodes, levels, given, kept, reached, doubt, regional, found, c
+        nodes, levels, given, kept, scope.reached, doubt, regional, found, c
     )
     answers[rejected], solution.confidence[rejected] = -1, 0
     runner_up = solution.members["runner_up"]

@@ -74,7 +74,7 @@ def measure(
         axes, lack = np.hstack([each[2] for each in fitted]), np.empty_like(far)
         near = _near(best, second, labels.c)
         for rows, X in nodes.points.blocks():
-            far[rows] = np.column_stack([_distance(X, near[rows], *each[:2]) for each in fitted])
+            far[rows] = _distances(X, near[rows], [each[:2] for each in fitted])
             along = (X @ axes - core.basis.origin @ axes).reshape(len(X), len(runs), -1)
             lack[rows] = np.einsum("ijk,ijk->ij", along, along)
         far, scale = standard(far)
@@ -107,7 +107,7 @@ def of_new(model: Arrays, around: Neighbourhood, answer: Arrays, c: int) -> Arra
         # Without class means, a row is far only when it is far from all the known ones.
         return _squashed(score + _lone(1 / np.maximum(around.familiar, 1e-30) - 1 + LONE_FROM))
     near, (centre, scale) = _near(answer["labels"], answer["runner_up"], c), model["distance_scale"]
-    distance = _distance(X, near, model["means"], model["lengths"])
+    distance = _distances(X, near, [(model["means"], model["lengths"])])[:, 0]
     return _squashed(score + _lone((distance - centre) / scale))
 
 
@@ -169,10 +169,10 @@ def _near(best: Array, second: Array, c: int) -> Shortlist:
     return Shortlist(c, np.column_stack([best, np.where(second < 0, best, second)]).clip(0))
 
 
-def _distance(X: Array, near: Shortlist, A: Array, b: Array) -> Array:
-    """Squared, to the nearer of two classes' means."""
-    to_means = near.products(X, A) + near.by_slot(b)
-    return np.minimum(*to_means.T) + np.einsum("ij,ij->i", X, X)
+def _distances(X: Array, near: Shortlist, means: list[tuple[Array, Array]]) -> Array:
+    """Squared, to the nearer of two classes' means. It has a column for each set of those."""
+    nearer = [np.minimum(*(near.products(X, A) + near.by_slot(b)).T) for A, b in means]
+    return np.column_stack(nearer) + np.einsum("ij,ij->i", X, X)[:, None]
 
 
 def _lone(far: Array) -> Array:

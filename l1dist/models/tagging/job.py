@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import expit
 
 from l1dist.errors import InputError
-from l1dist.linalg.hierarchy import coarsen
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling import groups, novelty, review, spread
-from l1dist.models.labelling.core import COARSEST, Core
+from l1dist.models.labelling import groups, novelty, review
+from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.folds import FEWEST_HELD, Labels
+from l1dist.models.labelling.scope import Scope
 from l1dist.models.problem import History, Known, Nodes, Pause, Problem, RowLabels, Solution, State
 from l1dist.models.tagging import blend, model, sets
 from l1dist.models.tagging.model import Answer
@@ -28,21 +28,15 @@ def tag(
     """The labels in `known` have a set for each row."""
     given, c, history = known.given, problem.columns, state.history
     assert given is not None
-    if problem.knn:
-        nodes = replace(nodes, graph=spread.sharpened(nodes.graph))
-    comm, linked = nodes.graph.comm, nodes.graph.degree > 0
-    verified = np.isin(given.rows, known.verified.rows if known.verified else [])
-    labelled = comm.allreduce(np.bincount(nodes.component[given.nodes], None, len(known.size))) > 0
-    reached = labelled[nodes.component] & linked
-    if not comm.allreduce(reached.sum()):
+    scope = Scope.of(nodes, problem, known)
+    nodes, inner, levels, kept = scope.nodes, scope.inner, scope.levels, scope.kept
+    comm, verified, alone = nodes.graph.comm, scope.verified, ~kept[given.nodes]
+    if not comm.allreduce(scope.reached.sum()):
         raise InputError("no labelled row has a neighbour in the graph; label rows that have one")
-    kept = linked if nodes.points else reached
-    inner, alone = nodes.restrict(kept), ~kept[given.nodes]
     graph, state.cells = inner.graph, inner.graph.cells
     labels = _in_folds(inner, given.restrict(kept), verified[~alone], problem)
     if problem.reject is not None:
         novelty.check(problem.reject, int((labels.fold >= 0).sum()))
-    levels = coarsen(graph, graph.degree.astype(float), min(review.regions(graph), COARSEST), 0)
     core = Core.of(inner, levels, labels, problem.seed)
     before = known.previous and _as_solved(known.previous, problem).restrict(kept)
     answer = yield from model.answer(inner, levels, core, labels, before, problem, state)
@@ -77,14 +71,9 @@ def tag(
     tables = _held_out(labels, answer, history, *map(comm.concatenate, edgeless))
     tables |= {"suspects": answer.suspects, "novel": found.table()}
     tables["next"] = review.next_rows(
-        nodes, levels, given, kept, reached, doubt, regional, found, c
+        nodes, levels, given, kept, scope.reached, doubt, regional, found, c
     )
-    if lost := int(comm.allreduce(nodes.rows[~labelled[nodes.component]].sum())):
-        fate = "labelled by their features alone" if nodes.points else "left unknown"
-        history.warnings.append(
-            f"{lost:,} rows in {(~labelled).sum():,} components have no path to a label and were "
-            f"{fate}; `l1dist export --table next` lists rows that would reach them"
-        )
+    history.warnings += scope.warnings
 
     tags[unknown], confidence[unknown], solution.members["runner_up"][unknown] = -1, 0, -1
     tags[lone.nodes], confidence[lone.nodes] = sets.widened(lone.codes, width), 1

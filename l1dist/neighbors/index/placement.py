@@ -75,7 +75,8 @@ def place_block(
 def _old_leaves(homes: Section, cloud: Cloud) -> Array:
     """The leaf of each point that `homes` lists, and else −1."""
     hashes = row_hashes(cloud.points)
-    place = np.searchsorted(homes["hashes"][:-1], hashes)
+    order, place = np.argsort(hashes), np.empty(len(hashes), np.int64)
+    place[order] = np.searchsorted(homes["hashes"][:-1], hashes[order])  # in order, for the cache
     return np.where(homes["hashes"][place] == hashes, homes["leaves"][place], -1)
 
 

@@ -32,8 +32,8 @@ def pose(
     stopping = replace(
         method.stopping, **settings.model_dump(include={"max_iter", "tol"}, exclude_none=True)
     )
-    k, cosine = settings.cluster_count or 0, settings.metric == "cosine"
-    problem = Problem(settings.job, method.name, k, stopping, settings.seed, cosine=cosine, width=k)
+    k = settings.cluster_count or 0
+    problem = Problem(settings.job, method.name, k, stopping, settings.seed, width=k)
     problem = replace(problem, reject=settings.reject, min_cluster_size=settings.min_cluster_size)
     if given is not None:
         tags = np.unique(given.rows, return_counts=True)[1] if multi else np.zeros(0, int)

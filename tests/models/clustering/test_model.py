@@ -46,7 +46,7 @@ def test_shapes_that_no_centre_describes_come_out_right(name, cosine):
     if cosine:  # the same shape on a patch of the sphere
         X = np.column_stack([X, np.full(len(X), 3 * np.abs(X).max())])
         X /= np.linalg.norm(X, axis=1, keepdims=True)
-    assert ari(y, solve(X, y.max() + 1, cosine=cosine).labels) > 0.97
+    assert ari(y, solve(X, y.max() + 1).labels) > 0.97
 
 
 def test_pixels_keep_the_graphs_clusters():
@@ -62,7 +62,7 @@ def test_a_tight_clump_does_not_take_a_cluster_of_embeddings():
     clump, centre = np.flatnonzero(y == 0)[:100], X[y == 0].mean(axis=0)
     X[clump] = centre + 0.45 * np.eye(48)[0] + 0.3 * (X[clump] - centre)
     X /= np.linalg.norm(X, axis=1, keepdims=True)
-    found = solve(X, 4, cosine=True)
+    found = solve(X, 4)
     assert "chose the features' clusters" in found.history.choices[0]
     assert ari(y, found.labels) > max(0.9, ari(y, solve(X, 4, method="multilevel").labels) + 0.1)
 
@@ -73,7 +73,7 @@ def test_labels_do_not_depend_on_the_shards(k, gathered, monkeypatch):
     monkeypatch.setattr(pieces, "most_gathered", lambda k: gathered)
     X, y = topics(1500, k or 8, noise=1.2)
     W = weights(X)
-    one, *others = (solve(X, k, W=W, shards=shards, cosine=True) for shards in (1, 2, 7))
+    one, *others = (solve(X, k, W=W, shards=shards) for shards in (1, 2, 7))
     assert ari(y, one.labels) > 0.9
     for other in others:
         assert np.array_equal(other.labels, one.labels)
@@ -100,7 +100,7 @@ def test_lobpcg_lowers_the_variation_and_mends_lifted_boundaries(k, monkeypatch)
 def test_scores_are_orthonormal_with_a_column_for_each_cluster(k):
     X, _ = topics(1000, k, noise=1.5)
     W = weights(X)
-    Q = solve(X, k, W=W, shards=2, cosine=True, keep=("scores",)).Q
+    Q = solve(X, k, W=W, shards=2, keep=("scores",)).Q
     assert np.allclose(Q.T @ (W.sum(axis=1)[:, None] * Q), np.eye(k), atol=1e-4)
 
 
@@ -142,11 +142,11 @@ def test_a_solve_goes_on_from_any_pause_to_the_same_end(k):
 
     def program(graph, rows):
         state = State()
-        saved = [copy.deepcopy(state) for _ in steps(X, W, k, graph, rows, state, cosine=True)]
-        expected = finish(steps(X, W, k, graph, rows, State(), cosine=True))
+        saved = [copy.deepcopy(state) for _ in steps(X, W, k, graph, rows, state)]
+        expected = finish(steps(X, W, k, graph, rows, State()))
         assert sum(bool(s.arrays) for s in saved) >= 3
         for resumed in (s for s in saved if s.arrays):
-            solution = finish(steps(X, W, k, graph, rows, resumed, cosine=True))
+            solution = finish(steps(X, W, k, graph, rows, resumed))
             assert np.array_equal(solution.confidence, expected.confidence)
             assert np.array_equal(solution.members.get("levels"), expected.members.get("levels"))
             assert resumed.history == state.history
@@ -172,7 +172,7 @@ def test_a_refused_step_has_not_converged(monkeypatch):
 )
 def test_tiny_inputs_get_every_cluster(rows, features, k):
     X = np.random.default_rng(0).normal(size=(rows, features))
-    found = solve(X, k, shards=7, cosine=True, keep=("scores",))
+    found = solve(X, k, shards=7, keep=("scores",))
     assert len(np.unique(found.labels)) == (k or 1)
     assert np.isfinite(found.confidence).all()
 
@@ -180,9 +180,9 @@ def test_tiny_inputs_get_every_cluster(rows, features, k):
 def test_wild_rows_do_not_blind_the_features():
     X, _ = topics(900, 6, noise=1.5)
     W = weights(X)
-    tame = solve(X, 6, W=W, cosine=True)
+    tame = solve(X, 6, W=W)
     X[:3] *= 1e15
-    found = solve(X, 6, W=W, cosine=True)
+    found = solve(X, 6, W=W)
     assert "means" in found.model
     assert ari(tame.labels, found.labels) > 0.97
 
@@ -216,7 +216,7 @@ def test_surplus_components_of_a_given_graph_fail_a_check():
 
 def test_the_stored_clouds_predict_better_than_a_vote():
     X, y = topics(1800, 6, noise=3.0)
-    found, W = solve(X[:1200], 6, cosine=True), kneighbors_graph(X, 30)[1200:, :1200]
+    found, W = solve(X[:1200], 6), kneighbors_graph(X, 30)[1200:, :1200]
     known = {"labels": found.labels, "confidence": found.confidence}
     W = sparse.csr_array(W.multiply(np.arange(1200) % 4 == 0))
     around = Neighbourhood(W, known, points=X[1200:].astype(np.float32))

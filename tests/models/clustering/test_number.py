@@ -53,7 +53,7 @@ def test_the_number_is_found_and_levels_nest(name):
 def test_a_coarser_or_finer_level_holds_the_other_scale():
     X, y = topics(1600, 16, noise=0.7)
     X += 1.2 * topics(4, 4, noise=0, seed=1)[0][y // 4]
-    levels = solve(X, 0, cosine=True).levels.T
+    levels = solve(X, 0).levels.T
     assert max(ari(y, level) for level in levels) > 0.97
     assert max(ari(y // 4, level) for level in levels) > 0.97
 
@@ -85,7 +85,7 @@ def test_a_given_graph_gets_its_communities_unless_they_are_chance():
 
 def test_new_rows_get_levels_that_agree_with_their_label():
     X, _ = topics(600, 4, noise=1.5)
-    found = solve(X, 0, cosine=True)
+    found = solve(X, 0)
     known = {"labels": found.labels, "confidence": found.confidence, "levels": found.levels}
     around = Neighbourhood(weights(X), known, points=X.astype(np.float32))
     answer = model.predict(Problem("cluster", "auto", 4, refinement.STOPPING), found.model, around)

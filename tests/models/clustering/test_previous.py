@@ -17,7 +17,7 @@ OLD = len(X) * 99 // 100
 
 @pytest.fixture(scope="module")
 def first():
-    return solve(X[:OLD], 0, cosine=True)
+    return solve(X[:OLD], 0)
 
 
 def changed(before, after):
@@ -26,9 +26,9 @@ def changed(before, after):
 
 @pytest.mark.parametrize("k", [0, 9])
 def test_an_ordinary_night_searches_nothing_and_reports_nothing(k, first, monkeypatch):
-    before = solve(X[:OLD], k, cosine=True) if k else first
+    before = solve(X[:OLD], k) if k else first
     monkeypatch.delattr(search, "best")
-    night = solve(X, k, before=before, cosine=True, shards=2)
+    night = solve(X, k, before=before, shards=2)
     assert changed(before, night) <= 0.01
     assert night.history.figures["continued"]
     assert night.history.figures["new_clusters"] == night.history.figures["retired_clusters"] == []
@@ -51,9 +51,9 @@ def test_a_new_topic_gets_a_new_id(method, shards, first):
 def test_a_retired_id_is_never_used_again(first):
     stays = first.labels != 5
     rest = X[:OLD][stays]
-    second = solve(rest, 0, before=replace(first, labels=first.labels[stays]), cosine=True)
+    second = solve(rest, 0, before=replace(first, labels=first.labels[stays]))
     assert second.history.figures["retired_clusters"] == [5]
-    third = solve(np.vstack([rest, EVERY[TOPIC == 7][:60]]), 0, before=second, cosine=True)
+    third = solve(np.vstack([rest, EVERY[TOPIC == 7][:60]]), 0, before=second)
     assert third.history.figures["new_clusters"] == [6]
     assert third.history.figures["retired_clusters"] == []
     assert set(third.labels) == {0, 1, 2, 3, 4, 6}
@@ -62,8 +62,8 @@ def test_a_retired_id_is_never_used_again(first):
 
 
 def test_after_much_turnover_the_clusters_are_searched_again_and_stay_if_as_good():
-    before = solve(X[:1000], 6, cosine=True)
-    night = solve(X, 6, before=before, cosine=True)
+    before = solve(X[:1000], 6)
+    night = solve(X, 6, before=before)
     assert "no clear gain" in night.history.choices[0]
     assert night.model["turnover"][0] == 0
     assert changed(before, night) <= 0.01
@@ -72,23 +72,23 @@ def test_after_much_turnover_the_clusters_are_searched_again_and_stay_if_as_good
 @pytest.mark.parametrize("k", [0, 6])
 def test_previous_labels_that_do_not_fit_the_data_are_dropped(k, first):
     shuffled = replace(first, labels=np.random.default_rng(0).permutation(first.labels))
-    night = solve(X, k, before=shuffled, cosine=True)
+    night = solve(X, k, before=shuffled)
     assert "continued" not in night.history.figures
     assert ari(Y, night.labels) > 0.97
 
 
 def test_clusters_of_another_version_stay_though_they_are_somewhat_worse():
-    fresh, random = solve(X, 6, cosine=True), np.random.default_rng(0)
+    fresh, random = solve(X, 6), np.random.default_rng(0)
     worse = np.where(random.random(len(X)) < 0.02, (fresh.labels + 1) % 6, fresh.labels)
     ours = replace(fresh, labels=worse, model=fresh.model | {"turnover": np.ones(1)})
-    assert "continued" not in solve(X, 6, before=ours, cosine=True).history.figures
-    night = solve(X, 6, before=replace(ours, model={}), cosine=True)
+    assert "continued" not in solve(X, 6, before=ours).history.figures
+    night = solve(X, 6, before=replace(ours, model={}))
     assert night.history.figures["continued"]
     assert night.model["lag"][0] > 0.05
 
 
 def test_another_number_of_clusters_keeps_the_ids_that_it_can(first):
-    night = solve(X, 7, before=first, cosine=True)
+    night = solve(X, 7, before=first)
     assert night.history.figures["new_clusters"] == [6]
     assert changed(first, night) < 0.1
 
