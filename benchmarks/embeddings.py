@@ -226,7 +226,11 @@ def predict(bench: Bench) -> dict:
 
 
 def mixed(bench: Bench, times: int) -> tuple[Path, Path]:
-    """Each row so many times, with 0.6 of a random other added, and text ids. 1.5 GB a million."""
+    """So many million rows, with text ids, at 1.5 GB a million.
+
+    At any size, each is one of ten copies of a phrase, with 0.6 of a random other added: the number
+    of copies decides how hard neighbours are to find.
+    """
     path, ids = bench.work / f"mixed-{times}.npy", bench.work / f"mixed-{times}-ids.zarr"
     if not path.exists():
         X, random = read(bench.stored(NAME)), np.random.default_rng(0)
@@ -234,7 +238,9 @@ def mixed(bench: Bench, times: int) -> tuple[Path, Path]:
         with partial.open("wb") as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": (rows, X.shape[1])}
             np.lib.format.write_array_header_1_0(file, header)
-            for some in np.array_split(random.permutation(rows) % len(X), 200 * times):
+            for some in np.array_split(
+                random.permutation(len(X))[random.permutation(rows) // 10], 200 * times
+            ):
                 file.write(X[some] + np.float32(0.6) * X[random.integers(len(X), size=len(some))])
         names = np.strings.add("item-", np.arange(rows).astype("T"))
         zarr.create_array(ids, data=names, chunks=(65_536,), overwrite=True)

@@ -12,7 +12,6 @@ from l1dist.store.work import Work
 
 def plan(settings: Settings) -> tuple[dict[str, Any], str]:
     """The plan as data and as text. Raises what the job would raise before its first task."""
-    from l1dist.pipeline import memory
     from l1dist.pipeline.preflight import open_inputs
     from l1dist.pipeline.reference_data import reference_rows
     from l1dist.pipeline.solve import footprint
@@ -25,7 +24,7 @@ def plan(settings: Settings) -> tuple[dict[str, Any], str]:
     workers = Site(settings).planned_workers(inputs.rows)
     needs = inputs.memory(workers)
     footprint.check(workers, needs)
-    driver = memory.driver(inputs.rows, inputs.ids, inputs.index, previous=bool(inputs.previous))
+    driver = inputs.driver_memory()
     footprint.check_driver(driver)
     settings = inputs.settings
     facts = {

@@ -11,7 +11,7 @@ from l1dist.checks import Checks
 from l1dist.errors import InputError
 from l1dist.io import ids as row_ids
 from l1dist.io.columns import TEXT
-from l1dist.io.features import Features, GivenGraph
+from l1dist.io.features import ArrayFeatures, Features, GivenGraph
 from l1dist.io.labels import Audit, ClassTable, GivenLabels
 from l1dist.io.text import Text, changed
 from l1dist.models.problem import Problem
@@ -91,6 +91,15 @@ class Inputs:
                         f"{source.rechunking}, or raise --memory-limit"
                     )
         return needs
+
+    def driver_memory(self) -> int:
+        """The projected peak of this process, with any rows that it holds, as those of a CSV."""
+        held = (
+            self.source.array.nbytes
+            if isinstance(self.source, ArrayFeatures) and self.source.table
+            else 0
+        )
+        return held + memory.driver(self.rows, self.ids, self.index, previous=bool(self.previous))
 
     def previous_labels(self) -> tuple[Array, Array]:
         """The rows that `previous` also has, and their labels or sets of tags there."""

@@ -20,9 +20,9 @@ BATCH_BYTES = 128 << 20
 # The driver with its libraries, its scheduler and the rows that it judges a run by.
 DRIVER = 550_000_000
 # What it holds for each row: bytes, and copies of the id. First in any job, then with `previous`.
-ROW_BYTES, ID_COPIES = (15, 30), (2.0, 3.5)
+ROW_BYTES, ID_COPIES = (8, 16), (1.25, 2.25)
 # Text beyond this length lies outside its array. Matching ids takes so many bytes a row.
-INLINE, MATCHING = 15, 30
+INLINE, MATCHING = 15, 8
 
 
 def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int) -> int:

@@ -13,7 +13,6 @@ from l1dist.pipeline import (
     drafts,
     first_pass,
     made_labels,
-    memory,
     prediction,
     reruns,
     row_checks,
@@ -165,8 +164,7 @@ class _Job:
     def check_memory(self, workers: list) -> None:
         inputs = self.inputs
         footprint.check(workers, inputs.memory(workers))
-        held = memory.driver(inputs.rows, inputs.ids, inputs.index, previous=bool(inputs.previous))
-        footprint.check_driver(held)
+        footprint.check_driver(inputs.driver_memory())
 
     def up_to_date(self) -> Summary:
         assert self.existing is not None

@@ -44,7 +44,7 @@ class Attempt:
         return Comm(rank, len(self.places), self.mailboxes[rank], partial(self._send, rank))
 
     def _send(self, source: int, rank: int, array: np.ndarray) -> None:
-        array = np.array(array)  # the caller may reuse its buffer before the bytes have left
+        array = np.array(array, order="C")  # the caller may reuse its own before it has left
         if rank in self.mailboxes:
             self.mailboxes[rank].put(source, array)
         else:
@@ -77,7 +77,8 @@ class Attempt:
         with contextlib.suppress(OSError):
             while True:
                 message = await comm.read()
-                self.mailboxes[message["to"]].put(message["from"], message["array"])
+                array = np.require(message["array"], requirements=["A", "W"])
+                self.mailboxes[message["to"]].put(message["from"], array)
         self.abort("lost the connection to another worker")
 
     async def _watch(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from l1dist.neighbors.clouds import Cloud, Side, meet, meet_all
+from l1dist.neighbors.clouds import Cloud, Side, meet, meet_all, roughly_nearest
 from l1dist.neighbors.eight_bit import rough_scale
 from l1dist.neighbors.space import Space
 
@@ -40,6 +40,20 @@ def test_a_mutual_meeting_fills_both_sides_once_however_often_it_happens(eight_b
     assert np.array_equal(guests.index, 1 + np.argsort(squared, kind="stable")[:, :3])
     assert np.array_equal(hosts.index[1:40], 100 + np.argsort(squared.T, kind="stable")[:, :3])
     assert (hosts.index[[0, 40]] == -1).all()
+
+
+@pytest.mark.parametrize("count", [301, 70_001])  # positions of 16 bits, and of more
+def test_ranking_finds_the_nearest_points_of_the_chosen_groups(count):
+    X = np.random.default_rng(0).integers(-40, 41, (count, 96), np.int8)
+    points, starts = Cloud(X, rough_scale(X)), np.array([0, 3, count - 100, count])
+    queries = points.take(np.array([count - 1, 1, 1, 7, 7]))
+    groups = np.array([[0, 2], [0, -1], [2, 0], [1, -1], [-1, -1]])
+    found = roughly_nearest(queries, points, starts, groups, 5)
+    assert found[:, 0].tolist() == [count - 1, 1, 1, 7, -1]
+    assert sorted(found[1]) == [-1, -1, 0, 1, 2]
+    met = np.r_[:3, count - 100 : count]
+    nearest = met[np.argsort(cdist(X[[1]], X[met])[0])]
+    assert set(found[2]) <= set(nearest[:8])
 
 
 def some_lists():

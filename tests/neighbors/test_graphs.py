@@ -145,6 +145,28 @@ def test_routing_through_twigs_keeps_the_recall_and_reads_the_leaves_once(
     assert compared[-1] < len(atlas.leaves) / 3
 
 
+def test_visiting_by_remoteness_keeps_the_recall_with_fewer_visits(
+    tmp_path, approximate, monkeypatch
+):
+    X, trips, made = embeddings(5000, topics=1)[0], leaf_search._trips, []
+
+    def counted(*arguments):
+        made.append(len((found := trips(*arguments))["who"]))
+        return found
+
+    monkeypatch.setattr(leaf_search, "_trips", counted)
+    monkeypatch.setattr("l1dist.neighbors.index.probes.CHEAP_VISITS", 1)
+    visits = []
+    for falling in (leaves.FALLING, 0):  # at 0, every node visits as many
+        monkeypatch.setattr(leaves, "FALLING", falling)
+        shutil.rmtree(tmp_path / "g.zarr", ignore_errors=True)
+        W, summary = graph_of(X, tmp_path, recall=0.8)
+        assert recall_of(W, X) > 0.79
+        assert summary["recall"] == pytest.approx(0.81, abs=0.03)
+        visits.append(sum(made) - sum(visits))
+    assert visits[0] < visits[1]
+
+
 def test_a_graph_that_misses_neighbours_warns(tmp_path, approximate, monkeypatch):
     X = np.random.default_rng(0).random((3000, 60))
     assert graph_of(X, tmp_path)[1]["warnings"] == []

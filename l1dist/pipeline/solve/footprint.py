@@ -27,7 +27,7 @@ NODE_BYTES = 100
 ENTRY_VALUES = 5
 # A shard also reads other shards' rows: this share of its own for each doubling of the shards, on
 # text embeddings. An exchange holds several copies of them, and more if it passes others' on.
-HALO_PER_DOUBLING, HALO_COPIES = 0.3, 3
+HALO_PER_DOUBLING, HALO_COPIES = 0.5, 2
 
 
 @dataclass(frozen=True)
