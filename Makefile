@@ -8,9 +8,13 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.has-core
 	$(BIN)/l1dist demo
 
+# Tests start many processes, and wait for them. Idle BLAS threads would spin on the others' cores.
+test soak: export OMP_NUM_THREADS = 1
+
 test: $(VENV)/.has-test
+	$(BIN)/python -m compileall -q l1dist
 	$(BIN)/l1dist warmup
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 3 --dist loadfile
 
 soak: $(VENV)/.has-test
 	$(BIN)/python -m pytest -m soak -n 2

@@ -99,7 +99,7 @@ def test_other_names_make_another_result(jobs, clusters):
         ({"cluster": [0, "cat", 2]}, ["line 3", "not the number"]),
         ({"name": ""}, ["type a name"]),
         ({"size": 17}, ["another result or level", "--allow other-clusters"]),
-        ({"level": 1}, ["has no level 1"]),
+        ({"level": 1}, ["has no levels", "--clusters auto"]),
     ],
 )
 def test_a_form_that_does_not_fit_the_clusters_is_refused(jobs, clusters, change, phrases):

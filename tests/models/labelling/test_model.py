@@ -11,7 +11,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.utils import shuffle
 
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling import folds, kernel, spread
+from l1dist.models.labelling import folds, kernel, model, spread
 from l1dist.models.problem import State, one_hot
 from tests.models.labelling.solving import Data, clouds, spoilt
 from tests.samples import few_labels
@@ -89,6 +89,17 @@ def test_the_shard_count_changes_nothing(data, y, shards, monkeypatch):
     assert history.figures["agreement"] == again.figures["agreement"]
     for table in ("suspects", "next"):
         assert set(one.tables[table]["rows"]) == set(many.tables[table]["rows"])
+
+
+def test_beyond_the_core_a_slight_expert_is_spared_its_round(monkeypatch):
+    monkeypatch.setattr(folds, "SAMPLE", 600)
+    found = []
+    for slight in (0, 0.5):
+        monkeypatch.setattr(model, "SLIGHT", slight)
+        found.append(CLOUDS.solve(few_labels(Y, 15)))
+    (both, two), (spared, one) = found
+    assert (len(two.rounds), len(one.rounds)) == (2, 1)
+    assert (both.labels == spared.labels).mean() > 0.98
 
 
 @pytest.mark.parametrize(("data", "y"), [(CLOUDS, Y), (MANY, MANY_Y)], ids=["dense", "listed"])
