@@ -81,7 +81,7 @@ def trial_of(tmp_path_factory):
     # The second night drops 20 rows and adds 40.
     first, second = night("first", slice(3000)), night("second", slice(20, 3040))
 
-    def table(name, **columns):
+    def table(name, /, **columns):
         pd.DataFrame(columns).to_parquet(data / f"{name}.parquet")
         return data / f"{name}.parquet"
 
