@@ -14,7 +14,7 @@ from l1dist.store.results import Result
 PYNNDESCENT = 200_000_000
 DASK_ML = 100_000_000
 # A cell hosts about this many times as many nodes as it has, on wide rows; more for a high recall.
-GUESTS, MORE_GUESTS = 6, 10
+GUESTS, MORE_GUESTS = 5, 10
 # A predict task takes this many bytes of new rows, since it may have to read every cell for them.
 BATCH_BYTES = 128 << 20
 # The driver with its libraries, its scheduler and the rows that it judges a run by.
