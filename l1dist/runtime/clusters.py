@@ -25,6 +25,7 @@ from l1dist.runtime.base import InProcess, Runtime, Worker
 from l1dist.runtime.driver import USABLE_MEMORY, OnDask, timeout
 from l1dist.runtime.forecast import Forecast
 from l1dist.runtime.limits import memory_limit
+from l1dist.runtime.private_dashboard import PrivateCluster
 from l1dist.settings import Settings
 from l1dist.store import files
 
@@ -242,7 +243,7 @@ def _embedded(workers: int, threads: int, memory: int, dashboard: str) -> Iterat
         with fork_server.sigint_blocked(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")
             try:
-                cluster = LocalCluster(
+                cluster = PrivateCluster(
                     n_workers=0,
                     threads_per_worker=threads,
                     memory_limit=memory,
