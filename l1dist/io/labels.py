@@ -51,6 +51,10 @@ class Audit:
 
     rows: np.ndarray
     truth: list[tuple[str, ...] | None]
+    # For each row, the form that drew it: what its column `drawn` says, or else its file's number.
+    forms: list[str | int] = field(default_factory=list)
+    # The names that a form both suggested and confirmed, so that they were classes then.
+    confirmed: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,17 @@ def pose(
 def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> list[float] | None:
     if wanted is None:
         return None
-    if isinstance(wanted, str):
-        shares = np.bincount(given.codes) if wanted == "labels" else np.ones(len(given.classes))
+    if wanted == "labels":
+        named = given.codes if given.votes is None else np.append(given.codes, given.votes.codes)
+        shares = np.bincount(given.codes, minlength=len(given.classes)).clip(1)
+        bare = [repr(given.classes[code]) for code in np.setdiff1d(range(len(shares)), named)]
+        if bare:
+            raise InputError(
+                f"--class-shares labels would give no rows to {some(bare)}, which no label names; "
+                "label some rows of each class, or give the shares as numbers"
+            )
+    elif isinstance(wanted, str):
+        shares = np.ones(len(given.classes))
     elif set(wanted) != set(given.classes):
         odd = [repr(name) for name in sorted(set(wanted) ^ set(given.classes))]
         raise InputError(
