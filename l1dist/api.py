@@ -1,8 +1,8 @@
 """The jobs as Python functions.
 
 Paths are strings, URLs or path objects. `options` are the command line's flags, with underscores.
-In place of a path, `input` takes an array or a sparse graph, and `labels`, `ids` and `text` take
-arrays or pandas Series.
+In place of a path, `input` takes an array, a DataFrame or a sparse graph, and `labels`, `ids` and
+`text` take arrays or pandas Series.
 `client` is a `distributed.Client` to run on. Without one, the job uses `scheduler` or `workers` if
 given, then the current client or Dask's configured scheduler, and else an embedded cluster.
 Each returns the summary, and raises a `l1dist.L1DistError` where the command would exit non-zero.
@@ -18,6 +18,8 @@ from scipy import sparse
 from l1dist import notebook
 from l1dist.errors import SettingsError
 from l1dist.events import Listener, ignore
+from l1dist.io.features import Features, GivenGraph
+from l1dist.io.frames import held_rows
 from l1dist.io.in_memory import held_input
 from l1dist.pipeline.embedding import run_embed
 from l1dist.pipeline.inputs import Held
@@ -99,9 +101,9 @@ def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], Held]:
     """The settings, with a name in place of each thing that is held in memory, and those things."""
     singles = ("input", "ids", "text", "classes", "names")
     held = {name: values[name] for name in singles if _is_data(values.get(name))}
-    values = values | {name: name for name in held}
     if "input" in held:
-        held["input"] = held_input(held["input"], "input")
+        held["input"] = _held_input(held["input"], values)
+    values = values | {name: name for name in held}
     for role, field in (("labels", "sources"), ("audit", "audit")):
         sources = values.get(role)
         if not isinstance(sources, list | tuple) or _by_row(sources, values.get("multi_label")):
@@ -111,6 +113,15 @@ def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], Held]:
             names = [f"{role}[{at}]" for at in range(len(sources))] if sources[1:] else [role]
             values[role] = [n if _is_data(s) else s for n, s in zip(names, sources, strict=True)]
     return values, Held(**held)
+
+
+def _held_input(rows: Any, options: dict[str, Any]) -> Features | GivenGraph:
+    """Open rows that the caller holds. Of a frame, the options may name columns."""
+    if sparse.issparse(rows):
+        return held_input(rows, "input")
+    roles = (options.get(role) for role in ("ids", "text", "id_column", "label_column"))
+    taken = [name for name in roles if isinstance(name, str)]
+    return held_rows(rows, "input", options.get("vector_column"), taken)
 
 
 def _is_data(value: object) -> bool:

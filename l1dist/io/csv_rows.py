@@ -1,8 +1,9 @@
-"""Vectors in a CSV, a TSV or a workbook. No row can be sought, so the driver reads them all."""
+"""Features in a CSV, a workbook or JSON Lines. No row can be sought, so the driver reads all."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from l1dist.errors import InputError, some
-from l1dist.io import vectors
+from l1dist.io import numerals, typed_rows, vectors
 from l1dist.io.columns import Column, integers
 from l1dist.io.features import ArrayFeatures
 from l1dist.io.in_memory import HeldColumn
@@ -19,75 +20,118 @@ from l1dist.io.table_reader import Cells, Table, open_table, quoted
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx")
-_MISSING = {"", "na", "nan", "n/a", "null", "none", "?"}
-
 
 @dataclass(frozen=True)
-class OtherColumns:
+class TextColumns:
     """The cells beside the features, which were read with them."""
 
-    path: str
-    cells: dict[str, pa.ChunkedArray]
+    table: Table
+    lines: np.ndarray
+    cells: dict[int, pa.ChunkedArray]  # by position in the table
+    positions: dict[str, int]  # "" is the first column without a name, as pandas' index is
+
+    @property
+    def path(self) -> str:
+        return self.table.name
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self.cells)
+        return tuple(self.positions)
 
     def column(self, name: str) -> Column:
         import pyarrow.compute as pc
 
-        cells = pc.utf8_trim_whitespace(self.cells[name])
+        at = self.positions[name]
+        self.table.check_intact(at, self.lines, self.cells[at])
+        cells = pc.utf8_trim_whitespace(self.cells[at])
         values = integers(pc.if_else(pc.equal(cells, ""), None, cells))
         return HeldColumn(f'{self.path} column "{name}"', len(values), values)
 
 
 def open_features(path: str, wanted: str | None, taken: Collection[str]) -> ArrayFeatures:
+    """Read the whole file, and return its features with the other columns beside them."""
     import pyarrow as pa
 
     table = open_table(path)
     every = range(len(table.header))
+    if table.typed:
+        cells = table.read(every)
+        whole = pa.table(cells.columns, table.header)
+        return typed_rows.open_features(path, whole, wanted, taken, partial(_lines, table, cells))
     batches = table.batches(every)
     first = next(batches)
     header = [name.removeprefix("# ").strip() for name in table.header]  # as NumPy writes one
-    if headless := _is_a_row(path, header, typed := _sample(first)):
-        cells = zip(header, first.columns, strict=True)
-        joined = [pa.chunked_array([[top], *rest.chunks], rest.type) for top, rest in cells]
-        first, header = Cells(np.r_[table.header_line, first.lines], joined), [""] * len(header)
-        typed = _sample(first)
+    sample = _sample(first)
+    headless = _is_a_row(path, header, sample)
+    if headless:
+        first = _with_first_row(first, header, table.header_line)
+        header = [""] * len(header)
+        sample = _sample(first)
     if not len(first.lines):
         raise InputError(f"{path} has no rows; check that it was written to the end")
-    choice = vectors.choose(pa.table(typed, header), path, wanted, taken)
-    beside: dict[int, list[pa.Array]] = {at: [] for at in sorted({*every} - {*choice.columns})}
-    blocks = []
-    batch: Cells | None = first
-    while batch is not None:
-        blocks.append(_block(table, batch, choice))
-        for at, chunks in beside.items():
-            chunks += batch.columns[at].chunks
-        batch = next(batches, None)
-    X = np.concatenate(blocks)
+    choice = vectors.choose(pa.table(sample, header), path, wanted, taken)
+    X, others = _read(table, header, itertools.chain([first], batches), choice)
+    if choice.takes_all_numbers:
+        _check_no_late_feature(others, taken)
     names = None if headless or choice.width else tuple(header[at] for at in choice.columns)
-    # The first column without a name is "", as the index that pandas saves.
-    others = {header[at]: pa.chunked_array(beside[at]) for at in reversed(beside)}
-    beside_them = OtherColumns(path, dict(reversed(others.items())))
     return ArrayFeatures(
-        path, X.shape, X.dtype, 1, X, names=names, table=beside_them, notes=choice.notes
+        path, X.shape, X.dtype, 1, X, names=names, table=others, notes=choice.notes
     )
 
 
-def _numbers(cells: pa.Array) -> np.ndarray:
-    """NaN where a cell is no number."""
-    import pandas as pd
+def _with_first_row(batch: Cells, row: list[str], line: int) -> Cells:
+    import pyarrow as pa
 
-    try:
-        return cells.cast("float64").to_numpy()
-    except ValueError:
-        text = cells.to_pandas().str.strip().str.strip("[]{}")  # of a vector without quotes
-    text = text.str.lower().replace({"true": "1", "false": "0"})
-    if not text[text.str.contains(",")].str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?").all():
-        text = text.str.replace(",", ".")  # they mark decimals, not thousands
-    return pd.to_numeric(text, errors="coerce").to_numpy(float)
+    columns = [
+        pa.chunked_array([[top], *rest.chunks], rest.type)
+        for top, rest in zip(row, batch.columns, strict=True)
+    ]
+    return Cells(np.r_[line, batch.lines], columns)
+
+
+def _read(
+    table: Table, header: list[str], batches: Iterable[Cells], choice: vectors.Choice
+) -> tuple[np.ndarray, TextColumns]:
+    """Return the features of all the batches, and their other columns."""
+    import pyarrow as pa
+
+    others = sorted(set(range(len(header))) - set(choice.columns))
+    chunks: dict[int, list[pa.Array]] = {at: [] for at in others}
+    blocks = []
+    lines = []
+    for batch in batches:
+        blocks.append(_block(table, batch, choice))
+        lines.append(batch.lines)
+        for at in others:
+            chunks[at] += batch.columns[at].chunks
+    positions: dict[str, int] = {}
+    for at in others:
+        positions.setdefault(header[at], at)
+    cells = {at: pa.chunked_array(chunks[at]) for at in others}
+    return np.concatenate(blocks), TextColumns(table, np.concatenate(lines), cells, positions)
+
+
+def _check_no_late_feature(others: TextColumns, taken: Collection[str]) -> None:
+    """Refuse a column of numbers that was passed over because its first rows have none."""
+    for name, at in others.positions.items():
+        if name in taken or vectors.is_id_or_label(name):
+            continue
+        cells = others.cells[at].combine_chunks()
+        first_numbers = np.isfinite(numerals.parse(cells[: vectors.SAMPLE_ROWS]))
+        if first_numbers.mean() > 0.5:
+            continue  # it was seen, and found to describe the rows
+        are_numbers = np.isfinite(numerals.parse(cells))
+        if are_numbers.mean() > 0.5:
+            row = int(are_numbers.argmin())
+            raise _no_number(others.table, others.lines[row], at, cells[row].as_py())
+
+
+def _no_number(table: Table, line: int, at: int, cell: str) -> InputError:
+    name = "" if numerals.is_number(table.header[at]) else f" ({quoted(table.header[at])})"
+    return InputError(
+        f"{table.at(line)} has {quoted(cell)} in column {at + 1}{name}, which is no plain number; "
+        "repair or remove such rows, or name the features with --vector-column"
+    )
 
 
 def _sample(batch: Cells) -> list[pa.Array]:
@@ -98,8 +142,8 @@ def _typed(cells: pa.Array) -> pa.Array:
     """As numbers, if most of the cells that are not missing are numbers."""
     import pyarrow as pa
 
-    numbers = _numbers(cells)
-    filled = sum(cell.strip().lower() not in _MISSING for cell in cells.to_pylist())
+    numbers = numerals.parse(cells)
+    filled = sum(cell.strip().lower() not in numerals.MISSING for cell in cells.to_pylist())
     return pa.array(numbers, from_pandas=True) if 2 * np.isfinite(numbers).sum() > filled else cells
 
 
@@ -110,11 +154,12 @@ def _is_a_row(path: str, header: list[str], sample: list[pa.Array]) -> bool:
     if any(vectors.width_of(pa.array([cell])) for cell in header):
         return True
     if not len(sample[0]):
-        return bool((_numbers(pa.array(header)) % 1 > 0).any())
+        return bool((numerals.parse(pa.array(header)) % 1 > 0).any())
     numeric = [at for at, cells in enumerate(sample) if pa.types.is_floating(cells.type)]
-    top = _numbers(pa.array([header[at] for at in numeric], pa.string()))
+    top = numerals.parse(pa.array([header[at] for at in numeric], pa.string()))
     below = np.array([sample[at][0].as_py() for at in numeric], float)[np.isfinite(top)]
-    if 2 * len(top := top[np.isfinite(top)]) <= len(numeric):
+    top = top[np.isfinite(top)]
+    if 2 * len(top) <= len(numeric):
         return False
 
     def numbered(row: np.ndarray) -> bool:
@@ -137,14 +182,14 @@ def _block(table: Table, batch: Cells, choice: vectors.Choice) -> np.ndarray:
     if choice.width:
         place = partial(_lines, table, batch)
         return vectors.matrix(batch.columns[choice.columns[0]], table.name, choice.width, place)
-    X = np.column_stack([_numbers(batch.columns[at].combine_chunks()) for at in choice.columns])
-    if len(holes := np.argwhere(np.isnan(X))):
-        row, at = int(holes[0, 0]), choice.columns[holes[0, 1]]
-        raise InputError(
-            f"{table.at(batch.lines[row])} has {quoted(batch.columns[at][row].as_py())} in column "
-            f"{at + 1}, which is no number; repair or remove such rows, or name the features with "
-            "--vector-column"
-        )
+    X = np.column_stack(
+        [numerals.parse(batch.columns[at].combine_chunks()) for at in choice.columns]
+    )
+    holes = np.argwhere(np.isnan(X))
+    if len(holes):
+        row = int(holes[0, 0])
+        at = choice.columns[holes[0, 1]]
+        raise _no_number(table, batch.lines[row], at, batch.columns[at][row].as_py())
     return X
 
 

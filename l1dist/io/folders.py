@@ -6,6 +6,7 @@ import glob
 import itertools
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -37,8 +38,22 @@ class Listing:
         return [files.join(self.top, name) for name in self.names]
 
     def warnings(self) -> list[str]:
-        return [f"{self.top} also holds {some(self.others)}, which were not read"] * bool(
-            self.others
+        if not self.others:
+            return []
+        return [f"{self.top} also holds {some(self.others)}, which were not read"]
+
+    def strangers(self) -> list[str]:
+        """Return the other files, without those named for a data file, as its copy or notes are."""
+        stems = {_stem(name) for name in self.names}
+        return [name for name in self.others if _stem(name) not in stems]
+
+    def mixed_formats(self, names: list[str]) -> InputError:
+        """Return the error for files that seem to hold more of the rows, in another format."""
+        suffix = os.path.splitext(self.names[0])[1]
+        return InputError(
+            f"{self.top} also holds {some(names)}, which may be more of its rows in another "
+            f"format; convert such files to that of {self.names[0]}, or leave them out by naming "
+            f"the others, as in '{self.top}/{_any_depth(self.names)}*{suffix}'"
         )
 
     def doubts(self) -> list[tuple[str, str]]:
@@ -49,12 +64,13 @@ class Listing:
             return []
         gaps = some(sorted(set(range(min(numbers), max(numbers))) - numbers))
         message = f"the files numbered {gaps} are missing from {self.top}; write or copy it again"
-        return [("missing-parts", message)] * bool(gaps)
+        return [("missing-parts", message)] if gaps else []
 
 
 def listing(path: str, suffixes: tuple[str, ...]) -> Listing | None:
     """The files with such `suffixes` in the folder `path`, or that match it, if there are any."""
-    top, named = containers.outermost(path), path.lower().endswith(suffixes)
+    top = containers.outermost(path)
+    named = path.lower().endswith(suffixes)
     entries = files.names(top)
     if top == path and not named:
         # A folder of some other kind may be vast, so only a likely one is walked.
@@ -93,7 +109,28 @@ def listing(path: str, suffixes: tuple[str, ...]) -> Listing | None:
             f"{top} also holds {some(alike)}, of the same format but not called {suffixes[0]}; "
             f"rename them if they are rows of it, or name the others, as in '{top}/*{suffixes[0]}'"
         )
-    return Listing(top, tuple(data), tuple(others))
+    listed = Listing(top, tuple(data), tuple(others))
+    if top == path:
+        _check_one_format(listed)
+    return listed
+
+
+def _stem(name: str) -> str:
+    """Return `part.2` for `part.2.csv.gz`."""
+    return re.sub(r"(\.[A-Za-z]\w*)+$", "", name)
+
+
+def _any_depth(names: Sequence[str]) -> str:
+    """Return what a pattern needs in order to reach these files in their subfolders."""
+    return "**/" if any("/" in name for name in names) else ""
+
+
+def _check_one_format(listed: Listing) -> None:
+    """Refuse a file that is numbered like the data files, but has another suffix."""
+    series = {_NUMBER.sub("*", _stem(name)) for name in listed.names}
+    parts = [name for name in listed.strangers() if _NUMBER.sub("*", _stem(name)) in series]
+    if parts:
+        raise listed.mixed_formats(parts)
 
 
 def _start(top: str, name: str) -> bytes:
@@ -106,14 +143,16 @@ def _check_plain(top: str, names: list[str]) -> None:
     """Refuse a folder that is unfinished, or whose files are not the rows of its table."""
     steps = {step for name in names for step in name.split("/")}
     kinds = [kind for log, kind in _LOGS.items() if log in steps]
-    kinds += ["an Iceberg"] * any(map(_ICEBERG.fullmatch, names))
+    if any(map(_ICEBERG.fullmatch, names)):
+        kinds.append("an Iceberg")
     above = top
     while (parent := above.rpartition("/")[0]) and not parent.endswith("/"):
         with contextlib.suppress(PermissionError):
             kinds += [kind for log, kind in _LOGS.items() if files.exists(files.join(parent, log))]
             if above.endswith("/data"):
                 beside = (f"metadata/{name}" for name in files.names(f"{parent}/metadata"))
-                kinds += ["an Iceberg"] * any(map(_ICEBERG.fullmatch, beside))
+                if any(map(_ICEBERG.fullmatch, beside)):
+                    kinds.append("an Iceberg")
             if "=" in above.rpartition("/")[2] and files.exists(f"{parent}/_temporary"):
                 steps.add("_temporary")
         above = parent
@@ -137,7 +176,7 @@ def _check_one_split(top: str, data: list[str], suffix: str) -> None:
     splits = {m[1].lower(): n for n in data if (m := _SPLIT.search(re.sub(r"[^/]*=[^/]*/", "", n)))}
     if len(splits) > 1:
         one = re.sub(r"\d.*", "*", splits.get("train") or min(splits.values()))
-        every = "**/" * any("/" in name for name in data) + f"*{suffix}"
+        every = f"{_any_depth(data)}*{suffix}"
         raise InputError(
             f"{top} holds several splits ({some(sorted(splits.values()))}); name one, as in "
             f"'{top}/{one}', or all of them, as in '{top}/{every}'"

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from l1dist.errors import InputError, SettingsError, some
-from l1dist.io import anndata_reader, csv_rows, folders, npy, parquet, zarr_arrays
+from l1dist.io import anndata_reader, csv_rows, folders, npy, parquet, table_reader, zarr_arrays
 from l1dist.io.columns import Column
 from l1dist.io.features import Features, GivenGraph
 from l1dist.io.in_memory import HeldColumn
@@ -29,8 +29,10 @@ def open_features(
             "and give a folder or a Zarr store by its own address, as in s3://BUCKET/PATH"
         )
     if dataset := parquet.find(path):
-        return parquet.open_features(dataset, column, taken)
-    if any(_ends(path, suffix) for suffix in csv_rows.SUFFIXES):
+        rows = parquet.open_features(dataset, column, taken)
+        table_reader.check_no_rows_beside(dataset, rows.columns)
+        return rows
+    if any(_ends(path, suffix) for suffix in table_reader.SUFFIXES):
         return csv_rows.open_features(path, column, taken)
     if column is not None and files.exists(containers.outermost(path)):
         raise SettingsError(
@@ -53,7 +55,7 @@ def open_features(
     elif files.is_file(path) and not (containers.member(path) or arrays.is_node(path)):
         raise InputError(
             f"{path} is not a Zarr array, Parquet, AnnData, .npy or .npz, and is not called .csv, "
-            ".tsv or .xlsx; unpack, convert or rename it"
+            ".tsv, .jsonl or .xlsx; unpack, convert or rename it"
         )
     else:
         source = zarr_arrays.open_features(path)

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+class NotNumbersError(InputError):
+    """Rows that cannot be taken as a matrix, because some cells are no numbers."""
+
+
 @dataclass(frozen=True)
 class HeldColumn(Column):
     values: pa.ChunkedArray
@@ -92,7 +96,8 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
             try:
                 X = X.astype(float)
             except (TypeError, ValueError) as error:
-                raise InputError(f"{name} is not all numbers ({error}); pass only those") from None
+                message = f"{name} is not all numbers ({error}); pass only those"
+                raise NotNumbersError(message) from None
     elif np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()
     if X.ndim != 2:

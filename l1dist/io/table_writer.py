@@ -146,7 +146,10 @@ def _write_workbook(
         """Never a formula or a number. What is typed over it stays text too."""
         cell = WriteOnlyCell(sheet)
         if value is not None:
-            cell.value, cell.data_type = _NOT_XML.sub("\ufffd", str(value)), "s"
+            # A reader would take _x0041_ for the letter A, unless its underscore is escaped.
+            escaped = re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", str(value))
+            cell.value = _NOT_XML.sub("\ufffd", escaped)
+            cell.data_type = "s"
         cell.number_format = "@"
         return cell
 

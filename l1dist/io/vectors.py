@@ -5,13 +5,14 @@ from __future__ import annotations
 import collections
 import fnmatch
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from l1dist.errors import InputError, brief, some
+from l1dist.io import numerals
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,6 +26,7 @@ _WRAPPING = r"np\.\w+\(|array\(|tensor\(|, *dtype=[\w.]+|\)"  # as NumPy and PyT
 _AS_TEXT = re.compile(rf"[\s\[({{]+{_NUMBER}[,;\s]+{_NUMBER}|({_NUMBER}[,;\s]+){{2,}}{_NUMBER}\s*$")
 _EMBEDDING = re.compile(r"(?i)(.*[_ -])?(embeddings?|embs?|vectors?|vecs?)")
 _NO_EMBEDDING = re.compile(r"(?i)(.*[_ -])?(ids|tokens|masks?|b?box(es)?|labels?|tags|classes)")
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")  # as pandas calls a column without a name
 ID = re.compile(r"(?i)(.*[_ .-])?(ids?|key)|row|idx|index|unnamed: 0|.*(?-i:[a-z]I[dD])")
 _LABEL = re.compile(r"(?i)(.*[_ -])?(labels?|class|category|target|cluster|verified|split|fold)|y")
 
@@ -62,7 +64,7 @@ def _from_spark(values: pa.StructArray) -> pa.Array:
     sizes = np.where(sparse, field["size"].fill_null(0).to_numpy(), counts)
     rows, starts = np.repeat(np.arange(len(sizes)), counts), np.r_[0, sizes.cumsum()]
     places = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
-    places[sparse[rows]] = field["indices"].filter(sparse).flatten().to_numpy()
+    places[sparse[rows]] = field["indices"].filter(pa.array(sparse)).flatten().to_numpy()
     if ((places < 0) | (places >= sizes[rows])).any():
         raise ValueError("a sparse vector has an index outside its size")
     flat = np.zeros(starts[-1])
@@ -111,6 +113,23 @@ def matrix(
     return flat.to_numpy(zero_copy_only=False).reshape(len(counts), width)
 
 
+def block(
+    columns: Sequence[pa.Array | pa.ChunkedArray],
+    names: Sequence[str],
+    path: str,
+    width: int,
+    place: Callable[[np.ndarray], str],
+) -> np.ndarray:
+    """Return the rows of one column of vectors `width` long or, if that is 0, of many columns."""
+    if width:
+        return matrix(columns[0], f'{path} column "{names[0]}"', width, place)
+    for name, column in zip(names, columns, strict=True):
+        if column.null_count:
+            holes = place(np.flatnonzero(column.is_null()))
+            raise InputError(f'{path} has no "{name}" in {holes}; remove or repair those')
+    return np.column_stack([column.to_numpy(zero_copy_only=False) for column in columns])
+
+
 def value_type(kind: pa.DataType) -> np.dtype | None:
     """The type of the numbers, if `kind` can hold vectors."""
     import pyarrow as pa
@@ -134,6 +153,8 @@ def _is_text(kind: pa.DataType) -> bool:
 def number_type(kind: pa.DataType) -> np.dtype | None:
     import pyarrow as pa
 
+    if pa.types.is_decimal(kind):
+        return np.dtype(float)
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return pa.array([], kind).to_numpy(zero_copy_only=False).dtype
     return None
@@ -145,6 +166,8 @@ def width_of(values: pa.Array) -> int:
         return 0
     if not _is_text(values.type):
         return usual(lengths(lists(values)))
+    if numerals.formatted_example(values.to_pylist()):
+        return 0  # 1,250,000 is one number
     cells = [re.sub(_WRAPPING, "", cell) for cell in values.to_pylist() if cell]
     found = [len(re.findall(_NUMBER, cell)) for cell in cells if _AS_TEXT.match(cell)]
     return usual(np.array(found)) if 2 * len(found) > len(cells) else 0
@@ -157,6 +180,7 @@ class Choice:
     columns: list[int]
     width: int = 0
     notes: tuple[str, ...] = ()
+    takes_all_numbers: bool = False  # no name or pattern limited the columns of numbers
 
 
 def choose(sample: pa.Table, path: str, wanted: str | None, taken: Collection[str]) -> Choice:
@@ -165,7 +189,7 @@ def choose(sample: pa.Table, path: str, wanted: str | None, taken: Collection[st
     columns = [
         _Sample(at, f.name, sample[at].combine_chunks()) for at, f in enumerate(sample.schema)
     ]
-    free = [c for c in columns if c.name not in taken]
+    free = [c for c in columns if c.name not in taken and not c.is_unused]
     if wanted is not None:
         exact = [c for c in columns if c.name == wanted]
         free = exact or [c for c in free if fnmatch.fnmatchcase(c.name, wanted)]
@@ -179,6 +203,7 @@ def choose(sample: pa.Table, path: str, wanted: str | None, taken: Collection[st
                 f'{path} has no column "{wanted}" with a vector in each row: its columns are '
                 f"{listed}; check --vector-column, and store vectors as lists of numbers"
             )
+        _check_no_numbers_as_text(free, path)
         return Choice([c.at for c in numeric])
 
     stems = collections.Counter(c.stem for c in numeric if c.stem)
@@ -193,7 +218,9 @@ def choose(sample: pa.Table, path: str, wanted: str | None, taken: Collection[st
     if len(family) >= 0.8 * len(numeric) and 2 * sum(c.has_fractions for c in family) > len(family):
         rest = some([repr(c.name) for c in numeric if c.stem != stem])
         note = f"the features of {path} are its columns {stem}; --vector-column '*' adds {rest}"
-        return Choice([c.at for c in family], notes=(note,) * bool(rest))
+        return Choice([c.at for c in family], notes=(note,) if rest else ())
+    if not any(c.is_prose for c in columns) or len(numeric) >= 2:
+        _check_no_numbers_as_text(free, path)
     few = len(numeric) < FEWEST_DIMENSIONS and not all(c.has_fractions for c in numeric)
     if (few and any(c.is_prose for c in columns)) or len(numeric) < min(2, len(columns)):
         raise InputError(
@@ -201,7 +228,26 @@ def choose(sample: pa.Table, path: str, wanted: str | None, taken: Collection[st
             f"numbers: its columns are {listed}; embed its texts with l1dist embed, or name the "
             "features with --vector-column, which takes patterns such as 'x*'"
         )
-    return Choice([c.at for c in numeric])
+    return Choice([c.at for c in numeric], takes_all_numbers=True)
+
+
+def is_id_or_label(name: str) -> bool:
+    """Whether a column of this name describes the rows, and is no feature."""
+    return bool(ID.fullmatch(name.strip()) or _LABEL.fullmatch(name.strip()))
+
+
+def _check_no_numbers_as_text(columns: list[_Sample], path: str) -> None:
+    """Refuse a column that would be a feature if its numbers were written plainly."""
+    for column in columns:
+        if not column.is_text or not column.name.strip() or is_id_or_label(column.name):
+            continue
+        example = numerals.formatted_example(column.values.to_pylist())
+        if example:
+            raise InputError(
+                f'{path} column "{column.name}" holds numbers as text, such as "{example}"; store '
+                "plain numbers, without units or separators of thousands. If it is no feature, "
+                "remove it, or name the others with --vector-column"
+            )
 
 
 def _vector_column(columns: list[_Sample], family: list[_Sample], path: str) -> _Sample | None:
@@ -236,8 +282,12 @@ class _Sample:
     values: pa.Array
 
     def __post_init__(self) -> None:
-        kind, name = self.values.type, self.name.strip()
-        self.is_text, self.is_numeric = _is_text(kind), number_type(kind) is not None
+        kind = self.values.type
+        name = self.name.strip()
+        self.is_text = _is_text(kind)
+        self.is_numeric = number_type(kind) is not None
+        is_empty = self.values.null_count == len(self.values)
+        self.is_unused = is_empty and bool(_UNNAMED.fullmatch(name))
         self.width = width_of(self.values)
         self.stem = re.sub(r"\d+$", "*", name) if name[-1:].isdigit() else ""
         self.numbers = np.array(self.values.to_pylist() if self.is_numeric else [], float)
@@ -253,12 +303,13 @@ class _Sample:
 
     def describes_rows(self, numeric: list[_Sample]) -> bool:
         """Whether this, one of the `numeric` columns, holds the rows' ids, labels or index."""
-        name, numbers = self.name.strip(), self.numbers
+        name = self.name.strip()
+        numbers = self.numbers
         if self.has_fractions or (
             name in ("y", "Y") and any(c.name in ("x", "X") for c in numeric)
         ):
             return False
-        if ID.fullmatch(name) or _LABEL.fullmatch(name):
+        if is_id_or_label(name):
             return True
         many = len(numbers) >= SAMPLE_ROWS // 5  # fewer rows may differ, or count, by chance
         if not (many or self.at == 0) or len(np.unique(numbers)) < len(numbers):

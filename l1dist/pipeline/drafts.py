@@ -2,22 +2,21 @@
 
 import importlib.metadata
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from l1dist.errors import L1DistError
-from l1dist.io.features import Features
-from l1dist.pipeline import reference_data
+from l1dist.io.text import Text
 from l1dist.pipeline.inputs import Inputs
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox
 from l1dist.store import files, groups, results
 from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
-from l1dist.store.results import Draft, Result
+from l1dist.store.results import Draft
 
 LIBRARIES = ("l1dist", "dask", "dask-ml", "numba", "numpy", "pynndescent", "scipy", "zarr")
 # What a row without an answer has in place of the members' fill values.
@@ -33,31 +32,28 @@ def version() -> str:
 def start_draft(run: Run, inputs: Inputs, chunk_rows: int) -> Draft:
     """An empty result with its ids, classes and text."""
     draft = Draft(run.folder("draft", uuid.uuid4().hex), inputs.rows, chunk_rows)
+    # The driver writes text itself, so its chunks need not fit those that the tasks write.
+    texts = replace(draft, chunk_rows=Text.RUN_ROWS)
     if inputs.ids is not None:
-        draft.create("ids", dtype=inputs.ids.dtype)
-        for start in range(0, draft.rows, chunk_rows):  # all at once would copy them all
-            draft.write(start, {"ids": inputs.ids[start : start + chunk_rows]})
+        ids = draft if inputs.ids.dtype.kind in "iu" else texts
+        ids.create("ids", dtype=inputs.ids.dtype)
+        for start in range(0, ids.rows, ids.chunk_rows):  # all at once would copy them all
+            ids.write(start, {"ids": inputs.ids[start : start + ids.chunk_rows]})
     if inputs.index is not None:
-        draft.add("index", inputs.index)
+        texts.add("index", inputs.index)
     if inputs.classes is not None:
         draft.add("classes", np.array(inputs.classes, np.dtypes.StringDType()))
     if inputs.text is not None:
         # By the driver, since text that the caller holds would travel whole with every task.
-        texts = replace(draft, chunk_rows=inputs.text.RUN_ROWS)
         texts.create("text")
         for start in range(0, draft.rows, texts.chunk_rows):
             stop = min(start + texts.chunk_rows, draft.rows)
             texts.write(start, {"text": inputs.text.read(start, stop)})
-    if not inputs.model and (names := _feature_names(inputs)):
-        path = files.join(draft.path, results.MODEL, reference_data.FEATURES)
-        groups.write(path, Section(meta=list(names)))
+    names = inputs.feature_names()
+    if names:
+        path = files.join(draft.path, results.MODEL, results.FEATURES)
+        groups.write(path, Section(meta=names))
     return draft
-
-
-def _feature_names(inputs: Inputs) -> Sequence[str] | None:
-    if isinstance(inputs.source, Result):
-        return reference_data.feature_names(inputs.source)
-    return inputs.source.names if isinstance(inputs.source, Features) else None
 
 
 def forget(members: Members, rows: np.ndarray) -> None:

@@ -68,6 +68,16 @@ class Inputs:
     def rows(self) -> int:
         return self.source.shape[0] if isinstance(self.source, Features) else self.source.rows
 
+    def feature_names(self) -> list[str] | None:
+        """Return the names of the features that the result stores. A prediction stores none."""
+        if self.model:
+            return None
+        if isinstance(self.source, Result):
+            return self.source.feature_names()
+        if isinstance(self.source, Features) and self.source.names:
+            return list(self.source.names)
+        return None
+
     def memory(self, workers: list[Worker], graph: StoredGraph | None = None) -> dict[str, int]:
         """The projected peak of each worker, given the graph if it need not be built."""
         if self.model and isinstance(self.source, Features):

@@ -6,11 +6,8 @@ from l1dist.checks import Checks
 from l1dist.errors import InputError, some
 from l1dist.io import formats
 from l1dist.io.features import Features
-from l1dist.store import groups
 from l1dist.store.results import Result
 
-# The group in `model/` that has the features' names.
-FEATURES = "features"
 # New rows may lack features that hold this share of the variance.
 MOST_LOST = 0.2
 
@@ -37,11 +34,6 @@ def check_model(name: str | None, result: Result, checks: Checks) -> None:
         )
 
 
-def feature_names(result: Result) -> list[str] | None:
-    path = result.model(FEATURES)
-    return groups.read(path).meta if groups.exists(path) else None
-
-
 def check_width(rows: Features, model: Result) -> None:
     """Refuse at once the rows that no `--allow` would let `matched` take."""
     matched(rows, model, Checks(lenient=True))
@@ -50,7 +42,7 @@ def check_width(rows: Features, model: Result) -> None:
 def matched(rows: Features, model: Result, checks: Checks) -> Features:
     """New rows with the features of `model`, by name. One that they lack takes its mean there."""
     check_model(rows.model, model, checks)
-    names, fill = feature_names(model) if rows.names else None, None
+    names, fill = model.feature_names() if rows.names else None, None
     if names and rows.names:
         lacks = ~np.isin(names, rows.names)
         usual = model.graph.geometry().arrays if lacks.any() and not lacks.all() else {}
@@ -85,7 +77,7 @@ def reference_rows(model: Result) -> Features:
         ) from None
     rows, columns = made_from["shape"]
     if isinstance(found, Features):  # `--ids` may have set one of a table's columns aside
-        found = found.select(feature_names(model))
+        found = found.select(model.feature_names())
     if not isinstance(found, Features) or found.shape[0] < rows or found.shape[1] != columns:
         raise rows_changed(model)
     return found.head(rows)

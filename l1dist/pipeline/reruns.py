@@ -5,13 +5,17 @@ import logging
 import posixpath
 from typing import Any
 
+import numpy as np
+
 from l1dist.errors import DamagedError, InputError
+from l1dist.io.features import counts
+from l1dist.io.ids import are_row_numbers
 from l1dist.pipeline.inputs import Inputs
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings, affecting
 from l1dist.store import files
 from l1dist.store.graphs import StoredGraph
-from l1dist.store.results import Result
+from l1dist.store.results import FEATURES, Result
 
 # The options that a method fills in when they are left out.
 BY_METHOD = ("method", "max_iter", "tol")
@@ -76,15 +80,16 @@ def is_up_to_date(inputs: Inputs, existing: Result | None, fingerprints: dict[st
     if existing is None:
         return False
     settings = inputs.settings
-    if differing := differences(inputs, existing, fingerprints):
-        problem = f"a result of other inputs or settings ({', '.join(differing)})"
-    else:
-        try:
+    try:
+        differing = differences(inputs, existing, fingerprints)
+        if not differing:
             existing.verify()
-        except InputError as error:
-            problem = f"a damaged result ({error})"
-        else:
+            differing = _renamed(inputs, existing)
+        if not differing:
             return True
+        problem = f"a result of other inputs or settings ({', '.join(differing)})"
+    except InputError as error:
+        problem = f"a damaged result ({error})"
     if not settings.overwrite:
         raise InputError(
             f"OUTPUT {settings.output} holds {problem}; add --overwrite to replace it, or "
@@ -92,6 +97,41 @@ def is_up_to_date(inputs: Inputs, existing: Result | None, fingerprints: dict[st
         )
     inputs.work.check_replaceable()
     return False
+
+
+def _renamed(inputs: Inputs, existing: Result) -> list[str]:
+    """Return which names differ from the stored ones: those of the rows, or of the features.
+
+    No fingerprint covers them, since they change nothing that is computed.
+    """
+    if existing.format < 3:  # it stores neither
+        return []
+    found = []
+    stored_index = existing.read("index") if existing.has("index") else None
+    if not np.array_equal(_real_index(inputs.index), _real_index(stored_index)):
+        found.append("row names")
+    names = inputs.feature_names()
+    stored_names = existing.feature_names()
+    if _real_names(names) != _real_names(stored_names):
+        if stored_names is None and "has_feature_names" not in existing.record:
+            found.append(f"feature names; or it is damaged, and has lost model/{FEATURES}")
+        else:
+            found.append("feature names")
+    return found
+
+
+def _real_index(index: np.ndarray | None) -> np.ndarray:
+    """Return the rows' names, or an empty array if they are only numbered."""
+    if index is None or are_row_numbers(index):
+        return np.empty(0)
+    return index
+
+
+def _real_names(names: list[str] | None) -> list[str]:
+    """Return the features' names, or an empty list if they are only numbered."""
+    if names is None or counts(names):
+        return []
+    return names
 
 
 def earlier_graph(

@@ -22,6 +22,7 @@ TEXT_CHUNK_ROWS = 1 << 15
 MODEL = "model"
 # Its groups: the graph and index, the answer by node, the method's own arrays, and tables.
 GRAPH, ANSWERS, FITTED, TABLES = "graph", "answers", "fitted", "tables"
+FEATURES = "features"  # the group that has the names of the features, if they have any
 
 # Name: (dimensions, type, fill value). Ids keep the type that they were given in.
 MEMBERS: dict[str, tuple[tuple[str, ...], Any, Any]] = {
@@ -110,6 +111,13 @@ class Result:
     def has_fitted(self) -> bool:
         return self.format > 1 and self.job in ("cluster", "label")
 
+    def feature_names(self) -> list[str] | None:
+        """Return the names of the features, or None if they had none."""
+        path = self.model(FEATURES)
+        if self.record.get("has_feature_names") or files.names(path):
+            return groups.read(path).meta
+        return None
+
     def stored_table(self, name: str) -> dict[str, np.ndarray] | None:
         """The columns of a table that the run left, if it left one."""
         if self.has_fitted:
@@ -170,6 +178,7 @@ class Result:
                 pass
         if self.job == "predict":
             return
+        self.feature_names()
         graph = self.graph
         graph.verify_whole()
         for cell in range(graph.cells):
@@ -238,6 +247,7 @@ class Draft:
             groups.write(files.join(self.path, MODEL), Section())
             listed[MODEL] = json.loads(files.read(files.join(self.path, MODEL, "zarr.json")))
         record = {"format": FORMAT, **record, "members": members}
+        record["has_feature_names"] = groups.exists(files.join(self.path, MODEL, FEATURES))
         inline = {"kind": "inline", "must_understand": False, "metadata": listed}
         group = {"zarr_format": 3, "node_type": "group", "attributes": {"l1dist": record}}
         text = json.dumps(group | {"consolidated_metadata": inline}, indent=1, allow_nan=False)

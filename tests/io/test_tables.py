@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 from types import SimpleNamespace
 
@@ -47,6 +48,11 @@ FORMS = {
         [["How to label"], ["Pick one"]],
         [["Batch 2"], [], ["id", "label"], ["a1", "cat"], ["007", "NA"], ["x"], ["c3", "café "]],
     ),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "empty columns without names": CLEAN.replace("\n", ",,\n"),
+    "R's write.table": '"id" "label"\n"1" "a1" "cat"\n"2" "007" "NA"\n"3" "c3" "café"\n',
+    "JSON Lines": '{"id": "a1", "label": "cat"}\n\n{"label": "NA", "id": "007"}\n{"id": "x"}\n'
+    '{"id": "c3", "label": "café", "meta": {"by": "ann"}}',
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -95,9 +101,9 @@ def test_class_names_come_back_as_meant(written, meant):
 
 
 def test_a_workbook_gives_numbers_as_they_were_typed():
-    table = read(workbook([["id", "label"], [12.0, 3], [], [1234567890123450000, 2.5]]))
+    table = read(workbook([["id", "label"], [12.0, 3], [], [1234567890123451, 2.5]]))
     assert (table.lines, table.labels) == ([2, 4], ["3", "2.5"])
-    assert table.ids == ["12", "1.23456789012345e+18"]  # which the join refuses as inexact
+    assert table.ids == ["12", "1234567890123451"]
 
 
 @pytest.mark.parametrize(
@@ -141,9 +147,12 @@ REFUSED = {
     "in 2 sheets": workbook(*[[["id", "label"], [1, "a"]]] * 2),
     "row 2 has a formula": workbook([["id", "label"], [1, "=A1"]]),
     "line 2 has 3 cells and the header has 2": "id,label\n1,cat, large\n",
+    "line 2 has 3 cells .*row names": "id,label\n1,cat, large\n2,dog, small\n",
+    'line 3 has the spreadsheet error #REF! in column "label"': "id,label\n1,a\n2,#REF!\n",
+    "is cut short": gzip.compress(CLEAN.encode())[:-9],
     "line 3 has a stray quote": 'id,label\n1,a\n2,"b\n3,c\n',
     "line 2 has a stray quote": 'id,label\n1,"a\n2,"b"\n',
-    "cannot be read as an .xlsx workbook": b"PK\x03\x04\x14\x00",
+    "cannot be read as a workbook": b"PK\x03\x04\x14\x00",
     "line 4 is not UTF-16": CLEAN.encode("utf-16")[:-1],
     "cannot be read as a Parquet table": parquet(id=[1], label=["a"])[:-9],
     "too large to be exact": parquet(id=[2.0**60], label=["a"]),

@@ -1,5 +1,7 @@
 """The vectors of a CSV or Parquet table are found in any usual form, and nothing else is taken."""
 
+import csv
+import decimal
 import http.server
 import json
 import threading
@@ -51,6 +53,20 @@ CSVS = {
         path, header=False, index=False
     ),
     "decimal commas": lambda path: WIDE.to_csv(path, sep=";", decimal=",", encoding="utf-16"),
+    "R's write.table": lambda path: WIDE.set_axis(WORDS).to_csv(
+        path, sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC
+    ),
+    "R's row names, with tabs": lambda path: WIDE.to_csv(path, sep="\t", index_label=False),
+    "R's row names, without quotes": lambda path: WIDE.to_csv(path, sep=" ", index_label=False),
+    "empty columns without names": lambda path: path.write_text(
+        WIDE.to_csv(index=False, lineterminator=",,\n")
+    ),
+    "JSON Lines of lists": lambda path: pd.DataFrame({"id": IDS, "v": X.tolist()}).to_json(
+        path, orient="records", lines=True
+    ),
+    "JSON Lines of numbers": lambda path: beside(text=WORDS).to_json(
+        path, orient="records", lines=True
+    ),
     "lists": pd.DataFrame({"id": IDS, "v": X.tolist(), "text": WORDS}).to_csv,
     "lists and no header": lambda path: pd.Series(TEXTS).to_csv(path, header=False),
     "arrays": pd.DataFrame({"v": list(X), "box": BOXES}).to_csv,
@@ -144,6 +160,42 @@ def test_a_cell_that_is_no_number_is_named(tmp_path, row):
     WIDE.mask(X[row, 2] == X).to_csv(tmp_path / "v.csv", header=False, index=False)
     with pytest.raises(InputError, match=f"line {row + 1} has .* in column 3"):
         whole(tmp_path / "v.csv")
+
+
+MEASURES = pd.DataFrame(X[:, :2], columns=["height", "age"])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    "cell", ["12,500", "1,250,000", "1.250,5", "12 500", "$12.50", "12%", "7 kg", "#DIV/0!"]
+)
+def test_a_feature_that_is_written_as_text_is_not_left_out(tmp_path, suffix, cell):
+    path = tmp_path / f"v.{suffix}"
+    getattr(MEASURES.assign(income=cell), f"to_{suffix}")(path)
+    with pytest.raises(InputError, match='column "income" holds numbers as text'):
+        whole(path)
+    assert (whole(path, "[ha]*") == X[:, :2]).all()
+
+
+@pytest.mark.parametrize(
+    "cell", ["2026-01-02", "02.01.2026", "1.2.3", "10.0.0.1", "12:30", "01234"]
+)
+def test_dates_and_codes_beside_the_features_are_left_out(tmp_path, cell):
+    MEASURES.assign(other=cell).to_parquet(tmp_path / "v.parquet")
+    assert (whole(tmp_path / "v.parquet") == X[:, :2]).all()
+
+
+def test_a_feature_that_starts_late_is_not_left_out(tmp_path):
+    table = pd.concat([MEASURES, MEASURES.assign(pay=1.5), MEASURES.assign(pay=2.5)])
+    table.to_csv(tmp_path / "v.csv", index=False)
+    with pytest.raises(InputError, match=r'line 2 has "" in column 3 \("pay"\)'):
+        whole(tmp_path / "v.csv")
+
+
+def test_decimals_are_features_and_empty_unnamed_columns_are_not(tmp_path):
+    more = {"pay": decimal.Decimal("1.25"), "Unnamed: 3": np.nan}
+    MEASURES.assign(**more).to_parquet(tmp_path / "v.parquet")
+    assert (whole(tmp_path / "v.parquet") == MEASURES.assign(pay=1.25).to_numpy()).all()
 
 
 def opened(path, **options):
