@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 class L1DistError(Exception):
-    """Base class of l1dist's errors."""
+    """The base class of l1dist's errors. The command exits with an error's `exit_code`."""
 
     exit_code = 1
 
@@ -50,12 +50,16 @@ class WorkerLostError(TemporaryError):
 
 
 def brief(value: object, limit: int = 200) -> str:
-    """A user's value for a message, cut short if it is long."""
+    """Return a user's value as text for a message, cut short after `limit` characters."""
     text = str(value)
-    return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}... ({len(text):,} characters)"
 
 
 def some(items: Sequence[object], limit: int = 5) -> str:
-    """The first few items, for a message: `3, 17, 20 and 41 more`."""
+    """Return the first few items as text for a message, such as `3, 17, 20 and 41 more`."""
     shown = ", ".join(brief(item) for item in items[:limit])
-    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+    if len(items) <= limit:
+        return shown
+    return f"{shown} and {len(items) - limit:,} more"

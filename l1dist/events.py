@@ -1,4 +1,4 @@
-"""What a running job tells its listeners: progress bars, logs and the dashboard."""
+"""The events that a running job sends to its listeners, such as the console and the live page."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,11 +6,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class StageStarted:
+    """A stage of the job, such as "scan" or "solve", has begun."""
+
     stage: str
 
 
 @dataclass(frozen=True)
 class StageFinished:
+    """A stage has ended. `seconds` includes any earlier time that this run spent in it."""
+
     stage: str
     seconds: float
 
@@ -33,23 +37,30 @@ class RoundStarted:
 
 @dataclass(frozen=True)
 class IrlsStep:
-    """One full-size IRLS step has finished. `changing` is the share of labels that it changed."""
+    """One full-size IRLS step has finished."""
 
     step: int
-    objective: float
-    residual: float
-    changing: float
+    objective: float  # the smoothed objective after the step
+    residual: float  # the relative residual of its inner solve
+    changing: float  # the share of labels that it changed
+
+    def __str__(self) -> str:
+        return (
+            f"IRLS step {self.step}: objective {self.objective:.6g}, "
+            f"residual {self.residual:.1e}, {self.changing:.2%} of labels changed"
+        )
 
 
 @dataclass(frozen=True)
 class TimeLeft:
-    """A forecast for the whole job. It follows each other event, once there is one."""
+    """A forecast for the whole job. Once one can be made, it follows every other event."""
 
     seconds: float
 
     def __str__(self) -> str:
         if self.seconds < 55:
-            return f"about {max(5, 5 * round(self.seconds / 5))} s left"
+            rounded = 5 * round(self.seconds / 5)
+            return f"about {max(rounded, 5)} s left"
         if self.seconds < 5400:
             return f"about {round(self.seconds / 60)} min left"
         return f"about {self.seconds / 3600:.1f} h left"
@@ -57,6 +68,8 @@ class TimeLeft:
 
 @dataclass(frozen=True)
 class JobEnded:
+    """The job is over, whether or not it has succeeded."""
+
     status: str  # done, up-to-date, rejected, failed or interrupted
     message: str = ""  # the outcome in a line, or the error
 
@@ -66,4 +79,4 @@ Listener = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:
-    """The listener that does nothing."""
+    """Do nothing. This is the listener of a job that nobody watches."""

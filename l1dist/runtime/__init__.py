@@ -1,1 +1,11 @@
-"""Where work runs: in this process or on Dask. The only package that imports Dask."""
+"""Where work runs: in this process or on Dask. This is the only package that imports Dask.
+
+A job asks a `clusters.Site` for a `base.Runtime`, which is `base.InProcess` or `driver.OnDask`.
+Its stages share a `run.Run`, and do their work through `tasks.run_tasks`.
+
+- Starting a local cluster: `embedded`, `fork_server`, `private_dashboard` and `limits`.
+- The driver's side of a cluster: `driver`, `connection`, `health` and `worker_supply`.
+- The workers' side of a solve: `transport`.
+- Watching a job: `progress`, `forecast`, `monitor` and `live_page`.
+- Other uses of Dask: `collections` and `reduction`.
+"""

@@ -1,9 +1,9 @@
-"""What the pipeline asks of the place where work runs, and the in-process answer."""
+"""The `Runtime` protocol, through which jobs run their work, and its in-process implementation."""
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -14,58 +14,73 @@ from l1dist.runtime.limits import memory_limit
 
 T = TypeVar("T")
 
-
-# A rank's work. What it yields between two rounds has `coming`, the name of the next round's tasks.
+# A program is what every rank of a solve runs, as in MPI. It is a generator, and the work between
+# two of its yields is a round. It yields a report, whose attribute `coming` names the next round.
 Program = Callable[[Comm], Generator[Any, None, T]]
+FIRST_ROUND = "load"
 
 
 @dataclass(frozen=True)
 class Worker:
-    name: str
+    """A process that runs tasks."""
+
+    name: str  # on a Dask cluster, its address
     threads: int
-    memory: int  # the bytes that it may use; 0 if unlimited
+    memory: int  # the bytes that it may use, or 0 if there is no limit
 
 
-# Raises an `InputError` unless the job fits on these workers.
-Check = Callable[[list[Worker]], None]
+# A function that raises an `InputError` unless the job fits on these workers.
+FitCheck = Callable[[list[Worker]], None]
 
 
-def advance(steps: Generator[Any, None, Any]) -> tuple[bool, Any]:
-    """Run one round: (False, the pause) or (True, the program's result)."""
+class RoundEnd(NamedTuple):
+    """How a round of a program ended."""
+
+    finished: bool  # whether the whole program has ended
+    value: Any  # the program's result if it has, and otherwise the report that it yielded
+
+
+def advance(steps: Generator[Any, None, Any]) -> RoundEnd:
+    """Run one round of a program, and return how it ended."""
     try:
-        return False, next(steps)
+        return RoundEnd(finished=False, value=next(steps))
     except StopIteration as end:
-        return True, end.value
+        return RoundEnd(finished=True, value=end.value)
 
 
 class Runtime(Protocol):
+    """A place where independent tasks and the ranks of a solve can run."""
+
     def emit(self, event: Event) -> None:
-        """Tell the listener and, on a cluster, the dashboard."""
+        """Pass an event to the job's listener and, on a cluster, to the live page."""
 
-    def workers(self, wanted: int = 1, check: Check | None = None) -> list[Worker]:
-        """The live workers, after a short wait if there are fewer than `wanted`.
+    def workers(self, wanted: int = 1, check: FitCheck | None = None) -> list[Worker]:
+        """Return the live workers, after a short wait if there are fewer than `wanted`.
 
-        If more workers would pass `check`, and more may come, they are waited for.
+        If they fail `check`, but more workers would pass it and may still come, wait for those.
         """
 
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
-        """`function(*a)` for each a, anywhere. A call may be repeated, so it must be idempotent."""
+        """Call `function` with each tuple of arguments, and return the results in order.
+
+        A call may run on any worker and may be repeated, so it must be idempotent.
+        """
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
-        """The value of a quick function on each worker."""
+        """Call a quick function on every worker, and return its results by the worker's name."""
 
     def lockstep(
         self, program: Program[T], places: Sequence[str], heard: Callable[[Any], None]
     ) -> list[T]:
-        """Run rank r of `program` on the worker `places[r]`; return each rank's result.
+        """Run rank r of `program` on the worker named `places[r]`, and return each rank's result.
 
-        All ranks must pause equally often. `heard` gets each pause of rank 0. Raises
-        `WorkerLostError` if one of the workers dies or freezes.
+        All ranks must yield equally often. `heard` is called with each report that rank 0 yields.
+        Raises `WorkerLostError` if one of the workers dies or freezes.
         """
 
 
 class InProcess:
-    """No cluster: tasks and ranks are threads of the caller."""
+    """A `Runtime` without a cluster, in which tasks and ranks are threads of the caller."""
 
     def __init__(self, threads: int = 1, memory: int = 0, listener: Listener = ignore) -> None:
         self._worker = Worker("this process", threads, memory or memory_limit())
@@ -74,19 +89,20 @@ class InProcess:
     def emit(self, event: Event) -> None:
         self._listener(event)
 
-    def workers(self, wanted: int = 1, check: Check | None = None) -> list[Worker]:
-        if check:
+    def workers(self, wanted: int = 1, check: FitCheck | None = None) -> list[Worker]:
+        if check is not None:
             check([self._worker])
         return [self._worker]
 
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
+        if not arguments:
+            return []
+        self.emit(TasksDone(name, 0, len(arguments)))
         pool = ThreadPoolExecutor(self._worker.threads, thread_name_prefix="l1dist-task")
-        each: Callable = pool.map if self._worker.threads > 1 else map
+        map_calls: Callable = pool.map if self._worker.threads > 1 else map
         results: list[T] = []
-        if arguments:
-            self.emit(TasksDone(name, 0, len(arguments)))
         try:
-            for result in each(lambda values: function(*values), arguments):
+            for result in map_calls(lambda values: function(*values), arguments):
                 results.append(result)
                 self.emit(TasksDone(name, len(results), len(arguments)))
         finally:
@@ -99,17 +115,17 @@ class InProcess:
     def lockstep(
         self, program: Program[T], places: Sequence[str], heard: Callable[[Any], None]
     ) -> list[T]:
-        def run(comm: Comm) -> T:
+        def run_rank(comm: Comm) -> T:
             steps = program(comm)
             while True:
-                finished, value = advance(steps)
-                if finished:
-                    return value
+                end = advance(steps)
+                if end.finished:
+                    return end.value
                 if comm.rank == 0:
-                    heard(value)
-                    self.emit(RoundStarted(value.coming))
+                    heard(end.value)
+                    self.emit(RoundStarted(end.value.coming))
 
-        self.emit(RoundStarted("load"))
-        # As on a Dask worker. LAPACK's rounding depends on its thread count, and labels must not.
+        self.emit(RoundStarted(FIRST_ROUND))
+        # LAPACK's rounding depends on its number of threads, so use one, as a Dask worker does.
         with threadpool_limits(1, "blas"):
-            return run_ranks(len(places), run)
+            return run_ranks(len(places), run_rank)

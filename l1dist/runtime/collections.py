@@ -1,4 +1,4 @@
-"""Dask arrays given to the estimators."""
+"""Support for the Dask arrays that users give to the estimators."""
 
 import os
 import sys
@@ -12,33 +12,42 @@ from l1dist.runtime.base import InProcess, Runtime
 
 
 def is_dask_array(X: object) -> bool:
-    return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
+    """Return whether X is a Dask array, without importing Dask."""
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(X, module.Array)
 
 
 def with_known_shape(X: Any) -> Any:
-    return X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
+    """Return the Dask array X, or a copy with the sizes of its chunks if those were unknown."""
+    if np.isnan(X.shape).any():
+        return X.copy().compute_chunk_sizes()
+    return X
 
 
 def current_runtime() -> Runtime:
-    """The current client's cluster; this process if there is none."""
-    from l1dist.runtime.clusters import current_client
+    """Return a runtime on the current client's cluster, or in this process if there is none."""
+    from l1dist.runtime.connection import current_client
     from l1dist.runtime.driver import OnDask
 
     client = current_client()
-    return OnDask(client, "estimator") if client else InProcess()
+    if client is None:
+        return InProcess()
+    return OnDask(client, "estimator")
 
 
 def shared_folder() -> str:
-    """Dask's `l1dist.scratch` setting, which every worker must reach; else a temporary folder."""
+    """Return a folder for all workers: Dask's setting `l1dist.scratch`, or the temporary folder."""
     import dask
 
-    return os.fspath(dask.config.get("l1dist.scratch", None) or tempfile.gettempdir())
+    configured = dask.config.get("l1dist.scratch", None)
+    return os.fspath(configured or tempfile.gettempdir())
 
 
 def for_each_block(X: Any, rows: int, consume: Callable[[int, np.ndarray], None]) -> None:
-    """Call `consume(first_row, block)` on the workers, for each run of `rows` rows."""
+    """Call `consume(first_row, block)` on the workers, for each block of `rows` rows of X."""
     import dask
 
     blocks = X.rechunk((rows, -1)).to_delayed().ravel()
-    save = dask.delayed(consume, name="save-rows", pure=False)
-    dask.compute(*(save(index * rows, block) for index, block in enumerate(blocks)))
+    delayed_consume = dask.delayed(consume, name="save-rows", pure=False)
+    calls = [delayed_consume(index * rows, block) for index, block in enumerate(blocks)]
+    dask.compute(*calls)

@@ -1,7 +1,7 @@
-"""A head start for embedded workers: one process loads their libraries, and they are its forks.
+"""The fork server, which loads the libraries once so that embedded workers can start as its forks.
 
-Otherwise every worker loads them for itself, and only after the driver has loaded its own. The
-fork server is one for the whole program, so only the command line uses it, never the library.
+Without it, every worker loads them for itself, and only after the driver has loaded its own. A
+program has only one fork server, so the command line uses it and the library leaves it alone.
 This module must stay quick to import.
 """
 
@@ -15,15 +15,15 @@ from collections.abc import Iterable, Iterator
 
 import psutil
 
-# Dask's default makes malloc return every array to the system, and fault it in again. And each
-# round of a solve has a new thread, whose own arena could not reuse what the search has freed.
+# These make malloc reuse freed memory. With Dask's defaults it returns every array to the system.
+# And each round of a solve has a new thread, whose own arena could not reuse what others freed.
 MALLOC = {
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_ARENA_MAX": "1",
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages, where they are allowed
 }
-# What a nanny would set for a worker. They count when the process starts and its libraries load.
+# A nanny sets these for a worker. A fork would get them too late, so the server starts with them.
 WORKER_ENVIRONMENT = MALLOC | {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -35,14 +35,14 @@ _servers: list[psutil.Process] = []
 
 
 def start_method() -> str:
-    """How Dask should start an embedded worker."""
+    """Return the multiprocessing method by which Dask should start an embedded worker."""
     return "forkserver" if _servers else "spawn"
 
 
 @contextlib.contextmanager
 def head_start(module: str) -> Iterator[None]:
-    """Import `module` in a fork server, in the background. Without one, workers are spawned."""
-    # Forking with these libraries loaded is safe only on Linux. And if Dask is here already, the
+    """Start a fork server that imports `module`, if possible, and kill it afterwards."""
+    # Forking with these libraries loaded is safe only on Linux. And if Dask is imported already, the
     # command is being called by another program.
     if sys.platform == "linux" and "distributed" not in sys.modules:
         with contextlib.suppress(OSError, psutil.Error):  # as when TMPDIR is too long for a socket
@@ -59,18 +59,20 @@ def _start(module: str) -> None:
     from multiprocessing import forkserver
 
     # It must find the modules that this process finds, and none in the current folder.
-    path = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
+    search_path = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
     forkserver.set_forkserver_preload([module])
-    with sigint_blocked(), restoring(WORKER_ENVIRONMENT | path):
-        others = psutil.Process().children()
-        os.environ.update(WORKER_ENVIRONMENT | dict(os.environ) | path)
+    with sigint_blocked(), restoring(WORKER_ENVIRONMENT | search_path):
+        earlier_children = psutil.Process().children()
+        os.environ.update(WORKER_ENVIRONMENT | dict(os.environ) | search_path)
         forkserver.ensure_running()
-        _servers.extend(child for child in psutil.Process().children() if child not in others)
+        for child in psutil.Process().children():
+            if child not in earlier_children:
+                _servers.append(child)
 
 
 @contextlib.contextmanager
 def restoring(names: Iterable[str]) -> Iterator[None]:
-    """Put these environment variables back afterwards. Others may be other threads' business."""
+    """Restore these environment variables afterwards, and leave all others as they are then."""
     before = {name: os.environ.get(name) for name in names}
     try:
         yield
@@ -84,7 +86,7 @@ def restoring(names: Iterable[str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def sigint_blocked() -> Iterator[None]:
-    """Workers inherit the mask, so Ctrl-C reaches only the driver, which then stops them."""
+    """Block SIGINT. Workers that start meanwhile inherit that, so they ignore Ctrl-C."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

@@ -1,68 +1,74 @@
-"""The scheduler's part: a live page, Prometheus gauges, and clearing up after a lost driver."""
+"""The scheduler plugin that follows jobs, for the live page and for Prometheus.
+
+It also frees the workers' shards when a job's driver is lost.
+"""
 
 import asyncio
 import contextlib
 import json
-import math
-import re
 import time
+import typing
 from collections.abc import Iterator
-from importlib import resources
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from distributed import SchedulerPlugin
-from tornado.web import RedirectHandler, RequestHandler
 
-from l1dist.events import TimeLeft
+from l1dist.events import Event, JobEnded, TasksDone, TimeLeft
+from l1dist.runtime.live_page import LivePage
+from l1dist.runtime.progress import Progress, StageProgress
 from l1dist.runtime.transport import ABANDON
 
 TOPIC = "l1dist"
 KEPT_JOBS = 20
-REFRESH = 0.5  # seconds between two updates of the page, and so between two counts of tasks
+# A job may outlast its forecast by this many seconds before the page says so.
+GRACE_SECONDS = 5
+# The fields of `IrlsStep` that Prometheus gets, with their descriptions.
 GAUGES = {
     "step": "Full-size IRLS steps finished.",
     "objective": "The smoothed objective after the last IRLS step.",
     "residual": "The relative residual of the last inner solve.",
     "changing": "The share of labels that the last IRLS step changed.",
 }
+_EVENT_TYPES = {event_type.__name__: event_type for event_type in typing.get_args(Event)}
+
+
+@dataclass
+class _WatchedJob:
+    """The latest run that was aimed at one output."""
+
+    run: str  # the run's random id
+    client: str  # the id of its driver's Dask client
+    progress: Progress
+    updated: float = 0.0  # when its last event came
+    seconds_left: float | None = None  # as forecast at that time
+
+    @property
+    def stage(self) -> str:
+        """The current stage, or the status with which the job has ended."""
+        if self.progress.ending is not None:
+            return self.progress.ending.status
+        return self.progress.stage or "start"
 
 
 class Monitor(SchedulerPlugin):
-    """Keeps the latest state of each job, from the events that its driver logs."""
+    """Keeps the state of each job, from the messages that `OnDask.emit` logs."""
 
     name = "l1dist"
     idempotent = True
 
     def start(self, scheduler: Any) -> None:
-        self.jobs: dict[str, dict[str, Any]] = {}
-        self._scheduler = scheduler
+        self._jobs: dict[str, _WatchedJob] = {}  # by output, with the latest last
         self._drivers: set[str] = set()
-        self._clearing: set[asyncio.Task] = set()
-        self.watchers: set[_Events] = set()
-        # Only the dashboard, which needs Bokeh, remembers the scheduler's --dashboard-prefix.
-        apps = [app for app in scheduler.http_application.applications if hasattr(app, "prefix")]
-        page = f"{apps[0].prefix if apps else ''}/l1dist"
-        routes = [
-            (f"{re.escape(page)}/?", _Page),
-            (re.escape(f"{page}/jobs.json"), _Jobs, {"monitor": self}),
-            (re.escape(f"{page}/events"), _Events, {"monitor": self}),
-            ("/l1dist/?", RedirectHandler, {"url": page, "permanent": False}),
-        ]
-        scheduler.http_application.add_handlers(".*$", routes)
-        with contextlib.suppress(ImportError):  # a scheduler may run without these two
+        self._broadcasts: set[asyncio.Task] = set()
+        self._page = LivePage(scheduler, self._jobs_json)
+        with contextlib.suppress(ImportError):  # a scheduler may run without Prometheus
             from prometheus_client import REGISTRY
 
             REGISTRY.register(self)  # type: ignore[arg-type]
-        if apps:
-            from distributed.dashboard.scheduler import template_variables
-
-            pages: Any = template_variables(scheduler)["pages"]
-            if "l1dist" not in pages:
-                pages.append("l1dist")
 
     async def close(self) -> None:
-        for watcher in list(self.watchers):
-            watcher.on_connection_close()
+        self._page.close()
         with contextlib.suppress(ImportError, KeyError):
             from prometheus_client import REGISTRY
 
@@ -72,107 +78,97 @@ class Monitor(SchedulerPlugin):
         if topic != TOPIC:
             return
         self._drivers.add(msg["client"])
-        job = self.jobs.pop(msg["job"], None)
-        if job is None or job["run"] != msg["run"]:
-            job = {"run": msg["run"], "client": msg["client"], "stage": "start"}
-            job |= {"ended": False, "seconds": {}, "steps": [], "stages": {}}
-        if msg["event"] == "StageStarted":
-            job["stage"] = msg["stage"]
-            job["stages"][job["stage"]] = {"began": time.time(), "running": True, "parts": {}}
-        elif msg["event"] in ("TasksDone", "RoundStarted") and job["stage"] in job["stages"]:
-            parts = job["stages"][job["stage"]]["parts"]
-            if msg["event"] == "RoundStarted":  # rounds are many, and have no count
-                parts.clear()
-            parts[msg["name"]] = [msg.get("done"), msg.get("total")]
-        elif msg["event"] == "StageFinished":
-            job["seconds"][msg["stage"]] = msg["seconds"]
-            job["stages"].setdefault(msg["stage"], {"parts": {}})["running"] = False
-        elif msg["event"] == "IrlsStep" and all(math.isfinite(msg[name]) for name in GAUGES):
-            earlier = [step for step in job["steps"] if step["step"] < msg["step"]]
-            job["steps"] = [*earlier, {name: msg[name] for name in GAUGES}]
-        elif msg["event"] == "JobEnded":
-            job |= {"stage": msg["status"], "ended": True, "message": msg.get("message")}
-        self.jobs[msg["job"]] = job | {"updated": time.time(), "left": msg.get("left")}
-        if job["ended"]:  # an embedded scheduler is about to close
-            for watcher in self.watchers:
-                watcher.send()
-        if len(self.jobs) > KEPT_JOBS:
-            del self.jobs[next(iter(self.jobs))]
-
-    def state(self) -> str:
-        """The jobs as JSON, the latest first."""
-        now, jobs = time.time(), []
-        for output, job in reversed(self.jobs.items()):
-            left = "estimating"
-            if job["left"] is not None:
-                seconds = job["left"] - (now - job["updated"])
-                left = str(TimeLeft(seconds)) if seconds > -5 else "longer than estimated"
-            jobs.append(job | {"output": output, "now": now, "left": left})
-        return json.dumps(jobs)
+        job = self._jobs.pop(msg["job"], None)
+        if job is None or job.run != msg["run"]:
+            job = _WatchedJob(msg["run"], msg["client"], Progress(time.time))
+        job.progress.hear(_event_of(msg))
+        job.updated = time.time()
+        job.seconds_left = msg["left"]
+        self._jobs[msg["job"]] = job
+        if job.progress.ending is not None:
+            self._page.refresh()  # an embedded scheduler is about to close
+        if len(self._jobs) > KEPT_JOBS:
+            oldest = next(iter(self._jobs))
+            del self._jobs[oldest]
 
     def remove_client(self, scheduler: Any, client: str) -> None:
-        """A killed driver cannot free its shards, which Dask does not know about."""
-        for job in self.jobs.values():
-            if job["client"] == client and not job["ended"]:
-                job |= {"stage": "interrupted", "ended": True}
-        # Whatever the page shows: it keeps few jobs, and one for each name.
+        """Free the shards that a killed driver has left on the workers, unknown to Dask."""
+        for job in self._jobs.values():
+            if job.client == client and job.progress.ending is None:
+                job.progress.hear(JobEnded("interrupted"))
+        # Drivers are listed apart from jobs, because a running job can drop out of that list.
         if client in self._drivers:
             self._drivers.remove(client)
             message = {"op": ABANDON, "owner": client}
             task = asyncio.create_task(scheduler.broadcast(msg=message, on_error="ignore"))
-            self._clearing.add(task)
-            task.add_done_callback(self._clearing.discard)
+            self._broadcasts.add(task)  # asyncio itself holds only a weak reference
+            task.add_done_callback(self._broadcasts.discard)
 
     def describe(self) -> list:
-        """No names up front, so that two schedulers in one process do not collide."""
+        """Declare no metrics to Prometheus, so that two schedulers can share a process."""
         return []
 
     def collect(self) -> Iterator[Any]:
+        """Yield the gauges for Prometheus, which keeps the label `job` for itself."""
         from prometheus_client.core import GaugeMetricFamily
 
-        # Prometheus keeps the label `job` for itself.
         stage = GaugeMetricFamily(
             "l1dist_stage", "1 for the job's stage.", labels=["output", "stage"]
         )
-        for output, job in self.jobs.items():
-            stage.add_metric([output, job["stage"]], 1)
+        for output, job in self._jobs.items():
+            stage.add_metric([output, job.stage], 1)
         yield stage
         for name, meaning in GAUGES.items():
             gauge = GaugeMetricFamily(f"l1dist_{name}", meaning, labels=["output"])
-            for output, job in self.jobs.items():
-                if job["steps"]:
-                    gauge.add_metric([output], job["steps"][-1][name])
+            for output, job in self._jobs.items():
+                if job.progress.steps:
+                    gauge.add_metric([output], getattr(job.progress.steps[-1], name))
             yield gauge
 
-
-class _Page(RequestHandler):
-    def get(self) -> None:
-        self.write(resources.files(__package__).joinpath("monitor.html").read_text("utf-8"))
-
-
-class _Jobs(RequestHandler):
-    def initialize(self, monitor: Monitor) -> None:
-        self.monitor = monitor
-
-    def get(self) -> Any:
-        self.set_header("Content-Type", "application/json")
-        self.write(self.monitor.state())
+    def _jobs_json(self) -> str:
+        """Return the jobs as the live page reads them, with the latest first."""
+        now = time.time()
+        latest_first = reversed(self._jobs.items())
+        return json.dumps([_job_for_page(output, job, now) for output, job in latest_first])
 
 
-class _Events(_Jobs):
-    """Server-sent events. A page that asked now and then would miss an embedded cluster's end."""
+def _event_of(message: dict[str, Any]) -> Event:
+    event_type = _EVENT_TYPES[message["event"]]
+    return event_type(**{field.name: message[field.name] for field in fields(event_type)})
 
-    async def get(self) -> None:
-        self.set_header("Content-Type", "text/event-stream")
-        self.set_header("X-Accel-Buffering", "no")  # or nginx would hold them back
-        self.monitor.watchers.add(self)
-        while self in self.monitor.watchers:
-            self.send()
-            await asyncio.sleep(REFRESH)
 
-    def send(self) -> None:
-        self.write(f"data: {self.monitor.state()}\n\n")
-        self.flush().add_done_callback(lambda sent: sent.exception())  # the page may have closed
+def _job_for_page(output: str, job: _WatchedJob, now: float) -> dict[str, Any]:
+    progress = job.progress
+    return {
+        "output": output,
+        "stage": job.stage,
+        "ended": progress.ending is not None,
+        "message": progress.ending.message if progress.ending else None,
+        "stages": {name: _stage_for_page(stage) for name, stage in progress.stages.items()},
+        "steps": [asdict(step) for step in progress.steps],
+        "left": _time_left(job, now),
+        "updated": job.updated,
+        "now": now,
+    }
 
-    def on_connection_close(self) -> None:
-        self.monitor.watchers.discard(self)
+
+def _stage_for_page(stage: StageProgress) -> dict[str, Any]:
+    counts = {
+        name: [part.done, part.total] if isinstance(part, TasksDone) else [None, None]
+        for name, part in stage.parts.items()
+    }
+    return {
+        "began": stage.began,
+        "running": stage.seconds is None,
+        "seconds": stage.seconds,
+        "parts": counts,
+    }
+
+
+def _time_left(job: _WatchedJob, now: float) -> str:
+    if job.seconds_left is None:
+        return "estimating"
+    seconds = job.seconds_left - (now - job.updated)
+    if seconds <= -GRACE_SECONDS:
+        return "longer than estimated"
+    return str(TimeLeft(seconds))

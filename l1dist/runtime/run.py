@@ -1,4 +1,4 @@
-"""What the stages of one run share: where tasks run, saved work, timings and warnings."""
+"""What the stages of one run share: the runtime, the scratch folder, timings and warnings."""
 
 import contextlib
 import hashlib
@@ -20,36 +20,46 @@ log = logging.getLogger("l1dist")
 
 
 def key_of(*parts: Any) -> str:
-    """A short name for the content of JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    """Return a hash of some JSON values, short enough for the name of a folder."""
+    text = json.dumps(parts, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 @dataclass
 class Run:
+    """One run of a job, as its stages see it on the driver."""
+
     runtime: Runtime
-    scratch: str
-    seconds: dict[str, float] = field(default_factory=dict)
+    scratch: str  # the folder in which work is saved, so that a later run can resume
+    seconds: dict[str, float] = field(default_factory=dict)  # the time taken, by stage
     warnings: list[str] = field(default_factory=list)
-    resumed: bool = False
-    quiet: bool = False  # the caller passes the warnings on, so they are not logged
-    _chores: list[threading.Thread] = field(default_factory=list)
+    resumed: bool = False  # whether work that an earlier run saved has been used
+    quiet: bool = False  # whether the caller shows the warnings, so that they are not logged
+    _background: list[threading.Thread] = field(default_factory=list)
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Announce a stage and time it. The times of a stage that runs twice are added."""
         self.runtime.emit(StageStarted(name))
         began = time.perf_counter()
         yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - began, 3)
+        elapsed = time.perf_counter() - began
+        self.seconds[name] = round(self.seconds.get(name, 0) + elapsed, 3)
         self.runtime.emit(StageFinished(name, self.seconds[name]))
 
     def warn(self, messages: Iterable[str]) -> None:
+        """Record and log each message that is new, without the secrets of any URL in it."""
+        level = logging.DEBUG if self.quiet else logging.WARNING
         for message in map(files.redact, messages):
             if message not in self.warnings:
                 self.warnings.append(message)
-                log.log(logging.DEBUG if self.quiet else logging.WARNING, "%s", message)
+                log.log(level, "%s", message)
 
     def folder(self, kind: str, key: str) -> str:
-        """Where work of this kind on these inputs is saved. Work on other inputs is deleted."""
+        """Return the scratch folder for work of this kind on the inputs whose hash is `key`.
+
+        Work of the same kind on other inputs is deleted.
+        """
         name = f"{kind}-{key}"
         for other in files.names(self.scratch):
             if other.startswith(f"{kind}-") and other != name:
@@ -59,40 +69,41 @@ class Run:
     def discard(self, folder: str) -> None:
         """Delete work that is no longer needed."""
         if files.is_local(folder):
-            self._meanwhile(files.remove, folder)
+            self._in_background(files.remove, folder)
         else:
             files.remove(folder)
 
     def flush(self, folder: str) -> None:
-        """Start to put work on the disk, so that publishing it need not wait."""
+        """Start to flush a folder to the disk, so that publishing it later need not wait."""
         if files.is_local(folder):
-            self._meanwhile(files.flush_all, folder)
-
-    def _meanwhile(self, chore: Callable[[str], None], folder: str) -> None:
-        """A disk takes its time, so the run goes on. Whatever is left undone is done at its end."""
-
-        def attempt() -> None:
-            with contextlib.suppress(OSError):
-                chore(folder)
-
-        self._chores.append(threading.Thread(target=attempt, daemon=True))
-        self._chores[-1].start()
+            self._in_background(files.flush_all, folder)
 
     def clear(self) -> None:
         """Delete all saved work."""
-        while self._chores:
-            self._chores.pop().join()
+        while self._background:
+            self._background.pop().join()
         for name in files.names(self.scratch):
             files.remove(files.join(self.scratch, name))
 
+    def _in_background(self, action: Callable[[str], None], folder: str) -> None:
+        """Act on a folder in a thread. A failure is ignored, as the run's end repeats the work."""
+
+        def attempt() -> None:
+            with contextlib.suppress(OSError):
+                action(folder)
+
+        thread = threading.Thread(target=attempt, daemon=True)
+        self._background.append(thread)
+        thread.start()
+
 
 def check_reach(run: Run, paths: list[str]) -> None:
-    """Refuse to start unless every worker sees the scratch folder and `paths`."""
+    """Raise an `InputError` unless every worker sees the scratch folder and all of `paths`."""
     marker = files.join(run.scratch, f"reach-{uuid.uuid4().hex}")
     files.write(marker, [b"?"])
-    unseen = run.runtime.everywhere(_missing, [marker, *paths])
+    missing_by_worker = run.runtime.everywhere(_missing, [marker, *paths])
     files.remove(marker)
-    for worker, missing in unseen.items():
+    for worker, missing in missing_by_worker.items():
         if missing:
             path = run.scratch if missing[0] == marker else missing[0]
             raise InputError(

@@ -1,9 +1,12 @@
-"""Named tasks that save their work, and the one shuffle between them.
+"""Tasks that save their work, and the shuffle that moves rows from one set of tasks to the next.
 
-A task's outcome is one pack in scratch, which appears whole or not at all and so is its commit. Its
-mail is rows addressed to the next stage's tasks. No task writes more than `FAN_OUT` sections: mail
-for more receivers is grouped, and relay tasks split the groups. So files, sections and requests
-grow with the number of tasks, not with its square.
+A task returns an `Outcome`, which is saved as one pack file in the scratch folder. That file
+appears whole or not at all, so a run that resumes skips every task whose pack is there.
+
+In the shuffle, a task addresses rows to numbered receivers as `Mail`. The rows stay in the
+sender's pack, and each receiver gets an `Inbox`, which says where its rows are. No task writes more
+than `FAN_OUT` sections of rows. With more receivers than that, several share a section, and relay
+tasks then split it. So the number of requests grows with the number of tasks, not with its square.
 """
 
 import math
@@ -21,71 +24,88 @@ Array = np.ndarray
 Columns = dict[str, Array]
 
 FAN_OUT = 64
-RELAY_BYTES = 64 << 20
+RELAY_BYTES = 64 << 20  # about how much one relay task reads
+# The names of a pack's sections: the task's report, and the rows for each group of receivers.
 REPORT = "report"
+MAIL_PREFIX = "to-"
 
 
 @dataclass(frozen=True)
 class Mail:
-    """A table whose row i, or else its row `rows[i]`, goes to the receiver `to[i]`."""
+    """A table whose rows are to be shuffled."""
 
-    to: Array
+    to: Array  # the receiver of each row that is sent
     columns: Mapping[str, Array]
-    rows: Array | None = None
+    rows: Array | None = None  # the row of `columns` for each entry of `to`; by default, 0, 1, ...
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`report` returns to the driver, so it must be small. `kept` is for later tasks."""
+    """What a task returns."""
 
-    report: Section = field(default_factory=Section)
-    kept: Mapping[str, Section] = field(default_factory=dict)
-    mail: Mapping[str, Mail] = field(default_factory=dict)
+    report: Section = field(default_factory=Section)  # goes to the driver, so it must be small
+    kept: Mapping[str, Section] = field(default_factory=dict)  # later tasks read these by `kept`
+    mail: Mapping[str, Mail] = field(default_factory=dict)  # the tables to shuffle, by name
 
 
 @dataclass(frozen=True)
 class Inbox:
-    """The mail of one receiver, or of a group of them. `pieces` has sender, start and stop."""
+    """Where the rows for one receiver, or for one group of receivers, are saved."""
 
-    folder: str
-    group: int
-    pieces: Array
+    folder: str  # holds the senders' packs
+    group: int  # the number of the receiver, or of the group
+    byte_ranges: Array  # (senders, 3): a sender's number, and a start and a stop in its pack
 
     @property
     def size(self) -> int:
-        return int((self.pieces[:, 2] - self.pieces[:, 1]).sum())
+        """The number of bytes that `read` will read."""
+        return int(_sizes(self.byte_ranges).sum())
 
     def read(self) -> dict[str, Columns]:
-        """Each table's columns, in order of sender. Empty if nobody has sent anything."""
-        parts = [
-            packs.read_at(task_path(self.folder, sender), f"to-{self.group}", start, stop)
-            for sender, start, stop in self.pieces.tolist()
+        """Return the columns of each table, in order of sender, or {} if nothing was sent."""
+        name = f"{MAIL_PREFIX}{self.group}"
+        sections = [
+            packs.read_at(task_path(self.folder, sender), name, start, stop)
+            for sender, start, stop in self.byte_ranges.tolist()
         ]
+        if not sections:
+            return {}
         tables: dict[str, Columns] = {}
-        for key in parts[0].arrays if parts else ():
+        for key in sections[0].arrays:
             table, column = key.split(".")
-            tables.setdefault(table, {})[column] = packs.joined(parts, key)
+            tables.setdefault(table, {})[column] = packs.joined(sections, key)
         return tables
 
 
 @dataclass(frozen=True)
 class Finished:
-    """By task, and by receiver."""
+    """What a set of tasks has left."""
 
-    reports: list[Section]
-    inboxes: list[Inbox]
+    reports: list[Section]  # one for each task
+    inboxes: list[Inbox]  # one for each receiver
 
     def each(self, key: str) -> list:
+        """Return the value of `key` in the metadata of each task's report."""
         return [report.meta[key] for report in self.reports]
 
 
+@dataclass(frozen=True)
+class _Receipt:
+    """What the driver learns of one task that has saved its pack."""
+
+    report: Section
+    mail_ranges: Array  # (sections, 3): a group of receivers, and a start and a stop in the pack
+
+
 def task_path(folder: str, index: int) -> str:
-    return files.join(folder, f"{index}.pack")
+    """Return the path of a task's pack."""
+    return files.join(folder, _pack_name(index))
 
 
 def kept(folder: str, name: str, index: int, section: str) -> Section:
-    """A section that task `index` of the tasks called `name` has kept."""
-    return packs.read(task_path(files.join(folder, name), index), section)
+    """Return a section that was kept by number `index` of the tasks called `name`."""
+    path = task_path(files.join(folder, name), index)
+    return packs.read(path, section)
 
 
 def run_tasks(
@@ -98,14 +118,16 @@ def run_tasks(
     receivers: int = 0,
     sizes: Sequence[int] | None = None,
 ) -> Finished:
-    """Run each task whose pack is not there yet, and deliver the mail.
+    """Call `function` with each tuple of arguments, unless that task's pack is saved already.
 
-    Given `sizes`, large tasks go first, so that no worker is left alone with one at the end.
+    Returns the tasks' reports, and an inbox for each of the `receivers`. If the tasks' `sizes` are
+    given, large tasks go first, so that no worker is left alone with one at the end.
     """
-    width = widths(receivers)[0]
     folder = files.join(folder, name)
-    reports, pieces = _run(run, folder, name, function, dict(enumerate(arguments)), width, sizes)
-    return Finished(reports, _deliver(run, folder, pieces, receivers))
+    width = widths(receivers)[0]
+    numbered = dict(enumerate(arguments))
+    receipts = _run_unsaved(run, folder, name, function, numbered, width, sizes)
+    return _finish(run, folder, receipts, receivers)
 
 
 def run_in_waves(
@@ -117,36 +139,41 @@ def run_in_waves(
     send: Callable[[str, range], list[Inbox]],
     waves: int,
 ) -> Finished:
-    """As `run_tasks` for tasks that write to each other, when their own mail is too bulky to keep.
+    """Do as `run_tasks`, for tasks whose inputs are too large to be in scratch all at once.
 
-    `send(folder, tasks)` saves the mail for some of the tasks, which get their inbox as a last
-    argument. It is deleted once they are done, so scratch holds only one wave's.
+    The tasks run in `waves` batches. Before each, `send(folder, tasks)` must save the inputs of
+    those tasks in a folder and return their inboxes. A task gets its inbox as a last argument, and
+    the folder is deleted after the wave. The tasks' own mail has as many receivers as tasks.
     """
-    folder, count = files.join(folder, name), len(arguments)
-    present = set(files.names(folder))
-    reports: list[Section] = []
-    pieces: list[Array] = []
-    for first in range(0, count, step := -(-count // waves)):
-        wave, post = range(first, min(first + step, count)), f"{folder}-mail-{first}"
-        work: dict[int, tuple] = dict.fromkeys(wave, ())
+    folder = files.join(folder, name)
+    count = len(arguments)
+    width = widths(count)[0]
+    saved = set(files.names(folder))
+    tasks_per_wave = math.ceil(count / waves)
+    receipts: list[_Receipt] = []
+    for first in range(0, count, tasks_per_wave):
+        wave = range(first, min(first + tasks_per_wave, count))
+        input_folder = f"{folder}-mail-{first}"
+        numbered: dict[int, tuple] = dict.fromkeys(wave, ())  # saved tasks need no arguments
         sizes = [0] * count
-        if any(f"{index}.pack" not in present for index in wave):
-            for index, inbox in zip(wave, send(post, wave), strict=True):
-                work[index], sizes[index] = (*arguments[index], inbox), inbox.size
-        found = _run(run, folder, name, function, work, widths(count)[0], sizes)
-        reports, pieces = reports + found[0], pieces + found[1]
-        run.discard(post)
-    return Finished(reports, _deliver(run, folder, pieces, count))
+        if any(_pack_name(index) not in saved for index in wave):
+            for index, inbox in zip(wave, send(input_folder, wave), strict=True):
+                numbered[index] = (*arguments[index], inbox)
+                sizes[index] = inbox.size
+        receipts += _run_unsaved(run, folder, name, function, numbered, width, sizes)
+        run.discard(input_folder)
+    return _finish(run, folder, receipts, count)
 
 
 def collect(run: Run, folder: str, senders: int, receivers: int) -> list[Inbox]:
-    """Deliver mail that was left in `folder` by `save`."""
-    pieces = [_pieces(packs.directory(task_path(folder, index))) for index in range(senders)]
-    return _deliver(run, folder, pieces, receivers)
+    """Return each receiver's inbox, for packs that were written to `folder` directly by `save`."""
+    directories = [packs.directory(task_path(folder, index)) for index in range(senders)]
+    mail_ranges = [_mail_ranges(directory) for directory in directories]
+    return _shuffle(run, folder, mail_ranges, receivers)
 
 
 def widths(receivers: int) -> list[int]:
-    """How many receivers share a section, at each step of a shuffle. The last is 1."""
+    """Return how many receivers share a section at each step of a shuffle. The last is 1."""
     steps = 1
     while FAN_OUT**steps < receivers:
         steps += 1
@@ -155,30 +182,54 @@ def widths(receivers: int) -> list[int]:
 
 
 def save(path: str, outcome: Outcome, width: int) -> Array:
-    """Write a task's pack. Returns the group, start and stop of each section of mail."""
-    keys = {name: np.asarray(mail.to) // width for name, mail in outcome.mail.items()}
-    count = max((int(key.max(initial=-1)) + 1 for key in keys.values()), default=0)
-    found = {name: group_by(key, count) for name, key in keys.items()}
-    sections = {REPORT: outcome.report, **outcome.kept}
-    for group in range(count):
-        if any(len(members[group]) for members in found.values()):
-            arrays: Columns = {}
-            for name, mail in outcome.mail.items():
-                chosen = found[name][group]
-                rows = chosen if mail.rows is None else mail.rows[chosen]
-                arrays |= {f"{name}.{n}": v.take(rows, axis=0) for n, v in mail.columns.items()}
-                if width > 1:
-                    arrays[f"{name}.to"] = mail.to[chosen].astype(np.int32)
-            sections[f"to-{group}"] = Section(arrays)
-    return _pieces(packs.write(path, sections))
+    """Write a task's pack, in which each group of `width` receivers shares a section.
+
+    Returns a row for each such section, with the group and the section's start and stop.
+    """
+    sections = {REPORT: outcome.report, **outcome.kept, **_mail_sections(outcome.mail, width)}
+    return _mail_ranges(packs.write(path, sections))
 
 
-def _pieces(places: packs.Directory) -> Array:
-    found = [(int(name[3:]), *run) for name, run in places.items() if name.startswith("to-")]
-    return np.array(found, np.int64).reshape(-1, 3)
+def _mail_sections(tables: Mapping[str, Mail], width: int) -> dict[str, Section]:
+    """Return a section, by its name, for each group of receivers that gets any rows."""
+    groups = {name: np.asarray(mail.to) // width for name, mail in tables.items()}
+    last_group = max((int(group.max(initial=-1)) for group in groups.values()), default=-1)
+    entries_by_group = {name: group_by(group, last_group + 1) for name, group in groups.items()}
+    sections = {}
+    for group in range(last_group + 1):
+        if not any(len(entries[group]) for entries in entries_by_group.values()):
+            continue
+        arrays: Columns = {}
+        for name, mail in tables.items():
+            entries = entries_by_group[name][group]
+            rows = entries if mail.rows is None else mail.rows[entries]
+            for column, values in mail.columns.items():
+                arrays[f"{name}.{column}"] = values.take(rows, axis=0)
+            if width > 1:  # a relay will need the addresses
+                arrays[f"{name}.to"] = mail.to[entries].astype(np.int32)
+        sections[f"{MAIL_PREFIX}{group}"] = Section(arrays)
+    return sections
 
 
-def _run(
+def _pack_name(index: int) -> str:
+    return f"{index}.pack"
+
+
+def _sizes(byte_ranges: Array) -> Array:
+    return byte_ranges[:, 2] - byte_ranges[:, 1]
+
+
+def _mail_ranges(directory: packs.Directory) -> Array:
+    """Return the group, start and stop of each section of mail in a pack."""
+    ranges = [
+        (int(name.removeprefix(MAIL_PREFIX)), start, stop)
+        for name, (start, stop) in directory.items()
+        if name.startswith(MAIL_PREFIX)
+    ]
+    return np.array(ranges, np.int64).reshape(-1, 3)
+
+
+def _run_unsaved(
     run: Run,
     folder: str,
     name: str,
@@ -186,52 +237,74 @@ def _run(
     arguments: Mapping[int, tuple],
     width: int,
     sizes: Sequence[int] | None = None,
-) -> tuple[list[Section], list[Array]]:
-    present = set(files.names(folder))
-    todo = [i for i in arguments if f"{i}.pack" not in present]
-    todo.sort(key=lambda i: 0 if sizes is None else -sizes[i])
-    run.resumed |= len(todo) < len(arguments)
-    calls = [(task_path(folder, i), function, arguments[i], width) for i in todo]
-    done = dict(zip(todo, run.runtime.map(name, _work, calls), strict=True))
+) -> list[_Receipt]:
+    """Run the tasks that have no pack yet, and return the receipts of all, in order of number."""
+    saved = set(files.names(folder))
+    unsaved = [index for index in arguments if _pack_name(index) not in saved]
+    if sizes is not None:
+        unsaved.sort(key=lambda index: -sizes[index])
+    if len(unsaved) < len(arguments):
+        run.resumed = True
+    calls = [(task_path(folder, index), function, arguments[index], width) for index in unsaved]
+    receipts = dict(zip(unsaved, run.runtime.map(name, _run_and_save, calls), strict=True))
     for index in arguments:
-        if index not in done:
-            path = task_path(folder, index)
-            done[index] = packs.read(path, REPORT), _pieces(packs.directory(path))
-    return [done[i][0] for i in sorted(done)], [done[i][1] for i in sorted(done)]
+        if index not in receipts:
+            receipts[index] = _read_receipt(task_path(folder, index))
+    return [receipts[index] for index in sorted(receipts)]
 
 
-def _work(
+def _run_and_save(
     path: str, function: Callable[..., Outcome], arguments: tuple, width: int
-) -> tuple[Section, Array]:
+) -> _Receipt:
     outcome = function(*arguments)
-    return outcome.report, save(path, outcome, width)
+    return _Receipt(outcome.report, save(path, outcome, width))
 
 
-def _deliver(run: Run, folder: str, pieces: list[Array], receivers: int) -> list[Inbox]:
-    first, *later = widths(receivers)
-    inboxes = _inboxes(folder, pieces, -(-receivers // first))
-    for width in later:
-        batches = [(batch,) for inbox in inboxes for batch in _batches(inbox)]
+def _read_receipt(path: str) -> _Receipt:
+    return _Receipt(packs.read(path, REPORT), _mail_ranges(packs.directory(path)))
+
+
+def _finish(run: Run, folder: str, receipts: list[_Receipt], receivers: int) -> Finished:
+    reports = [receipt.report for receipt in receipts]
+    mail_ranges = [receipt.mail_ranges for receipt in receipts]
+    return Finished(reports, _shuffle(run, folder, mail_ranges, receivers))
+
+
+def _shuffle(run: Run, folder: str, mail_ranges: list[Array], receivers: int) -> list[Inbox]:
+    """Return each receiver's inbox, after running relays until no two receivers share a section."""
+    first_width, *later_widths = widths(receivers)
+    inboxes = _inboxes(folder, mail_ranges, math.ceil(receivers / first_width))
+    for width in later_widths:
         folder = f"{folder}-relay"
-        pieces = _run(run, folder, "relay", _relay, dict(enumerate(batches)), width)[1]
-        inboxes = _inboxes(folder, pieces, -(-receivers // width))
+        batches = [(batch,) for inbox in inboxes for batch in _batches(inbox)]
+        receipts = _run_unsaved(run, folder, "relay", _relay, dict(enumerate(batches)), width)
+        mail_ranges = [receipt.mail_ranges for receipt in receipts]
+        inboxes = _inboxes(folder, mail_ranges, math.ceil(receivers / width))
     return inboxes
 
 
-def _inboxes(folder: str, pieces: list[Array], count: int) -> list[Inbox]:
-    table = np.vstack([np.zeros((0, 3), np.int64), *pieces])
-    group = table[:, 0].copy()
-    table[:, 0] = np.repeat(np.arange(len(pieces)), [len(found) for found in pieces])
-    return [Inbox(folder, g, table[rows]) for g, rows in enumerate(group_by(group, count)[:count])]
+def _inboxes(folder: str, mail_ranges: list[Array], groups: int) -> list[Inbox]:
+    """Turn the byte ranges of each sender into an inbox for each group of receivers."""
+    sections = np.vstack([np.zeros((0, 3), np.int64), *mail_ranges])
+    sections_per_sender = [len(ranges) for ranges in mail_ranges]
+    senders = np.repeat(np.arange(len(mail_ranges)), sections_per_sender)
+    byte_ranges = np.column_stack([senders, sections[:, 1:]])
+    rows_by_group = group_by(sections[:, 0].copy(), groups)
+    return [Inbox(folder, group, byte_ranges[rows_by_group[group]]) for group in range(groups)]
 
 
 def _batches(inbox: Inbox) -> list[Inbox]:
-    batch = np.cumsum(inbox.pieces[:, 2] - inbox.pieces[:, 1]) // RELAY_BYTES
-    parts = np.split(inbox.pieces, np.flatnonzero(np.diff(batch)) + 1)
+    """Split an inbox into parts of about `RELAY_BYTES`."""
+    batch_of_range = np.cumsum(_sizes(inbox.byte_ranges)) // RELAY_BYTES
+    starts = np.flatnonzero(np.diff(batch_of_range)) + 1
+    parts = np.split(inbox.byte_ranges, starts)
     return [Inbox(inbox.folder, inbox.group, part) for part in parts if len(part)]
 
 
 def _relay(inbox: Inbox) -> Outcome:
-    return Outcome(
-        mail={name: Mail(table.pop("to"), table) for name, table in inbox.read().items()}
-    )
+    """Send a group's rows on, so that they are saved in narrower groups."""
+    mail = {}
+    for name, columns in inbox.read().items():
+        receivers = columns.pop("to")
+        mail[name] = Mail(receivers, columns)
+    return Outcome(mail=mail)

@@ -1,4 +1,4 @@
-"""Ranks on Dask workers, and their messages over Dask's own comms.
+"""The ranks of a solve on Dask workers, and the messages that they send to each other.
 
 This module runs on the workers. It is the only user of `Worker.handlers`, which Dask's shuffle
 also relies on but which is not public. Connections use the worker's own settings, TLS included.
@@ -19,40 +19,50 @@ from threadpoolctl import threadpool_limits
 
 from l1dist.errors import WorkerLostError
 from l1dist.linalg.comm import Comm, Mailbox
-from l1dist.runtime.base import Program, advance
+from l1dist.runtime.base import Program, RoundEnd, advance
 
-STREAM, ABANDON = "l1dist_stream", "l1dist_abandon"
+# The operations that are added to each worker: receive a peer's messages, and drop an attempt.
+STREAM = "l1dist_stream"
+ABANDON = "l1dist_abandon"
 
 
 class Attempt:
-    """One worker's part in one try at a solve: its ranks, and one lasting comm to each peer."""
+    """One worker's part in one attempt at a solve: its ranks, and a connection to each peer.
+
+    `token` names the attempt, and `owner` is the id of the driver's client. Rank r runs on the
+    worker whose address is `places[r]`, and waits at most `deadline` seconds for a message.
+    """
 
     def __init__(
         self, worker: Any, token: str, owner: str, places: Sequence[str], deadline: float
     ) -> None:
-        self.owner, self.places = owner, places
-        self.steps: dict[int, Generator] = {}
+        self.owner = owner
+        self.places = places
+        self.steps: dict[int, Generator] = {}  # the running program of each rank on this worker
         self.mailboxes = {
             rank: Mailbox(deadline) for rank, place in enumerate(places) if place == worker.address
         }
-        self._worker, self._token = worker, token
+        self._worker = worker
+        self._token = token
         self._loop = asyncio.get_running_loop()
         self._outboxes: dict[str, asyncio.Queue] = {}
         self._tasks = [asyncio.create_task(self._watch())]
 
     def comm(self, rank: int) -> Comm:
+        """Return the communicator of a rank on this worker."""
         return Comm(rank, len(self.places), self.mailboxes[rank], partial(self._send, rank))
 
     def _send(self, source: int, rank: int, array: np.ndarray) -> None:
-        array = np.array(array, order="C")  # the caller may reuse its own before it has left
+        """Send an array from the rank `source` to `rank`. This runs in the source's thread."""
+        array = np.array(array, order="C")  # a copy, since the caller may reuse its array at once
         if rank in self.mailboxes:
             self.mailboxes[rank].put(source, array)
         else:
             message = {"from": source, "to": rank, "array": to_serialize(array)}
-            self._loop.call_soon_threadsafe(self._post, self.places[rank], message)
+            self._loop.call_soon_threadsafe(self._enqueue, self.places[rank], message)
 
-    def _post(self, peer: str, message: dict) -> None:
-        if not self._tasks:  # closed since the message was handed over
+    def _enqueue(self, peer: str, message: dict) -> None:
+        if not self._tasks:  # the attempt was closed after the message was sent
             return
         if peer not in self._outboxes:
             self._outboxes[peer] = asyncio.Queue()
@@ -60,24 +70,27 @@ class Attempt:
         self._outboxes[peer].put_nowait(message)
 
     async def _write(self, peer: str) -> None:
+        """Connect to a peer, and write its messages in order until the attempt is closed."""
         try:
             comm = await connect(peer, **self._worker.connection_args)
             try:
-                comm.allow_offload = False  # an array's bytes go as they are
+                comm.allow_offload = False  # arrays need no serialising, so a thread gains nothing
                 await comm.write({"op": STREAM, "token": self._token, "reply": False})
                 while True:
-                    await comm.write(await self._outboxes[peer].get())
+                    message = await self._outboxes[peer].get()
+                    await comm.write(message)
             finally:
                 comm.abort()
         except Exception as error:
             self.abort(f"lost the connection to worker {peer} ({error})")
 
     async def read(self, comm: Any) -> None:
+        """Put each message from a peer in the mailbox of its rank, until the connection ends."""
         comm.allow_offload = False
         with contextlib.suppress(OSError):
             while True:
                 message = await comm.read()
-                array = np.require(message["array"], requirements=["A", "W"])
+                array = np.require(message["array"], requirements=["ALIGNED", "WRITEABLE"])
                 self.mailboxes[message["to"]].put(message["from"], array)
         self.abort("lost the connection to another worker")
 
@@ -88,35 +101,39 @@ class Attempt:
         self.abort("the worker is closing")
 
     def abort(self, reason: str) -> None:
+        """Make every rank on this worker raise an error when it waits for a message."""
         for mailbox in self.mailboxes.values():
             mailbox.abort(reason)
 
     def close(self) -> None:
-        self.abort("the solve was called off")
+        """Stop the ranks, and free their memory and connections."""
+        self.abort("the solve was cancelled")
         self.steps.clear()
         while self._tasks:
             self._tasks.pop().cancel()
 
 
 def _attempts(worker: Any) -> dict[str, Attempt]:
+    """Return the attempts that a worker holds, by token."""
     return worker.extensions.setdefault("l1dist", {})
 
 
 async def open_attempt(
     token: str, owner: str, places: Sequence[str], deadline: float, dask_worker: Any
 ) -> None:
+    """Make this worker ready for an attempt. `Client.run` supplies `dask_worker`."""
     attempts = _attempts(dask_worker)
 
     async def stream(comm: Any, token: str) -> None:
-        # Messages of an earlier try find no attempt, and go nowhere.
+        # Messages of an earlier attempt are dropped.
         if token in attempts:
             await attempts[token].read(comm)
         comm.abort()
 
     def abandon(owner: str, token: str | None = None) -> None:
         """Drop one attempt, or all those of a client that has gone."""
-        for key in [key for key, found in attempts.items() if found.owner == owner]:
-            if token in (None, key):
+        for key, attempt in list(attempts.items()):
+            if attempt.owner == owner and token in (None, key):
                 attempts.pop(key).close()
 
     dask_worker.handlers[STREAM] = stream
@@ -124,8 +141,8 @@ async def open_attempt(
     attempts[token] = Attempt(dask_worker, token, owner, places, deadline)
 
 
-def run_round(token: str, rank: int, program: Program | None) -> tuple[bool, Any]:
-    """The task: run a rank up to its next pause. The first round brings the program."""
+def run_round(token: str, rank: int, program: Program | None) -> RoundEnd:
+    """Run one round of a rank, as a Dask task. Only the first round is given the program."""
     attempt = _attempts(get_worker()).get(token)
     if attempt is None or (program is None and rank not in attempt.steps):
         raise WorkerLostError("a worker restarted and lost its shard")

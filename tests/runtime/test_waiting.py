@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from l1dist.errors import InputError, TemporaryError
-from l1dist.runtime import clusters, driver
+from l1dist.runtime import connection, worker_supply
 from l1dist.runtime.driver import OnDask
 
 # As on a shared disk that has stalled, for a fork server or a spawned worker.
@@ -21,7 +21,7 @@ if "multiprocessing.forkserver" in str(sys.orig_argv) or "spawn_main" in str(sys
 
 @pytest.fixture
 def client(monkeypatch):
-    monkeypatch.setattr(driver, "SETTLING", 0)
+    monkeypatch.setattr(worker_supply, "ARRIVAL_SECONDS", 0)
     where = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     size = {"n_workers": 0, "threads_per_worker": 1, "memory_limit": None}
     with (
@@ -40,7 +40,11 @@ def needing(count):
 
 
 def once_logged(monkeypatch, phrase, action):
-    monkeypatch.setattr(driver.log, "info", lambda line, *values: phrase in line and action())
+    def info(line, *values):
+        if phrase in line:
+            action()
+
+    monkeypatch.setattr(worker_supply.log, "info", info)
 
 
 def test_a_job_started_before_its_workers_finishes(client, job, tmp_path, monkeypatch):
@@ -83,7 +87,7 @@ def test_connecting_waits_for_the_whole_timeout(job, tmp_path, monkeypatch):
         raise OSError
 
     waits = []
-    monkeypatch.setattr(clusters, "Client", refuse)
+    monkeypatch.setattr(connection, "Client", refuse)
     with dask.config.set({"l1dist.timeout": "300s"}), pytest.raises(TemporaryError):
         job.call(tmp_path / "out.zarr", scheduler="tcp://127.0.0.1:1")
     assert waits == [300]
