@@ -12,6 +12,7 @@ CHECKS = (
     *("missing-features", "embedding-model", "foreign-rows"),
     *("row-numbers", "id-column", "index", "missing-ids", "unread-form", "audit-sample"),
     *("placeholder", "minus-one", "spelling", "joined-labels", "lost-class", "other-clusters"),
+    *("lost-labels", "typed-over", "moved-rows", "blank-answers"),
     *("chance", "components", "collapse"),
 )
 
@@ -30,3 +31,8 @@ class Checks:
             raise error(f"{message}. If it is meant, go on with --allow {name}")
         if message not in self.warnings:
             self.warnings.append(message)
+
+    def judge(self, name: str, message: str | None) -> None:
+        """Fail the check `name` if its function returned a message."""
+        if message is not None:
+            self.fail(name, message)

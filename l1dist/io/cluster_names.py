@@ -1,6 +1,6 @@
 """The form in which people name the clusters of a result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from l1dist.errors import InputError
@@ -16,6 +16,7 @@ class ClusterNames:
     sizes: dict[int, int]
     places: dict[int, str]
     level: int | None
+    examples: dict[int, list[str]] = field(default_factory=dict)  # texts, or else ids
 
 
 def read_cluster_names(name: str, held: Any = None) -> ClusterNames:
@@ -25,11 +26,11 @@ def read_cluster_names(name: str, held: Any = None) -> ClusterNames:
     table = open_table(name, ["cluster", "name"], held=held)
     remedy = "export the form with --table classes --for-review"
     wanted = [table.position("cluster", remedy), table.position("name", remedy)]
-    more = table.optional("size"), table.optional("level")
+    more = table.optional("size"), table.optional("level"), table.optional("examples")
     wanted += [at for at in more if at is not None]
     cells = table.read(wanted)
     columns = {at: cleaned(table, column) for at, column in zip(wanted, cells.columns, strict=True)}
-    size, level = ([""] * len(cells.lines) if at is None else columns[at] for at in more)
+    size, level, examples = ([""] * len(cells.lines) if at is None else columns[at] for at in more)
     found, levels = ClusterNames({}, {}, {}, None), set()
     for at, line in enumerate(cells.lines.tolist()):
         cluster, given = _number(table, line, columns[wanted[0]][at]), columns[wanted[1]][at]
@@ -41,11 +42,13 @@ def read_cluster_names(name: str, held: Any = None) -> ClusterNames:
         found.places[cluster] = table.at(line)
         if count := whole_number(size[at]):
             found.sizes[cluster] = int(count)
+        if examples[at]:
+            found.examples[cluster] = examples[at].split(" | ")
         if level[at]:
             levels.add(_number(table, line, level[at]))
     if len(levels) > 1:
         raise InputError(f"{name} has clusters of {len(levels)} levels; keep those of one")
-    return ClusterNames(found.names, found.sizes, found.places, levels.pop() if levels else None)
+    return replace(found, level=levels.pop() if levels else None)
 
 
 def _number(table: Table, line: int, cell: str) -> int:

@@ -11,6 +11,7 @@ from l1dist.checks import Checks
 from l1dist.errors import InputError, some
 from l1dist.io.columns import from_numpy
 from l1dist.io.features import Features
+from l1dist.io.forms import Form
 from l1dist.io.formulas import PADDING
 from l1dist.io.ids import RUN
 from l1dist.io.label_cells import whole_number
@@ -36,6 +37,7 @@ class Target:
     checks: Checks = field(default_factory=Checks)
     skip_missing: bool = False
     notes: list[str] = field(default_factory=list)  # gains the news of each join
+    forms: list[Form] = field(default_factory=list)  # gains each form that is opened
 
 
 def match_rows(

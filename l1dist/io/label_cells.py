@@ -28,6 +28,10 @@ _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
 _OBJECT = re.compile(r"""[\[\s]*\{\s*("[^"]*"|'[^']*')\s*:|\[\s*\[""")
 # A list, tuple or set of names, or a list of integers, as Python, NumPy and JSON print them.
 _LIST = re.compile(r"""[\[({]\s*['"].*['"],?\s*[\])}]|\[[-0-9,\s]*\]""", re.DOTALL)
+# A list whose names have no quotes, as Spark and Java print it.
+_BARE_LIST = re.compile(r"\[[^\[\]]+\]|\{[^{}]+\}")
+_BRACKETED = re.compile(r"\[.*\]|\(.*\)", re.DOTALL)
+_INDICATOR = re.compile(r"0(\.[0-9]*)?|1(\.0*)?|true|false", re.IGNORECASE)
 _ITEM = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?[0-9]+""")
 
 
@@ -95,8 +99,15 @@ def read_answers(
         distinct = unguard(pc.utf8_trim(distinct, PADDING).cast("string"))
     blank = {"", *map(clean, unlabelled)}
     found: list[list[str] | None] = []
-    for code, cell in enumerate(map(clean, as_strings(distinct, where(-1)))):
+    cells = [clean(cell) for cell in as_strings(distinct, where(-1))]
+    indicators = _indicator_rows(set(cells) - blank, multi_label=multi_label)
+    for code, cell in enumerate(cells):
         try:
+            if cell in indicators:
+                raise ValueError(
+                    "is a row of indicators; write the row's labels by name or number, as a|b "
+                    "under --multi-label"
+                )
             names = [] if cell in blank and not listed else _names(cell, multi_label=multi_label)
         except ValueError as error:
             first = int(np.argmax(codes == code))
@@ -130,21 +141,39 @@ def _as_json(
     return pa.chunked_array([cells], pa.large_string())
 
 
+def _indicator_rows(cells: set[str], *, multi_label: bool) -> set[str]:
+    """The cells that have a flag or a probability for each tag, and not the tags' names.
+
+    `[0, 1]` may be the tags 0 and 1, so a pair counts only if all the cells are such pairs.
+    """
+    lengths = {}
+    for cell in cells:
+        if multi_label or _BRACKETED.fullmatch(cell):
+            items = re.findall(r"""[^\s,;|\[\]()"']+""", cell)
+            if len(items) > 1 and all(map(_INDICATOR.fullmatch, items)):
+                lengths[cell] = len(items)
+    if len(lengths) == len(cells) > 1:
+        return cells
+    return {cell for cell, length in lengths.items() if length > 2}
+
+
 def _names(cell: str, *, multi_label: bool) -> list[str]:
     """Raises `ValueError` with the rest of a sentence about the cell."""
     if _OBJECT.match(cell):
         raise ValueError("is JSON, as labelling tools export it; put only the class's name there")
-    if not _LIST.fullmatch(cell):
-        names = cell.split("|") if multi_label else [cell]
-    elif multi_label:
+    if _LIST.fullmatch(cell):
+        if not multi_label:
+            raise ValueError(
+                "is a list; add --multi-label if rows have lists of labels, or else write one "
+                "name in each cell"
+            )
         names = _items(cell)
-        if len(names) > 2 and set(names) <= {"0", "1"}:
-            raise ValueError("is a row of indicators; list the row's labels by name or number")
+    elif not multi_label:
+        names = [cell]
+    elif _BARE_LIST.fullmatch(cell):
+        names = re.split("[,|]", cell[1:-1])
     else:
-        raise ValueError(
-            "is a list; add --multi-label if rows have lists of labels, or else write one name "
-            "in each cell"
-        )
+        names = cell.split("|")
     if any(len(name) > LONGEST_NAME for name in names):
         raise ValueError("is too long for the name of a class; check --label-column")
     return [clean(name) for name in names]

@@ -25,6 +25,20 @@ class Agreement:
         return self.clear and self.kappa > 2 * other.kappa
 
 
+def read_some(features: Features, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sample of the ascending `rows`, from few blocks: its positions in `rows`, and its values."""
+    random = np.random.default_rng(0)
+    block = rows // features.block_rows
+    blocks = np.sort(random.permutation(np.unique(block))[:SAMPLE_BLOCKS])
+    chosen = np.sort(random.permutation(np.flatnonzero(np.isin(block, blocks)))[:SAMPLE_ROWS])
+    parts = [np.empty((0, features.shape[1]))]
+    for at in blocks:
+        start, stop = features.blocks[at]
+        part = features.read(start, stop)[rows[chosen[block[chosen] == at]] - start]
+        parts.append(np.asarray(part.toarray() if sparse.issparse(part) else part, np.float64))
+    return chosen, np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0)
+
+
 def agreement(features: Features | None, rows: np.ndarray, codes: np.ndarray) -> Agreement:
     """On a sample of the `rows`, of which a negative one is left out. No features, no evidence."""
     from sklearn.neighbors import NearestNeighbors
@@ -33,15 +47,8 @@ def agreement(features: Features | None, rows: np.ndarray, codes: np.ndarray) ->
     rows, codes = rows[rows >= 0], codes[first][rows >= 0]
     if features is None or len(rows) < 4:
         return Agreement()
-    random, block = np.random.default_rng(0), rows // features.block_rows
-    blocks = np.sort(random.permutation(np.unique(block))[:SAMPLE_BLOCKS])
-    chosen = np.sort(random.permutation(np.flatnonzero(np.isin(block, blocks)))[:SAMPLE_ROWS])
-    parts = []
-    for at in blocks:
-        start, stop = features.blocks[at]
-        part = features.read(start, stop)[rows[chosen[block[chosen] == at]] - start]
-        parts.append(np.asarray(part.toarray() if sparse.issparse(part) else part, np.float64))
-    X, codes = np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0), codes[chosen]
+    chosen, X = read_some(features, rows)
+    codes = codes[chosen]
     nearest = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(X - X.mean(0)).kneighbors()[1]
     counts, n = np.unique(codes, return_counts=True)[1], len(codes)
     chance = (counts * (counts - 1)).sum() / (n * (n - 1))

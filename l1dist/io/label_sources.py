@@ -9,8 +9,9 @@ import numpy as np
 from l1dist.errors import InputError, some
 from l1dist.io import formats, parquet
 from l1dist.io.columns import Column, as_strings
+from l1dist.io.forms import read_form
 from l1dist.io.in_memory import HeldColumn
-from l1dist.io.joins import Target, match_rows
+from l1dist.io.joins import Target, locate, match_rows
 from l1dist.io.label_cells import read_answers, whole_number
 from l1dist.io.label_evidence import agreement
 from l1dist.io.label_tables import LabelTable, Reading, only_known, read_label_table
@@ -44,7 +45,11 @@ def open_source(name: str, held: Any, target: Target, reading: Reading) -> Label
         (stored := formats.open_column(name, "labels")).check_written(target.checks)
         return _from_column(stored, target.count, reading)
     if held is None or (hasattr(held, "columns") and getattr(held, "ndim", 2) == 2):
-        return read_label_table(name, held, reading)
+        table = read_label_table(name, held, reading)
+        if table.is_form and table.ids is not None:
+            ids = table.ids(np.arange(len(table.codes)))
+            target.forms.append(read_form(table, locate(ids, target.ids, target.count)))
+        return table
     if isinstance(held, dict):
         frame = pd.DataFrame({"id": list(held), "label": list(held.values())}, dtype=object)
         plainly = Reading(unlabelled=reading.unlabelled, multi_label=reading.multi_label)

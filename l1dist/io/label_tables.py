@@ -66,6 +66,8 @@ class LabelTable:
     verified: np.ndarray | None = None
     sources: list[str] | None = None  # of the lines that have a label
     header: list[str] = field(default_factory=list)
+    # Reads the cells of a further column by its name. They are empty if there is no such column.
+    column: Callable[[str], list[str]] = lambda _: []
 
     @property
     def filled(self) -> np.ndarray:
@@ -107,6 +109,7 @@ def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
     options = {"multi_label": reading.multi_label, "guarded": not table.typed}
     codes, answers = read_answers(columns["label"], where, unlabelled=reading.unlabelled, **options)
     found = LabelTable(name, table.unit, cells.lines, codes, answers, header=header)
+    found = replace(found, column=partial(_further_column, table, len(codes)))
     if table.unit == "line":
         _refuse_line_breaks(found)
     if "verified" in columns:
@@ -120,6 +123,17 @@ def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
         found = replace(found, id_column=header[id_at], other_ids=others)
     ids = index[1] if index else columns.get("id")
     return found if ids is None else replace(found, ids=lambda at: strings(table, ids.take(at)))
+
+
+def _further_column(table: Table, lines: int, name: str) -> list[str]:
+    """The cells of the column `name` as text, with lists as `a|b`."""
+    at = table.optional(name)
+    if at is None:
+        return [""] * lines
+    cells = table.read([at]).columns[0]
+    if hasattr(cells.type, "value_field"):
+        return ["|".join(map(str, items or ())) for items in cells.to_pylist()]
+    return cleaned(table, cells)
 
 
 def only_known(table: LabelTable, classes: tuple[str, ...] | None) -> LabelTable:

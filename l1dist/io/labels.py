@@ -1,15 +1,21 @@
 """The given labels: what each source says, and all of them merged."""
 
+import itertools
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from l1dist.errors import InputError, some
+from l1dist.io.forms import Form
 from l1dist.io.label_cells import Answer, essence
 from l1dist.io.table_reader import listed, quoted
 from l1dist.settings import MAX_CLASSES
+
+# A source that names one tag on so many rows, and never another, is a rule for that tag.
+RULE_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,9 @@ class GivenLabels:
     reviewed: np.ndarray | None = None  # from a form, so never a random sample
     votes: Votes | None = None  # for these rows, `codes` has the majority
     made: np.ndarray | None = None  # from class names or clusters
+    # The rows, ascending, that any source has verified, even if a later source replaced the label.
+    verified_rows: np.ndarray | None = None
+    forms: tuple[Form, ...] = ()  # the sources that are forms, in order
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ _LINE = np.dtype(
 )
 
 
-def merged(sources: Sequence[Entries]) -> GivenLabels:
+def merged(sources: Sequence[Entries], *, multi_label: bool = False) -> GivenLabels:
     """For one row the later source wins, but votes never beat a verified label.
 
     There may be no labels at all: see `check_class_count`.
@@ -103,6 +112,8 @@ def merged(sources: Sequence[Entries]) -> GivenLabels:
     if len(votes):
         votes = votes[np.sort(_last(votes["row"].astype(np.int64) * len(voters) + votes["voter"]))]
         verdicts, sure = _majorities(votes), labels[_last(labels["row"])]
+        if multi_label:
+            verdicts["answer"] = _tag_majorities(votes, answers)
         sure = sure[sure["verified"]]
         overruled = np.isin(verdicts["row"], sure["row"])
         since = sure["source"][np.searchsorted(sure["row"], verdicts["row"][overruled])]
@@ -133,6 +144,7 @@ def merged(sources: Sequence[Entries]) -> GivenLabels:
         overridden=overridden,
         reviewed=reviewed if reviewed.any() else None,
         votes=ballot,
+        verified_rows=np.unique(lines["row"][lines["verified"]]),
     )
 
 
@@ -167,6 +179,44 @@ def _majorities(votes: np.ndarray) -> np.ndarray:
     winners = ranked[_last(ranked["row"])]
     winners["source"] = votes["source"][_last(votes["row"])]
     return winners
+
+
+def _tag_majorities(votes: np.ndarray, answers: list[Answer]) -> list[int]:
+    """For each row, the answer that has each tag which most of its voters gave.
+
+    The votes are in the order of their rows. The last voter breaks a tie, and a rule for one tag
+    has no say on the others. An answer that nobody gave is added to `answers`.
+    """
+    rules = _rules(votes, answers)
+    places = {answer: at for at, answer in enumerate(answers)}
+    verdicts = []
+    lines = votes[["row", "voter", "answer"]].tolist()
+    for _, of_row in itertools.groupby(lines, key=lambda line: line[0]):
+        cast = [(voter, answers[answer]) for _, voter, answer in of_row]
+        elected = []
+        for tag in sorted({tag for _, tags in cast for tag in tags}):
+            says = [tag in tags for voter, tags in cast if rules.get(voter, tag) == tag]
+            lead = 2 * sum(says) - len(says)
+            if lead > 0 or (lead == 0 and says[-1]):
+                elected.append(tag)
+        verdict = tuple(elected)
+        if verdict not in places:
+            places[verdict] = len(answers)
+            answers.append(verdict)
+        verdicts.append(places[verdict])
+    return verdicts
+
+
+def _rules(votes: np.ndarray, answers: list[Answer]) -> dict[int, str]:
+    """The voters that look for one tag only, each with its tag."""
+    named: dict[int, Counter[str]] = defaultdict(Counter)
+    for voter, answer in votes[["voter", "answer"]].tolist():
+        named[voter].update(answers[answer])
+    return {
+        voter: next(iter(tags))
+        for voter, tags in named.items()
+        if len(tags) == 1 and tags.total() >= RULE_ROWS
+    }
 
 
 def _by_class(

@@ -28,12 +28,23 @@ def seal(path: str, written: bytes) -> None:
 
 
 def is_untouched(path: str) -> bool:
+    found = _recorded(path)
+    return bool(found) and digest(path) in found
+
+
+def is_broken(path: str) -> bool:
+    """Whether l1dist wrote a file at `path`, and it has been changed since."""
+    found = _recorded(path)
+    return bool(found) and digest(path) not in found
+
+
+def _recorded(path: str) -> list[bytes]:
     found = []
     with contextlib.suppress(OSError):  # a store may hide an absent file behind "access denied"
         found.append(files.read(_beside(path)))
     with contextlib.suppress(AttributeError, OSError):
         found.append(os.getxattr(path, _ATTRIBUTE))
-    return bool(found) and digest(path) in found
+    return found
 
 
 def _beside(path: str) -> str:

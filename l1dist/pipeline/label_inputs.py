@@ -1,29 +1,27 @@
 """Opening the labels of a job, its audit and its table of classes."""
 
 import functools
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from l1dist.errors import InputError, some
+from l1dist.io import label_patterns
 from l1dist.io.audits import read_audit
 from l1dist.io.class_tables import read_class_table
 from l1dist.io.features import Features
+from l1dist.io.forms import Form
 from l1dist.io.joins import Target
 from l1dist.io.label_sources import Source, read_sources
-from l1dist.io.label_tables import Reading, read_label_table
+from l1dist.io.label_tables import Reading
 from l1dist.io.labels import Audit, ClassTable, GivenLabels, check_class_count, in_order, merged
 from l1dist.io.table_reader import listed
 from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.pipeline import row_inputs
 from l1dist.pipeline.inputs import Held, Inputs, label_digests
 from l1dist.settings import Settings
-from l1dist.store import containers, files, results
-
-_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet)$", re.IGNORECASE)
+from l1dist.store import files
 
 
 def absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str | None]]:
@@ -35,7 +33,7 @@ def absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str | 
         if names:
             update[role] = tuple(names) if len(names) > 1 else names[0]
         paths = [name for name, (_, value) in zip(names, sources, strict=True) if value is None]
-        for at, (path, _) in enumerate(_matches([(path, None) for path in paths])):
+        for at, (path, _) in enumerate(label_patterns.matches([(path, None) for path in paths])):
             roles[f"{role} {at + 1}" if at else role] = path
     return settings.model_copy(update=update), roles
 
@@ -51,61 +49,29 @@ def _sources(settings: Settings, held: Held) -> dict[str, list[Source]]:
     }
 
 
-def _matches(sources: Sequence[Source]) -> list[Source]:
-    """Each pattern as its matches, with `night-9` before `night-10`. Lock files are none."""
-
-    def order(path: str) -> list[str | int]:
-        return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", path))]
-
-    found: list[Source] = []
-    for name, value in sources:
-        literal = value is not None or containers.is_signed(name)
-        if literal or (pattern := results.as_pattern(name)) is None:
-            found.append((name, value))
-            continue
-        paths = [p for p in files.glob(pattern) if not p.split("/")[-1].startswith(("~$", "."))]
-        found += [(files.absolute(path), None) for path in sorted(paths, key=order)]
-    return found
+def matched_patterns(settings: Settings) -> list[str]:
+    """The patterns of labels and audits that match a file. A result records them."""
+    names = (*settings.label_sources, *settings.audit_sources)
+    patterns = label_patterns.patterns([(name, None) for name in names])
+    return [pattern for pattern in patterns if label_patterns.matches([(pattern, None)])]
 
 
-def _check_unread(inputs: Inputs, sources: Sequence[Source]) -> None:
-    """A spreadsheet may save a filled form in another format, which its pattern then misses."""
-    read = {name for name, value in _matches(sources) if value is None}
-    wider = {
-        _SUFFIX.sub(".*", name)
-        for name, value in sources
-        if value is None and name not in read and _SUFFIX.search(name)
-    }
-    for path, _ in _matches([(pattern, None) for pattern in sorted(wider)]):
-        if path in read or not _SUFFIX.search(path):
-            continue
-        twins = [name for name in read if _SUFFIX.sub("", name) == _SUFFIX.sub("", path)]
-        if not any(map(_is_filled_form, twins)) and _is_filled_form(path):
-            inputs.checks.fail(
-                "unread-form",
-                f"{path} is a form that was filled in, but no pattern matches its format, so its "
-                "labels would be lost; end the pattern in *, or move the file away",
-            )
+def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> list[Form]:
+    """Returns the forms among the labels and audits.
 
-
-def _is_filled_form(path: str) -> bool:
-    try:
-        table = read_label_table(path, None, Reading(multi_label=True))
-    except InputError:
-        return False
-    return table.is_form and len(table.filled) > 0
-
-
-def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> None:
-    """`inputs.given` stays None if there are no labels and they can be made."""
+    `inputs.given` stays None if there are no labels and they can be made.
+    """
     if held.labels:
         inputs.given, inputs.classes = held.labels, held.labels.classes
-        return
+        return []
     settings, named = inputs.settings, _sources(inputs.settings, held)
-    audits = _matches(named["audit"])
+    audits = label_patterns.matches(named["audit"])
     taken = {settings.classes, settings.names, *(name for name, _ in audits)}
-    labels = [source for source in _matches(named["labels"]) if source[0] not in taken]
-    _check_unread(inputs, [*named["labels"], *named["audit"]])
+    labels = [
+        source for source in label_patterns.matches(named["labels"]) if source[0] not in taken
+    ]
+    sources = [*named["labels"], *named["audit"]]
+    inputs.checks.judge("unread-form", label_patterns.unread_form(sources))
     target = Target(
         inputs.rows,
         inputs.ids,
@@ -119,9 +85,12 @@ def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> None:
     if paths := [name for name, value in (*labels, *audits) if value is None]:
         digests = label_digests(*found)
         inputs.rereads[some(paths)] = lambda: (
-            label_digests(*read(replace(target, notes=[]))) == digests
+            label_digests(*read(replace(target, notes=[], forms=[]))) == digests
         )
     inputs.warnings += target.notes
+    audit_names = {name for name, _ in audits}
+    label_forms = tuple(form for form in target.forms if form.name not in audit_names)
+    given = replace(given, forms=label_forms)
     inputs.settings = settings.model_copy(  # results record them, and no URL's secrets with them
         update={
             role: tuple(files.redact(name) for name, _ in sources)
@@ -144,6 +113,7 @@ def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> None:
             inputs.warnings.append(f"no row can get {listed(unused)} until one is labelled so")
     inputs.given = given if len(given.rows) else None
     inputs.classes = in_order(table.names) if table else given.classes
+    return target.forms
 
 
 def _own_ids(inputs: Inputs, held: Held) -> dict[str, np.ndarray]:
@@ -179,7 +149,7 @@ def _read(
     lenient = replace(target, skip_missing=target.skip_missing or bool(nightly))
     audit = read_audit(audits, lenient, replace(reading, several=True))
     entries = read_sources(labels, target, reading)
-    return merged(entries), audit, table
+    return merged(entries, multi_label=settings.multi_label), audit, table
 
 
 def _check_agreement(inputs: Inputs, given: GivenLabels, where: str) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 from l1dist.errors import InputError, SettingsError, some
 from l1dist.io import embedded, encoder
 from l1dist.io.cluster_names import read_cluster_names
+from l1dist.io.features import Features
 from l1dist.io.labels import ClassTable, GivenLabels, check_class_count, in_order
 from l1dist.neighbors.space import Space
-from l1dist.pipeline import reruns
+from l1dist.pipeline import named_clusters, reruns
 from l1dist.pipeline.inputs import Held, Inputs
 from l1dist.runtime.run import key_of
 from l1dist.store import snapshots
@@ -200,14 +201,11 @@ def _from_clusters(inputs: Inputs, held: Held) -> None:
                 f"{form.places[cluster]}: {name!r} is not among the classes of {settings.classes}; "
                 "correct it, or add it there"
             )
-    # A result that follows another keeps its ids, so an earlier night's form still fits it.
-    resized = [k for k in form.names if form.sizes.get(k, sizes[k]) != sizes[k]]
-    if resized and result.record["previous"] is None:
-        inputs.checks.fail(
-            "other-clusters",
-            f"the clusters {some(resized)} have other sizes in {settings.names} than in "
-            f"{result.path}, so the form is of another result or level; check --from-clusters",
-        )
+    unfit = named_clusters.other_clusters(form, str(settings.names), result, clusters)
+    inputs.checks.judge("other-clusters", unfit)
+    if isinstance(inputs.source, Features):
+        moved = named_clusters.moved_rows(inputs.source, result, there, clusters)
+        inputs.checks.judge("moved-rows", moved)
     rows = np.flatnonzero(np.append(np.isin(clusters, list(form.names)), False)[there])
     # The first rows of each cluster, so that no small one is missed, and a sample of all.
     order = np.random.default_rng(settings.seed).permutation(len(rows))

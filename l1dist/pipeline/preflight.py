@@ -6,8 +6,9 @@ from typing import Any
 from l1dist.checks import Checks
 from l1dist.errors import InputError, some
 from l1dist.io.features import Features
+from l1dist.io.forms import Form
 from l1dist.models.methods import choose
-from l1dist.pipeline import label_inputs, made_labels, row_inputs
+from l1dist.pipeline import form_checks, label_inputs, lost_labels, made_labels, row_inputs
 from l1dist.pipeline.inputs import Held, Inputs
 from l1dist.pipeline.reference_data import open_model
 from l1dist.pipeline.solve import problems
@@ -34,10 +35,12 @@ def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
     id_column = row_inputs.open_ids(inputs, written["ids"], held.ids)
     row_inputs.open_text(inputs, written["text"], held.text)
     if settings.job == "label":
-        label_inputs.open_labels(inputs, held, id_column)
+        forms = label_inputs.open_labels(inputs, held, id_column)
         made_labels.prepare(inputs, held)
     if settings.previous:
         _open_previous(inputs, settings.previous)
+    if settings.job == "label":
+        _check_answers(inputs, forms)
     if settings.result:
         row_inputs.take_model(inputs, open_model(settings.result))
     if settings.job in ("cluster", "label"):
@@ -49,6 +52,20 @@ def open_inputs(settings: Settings, held: Held | None = None) -> Inputs:
         keep = held.keep or ("scores",) * settings.scores
         inputs.problem = replace(problem, previous_width=before, keep=keep)
     return inputs
+
+
+def _check_answers(inputs: Inputs, forms: list[Form]) -> None:
+    """Stop if an answer that somebody gave would be lost, or laid on another row."""
+    checks = inputs.checks
+    if inputs.text:
+        has_ids = inputs.ids is not None
+        checks.judge("moved-rows", form_checks.moved_rows(forms, inputs.text, has_ids=has_ids))
+    earlier = inputs.previous or Result.find(inputs.settings.output)
+    checks.judge("typed-over", form_checks.typed_over(inputs, forms, earlier))
+    if earlier:
+        checks.judge("lost-labels", lost_labels.emptied_pattern(inputs, earlier))
+    if inputs.previous:
+        checks.judge("lost-labels", lost_labels.vanished(inputs, inputs.previous))
 
 
 def _absolute(settings: Settings, held: Held) -> tuple[Settings, dict[str, str | None]]:

@@ -12,6 +12,7 @@ from l1dist.neighbors.index import builder
 from l1dist.pipeline import (
     drafts,
     first_pass,
+    label_inputs,
     made_labels,
     prediction,
     reruns,
@@ -133,6 +134,7 @@ class _Job:
                 "previous": reruns.previous_record(inputs),
                 "predicted_from": inputs.model and reruns.identity(inputs.model),
                 "defaults": reruns.defaults(inputs),
+                "patterns": label_inputs.matched_patterns(self.settings),
             }
             record |= {
                 "features": first_pass.features_record(inputs, source),

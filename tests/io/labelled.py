@@ -32,7 +32,8 @@ def target(ids=IDS, X=None, own=None, skip=False, allow=()):
 
 def read(*sources, on=None, **reading):
     reading = Reading(several=len(sources) > 1, **reading)
-    return merged(read_sources(list(map(source, sources)), on or target(), reading))
+    found = read_sources(list(map(source, sources)), on or target(), reading)
+    return merged(found, multi_label=reading.multi_label)
 
 
 def said(labels):

@@ -7,8 +7,9 @@ import numpy as np
 
 from l1dist.checks import Checks
 from l1dist.errors import RejectedError
+from l1dist.io.labels import GivenLabels
 from l1dist.io.table_reader import quoted
-from l1dist.pipeline.judge import spellings
+from l1dist.pipeline.judge import reviews, spellings
 from l1dist.pipeline.judge.cohesion import MUTUAL, NEIGHBOURS
 from l1dist.pipeline.judge.survey import Survey, nearest
 
@@ -21,10 +22,23 @@ FEWEST = 40
 
 
 def check(
-    checks: Checks, survey: Survey, held: Mapping[str, Array], names: list[str], *, multi: bool
+    checks: Checks,
+    survey: Survey,
+    held: Mapping[str, Array],
+    names: list[str],
+    *,
+    multi: bool,
+    labels: GivenLabels | None = None,
 ) -> None:
-    """`held` is the solve's table of given labels, and `names` are the result's classes."""
-    tried = held["guess"] >= 0
+    """`held` is the solve's table of given labels, and `names` are the result's classes.
+
+    The chosen rows among `labels` have no say.
+    """
+    chosen = reviews.chosen_rows(labels) if labels else np.zeros(0, int)
+    survey = reviews.without(survey, chosen)
+    if not len(survey.labelled):
+        return
+    tried = (held["guess"] >= 0) & ~np.isin(held["rows"], chosen)
     given, guess = held["given"][tried], held["guess"][tried]
     seen, expected, count = _by_neighbours(survey)
     if multi:

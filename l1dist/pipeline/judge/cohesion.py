@@ -12,6 +12,9 @@ NEIGHBOURS = 4
 # Neighbours come in mutual pairs, which widens a count's spread by this factor.
 MUTUAL = 1.4
 FAR = 1.2  # times the squared distance of a class's farthest rows
+SHUFFLES, SIGNIFICANT = 500, 0.01  # of the permutation test
+# Rows are outside all classes if, this often, one is farther from a label than a labelled row is.
+OUTSIDE = 0.8
 
 
 @dataclass(frozen=True)
@@ -93,3 +96,28 @@ def beside(survey: Survey, own: Array, theirs: Array) -> bool:
     others = np.setdiff1d(survey.labelled, own)
     near = nearest(survey.to_labelled[own][:, others], NEIGHBOURS)
     return bool(len(own) and (np.isin(others[near], theirs) & (near >= 0)).any(1).mean() >= 0.5)
+
+
+def shifted(survey: Survey, own: Array, theirs: Array) -> bool:
+    """Whether the rows `own` have another mean than `theirs`, by a permutation test.
+
+    In many dimensions, that tells a few rows of a near class better than their neighbours do.
+    """
+    both = np.append(own, theirs)
+    D = survey.to_labelled[both][:, both]
+    known = np.isfinite(D)
+    D = np.where(known, D, D.max(initial=0, where=known)).astype(float)
+    np.fill_diagonal(D, 0)
+    contrast = np.append(np.full(len(own), 1 / len(own)), np.full(len(theirs), -1 / len(theirs)))
+    shuffled = np.random.default_rng(0).permuted(np.tile(contrast, (SHUFFLES, 1)), axis=1)
+    contrasts = np.vstack([contrast, shuffled])
+    gaps = -((contrasts @ D) * contrasts).sum(axis=1)  # twice the squared distance of the means
+    return bool(np.mean(gaps >= gaps[0] * (1 - 1e-9)) <= SIGNIFICANT)
+
+
+def outside(survey: Survey, own: Array, others: Array) -> bool:
+    """Whether the rows `own` lie farther from the labelled rows `others` than those do."""
+    reach = survey.to_labelled[:, others].min(axis=1, initial=np.inf)
+    if len(own) < 3 or not len(others):
+        return False
+    return bool((reach[own, None] > reach[others]).mean() > OUTSIDE)

@@ -1,10 +1,12 @@
 """Classes that stand for "no label": their rows lie among those of all the others."""
 
+from collections.abc import Collection
+
 import numpy as np
 from scipy.special import pdtrc
 
 from l1dist.pipeline.judge import spellings
-from l1dist.pipeline.judge.cohesion import Cohesion, apart, beside
+from l1dist.pipeline.judge.cohesion import Cohesion, apart, beside, outside
 from l1dist.pipeline.judge.survey import Survey, nearest
 
 Array = np.ndarray
@@ -22,11 +24,19 @@ LARGE, FULL = 0.25, 0.9  # shares of the labels or rows
 
 
 def find(
-    survey: Survey, names: list[str], counts: Array, rows: int, *, multi: bool = False
+    survey: Survey,
+    names: list[str],
+    counts: Array,
+    rows: int,
+    *,
+    multi: bool = False,
+    doubted: Collection[int] = (),
 ) -> list[int]:
+    """The classes that are placeholders. Those `doubted` count as if their names were suspect."""
     codes, usable = survey.codes, survey.tags.sum(axis=1) == 1
     sampled = np.bincount(codes[usable], minlength=len(names))
     named, largest = np.array(spellings.missing(names), int), int(counts.argmax())
+    named[list(doubted)] = 1
     several, full = np.count_nonzero(sampled) > 2, counts.sum() >= FULL * rows and not multi
     alone = full and counts[largest] >= FULL * rows and (several or named[largest])
     if alone and _balanced(survey, usable, largest).values[largest] < ALONE[named[largest]]:
@@ -61,6 +71,8 @@ def _is_scattered(survey: Survey, usable: Array, code: int, suspect: int, counts
     rest = Cohesion.among(survey, others, codes)
     if rest.mean < 3 * rest.error:
         return False
+    if outside(survey, own, others):
+        return False  # a real "other", whose rows need have nothing in common
     if len(own) <= 2:
         return bool(suspect and rest.mean > LOOSE and _among(survey, own, others, codes))
     cohesion = _balanced(survey, usable, code)

@@ -1,0 +1,189 @@
+"""Checks that the answers in forms and audits are all read, and reach the rows that were shown."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from l1dist.errors import InputError
+from l1dist.io import seals
+from l1dist.io.forms import Form, FormLine
+from l1dist.io.table_reader import quoted
+from l1dist.io.text import Text
+from l1dist.pipeline.inputs import Inputs
+from l1dist.pipeline.judge import spellings
+from l1dist.store import files
+from l1dist.store.results import Result
+
+# Texts are compared by so many characters, since the report's form has only their start.
+COMPARED = 1_000
+# A text that keeps this share of its words has been edited, and not replaced.
+EDITED = 0.5
+# A form is of a result if this share of its lines has the result's confidences.
+OF_RESULT = 0.9
+
+
+def moved_rows(forms: Sequence[Form], text: Text, *, has_ids: bool) -> str | None:
+    """A message if a form's line shows another text than its row has now.
+
+    Under an id a text may be rewritten, but it may not turn up in another row.
+    """
+    lines = [line for form in forms for line in form.answered if _words(line.text)]
+    now = texts_of(text, {line.row for line in lines})
+    changed = [line for line in lines if not _is_shown(now[line.row], line.text)]
+    if not changed:
+        return None
+    elsewhere = _among_texts(text, {_words(line.text) for line in changed})
+    for line in changed:
+        replaced = not has_ids and _is_replaced(line.text, now[line.row])
+        if replaced or _words(line.text) in elsewhere:
+            remedy = "ids that stay with their rows" if has_ids else "--ids, as row numbers move"
+            return (
+                f"{line.place} answers for the text {quoted(line.text)}, but that row now has "
+                f"{quoted(now[line.row])}; restore the rows' order or correct the form's ids, and "
+                f"use {remedy}"
+            )
+    return None
+
+
+def _words(text: str) -> tuple[str, ...]:
+    """What a spreadsheet leaves of a text: its words, without blanks and punctuation."""
+    return tuple(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text[:COMPARED]).casefold()))
+
+
+def _is_shown(text: str, shown: str) -> bool:
+    """Whether a form shows `text`, whole or cut short as the report may."""
+    whole = " ".join(_words(text))
+    start = " ".join(_words(shown))
+    return whole == start or (len(shown) >= COMPARED // 20 and whole.startswith(start))
+
+
+def _is_replaced(shown: str, text: str) -> bool:
+    if not any(map(str.isalpha, shown)):
+        return False  # a spreadsheet rewrites numbers and dates
+    return difflib.SequenceMatcher(None, _words(shown), _words(text)).ratio() <= EDITED
+
+
+def texts_of(text: Text, rows: Iterable[int]) -> dict[int, str]:
+    """The text of each of `rows`."""
+    by_run = defaultdict(list)
+    for row in rows:
+        by_run[row - row % Text.RUN_ROWS].append(row)
+    found = {}
+    for start, wanted in by_run.items():
+        run = text.read(start, max(wanted) + 1)
+        found.update({row: str(run[row - start]) for row in wanted})
+    return found
+
+
+def _among_texts(text: Text, wanted: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """Those of `wanted` that are the words of some row."""
+    found = set()
+    for start in range(0, text.column.rows, Text.RUN_ROWS):
+        run = text.read(start, min(start + Text.RUN_ROWS, text.column.rows))
+        found |= wanted.intersection(map(_words, run.tolist()))
+    return found
+
+
+def typed_over(inputs: Inputs, forms: Sequence[Form], earlier: Result | None) -> str | None:
+    """A message if answers seem to stand in a form's column `suggested`, and not in `label`.
+
+    The result that a form came from knows what it suggested. Without that result, only a form
+    that has no label at all is doubted.
+    """
+    answered = {line.row for form in forms for line in form.answered}
+    known = [*(inputs.classes or ()), *((earlier and earlier.classes) or ())]
+    for form in forms:
+        open_lines = [line for line in form.lines if line.row not in answered and line.suggested]
+        if not open_lines:
+            continue
+        offered = _offered(inputs, form, earlier) if earlier else None
+        if offered is not None:
+            changed = [line for line in open_lines if _key(line.suggested) not in offered[line.row]]
+        elif form.answered:
+            continue
+        elif earlier is None and _was_edited(form):
+            return (
+                f"{form.name} was changed after it was exported, but has no label; if its column "
+                "suggested holds answers, move them to the column label, or else move the file away"
+            )
+        else:
+            changed = _new_names(open_lines, known)
+        if changed:
+            return (
+                f"{changed[0].place}: suggested is {quoted(changed[0].suggested)}, which the run "
+                "did not suggest, and label is empty; move such answers to the column label"
+            )
+    return None
+
+
+def _key(cell: str) -> frozenset[str]:
+    """What the ways of writing one suggestion share."""
+    names = [] if cell == "[]" else cell.split("|")
+    return frozenset(spellings.plain(name) for name in names)
+
+
+def _was_edited(form: Form) -> bool:
+    return files.is_file(form.name) and seals.is_broken(form.name)
+
+
+def _new_names(lines: list[FormLine], classes: list[str]) -> list[FormLine]:
+    """The lines that suggest what is no class. A cluster job's form suggests numbers."""
+    known = frozenset().union(*map(_key, classes))
+    new = [line for line in lines if not _key(line.suggested) <= known]
+    is_of_clusters = all(line.suggested.lstrip("-").isdigit() for line in lines)
+    return [] if is_of_clusters else new
+
+
+def _offered(inputs: Inputs, form: Form, result: Result) -> dict[int, set[frozenset[str]]] | None:
+    """By row, what the tables of `result` suggest for it. None if the form is of another result."""
+    if result.has("ids") != (inputs.ids is not None) or result.job != "label":
+        return None
+    rows = np.array([line.row for line in form.lines])
+    try:
+        there = inputs.rows_in(result, "--previous")[rows]
+    except InputError:  # OUTPUT holds the result of quite other rows
+        return None
+    if (there < 0).any():
+        return None
+    answers = result.pick("tags" if result.has("tags") else "labels", there)
+    # Each table is its rows, their suggestions, and the confidences of those.
+    tables = [(there, answers, result.pick("confidence", there))]
+    for name in ("suspects", "next", "novel"):
+        table = result.stored_table(name) or {}
+        if "label" in table:
+            confidence = table.get("confidence", np.full(len(table["rows"]), np.nan))
+            tables.append((table["rows"], table["label"], confidence))
+        if name == "suspects" and result.has("tags") and np.isin(there, table.get("rows")).all():
+            return None  # that form's suggestions are put together from several doubts
+
+    names = result.classes or []
+    suggestions = defaultdict(set)
+    confidences = defaultdict(list)
+    for table_rows, labels, confidence in tables:
+        for at in np.flatnonzero(np.isin(table_rows, there)):
+            cell = "|".join(names[code] for code in np.ravel(labels[at]) if code >= 0)
+            suggestions[table_rows[at]].add(_key(cell or "[]"))
+            confidences[table_rows[at]].append(confidence[at])
+    same = [
+        np.isclose(_number(line.confidence), confidences[row], rtol=1e-5, equal_nan=True).any()
+        for line, row in zip(form.lines, there, strict=True)
+    ]
+    if np.mean(same) < OF_RESULT:
+        return None
+    # After a class was renamed, the confidences are still those of the form.
+    sizes = zip(names, result.summary["sizes"], strict=False)
+    retired = {_key(name) for name, size in sizes if not size}
+    return {
+        line.row: suggestions[row] | retired for line, row in zip(form.lines, there, strict=True)
+    }
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
