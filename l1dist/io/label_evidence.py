@@ -26,7 +26,7 @@ class Agreement:
 
 
 def read_some(features: Features, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A sample of the ascending `rows`, from few blocks: its positions in `rows`, and its values."""
+    """A sample of the ascending `rows`, from few blocks: its places in `rows`, and its values."""
     random = np.random.default_rng(0)
     block = rows // features.block_rows
     blocks = np.sort(random.permutation(np.unique(block))[:SAMPLE_BLOCKS])

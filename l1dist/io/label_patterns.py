@@ -54,7 +54,7 @@ def unread_form(sources: Sequence[Source]) -> str | None:
             if path not in read and _has_unread_answers(path, read):
                 return (
                     f"{path} is a form that was filled in, but {name} does not match its format, "
-                    f"so its labels would be lost; save it as {suffix}, name it too, or move it away"
+                    f"so its labels would be lost; save it as {suffix}, name it, or move it away"
                 )
     return None
 

@@ -52,6 +52,7 @@ class GivenLabels:
     # The rows, ascending, that any source has verified, even if a later source replaced the label.
     verified_rows: np.ndarray | None = None
     forms: tuple[Form, ...] = ()  # the sources that are forms, in order
+    outside_forms: frozenset[str] = frozenset()  # the names that the other sources have
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,7 @@ def merged(sources: Sequence[Entries], *, multi_label: bool = False) -> GivenLab
         place = {name: at for at, name in enumerate(names)}
         voter = np.array([place.get(name, -1) for name in voters], np.int32)[votes["voter"]]
         ballot = Votes(votes["row"].copy(), vote_codes, voter, names)
+    unreviewed = np.unique(lines["answer"][~lines["form"]])
     reviewed = np.isin(labels["row"], from_forms)
     return GivenLabels(
         labels["row"].copy(),
@@ -144,6 +146,7 @@ def merged(sources: Sequence[Entries], *, multi_label: bool = False) -> GivenLab
         overridden=overridden,
         reviewed=reviewed if reviewed.any() else None,
         votes=ballot,
+        outside_forms=frozenset(name for answer in unreviewed for name in answers[answer]),
         verified_rows=np.unique(lines["row"][lines["verified"]]),
     )
 

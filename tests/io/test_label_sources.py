@@ -151,6 +151,52 @@ def test_every_form_of_several_labels_says_the_same_and_needs_the_option(form):
         read(TAGGED[form])
 
 
+def test_a_list_needs_no_quotes():
+    assert read({"a": "[x, y]", "b": "[y]", "c": "{x,z}"}, multi_label=True).classes == list("xyz")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["[1.0, 0.0, 1.0]"],
+        ["[1. 0. 1.]"],
+        ["(True, False, True)"],
+        ["1|0|1"],
+        ["[0.9, 0.05, 0.7]"],
+        ["[1, 0]", "[0, 1]"],
+        [[1.0, 0.0], [1.0, 1.0]],
+    ],
+    ids=str,
+)
+def test_rows_of_indicators_are_refused(cells):
+    with pytest.raises(InputError, match="indicators"):
+        read(dict(zip("ab", cells, strict=False)), multi_label=True)
+
+
+def test_the_tags_0_and_1_are_no_indicators():
+    assert read({"a": "[0, 1]", "b": "[1]"}, multi_label=True).classes == ["0", "1"]
+
+
+def elected_tags(lines):
+    labels = read("id,label,source\n" + "\n".join(lines), multi_label=True)
+    return [labels.classes[code] for code in labels.codes[labels.rows == 0]]
+
+
+def test_each_tag_goes_to_its_own_majority():
+    assert elected_tags(["a,x|y|z,p", "a,x,q", "a,y,r"]) == ["x", "y"]
+
+
+def test_a_rule_for_one_tag_has_no_vote_on_the_others():
+    assert elected_tags(["a,x|y,team", *(f"{row},y,rule" for row in "abcde")]) == ["x", "y"]
+
+
+def test_a_source_in_a_form_leaves_its_verified_lines_labels():
+    votes = "id,label,source\na,x,p\na,x,q\n"
+    labels = read(votes, "id,label,suggested,verified,source\na,y,x,true,ann\n", votes)
+    assert said(labels) == "Y....."
+    assert labels.votes is None
+
+
 def test_without_the_option_a_bar_is_part_of_a_name():
     assert read("id,label\na,x|y\n").classes == ["x|y"]
 

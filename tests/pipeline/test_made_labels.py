@@ -105,3 +105,22 @@ def test_other_names_make_another_result(jobs, clusters):
 def test_a_form_that_does_not_fit_the_clusters_is_refused(jobs, clusters, change, phrases):
     with jobs.refused(*phrases):
         named(jobs, clusters[0], clusters[1].assign(**change))
+
+
+def test_the_examples_of_a_form_must_lie_in_its_clusters(jobs, clusters):
+    result, form = clusters
+    with jobs.refused("examples", "--allow other-clusters"):
+        named(jobs, result, form.assign(examples=np.roll(form["examples"], 1)))
+
+
+def test_names_are_not_laid_on_rows_that_have_moved(jobs):
+    jobs.cluster(X, 3, metric="cosine")
+    options = {"from_clusters": jobs.output, "names": dict(enumerate(NAMES)), "metric": "cosine"}
+    with jobs.refused("have moved", "--allow moved-rows"):
+        jobs.label(np.vstack([X[:600], X[:599:-1]]), None, **options)
+    jobs.label(np.vstack([X, X[:9] + 0.01]), None, **options)
+
+
+def test_shares_by_labels_need_a_label_of_each_class(jobs, prompts):
+    with jobs.refused("--class-shares labels", "'dog'"):
+        jobs.label(X, {0: "bee", 1: "cat"}, classes=prompts, class_shares="labels")

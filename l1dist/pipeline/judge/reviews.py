@@ -17,7 +17,7 @@ Array = np.ndarray
 
 @dataclass(frozen=True)
 class Newcomer:
-    """A class that only chosen rows have."""
+    """A class that only forms have."""
 
     # Every form that has it as an answer also suggests it, so no form can have brought it in.
     presupposed: bool
@@ -62,7 +62,8 @@ def newcomers(given: GivenLabels) -> dict[int, Newcomer]:
     if in_review.all():
         return {}
     codes = np.setdiff1d(given.codes[in_review], np.append(given.codes[~in_review], -1))
-    return {code: _newcomer(given.classes[code], given.forms) for code in codes.tolist()}
+    new = [code for code in codes.tolist() if given.classes[code] not in given.outside_forms]
+    return {code: _newcomer(given.classes[code], given.forms) for code in new}
 
 
 def _newcomer(name: str, forms: tuple[Form, ...]) -> Newcomer:

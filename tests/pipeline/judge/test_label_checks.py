@@ -8,6 +8,7 @@ from l1dist.io.labels import GivenLabels
 from l1dist.pipeline.judge import chance, classes, spellings, survey
 from l1dist.pipeline.judge.placeholders import find
 from tests.doors import table
+from tests.io import labelled
 from tests.samples import blobs, knn_weights
 
 X, y = blobs(600, centres=4, features=8)
@@ -75,7 +76,78 @@ def test_one_cell_spelt_otherwise_is_no_class(other):
     labels = NAMES[y[:40]]
     labels[(y == 2).argmax()] = other
     assert twins(labels) == [(other, "dog")]
-    assert bool(twins(labels, multi=True)) == (other.lower() == "dog")
+    assert bool(twins(labels, multi=True)) == (other.lower().rstrip(".") == "dog")
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *(("cat", wrapped) for wrapped in ("**cat**", "'cat'", "`cat`", "“cat”", "_cat_", "- cat")),
+        ("cat", "[cat]"),
+        ("C++", "**C++**"),
+        ("card_arrival", "card arrival"),
+        ("card_arrival", "card\\_arrival"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("multi", [False, True])
+def test_markup_and_gaps_make_no_second_class_even_on_other_rows(pair, multi):
+    labels = np.array([*pair, "dog", "eel"])[y[:40]]
+    assert [set(found) for found in twins(labels, multi=multi)] == [set(pair)]
+
+
+@pytest.mark.parametrize(
+    "pair", [("01", "1"), ("1.10", "1.1"), ("1E3", "1.00E+03"), ("true", "TRUE"), ("a", "Label: a")]
+)
+def test_a_rewritten_name_is_a_class_only_on_rows_of_its_own(pair):
+    assert twins(np.array([*pair, "dog", "eel"])[y[:80]]) == []
+    labels = np.array([pair[0], "cat", "dog", "eel"], object)[y[:160]]
+    labels[np.flatnonzero(y[:160] == 0)[::2]] = pair[1]
+    assert [set(found) for found in twins(labels)] == [set(pair)]
+
+
+def test_a_few_rows_of_a_near_class_are_no_typos():
+    random = np.random.default_rng(0)
+    truth = np.repeat([0, 1, 2], [30, 30, 3])
+    centres = 10 * np.eye(30)[[0, 1, 1]]
+    noise = random.normal(size=(63, 30))
+    labels = np.array(["Monocytes", "Pro-B cells", "Pre-B cells"])[truth]
+    assert len(classes.twins(*surveyed(labels, centres[truth] + noise))) == 1
+    centres[2, 2] = 4
+    assert classes.twins(*surveyed(labels, centres[truth] + noise)) == []
+
+
+@pytest.mark.parametrize("name", ["other", "none"])
+def test_scattered_rows_far_from_every_class_are_a_class(name):
+    random = np.random.default_rng(0)
+    truth = random.choice(9, 300, p=[0.09] * 8 + [0.28])
+    centres = np.vstack([1.2 * random.normal(size=(8, 128)), np.zeros(128)])
+    points = centres[truth] + random.normal(size=(300, 128))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    assert placeholders(np.array([*"abcdefgh", name])[truth[:100]], points) == []
+
+
+def tagged(cells):
+    return labelled.read(dict(zip("abcdef", cells, strict=False)), multi_label=True)
+
+
+@pytest.mark.parametrize(
+    "joined", ["x#y", "x, y", "x;y", "x/y", "x + y", "x and y", "x y", "(x, y)"]
+)
+def test_tags_with_another_separator_are_not_read_as_one(joined):
+    assert "a|b" in classes.joined_tags(tagged(["x", "y", joined]))
+
+
+def test_joined_tags_show_without_single_ones_and_beside_bars():
+    assert classes.joined_tags(tagged(["x, y", "y, z"]))
+    assert classes.joined_tags(tagged(["x|y", "x;y"]))
+
+
+@pytest.mark.parametrize(
+    "cells", [["pop|rock", "pop rock"], ["c#", "c", "r&b"], ["arts/film", "arts/music"]], ids=str
+)
+def test_a_tag_may_hold_a_separator(cells):
+    assert classes.joined_tags(tagged(cells)) is None
 
 
 def test_two_common_spellings_are_one_class_only_if_their_rows_mix():
@@ -99,6 +171,8 @@ def test_a_rare_class_that_lies_apart_is_no_typo():
         ("B cell", "T cell"),
         ("class 1", "class 11"),
         ("1.0", "10"),
+        ("A", "A*"),
+        ("(0, 1]", "(1, 2]"),
         ("1", "-1"),
         ("L5-1", "L51"),
         ("C", "C#"),
@@ -109,7 +183,7 @@ def test_a_rare_class_that_lies_apart_is_no_typo():
     ids=str,
 )
 def test_names_that_differ_by_design_are_never_twins(pair):
-    assert not [*spellings.slips(list(pair)), *spellings.variants(list(pair), only_case=False)]
+    assert not [*spellings.slips(list(pair)), *spellings.variants(list(pair))]
 
 
 def test_a_list_of_classes_is_a_class_only_if_it_lies_apart():
