@@ -65,6 +65,7 @@ class Audit:
     forms: list[str | int] = field(default_factory=list)
     # The names that a form both suggested and confirmed, so that they were classes then.
     confirmed: frozenset[str] = frozenset()
+    gone: dict[str | int, int] = field(default_factory=dict)  # by form, its rows that have left
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ def test_a_form_answers_for_the_texts_that_it_shows(role, ids):
 
 def test_a_correction_on_a_row_of_zeros_stops_the_job(jobs):
     write_form([100], ["cat"])
-    with jobs.refused('"100"', "--allow blank-answers"):
+    with pytest.raises(InputError, match=r'"100".*--allow blank-answers'):
         jobs.label(np.where(np.arange(300)[:, None] == 100, 0, X), LABELS, metric="cosine")
 
 
