@@ -19,6 +19,7 @@ class FormLine:
     answer: Answer | None  # None if the label was left empty
     suggested: str
     confidence: str  # of the suggestion, as the form has it
+    novelty: str
     text: str
 
 
@@ -39,6 +40,7 @@ def read_form(table: LabelTable, rows: np.ndarray) -> Form:
     """The form in `table`. `rows` has the row of each of its lines, or −1."""
     suggested = table.column("suggested")
     confidence = table.column("confidence")
+    novelty = table.column("novelty")
     texts = table.column("text")
     lines = []
     for at in np.flatnonzero(rows >= 0).tolist():
@@ -49,6 +51,7 @@ def read_form(table: LabelTable, rows: np.ndarray) -> Form:
             answer=table.answers[code] if code >= 0 else None,
             suggested=suggested[at],
             confidence=confidence[at],
+            novelty=novelty[at],
             text=texts[at],
         )
         lines.append(line)

@@ -3,7 +3,7 @@
 import glob
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from l1dist.errors import InputError
 from l1dist.io.label_sources import Source
@@ -40,15 +40,19 @@ def folder_of(pattern: str) -> str:
     return folder
 
 
-def unread_form(sources: Sequence[Source]) -> str | None:
-    """A message if a filled form was saved in another format than its source names."""
+def unread_form(sources: Sequence[Source], forms: Collection[str]) -> str | None:
+    """A message if a filled form was saved in another format than its source names.
+
+    It is looked for beside each pattern, and beside each of the files `forms`.
+    """
     read = {name for name, held in matches(sources) if held is None}
     for name, held in sources:
         stem, suffix = posixpath.splitext(name)
         if held is not None or containers.is_signed(name) or suffix.lower() not in SUFFIXES:
             continue
-        if _pattern(name, held) is None and not files.is_local(name):
-            continue  # a store may let a caller read this file, and not list its folder
+        # An object store may let a caller read a file, and not list its folder.
+        if not (_pattern(name, held) or (name in forms and files.is_local(name))):
+            continue
         wider = results.as_pattern(stem) or glob.escape(stem)
         for path in _files(f"{wider}.*"):
             if path not in read and _has_unread_answers(path, read):

@@ -1,6 +1,8 @@
 """Checks that the answers in forms and audits are all read, and reach the rows that were shown."""
 
 import difflib
+import functools
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -22,7 +24,7 @@ from l1dist.store.results import Result
 COMPARED = 1_000
 # A text that keeps this share of its words has been edited, and not replaced.
 EDITED = 0.5
-# A form is of a result if this share of its lines has the result's confidences.
+# A form is of a result if this share of its lines has the result's confidence and novelty.
 OF_RESULT = 0.9
 
 
@@ -96,13 +98,16 @@ def typed_over(inputs: Inputs, forms: Sequence[Form], earlier: Result | None) ->
     """
     answered = {line.row for form in forms for line in form.answered}
     known = [*(inputs.classes or ()), *((earlier and earlier.classes) or ())]
-    for form in forms:
-        open_lines = [line for line in form.lines if line.row not in answered and line.suggested]
-        if not open_lines:
-            continue
-        offered = _offered(inputs, form, earlier) if earlier else None
+    unfinished = [form for form in forms if _open_lines(form, answered)]
+    places = _places(inputs, earlier) if earlier and unfinished else None
+    for form in unfinished:
+        open_lines = _open_lines(form, answered)
+        offered = _offered(form, earlier, places) if earlier and places is not None else None
         if offered is not None:
-            changed = [line for line in open_lines if _key(line.suggested) not in offered[line.row]]
+            still_there = [line for line in open_lines if line.row in offered]
+            changed = [
+                line for line in still_there if _key(line.suggested) not in offered[line.row]
+            ]
         elif form.answered:
             continue
         elif earlier is None and _was_edited(form):
@@ -120,6 +125,21 @@ def typed_over(inputs: Inputs, forms: Sequence[Form], earlier: Result | None) ->
     return None
 
 
+def _open_lines(form: Form, answered: set[int]) -> list[FormLine]:
+    return [line for line in form.lines if line.row not in answered and line.suggested]
+
+
+def _places(inputs: Inputs, result: Result) -> np.ndarray | None:
+    """Each input row's row in `result`, or −1. None if that is no labelling of these rows."""
+    if result.has("ids") != (inputs.ids is not None) or result.job != "label":
+        return None
+    try:
+        return inputs.rows_in(result, "--previous")
+    except InputError:  # they share no id
+        return None
+
+
+@functools.lru_cache(maxsize=1 << 12)
 def _key(cell: str) -> frozenset[str]:
     """What the ways of writing one suggestion share."""
     names = [] if cell == "[]" else cell.split("|")
@@ -138,52 +158,54 @@ def _new_names(lines: list[FormLine], classes: list[str]) -> list[FormLine]:
     return [] if is_of_clusters else new
 
 
-def _offered(inputs: Inputs, form: Form, result: Result) -> dict[int, set[frozenset[str]]] | None:
+def _offered(
+    form: Form, result: Result, places: np.ndarray
+) -> dict[int, set[frozenset[str]]] | None:
     """By row, what the tables of `result` suggest for it. None if the form is of another result."""
-    if result.has("ids") != (inputs.ids is not None) or result.job != "label":
+    lines = [line for line in form.lines if places[line.row] >= 0]
+    there = places[[line.row for line in lines]]
+    if len(lines) < OF_RESULT * len(form.lines):
         return None
-    rows = np.array([line.row for line in form.lines])
-    try:
-        there = inputs.rows_in(result, "--previous")[rows]
-    except InputError:  # OUTPUT holds the result of quite other rows
-        return None
-    if (there < 0).any():
-        return None
+    if result.has("novelty"):
+        novelty = zip(lines, result.pick("novelty", there).tolist(), strict=True)
+        if np.mean([_shows(line.novelty, value) for line, value in novelty]) < OF_RESULT:
+            return None
+
     answers = result.pick("tags" if result.has("tags") else "labels", there)
     # Each table is its rows, their suggestions, and the confidences of those.
     tables = [(there, answers, result.pick("confidence", there))]
     for name in ("suspects", "next", "novel"):
         table = result.stored_table(name) or {}
-        if "label" in table:
-            confidence = table.get("confidence", np.full(len(table["rows"]), np.nan))
-            tables.append((table["rows"], table["label"], confidence))
-        if name == "suspects" and result.has("tags") and np.isin(there, table.get("rows")).all():
+        if "label" not in table:
+            continue
+        if name == "suspects" and result.has("tags") and np.isin(there, table["rows"]).all():
             return None  # that form's suggestions are put together from several doubts
+        confidence = table.get("confidence", np.full(len(table["rows"]), np.nan))
+        tables.append((table["rows"], table["label"], confidence))
 
     names = result.classes or []
     suggestions = defaultdict(set)
     confidences = defaultdict(list)
-    for table_rows, labels, confidence in tables:
-        for at in np.flatnonzero(np.isin(table_rows, there)):
+    for rows, labels, confidence in tables:
+        for at in np.flatnonzero(np.isin(rows, there)):
             cell = "|".join(names[code] for code in np.ravel(labels[at]) if code >= 0)
-            suggestions[table_rows[at]].add(_key(cell or "[]"))
-            confidences[table_rows[at]].append(confidence[at])
+            suggestions[rows[at]].add(_key(cell or "[]"))
+            confidences[rows[at]].append(confidence[at])
     same = [
-        np.isclose(_number(line.confidence), confidences[row], rtol=1e-5, equal_nan=True).any()
-        for line, row in zip(form.lines, there, strict=True)
+        any(_shows(line.confidence, value) for value in confidences[places[line.row]])
+        for line in lines
     ]
     if np.mean(same) < OF_RESULT:
         return None
-    # After a class was renamed, the confidences are still those of the form.
+    # After a class was renamed, the figures are still those of the form.
     sizes = zip(names, result.summary["sizes"], strict=False)
     retired = {_key(name) for name, size in sizes if not size}
-    return {
-        line.row: suggestions[row] | retired for line, row in zip(form.lines, there, strict=True)
-    }
+    return {line.row: suggestions[places[line.row]] | retired for line in lines}
 
 
-def _number(cell: str) -> float:
+def _shows(cell: str, value: float) -> bool:
+    """Whether a cell holds `value`, as far as a spreadsheet keeps its digits."""
     try:
-        return float(cell.replace(",", "."))
+        return math.isclose(float(cell.replace(",", ".")), value, rel_tol=1e-5)
     except ValueError:
-        return np.nan
+        return math.isnan(value)

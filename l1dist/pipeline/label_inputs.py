@@ -70,8 +70,6 @@ def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> list[Form]
     labels = [
         source for source in label_patterns.matches(named["labels"]) if source[0] not in taken
     ]
-    sources = [*named["labels"], *named["audit"]]
-    inputs.checks.judge("unread-form", label_patterns.unread_form(sources))
     target = Target(
         inputs.rows,
         inputs.ids,
@@ -88,6 +86,9 @@ def open_labels(inputs: Inputs, held: Held, id_column: str | None) -> list[Form]
             label_digests(*read(replace(target, notes=[], forms=[]))) == digests
         )
     inputs.warnings += target.notes
+    sources = [*named["labels"], *named["audit"]]
+    form_names = {form.name for form in target.forms}
+    inputs.checks.judge("unread-form", label_patterns.unread_form(sources, form_names))
     audit_names = {name for name, _ in audits}
     label_forms = tuple(form for form in target.forms if form.name not in audit_names)
     given = replace(given, forms=label_forms)

@@ -96,6 +96,16 @@ def test_answers_typed_over_the_suggestions_are_not_lost():
         opened()
 
 
+def test_an_old_form_may_suggest_what_later_results_do_not():
+    first = np.flatnonzero(y < 2)[:20]
+    write("l.csv", first, NAMES[y[first]])
+    form = run().table("next", for_review=True)
+    form.loc[:4, "label"] = NAMES[y[form["id"][:5]]]
+    form.to_csv("forms/1.csv", index=False)
+    assert "dog" in run(overwrite=True).table()["label"].tolist()
+    opened(previous="old.zarr")
+
+
 @pytest.mark.parametrize("role", ["labels", "audit"])
 @pytest.mark.parametrize("ids", [None, np.arange(300)], ids=["row numbers", "ids"])
 def test_a_form_answers_for_the_texts_that_it_shows(role, ids):

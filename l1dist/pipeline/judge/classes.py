@@ -14,7 +14,7 @@ from l1dist.io.labels import GivenLabels
 from l1dist.io.table_reader import quoted
 from l1dist.pipeline.inputs import Inputs
 from l1dist.pipeline.judge import placeholders, reviews, spellings
-from l1dist.pipeline.judge.cohesion import Cohesion, apart, beside, of_pair, shifted
+from l1dist.pipeline.judge.cohesion import Cohesion, apart, beside, of_pair, outside, shifted
 from l1dist.pipeline.judge.reviews import Newcomer
 from l1dist.pipeline.judge.survey import Survey, nearest
 
@@ -23,6 +23,8 @@ Array = np.ndarray
 TYPOS = 3  # a slip that is made more often is a habit
 # Classes with this cohesion are so distinct that rows which mix with one belong to it.
 DISTINCT = 0.9
+# Among other classes that takes so many rows of each name, and this share nearest to the one class.
+MANY, HOSTED = 10, 0.8
 
 
 def check(inputs: Inputs, survey: Survey, given: GivenLabels) -> None:
@@ -83,7 +85,7 @@ def placeholder_classes(
     doubted = {code for code, new in reviews.newcomers(given).items() if new.vague or missing[code]}
     if doubted:
         counts = _counts(given)
-        scattered = placeholders.find(survey, names, counts, rows, multi=multi, doubted=doubted)
+        scattered = placeholders.find(survey, names, counts, rows, multi=multi)
         found.update(doubted.intersection(scattered))
     codes = sorted(found & _by_people(given))
     if not codes:
@@ -182,9 +184,11 @@ def renamed(
         rewritten = spellings.is_date(names[code]) and not spellings.is_date(names[host])
         if newcomer.presupposed or rewritten:
             one = not apart(survey, own, theirs)
+        elif distinct and hosts[host] == len(own) >= TYPOS:
+            one = not any(test(survey, own, theirs) for test in (apart, shifted, outside))
         else:
-            within = distinct and hosts[host] == len(own) >= TYPOS
-            one = within and not apart(survey, own, theirs) and not shifted(survey, own, theirs)
+            enough = min(len(own), len(theirs)) >= MANY and hosts[host] >= HOSTED * len(own)
+            one = enough and _mixed(survey, own, theirs) and not shifted(survey, own, theirs)
         if one:
             found.append((code, host))
     return found

@@ -1,7 +1,5 @@
 """Classes that stand for "no label": their rows lie among those of all the others."""
 
-from collections.abc import Collection
-
 import numpy as np
 from scipy.special import pdtrc
 
@@ -24,19 +22,11 @@ LARGE, FULL = 0.25, 0.9  # shares of the labels or rows
 
 
 def find(
-    survey: Survey,
-    names: list[str],
-    counts: Array,
-    rows: int,
-    *,
-    multi: bool = False,
-    doubted: Collection[int] = (),
+    survey: Survey, names: list[str], counts: Array, rows: int, *, multi: bool = False
 ) -> list[int]:
-    """The classes that are placeholders. Those `doubted` count as if their names were suspect."""
     codes, usable = survey.codes, survey.tags.sum(axis=1) == 1
     sampled = np.bincount(codes[usable], minlength=len(names))
     named, largest = np.array(spellings.missing(names), int), int(counts.argmax())
-    named[list(doubted)] = 1
     several, full = np.count_nonzero(sampled) > 2, counts.sum() >= FULL * rows and not multi
     alone = full and counts[largest] >= FULL * rows and (several or named[largest])
     if alone and _balanced(survey, usable, largest).values[largest] < ALONE[named[largest]]:

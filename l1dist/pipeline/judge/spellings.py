@@ -19,9 +19,12 @@ _VERDICT = re.compile(
     r"|(accept|approv|confirm|reject)(ed?)?|[✓✔✅☑👍✗✘❌]\ufe0f?"
 )
 # Quotes, brackets or Markdown on both sides of a name. A closing +, - or # may be part of it.
-_WRAPPED = re.compile(r"(?:[^\w+#-]|_)+(.*?[^\W_][+#-]*)(?:[^\w+#-]|_)+", re.DOTALL)
-# A bullet or a heading's mark before a name, and a stop after it.
-_OPENING = re.compile(r"^(?:[-*•>#]+\s+|[#'](?=[^\W\d]))")
+_MARKS = "*_`~'\"\u2018\u2019“”„«»"
+_WRAPPED = re.compile(
+    rf"[{_MARKS}\[({{<]+\s*(.*?[^\W_][+#-]*)[.\s]*[{_MARKS}\])}}>]+\.?", re.DOTALL
+)
+# A bullet, a heading's mark or a spreadsheet's apostrophe before a word, and a stop after it.
+_OPENING = re.compile(r"^(?:[-*•#]+\s+|[#'])(?=[^\W\d])")
 _CLOSING = ".,;:!? "
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}([.,][0-9]{1,30})?(e[-+]?[0-9]{1,3})?")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
