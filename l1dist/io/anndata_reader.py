@@ -39,7 +39,8 @@ def library(path: str) -> Any:
 
 
 def is_h5ad(path: str) -> bool:
-    return (inside := containers.member(path)) is not None and inside.kind == "hdf5"
+    inside = containers.member(path)
+    return inside is not None and inside.kind == "hdf5"
 
 
 @contextlib.contextmanager
@@ -83,8 +84,11 @@ def _fields(node: Any) -> tuple[str, ...]:
 
 class _Field:
     def __init__(self, records: Any, name: str) -> None:
-        self.values, kind = records.fields(name), records.dtype[name]
-        self.shape, self.dtype, self.attrs = records.shape + kind.shape, kind.base, dict[str, Any]()
+        kind = records.dtype[name]
+        self.values = records.fields(name)
+        self.shape = records.shape + kind.shape
+        self.dtype = kind.base
+        self.attrs: dict[str, Any] = {}
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         return self.values[rows]
@@ -133,7 +137,8 @@ def _matrix(path: str, node: Any) -> Any:
 def _slab(path: str, node: Any, first: int, last: int, checks: Checks) -> Any:
     """The rows of a CSR matrix, or the columns of a CSC one, from `first` to `last`."""
     ends = node["indptr"][first : last + 1].astype(np.int64)
-    by_rows, stored = _sparse_format(node) == "csr", node["data"].shape[0]
+    by_rows = _sparse_format(node) == "csr"
+    stored = node["data"].shape[0]
     where = f"a part of {'rows' if by_rows else 'columns'} {first:,} to {last - 1:,}"
     if (np.diff(ends) < 0).any() or (last + 1 == node["indptr"].shape[0] and ends[-1] != stored):
         raise InputError(f"{path}/indptr was not written to the end, or is damaged; write it again")
@@ -151,7 +156,8 @@ def _slab(path: str, node: Any, first: int, last: int, checks: Checks) -> Any:
 class DenseFeatures(Features):
     def read(self, start: int, stop: int) -> np.ndarray:
         with _node(self.path) as node:
-            lost_chunks.check_rows(node, X := node[start:stop], start, self.path, self.checks)
+            X = node[start:stop]
+            lost_chunks.check_rows(node, X, start, self.path, self.checks)
             return X
 
 
@@ -189,22 +195,27 @@ class ObspGraph(GivenGraph):
             return sparse.csr_array(node[:])
 
 
-def open_matrix(path: str) -> Features | GivenGraph:
+def open_features(path: str) -> Features:
     with _node(path) as node:
-        matrix, layout = _matrix(path, node), _sparse_format(node)
-        shape, dtype = (int(matrix.shape[0]), int(matrix.shape[1])), matrix.dtype
-        entries = node["data"].shape[0] if layout else shape[0] * shape[1]
+        matrix = _matrix(path, node)
+        shape = (int(matrix.shape[0]), int(matrix.shape[1]))
+        layout = _sparse_format(node)
+        if layout:
+            return SparseFeatures(path, shape, matrix.dtype, 1, by_columns=layout == "csc")
         chunks = getattr(node, "chunks", None) or (1,)
-    if is_graph(path) and path.endswith("distances"):
+        return DenseFeatures(path, shape, matrix.dtype, chunks[0])
+
+
+def open_graph(path: str) -> GivenGraph:
+    with _node(path) as node:
+        rows, columns = map(int, _matrix(path, node).shape)
+        entries = node["data"].shape[0] if _sparse_format(node) else rows * columns
+    if path.endswith("distances"):
         raise InputError(
             f"{path} holds distances, but a graph's weights must be larger for closer rows; give "
             f"{path.removesuffix('distances')}connectivities, or the rows themselves under obsm"
         )
-    if is_graph(path):
-        return ObspGraph(path, shape[0], entries)
-    if layout:
-        return SparseFeatures(path, shape, dtype, 1, layout == "csc")
-    return DenseFeatures(path, shape, dtype, chunks[0])
+    return ObspGraph(path, rows, entries)
 
 
 def open_column(path: str) -> Column:
@@ -215,7 +226,8 @@ def open_column(path: str) -> Column:
     with h5ad(inside.file) as root, warnings.catch_warnings(action="ignore"):  # of old layouts
         if not name or name not in root:
             raise InputError(f"{path} is not a column; name one as in {inside.file}/obs/_index")
-        frame, read = root[name], library(path).read_elem
+        frame = root[name]
+        read = library(path).read_elem
         columns = list(_fields(frame)) or [n for n in frame if n != "__categories"]
         if column == "_index":
             column = columns[0] if _fields(frame) else frame.attrs.get("_index", column)
@@ -224,10 +236,12 @@ def open_column(path: str) -> Column:
                 f"{path} does not exist; the columns of {name} are {some(columns, 20)}"
             )
         if _fields(frame):  # before 0.7 categories stood in uns, and in 0.7 behind a reference
-            values, names = frame[column], root.get(f"uns/{column}_categories")
+            values = frame[column]
+            names = root.get(f"uns/{column}_categories")
         else:
-            values, names = read(frame[column]), frame[column].attrs.get("categories")
-            names = names and frame[names]
+            values = read(frame[column])
+            reference = frame[column].attrs.get("categories")
+            names = frame[reference] if reference else None
         if names:
             values = from_codes(values, from_any(read(names), path), path)
         return HeldColumn.of(values, path)

@@ -1,13 +1,15 @@
 """The rows to cluster or label, whatever holds them: features in blocks, or a given graph."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from l1dist.checks import Checks
 from l1dist.errors import InputError, some
+from l1dist.io.columns import Column
 from l1dist.settings import MAX_FEATURES, MAX_ROWS
 from l1dist.store import files, packs
 
@@ -17,6 +19,21 @@ BLOCK_BYTES = 16 << 20
 BLOCK_ROWS = 1 << 17
 LARGEST_BLOCK = 128 << 20
 MOST_BLOCKS = 64
+
+
+class InputTable(Protocol):
+    """The table that holds the features, whose other columns may be ids or text."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    def column(self, name: str) -> Column: ...
+
+    def current_column(self, name: str) -> Column:
+        """Return the column as it is now. The files may have changed since they were opened."""
 
 
 @dataclass(frozen=True)
@@ -30,14 +47,20 @@ class Features:
     # Genes, a table's columns or xarray's coordinates; and the embedding model that made the rows.
     names: tuple[str, ...] | None = field(default=None, kw_only=True, repr=False)
     model: str | None = field(default=None, kw_only=True)
-    # The table that holds the rows, with `names` and `column(name)`, and what to tell of it.
-    table: Any = field(default=None, kw_only=True, repr=False)
-    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    table: InputTable | None = field(default=None, kw_only=True, repr=False)
+    # Opens the index that AnnData or pandas keeps of the rows, if there is one.
+    open_index: Callable[[], Column | None] | None = field(
+        default=None, kw_only=True, repr=False, compare=False
+    )
+    notes: tuple[str, ...] = field(default=(), kw_only=True)  # warnings for the user
     doubts: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)  # checks that fail
     # For what shows only as the rows are read. A job puts in its own.
     checks: Checks = field(
         default_factory=lambda: Checks(lenient=True), kw_only=True, compare=False
     )
+
+    # Whether reading the rows costs no more than reading a plain copy of them would.
+    is_plain: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         rows, columns = self.shape
@@ -72,11 +95,20 @@ class Features:
 
     @property
     def blocks(self) -> list[tuple[int, int]]:
-        rows, step = self.shape[0], self.block_rows
+        rows = self.shape[0]
+        step = self.block_rows
         return [(start, min(start + step, rows)) for start in range(0, rows, step)]
 
     def head(self, rows: int) -> Self:
         return replace(self, shape=(rows, self.shape[1]))
+
+    def named_by(self, open_names: Callable[[], Column]) -> Self:
+        """Return the rows with these names for their features, if there is one for each."""
+        with contextlib.suppress(InputError):  # nothing is there
+            names = tuple(map(str, open_names().plain().to_pylist()))
+            if len(names) == self.shape[1]:
+                return replace(self, names=names)
+        return self
 
     def read(self, start: int, stop: int) -> np.ndarray:
         raise NotImplementedError
@@ -86,8 +118,9 @@ class Features:
 
         If either side has no names, or merely numbers its features, they stay as they are.
         """
-        if names is None or self.names is None or (wanted := tuple(names)) == self.names:
+        if names is None or self.names is None or tuple(names) == self.names:
             return self
+        wanted = tuple(names)
         place = {name: at for at, name in enumerate(self.names)}
         lacking = [name for name in wanted if name not in place]
         if len(lacking) == len(wanted) and (counts(wanted) or counts(self.names)):
@@ -104,12 +137,22 @@ class Features:
             )
         columns = np.array([place.get(name, -1) for name in wanted])
         fill = np.asarray(fill, np.result_type(self.dtype, "f4")) if lacking else None
-        dtype, shape = self.dtype if fill is None else fill.dtype, (self.shape[0], len(wanted))
-        about: dict[str, Any] = {"names": wanted, "model": self.model}
-        chosen = _Selected(self.path, shape, dtype, self.chunk_rows, self, columns, fill, **about)
-        if isinstance(self, ArrayFeatures):
-            return ArrayFeatures(self.path, shape, dtype, 1, chosen.of(self.array), **about)
-        return chosen
+        selection = _Selected(
+            self.path,
+            (self.shape[0], len(wanted)),
+            self.dtype if fill is None else fill.dtype,
+            self.chunk_rows,
+            source=self,
+            columns=columns,
+            fill=fill,
+            names=wanted,
+            model=self.model,
+        )
+        return self._selected(selection)
+
+    def _selected(self, selection: "_Selected") -> "Features":
+        """Return the selection as it is, to be applied to each block that is read."""
+        return selection
 
     @property
     def rechunking(self) -> str:
@@ -121,8 +164,9 @@ class Features:
         )
 
     def warnings(self) -> list[str]:
-        slow = min(self.chunk_rows, self.shape[0]) > self.block_rows
-        return [*self.notes, *[self.rechunking] * slow]
+        if min(self.chunk_rows, self.shape[0]) > self.block_rows:
+            return [*self.notes, self.rechunking]
+        return list(self.notes)
 
 
 def counts(names: Sequence[str]) -> bool:
@@ -153,7 +197,8 @@ class ArrayFeatures(Features):
     """For in-process runs only."""
 
     array: np.ndarray
-    index: Any = field(default=None, kw_only=True, repr=False)  # of a frame
+
+    is_plain: ClassVar[bool] = True
 
     @classmethod
     def of(cls, array: np.ndarray) -> "ArrayFeatures":
@@ -162,12 +207,21 @@ class ArrayFeatures(Features):
     def read(self, start: int, stop: int) -> np.ndarray:
         return self.array[start:stop]
 
+    def _selected(self, selection: _Selected) -> Features:
+        """Apply the selection at once, so that the rows are still an array in memory."""
+        X = selection.of(self.array)
+        return ArrayFeatures(
+            self.path, X.shape, selection.dtype, 1, X, names=selection.names, model=self.model
+        )
+
 
 @dataclass(frozen=True)
 class SavedFeatures(Features):
     """Blocks that were written to scratch, one pack each."""
 
     folder: str
+
+    is_plain: ClassVar[bool] = True
 
     def write(self, start: int, block: np.ndarray) -> None:
         packs.write(files.join(self.folder, f"{start}.pack"), [packs.section(X=block)])
@@ -184,6 +238,10 @@ class GivenGraph:
     rows: int
     entries: int
     matrix: Any = None
+    # As in `Features`.
+    open_index: Callable[[], Column | None] | None = field(
+        default=None, kw_only=True, repr=False, compare=False
+    )
     checks: Checks = field(
         default_factory=lambda: Checks(lenient=True), kw_only=True, compare=False
     )

@@ -11,7 +11,7 @@ import numpy as np
 from l1dist.errors import some
 from l1dist.io import typed_rows
 from l1dist.io.features import ArrayFeatures
-from l1dist.io.in_memory import NotNumbersError, held_features
+from l1dist.io.in_memory import NotNumbersError, held_features, index_opener
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,7 +37,7 @@ def held_rows(
             pass
     frame = X.compute() if hasattr(X, "compute") else X
     rows = typed_rows.open_features(name, _to_arrow(frame), wanted, taken, _place)
-    return replace(rows, index=getattr(frame, "index", None))
+    return replace(rows, open_index=index_opener(frame))
 
 
 def _to_arrow(frame: Any) -> pa.Table:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -87,7 +89,7 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
     """Any 2-D array, frame, list or column of vectors. A Dask array stays lazy."""
     if sparse.issparse(X):
         raise InputError(f"{name} is sparse, but features must be dense; convert it with toarray()")
-    index = X.index if hasattr(X, "iloc") and not hasattr(X, "dask") else None
+    open_index = index_opener(X)
     X = plain_rows(X, name)
     names = _feature_names(X)
     if not (hasattr(X, "dask") and hasattr(X, "compute_chunk_sizes")):
@@ -106,7 +108,16 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
             f"row is {name}[None]"
         )
     named = names is not None and len(names) == X.shape[1]  # not a column of vectors
-    return ArrayFeatures(name, X.shape, X.dtype, 1, X, names=names if named else None, index=index)
+    return ArrayFeatures(
+        name, X.shape, X.dtype, 1, X, names=names if named else None, open_index=open_index
+    )
+
+
+def index_opener(frame: Any) -> Callable[[], Column] | None:
+    """Return what opens the index of a pandas frame or Series, or None for anything else."""
+    if not hasattr(frame, "iloc") or hasattr(frame, "dask"):
+        return None
+    return partial(HeldColumn.of, frame.index, "the index")
 
 
 def _feature_names(X: Any) -> tuple[str, ...] | None:

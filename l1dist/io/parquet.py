@@ -1,4 +1,4 @@
-"""Parquet files and folders: vectors, and columns of ids, labels and text."""
+"""Parquet files and folders, whose columns are read in runs of rows and in bounded memory."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from l1dist.errors import InputError, TemporaryError, some
-from l1dist.io import embedded, features, folders, vectors
+from l1dist.io import embedded, folders, vectors
 from l1dist.io.columns import Column, from_codes, integers, plain
-from l1dist.io.features import Features
-from l1dist.store import arrays, containers, files
+from l1dist.io.format import Location
+from l1dist.store import containers, files
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -64,13 +64,20 @@ class Dataset:
     def column(self, name: str) -> ParquetColumn:
         return ParquetColumn(f'{self.path} column "{name}"', self.rows, self, name)
 
+    def current_column(self, name: str) -> ParquetColumn:
+        """Return the column from the files as they are now."""
+        current = find(self.path)
+        if current is None:
+            raise InputError(f"{self.path} is no longer Parquet; write it again")
+        return current.column(name)
+
     def batches(
         self, columns: tuple[str, ...], start: int, stop: int
     ) -> Iterator[tuple[Part, int, list[pa.Array]]]:
         """Rows of columns in small pieces, each with its file and the number of its first row."""
         while start < stop:
             part = self.parts[bisect.bisect_right(self.parts, start, key=lambda part: part.stop)]
-            with _reading(part):
+            with reading(part):
                 cursor = _take_cursor((self.opening, part, columns), start)
                 while start < min(stop, cursor.end):
                     count, values = cursor.next(start, stop)
@@ -86,17 +93,19 @@ class _Cursor:
     """A forward reader of the row group that holds `row`. It has decoded `batch`, from row `at`."""
 
     def __init__(self, key: _Key, row: int) -> None:
-        _, part, self.columns = self.key = key
-        file = _open(part.path)
-        self.schema, self.keys = file.schema_arrow, dict(part.keys)
+        self.key = key
+        _, part, self.columns = key
+        file = open_file(part.path)
+        self.schema = file.schema_arrow
+        self.keys = dict(part.keys)
         stored = [name for name in self.columns if name not in self.keys]
-        _types(self.schema, part.path, stored)
-        ends = list(itertools.accumulate(_group_rows(file), initial=part.start))
+        column_types(self.schema, part.path, stored)
+        ends = list(itertools.accumulate(group_rows(file), initial=part.start))
         if ends[-1] != part.stop:
             raise _changed(part)
         group = bisect.bisect_right(ends, row) - 1
         self.at, self.end = ends[group : group + 2]
-        chunks = _chunks(file, group, stored)
+        chunks = column_chunks(file, group, stored)
         size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
         step = max(1, BATCH_BYTES * (self.end - self.at) // max(size, BATCH_BYTES))
         self.reader = file.iter_batches(step, [group], stored, use_threads=False)
@@ -107,7 +116,8 @@ class _Cursor:
 
         while self.at + len(self.batch) <= start:
             self.at += len(self.batch)
-            if (batch := next(self.reader, None)) is None:
+            batch = next(self.reader, None)
+            if batch is None:
                 raise ValueError("a row group has fewer rows than its footer says")
             self.batch = batch
         count = min(stop, self.end, self.at + len(self.batch)) - start
@@ -148,8 +158,10 @@ _lock = threading.Lock()
 
 def _take_cursor(key: _Key, row: int) -> _Cursor:
     with _lock:
-        if behind := [c for c in _cursors if c.key == key and c.at <= row < c.end]:
-            _cursors.remove(nearest := max(behind, key=lambda cursor: cursor.at))
+        behind = [c for c in _cursors if c.key == key and c.at <= row < c.end]
+        if behind:
+            nearest = max(behind, key=lambda cursor: cursor.at)
+            _cursors.remove(nearest)
             return nearest
     return _Cursor(key, row)
 
@@ -160,7 +172,7 @@ def _leave_cursor(cursor: _Cursor, *, unfinished: bool) -> None:
             _cursors.append(cursor)
 
 
-def _open(path: str) -> pq.ParquetFile:
+def open_file(path: str) -> pq.ParquetFile:
     import pyarrow.parquet as pq
 
     fs, inner = files.filesystem(path)
@@ -184,7 +196,7 @@ def _changed(part: Part) -> TemporaryError:
 
 
 @contextlib.contextmanager
-def _reading(part: Part) -> Iterator[None]:
+def reading(part: Part) -> Iterator[None]:
     try:
         with containers.blamed(part.path, "a Parquet table"):
             yield
@@ -194,44 +206,52 @@ def _reading(part: Part) -> Iterator[None]:
         raise
 
 
-def _group_rows(file: pq.ParquetFile) -> list[int]:
+def group_rows(file: pq.ParquetFile) -> list[int]:
     return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
 
 
-def _chunks(file: pq.ParquetFile, group: int, columns: Collection[str]) -> list[Any]:
+def column_chunks(file: pq.ParquetFile, group: int, columns: Collection[str]) -> list[Any]:
     wanted, chunks = set(columns), file.metadata.row_group(group)
     return [chunks.column(at) for at, p in enumerate(file.reader.column_paths) if p[0] in wanted]
 
 
-def _types(schema: pa.Schema, path: str, columns: Collection[str]) -> list[pa.DataType]:
+def column_types(schema: pa.Schema, path: str, columns: Collection[str]) -> list[pa.DataType]:
     for column in columns:
-        if (count := len(schema.get_all_field_indices(column))) != 1:
+        count = len(schema.get_all_field_indices(column))
+        if count != 1:
+            found = f"{count} columns" if count else "no column"
             listed = some([f'"{field.name}" ({field.type})' for field in schema], 20)
             raise InputError(
-                f'{path} has {count or "no"} column{"s" * bool(count)} "{column}": its columns are '
+                f'{path} has {found} "{column}": its columns are '
                 f"{listed}; check the name, and that the folder holds only this table's files"
             )
     return [schema.field(column).type for column in columns]
 
 
+def is_file(location: Location) -> bool:
+    """Whether this is one Parquet file. A link into a cache of downloads loses its suffix."""
+    if location.is_file_called(*SUFFIXES):
+        return True
+    return location.head.startswith(b"PAR1") and b"\0" in location.head
+
+
+def is_dataset(location: Location) -> bool:
+    """Whether this is a Parquet file, a folder of them, or a pattern that matches some."""
+    return is_file(location) or location.listing(SUFFIXES) is not None
+
+
 def find(path: str) -> Dataset | None:
-    """The dataset at `path`, if that is a Parquet file, a folder of them or a pattern."""
+    """Return the dataset at `path`, or None if that is no Parquet."""
+    location = Location(path)
+    return open_dataset(location) if is_dataset(location) else None
+
+
+def open_dataset(location: Location) -> Dataset:
+    """Read the footer of each file, and return the files with their rows."""
     import pyarrow as pa
 
-    listing = None
-    # An empty key may only mark a folder.
-    if files.is_file(path) and (_size(path) or not files.names(path)):
-        # Local paths are resolved, and a link into a cache of downloads loses its suffix.
-        named = path.lower().split("?")[0].endswith(SUFFIXES)
-        head = b"" if named else files.read(path, 0, 64)
-        if not (named or (head.startswith(b"PAR1") and b"\0" in head)):
-            return None
-    elif (
-        arrays.is_node(path)
-        or containers.member(path)
-        or not (listing := folders.listing(path, SUFFIXES))
-    ):
-        return None
+    path = location.path
+    listing = location.listing(SUFFIXES)
     keys = [folders.partition(name) for name in listing.names] if listing else [{}]
     typed = {
         key: integers(pa.chunked_array([[of.get(key) for of in keys]], pa.string())).to_pylist()
@@ -241,8 +261,10 @@ def find(path: str) -> Dataset | None:
     models: dict[bytes, str] = {}
     for at, name in enumerate(listing.paths if listing else [path]):
         with containers.blamed(name, "a Parquet table"):
-            file, start = _open(name), parts[-1].stop if parts else 0
-            schema, stop = file.schema_arrow, start + sum(_group_rows(file))
+            file = open_file(name)
+            schema = file.schema_arrow
+            start = parts[-1].stop if parts else 0
+            stop = start + sum(group_rows(file))
             own = {key: values[at] for key, values in typed.items() if key not in schema.names}
             if not parts:
                 names = (*schema.names, *own)
@@ -259,8 +281,8 @@ def find(path: str) -> Dataset | None:
 
 def pandas_index(dataset: Dataset) -> str | range | None:
     """The column that holds the index of a table saved by pandas, or its range of numbers."""
-    with _reading(dataset.parts[0]):
-        written = _open(dataset.parts[0].path).schema_arrow.pandas_metadata or {}
+    with reading(dataset.parts[0]):
+        written = open_file(dataset.parts[0].path).schema_arrow.pandas_metadata or {}
         index = written.get("index_columns", [])
         if len(index) != 1 or isinstance(index[0], str):
             return index[0] if len(index) == 1 and index[0] in dataset.names else None
@@ -311,97 +333,3 @@ class ParquetColumn(Column):
         if pa.types.is_null(whole.type):
             return whole.cast(self.kind or pa.large_string())
         return whole
-
-
-@dataclass(frozen=True)
-class ParquetFeatures(Features):
-    """The rows are the `table`'s one column of vectors or, if they have `names`, those columns."""
-
-    columns: tuple[str, ...]
-
-    def read(self, start: int, stop: int) -> np.ndarray:
-        X = np.empty((stop - start, self.shape[1]), self.dtype)
-        for part, row, values in self.table.batches(self.columns, start, stop):
-            X[row - start : row - start + len(values[0])] = self._block(part, row, values)
-        return X
-
-    def _block(self, part: Part, row: int, values: list[pa.Array]) -> np.ndarray:
-        def place(rows: np.ndarray) -> str:
-            return f"rows {some((rows + row - part.start).tolist())}"
-
-        width = 0 if self.names else self.shape[1]
-        return vectors.block(values, self.columns, part.path, width, place)
-
-
-def open_features(
-    dataset: Dataset, wanted: str | None, taken: Collection[str] = ()
-) -> ParquetFeatures:
-    """Reads the footers and the first rows. Footers count values, so most faults show here."""
-    if not dataset.rows:
-        raise InputError(f"{dataset.path} has no rows; check that it was written to the end")
-    filled = [part for part in dataset.parts if part.stop > part.start]
-    if wanted is None and dataset.model and "embedding" in dataset.names:
-        wanted = "embedding"
-    with _reading(filled[0]):
-        sample = _sample(_open(filled[0].path), wanted)
-        index = (sample.schema.pandas_metadata or {}).get("index_columns", [])
-        choice = vectors.choose(sample, dataset.path, wanted, [*taken, *index])
-    beside = dataset.listing.others if dataset.listing and not (choice.width or wanted) else ()
-    if batches := [name for name in beside if name.endswith(".npy")]:
-        raise InputError(
-            f"{dataset.path} holds both tables and arrays, such as {batches[0]}; name the files of "
-            f"its rows, as in '{dataset.path}/*.npy'"
-        )
-    columns = tuple(sample.column_names[at] for at in choice.columns)
-    types, groups, uneven = set(), [], []
-    for part in filled:
-        with _reading(part):
-            file = _open(part.path)
-            kinds, sizes = _types(file.schema_arrow, part.path, columns), _group_rows(file)
-            starts = itertools.accumulate(sizes, initial=part.start)
-            for group, (start, size) in enumerate(zip(starts, sizes, strict=False)):
-                counted = choice.width and hasattr(kinds[0], "value_type")
-                if counted and _chunks(file, group, columns)[0].num_values != size * choice.width:
-                    uneven.append((start, start + size))
-        for name, kind in zip(columns, kinds, strict=True):
-            if (
-                dtype := (vectors.value_type if choice.width else vectors.number_type)(kind)
-            ) is None:
-                raise InputError(
-                    f'{part.path} column "{name}" holds {kind}, unlike {filled[0].path}; write all '
-                    "files with one type"
-                )
-            types.add(dtype)
-        groups += [size for size in sizes if size]
-    width, listing = choice.width or len(columns), dataset.listing
-    # Blocks follow the row groups if those are equal and small enough to be tasks.
-    aligned = len(set(groups[:-1])) <= 1 and groups[0] * width * 4 <= 2 * features.BLOCK_BYTES
-    rows = ParquetFeatures(
-        dataset.path,
-        (dataset.rows, width),
-        np.result_type(*types),
-        groups[0] if aligned else 1,
-        columns,
-        names=None if choice.width else columns,
-        model=dataset.model,
-        table=dataset,
-        notes=(*choice.notes, *(listing.warnings() if listing else ())),
-        doubts=tuple(listing.doubts() if listing else ()),
-    )
-    for start, stop in uneven[:1]:
-        for at in range(start, stop, rows.block_rows):
-            rows.read(at, min(at + rows.block_rows, stop))  # which names the rows at fault
-    return rows
-
-
-def _sample(file: pq.ParquetFile, wanted: str | None) -> pa.Table:
-    """The first rows of the columns that could hold features. The others are left null."""
-    import pyarrow as pa
-
-    schema = file.schema_arrow
-    asked = [schema.field(at) for at in schema.get_all_field_indices(wanted or "")] or schema
-    read = [f.name for f in asked if vectors.value_type(f.type) or vectors.number_type(f.type)]
-    first = next(file.iter_batches(vectors.SAMPLE_ROWS, columns=read, use_threads=False))
-    found = dict(zip(first.column_names, first.columns, strict=True))
-    columns = [found.get(f.name, pa.nulls(len(first), f.type)) for f in schema]
-    return pa.table(columns, schema.names, metadata=schema.metadata)

@@ -38,6 +38,9 @@ class TypedColumns:
     def column(self, name: str) -> Column:
         return HeldColumn.of(self.cells[name], f'{self.path} column "{name}"')
 
+    def current_column(self, name: str) -> Column:
+        return self.column(name)  # it was read together with the rows
+
 
 def open_features(
     name: str, table: pa.Table, wanted: str | None, taken: Collection[str], place: Place

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.errors import InputError, SettingsError
+from l1dist.errors import InputError, SettingsError, some
 from l1dist.io import formats, vectors
 from l1dist.io import ids as row_ids
 from l1dist.io.anndata_reader import SparseFeatures
 from l1dist.io.columns import TEXT, Column
-from l1dist.io.features import ArrayFeatures, Features, GivenGraph
+from l1dist.io.features import Features, GivenGraph, InputTable
+from l1dist.io.formats.anndata_matrices import in_anndata
 from l1dist.io.in_memory import HeldColumn
 from l1dist.io.text import Text
 from l1dist.pipeline.inputs import Inputs
@@ -36,7 +37,8 @@ def open_source(settings: Settings) -> Features | GivenGraph | Result:
 
 
 def check_source(inputs: Inputs) -> None:
-    settings, source = inputs.settings, inputs.source
+    settings = inputs.settings
+    source = inputs.source
     if not isinstance(source, Result):
         inputs.source = replace(source, checks=inputs.checks)
     check_clusters(settings.cluster_count, inputs.rows, settings.input)
@@ -61,7 +63,8 @@ def check_source(inputs: Inputs) -> None:
         raise InputError(f"{source.path} is a graph; a {settings.job} job needs rows of features")
     built = source.record["settings"] if isinstance(source, Result) else {}
     for name in GRAPH_OPTIONS:
-        value, used = getattr(settings, name), built.get(name, Settings.model_fields[name].default)
+        value = getattr(settings, name)
+        used = built.get(name, Settings.model_fields[name].default)
         if name in settings.model_fields_set and value not in (used, None):
             raise SettingsError(
                 f"{name} = {value!r} cannot apply to {source.path}, which is a graph already; "
@@ -84,31 +87,52 @@ def check_clusters(clusters: int | None, rows: int, name: str) -> None:
 def _column(inputs: Inputs, role: str, written: str) -> Callable[[], Column]:
     """What opens `ids` or `text`: a column of the input if it has one so called, or else a path."""
     path = getattr(inputs.settings, role)
-    if formats.is_input_column(inputs.source, written, path, role):
+    table = _table(inputs)
+    if table and written in table.names:
         inputs.settings = inputs.settings.model_copy(update={role: written})
-        if isinstance(inputs.source, ArrayFeatures):  # it was read with the rows
-            return partial(inputs.source.table.column, written)
-        return partial(formats.input_column, inputs.settings.input, written)
+        return partial(table.current_column, written)
+    if table and "/" not in written and not files.exists(path):
+        raise InputError(
+            f"--{role} {written} is neither a path nor a column of {table.path}; its columns are "
+            f"{some(table.names, 20)}"
+        )
     return partial(formats.open_column, path, role)
+
+
+def _table(inputs: Inputs) -> InputTable | None:
+    return inputs.source.table if isinstance(inputs.source, Features) else None
+
+
+def _own_index(inputs: Inputs) -> Column | None:
+    """Return the index of the AnnData, the frame or the table of pandas that holds the rows."""
+    if inputs.index is not None:
+        return HeldColumn.of(inputs.index, "the index")
+    if isinstance(inputs.source, Result) or inputs.source.open_index is None:
+        return None
+    return inputs.source.open_index()
 
 
 def open_ids(inputs: Inputs, written: str | None, held: Any) -> str | None:
     """Returns the name of the input's column, if the ids are one."""
-    source, rows = inputs.source, inputs.rows
+    source = inputs.source
+    rows = inputs.rows
     if held is not None:
         inputs.ids = row_ids.read_ids(HeldColumn.of(held, "ids"), rows)
     elif written:
-        column = (reopen := _column(inputs, "ids", written))()
-        inputs.ids = ids = row_ids.read_ids(column, rows)
+        reopen = _column(inputs, "ids", written)
+        column = reopen()
+        ids = row_ids.read_ids(column, rows)
+        inputs.ids = ids
         inputs.rereads[column.name] = lambda: row_ids.is_unchanged(reopen(), ids)
         return written if _is_own(inputs, written) else None
     elif isinstance(source, Result) and source.has("ids"):
         inputs.ids = source.read("ids")
     elif isinstance(source, Result):
         inputs.index = source.read("index") if source.has("index") else None
-    elif formats.in_anndata(source.path):
+    elif in_anndata(source.path):
         with contextlib.suppress(InputError):  # it has no index, or one with gaps
-            if index := formats.own_index(source):
+            index = _own_index(inputs)
+            if index:
                 inputs.index = row_ids.id_values(index, rows).astype(TEXT)
     return None
 
@@ -118,34 +142,35 @@ def own_ids(inputs: Inputs) -> dict[str, np.ndarray]:
 
     Each is complete and distinct, and differs from the row numbers.
     """
-    source, found = inputs.source, {}
-    table = source.table if isinstance(source, Features) else None
+    table = _table(inputs)
     names = [name for name in table.names if vectors.ID.fullmatch(name)] if table else []
+    found = {}
     for name in [*names, ""]:
         with contextlib.suppress(InputError):
-            if name:
-                column = table and table.column(name)
-            elif inputs.index is not None:
-                column = HeldColumn.of(inputs.index, "the index")
-            else:
-                column = None if isinstance(source, Result) else formats.own_index(source)
-            if column and not row_ids.are_row_numbers(ids := row_ids.read_ids(column, inputs.rows)):
+            column = table.column(name) if table and name else _own_index(inputs)
+            if column is None:
+                continue
+            ids = row_ids.read_ids(column, inputs.rows)
+            if not row_ids.are_row_numbers(ids):
                 found[name] = ids
     return found
 
 
 def _is_own(inputs: Inputs, name: str) -> bool:
-    source = inputs.source
-    return isinstance(source, Features) and source.table is not None and name in source.table.names
+    table = _table(inputs)
+    return table is not None and name in table.names
 
 
 def open_text(inputs: Inputs, written: str | None, held: Any) -> None:
-    source, rows = inputs.source, inputs.rows
+    source = inputs.source
+    rows = inputs.rows
     if held is not None:
         inputs.text = Text.of(HeldColumn.of(held, "text"), rows)
     elif written:
-        column = (reopen := _column(inputs, "text", written))()
-        inputs.text = text = Text.of(column, rows)
+        reopen = _column(inputs, "text", written)
+        column = reopen()
+        text = Text.of(column, rows)
+        inputs.text = text
         inputs.rereads[column.name] = lambda: Text.of(reopen(), rows).digests == text.digests
         if not _is_own(inputs, written):
             inputs.reached.append(containers.outermost(column.name))

@@ -147,8 +147,8 @@ def test_a_huge_row_group_is_decoded_once_and_in_small_pieces(tmp_path, monkeypa
     path = write(tmp_path / "a.parquet", values, use_dictionary=False, data_page_size=1 << 15)
     monkeypatch.setattr(parquet, "BATCH_BYTES", 1 << 16)
     monkeypatch.setattr("l1dist.io.features.BLOCK_BYTES", 1 << 18)
-    rows, opened, real = open_features(str(path)), [], parquet._open
-    monkeypatch.setattr(parquet, "_open", lambda name: opened.append(name) or real(name))
+    rows, opened, real = open_features(str(path)), [], parquet.open_file
+    monkeypatch.setattr(parquet, "open_file", lambda name: opened.append(name) or real(name))
     before = pa.total_allocated_bytes()
     for start, stop in rows.blocks:
         assert (pickle.loads(pickle.dumps(rows)).read(start, stop) == values[start:stop]).all()

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from l1dist.errors import InputError, some
-from l1dist.io import numerals, typed_rows, vectors
+from l1dist.io import numerals, parquet, table_reader, typed_rows, vectors
 from l1dist.io.columns import Column, integers
 from l1dist.io.features import ArrayFeatures
+from l1dist.io.format import ColumnRoles, Format, Location
 from l1dist.io.in_memory import HeldColumn
 from l1dist.io.table_reader import Cells, Table, open_table, quoted
 
@@ -47,17 +48,27 @@ class TextColumns:
         values = integers(pc.if_else(pc.equal(cells, ""), None, cells))
         return HeldColumn(f'{self.path} column "{name}"', len(values), values)
 
+    def current_column(self, name: str) -> Column:
+        return self.column(name)  # it was read together with the rows
 
-def open_features(path: str, wanted: str | None, taken: Collection[str]) -> ArrayFeatures:
+
+def _matches(location: Location) -> bool:
+    return location.is_file_called(*table_reader.SUFFIXES) and not parquet.is_file(location)
+
+
+def _features(location: Location, roles: ColumnRoles) -> ArrayFeatures:
     """Read the whole file, and return its features with the other columns beside them."""
     import pyarrow as pa
 
+    path = location.path
     table = open_table(path)
     every = range(len(table.header))
     if table.typed:
         cells = table.read(every)
         whole = pa.table(cells.columns, table.header)
-        return typed_rows.open_features(path, whole, wanted, taken, partial(_lines, table, cells))
+        return typed_rows.open_features(
+            path, whole, roles.features, roles.taken, partial(_lines, table, cells)
+        )
     batches = table.batches(every)
     first = next(batches)
     header = [name.removeprefix("# ").strip() for name in table.header]  # as NumPy writes one
@@ -69,13 +80,22 @@ def open_features(path: str, wanted: str | None, taken: Collection[str]) -> Arra
         sample = _sample(first)
     if not len(first.lines):
         raise InputError(f"{path} has no rows; check that it was written to the end")
-    choice = vectors.choose(pa.table(sample, header), path, wanted, taken)
+    choice = vectors.choose(pa.table(sample, header), path, roles.features, roles.taken)
     X, others = _read(table, header, itertools.chain([first], batches), choice)
     if choice.takes_all_numbers:
-        _check_no_late_feature(others, taken)
+        _check_no_late_feature(others, roles.taken)
     names = None if headless or choice.width else tuple(header[at] for at in choice.columns)
+    open_index = partial(others.column, "") if "" in others.names else None
     return ArrayFeatures(
-        path, X.shape, X.dtype, 1, X, names=names, table=others, notes=choice.notes
+        path,
+        X.shape,
+        X.dtype,
+        1,
+        X,
+        names=names,
+        table=others,
+        open_index=open_index,
+        notes=choice.notes,
     )
 
 
@@ -195,3 +215,6 @@ def _block(table: Table, batch: Cells, choice: vectors.Choice) -> np.ndarray:
 
 def _lines(table: Table, batch: Cells, rows: np.ndarray) -> str:
     return f"{table.unit}s {some(batch.lines[rows].tolist())}"
+
+
+FORMAT = Format("a table called .csv, .tsv, .jsonl or .xlsx", _matches, _features, is_table=True)

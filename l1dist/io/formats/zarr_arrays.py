@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from l1dist.errors import InputError, some
 from l1dist.io import lost_chunks
 from l1dist.io.columns import Column, from_codes, from_numpy
 from l1dist.io.features import Features
+from l1dist.io.format import Format
 from l1dist.store import arrays, containers, files
 
 if TYPE_CHECKING:
@@ -24,9 +26,11 @@ class ZarrFeatures(Features):
     packing: tuple[float, float] | None = None  # xarray's scale_factor and add_offset
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        X = arrays.read_rows(array := arrays.open_node(self.path), self.path, start, stop)
+        array = arrays.open_node(self.path)
+        X = arrays.read_rows(array, self.path, start, stop)
         for value in self.missing:
-            if len(rows := np.flatnonzero(np.equal(X, value).any(axis=1))):
+            rows = np.flatnonzero(np.equal(X, value).any(axis=1))
+            if len(rows):
                 raise InputError(
                     f"{self.path} has missing values (its _FillValue, {value}) in rows "
                     f"{some((start + rows).tolist())}; remove or repair those rows"
@@ -37,21 +41,22 @@ class ZarrFeatures(Features):
         return X
 
 
-def open_features(path: str) -> ZarrFeatures:
+def open_features(path: str) -> Features:
+    """Return the rows of a 2-D array, with the names that xarray has for its last dimension."""
     array = arrays.open_array(path, 2, "the input")
     with containers.blamed(path, "an array of xarray"):
         missing = tuple(arrays.missing_values(array))
-        packing = float(array.attrs.get("scale_factor", 1)), float(array.attrs.get("add_offset", 0))
-    if packing == (1, 0):
-        return ZarrFeatures(path, array.shape, array.dtype, array.chunks[0], missing)
-    return ZarrFeatures(path, array.shape, np.dtype(float), array.chunks[0], missing, packing)
-
-
-def coordinates(path: str) -> str | None:
-    """The array beside `path` that xarray would name for its last dimension."""
-    node = arrays.open_node(path)
-    names = node.attrs.get("_ARRAY_DIMENSIONS") or getattr(node.metadata, "dimension_names", None)
-    return files.join(path.rpartition("/")[0], str(names[-1])) if names else None
+        scale = float(array.attrs.get("scale_factor", 1))
+        offset = float(array.attrs.get("add_offset", 0))
+    packing = None if (scale, offset) == (1, 0) else (scale, offset)
+    dtype = np.dtype(float) if packing else array.dtype
+    rows = ZarrFeatures(path, array.shape, dtype, array.chunks[0], missing, packing)
+    dimensions = array.attrs.get("_ARRAY_DIMENSIONS")
+    dimensions = dimensions or getattr(array.metadata, "dimension_names", None)
+    if not dimensions:
+        return rows
+    coordinates = files.join(path.rpartition("/")[0], str(dimensions[-1]))
+    return rows.named_by(partial(open_column, coordinates, "names"))
 
 
 @dataclass(frozen=True)
@@ -93,13 +98,26 @@ def open_column(path: str, role: str) -> ZarrColumn:
     if name == "_index" and not arrays.is_node(path) and arrays.is_node(frame):
         path = files.join(frame, str(arrays.open_node(frame).attrs.get("_index", name)))
     node = arrays.open_node(path)
-    values, mask, categories = path, None, None
+    values = path
+    mask = None
+    categories = None
     if not arrays.is_group(node):
-        if isinstance(place := node.attrs.get("categories"), str):
+        place = node.attrs.get("categories")
+        if isinstance(place, str):
             categories = open_column(files.join(frame, place), "categories")
     elif all(arrays.is_node(files.join(path, part)) for part in ("codes", "categories")):
         values = files.join(path, "codes")
         categories = open_column(files.join(path, "categories"), "categories")
     elif all(arrays.is_node(files.join(path, part)) for part in ("values", "mask")):
-        values, mask = files.join(path, "values"), files.join(path, "mask")
+        values = files.join(path, "values")
+        mask = files.join(path, "mask")
     return ZarrColumn(path, arrays.open_array(values, 1, role).shape[0], values, mask, categories)
+
+
+# AnnData's matrices are Zarr too. Their format comes first, and reads the plain ones from here.
+FORMAT = Format(
+    "Zarr",
+    matches=lambda location: location.is_zarr,
+    features=lambda location, _: open_features(location.path),
+    column=lambda location, role: open_column(location.path, role),
+)
