@@ -7,73 +7,62 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from l1dist.events import Event, IrlsStep, Listener, StageStarted, TasksDone, TimeLeft, ignore
-from l1dist.pipeline.summaries import trust
+from l1dist.events import Event, Listener, StageStarted, ignore
+from l1dist.runtime.progress import Progress
+from l1dist.summary_text import SummaryLine, summary_lines
 
 # Jupyter drops messages that come too fast, and nobody reads more than a few a second.
 SECONDS_BETWEEN_UPDATES = 0.2
-_COUNTS = {
-    "rows": "rows",
-    "unknown": "unknown",
-    "novel_rows": "rejected as novel",
-    "novel_groups": "novel groups",
-    "suspects": "suspect labels",
-    "overridden": "overridden labels",
-}
-_SHARES = {"agreement": "held-out agreement", "changed": "changed", "recall": "graph recall"}
 
 
 class Summary(dict[str, Any]):
-    """A job's summary: a dictionary, which a notebook shows as a short table."""
+    """A job's summary. It is a dictionary, which a notebook shows as a short table."""
 
     def _repr_html_(self) -> str:
-        rows = [(self["status"], self["output"])]
-        rows += [(name, f"{self[key]:,}") for key, name in _COUNTS.items() if self.get(key)]
-        if sizes := self["sizes"]:
-            noun = "clusters" if self["job"] == "cluster" else "labels"
-            rows.append((noun, f"{len(sizes):,}, of {min(sizes):,} to {max(sizes):,} rows"))
-        rows += [(name, f"{self[k]:.1%}") for k, name in _SHARES.items() if self[k] is not None]
-        rows += zip(("figures", "thresholds"), trust(self), strict=False)
-        rows.append(("seconds", f"{self['seconds']['total']:.1f}"))
-        rows += [("warning", message) for message in self["warnings"]]
-        cells = "".join(
-            f'<tr><th>{name}</th><td style="text-align: left">{html.escape(value)}</td></tr>'
-            for name, value in rows
-        )
+        lines = [SummaryLine(self["status"], self["output"]), *summary_lines(self)]
+        lines += [SummaryLine("warning", message) for message in self["warnings"]]
+        rows = "".join(_table_row(line) for line in lines)
         # The classes keep MathJax from reading users' dollar signs.
-        return f'<table class="tex2jax_ignore mathjax_ignore">{cells}</table>'
+        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
+
+
+def _table_row(line: SummaryLine) -> str:
+    text = html.escape(line.text)
+    return f'<tr><th>{line.topic}</th><td style="text-align: left">{text}</td></tr>'
 
 
 @contextlib.contextmanager
 def progress() -> Iterator[Listener]:
-    """A listener that keeps one line up to date in a notebook, and is silent anywhere else."""
-    ipython = sys.modules.get("IPython")
-    if not (ipython and hasattr(ipython.get_ipython(), "kernel")):
+    """Yield a listener that keeps one line up to date in a notebook, and is silent elsewhere."""
+    if not _in_notebook():
         yield ignore
         return
-    from IPython.display import display
-
-    line = display({"text/plain": "l1dist: opening"}, raw=True, display_id=True)
-    stage, left, began, shown = "", "", time.monotonic(), 0.0
-
-    def listener(event: Event) -> None:
-        nonlocal stage, left, shown
-        if isinstance(event, TimeLeft):
-            left = f", {event}"
-        if isinstance(event, StageStarted):
-            stage, shown, detail = event.stage, 0.0, ""
-        elif isinstance(event, TasksDone):
-            detail = f", {event.name} {event.done:,} of {event.total:,}"
-        elif isinstance(event, IrlsStep):
-            detail = f", step {event.step} changed {event.changing:.2%} of the labels"
-        else:
-            return
-        if (now := time.monotonic()) - shown >= SECONDS_BETWEEN_UPDATES:
-            shown = now
-            text = f"l1dist: {stage}{detail} ({now - began:.0f} s{left})"
-            line.update({"text/plain": text}, raw=True)
-
+    line = _ProgressLine()
     try:
-        yield listener
+        yield line.hear
     finally:
-        line.update({"text/plain": ""}, raw=True)
+        line.show("")
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+class _ProgressLine:
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._output = display({"text/plain": "l1dist: opening"}, raw=True, display_id=True)
+        self._progress = Progress()
+        self._shown_at = 0.0
+
+    def hear(self, event: Event) -> None:
+        self._progress.hear(event)
+        is_due = time.monotonic() - self._shown_at >= SECONDS_BETWEEN_UPDATES
+        if is_due or isinstance(event, StageStarted):
+            self.show(f"l1dist: {self._progress.line()}")
+
+    def show(self, text: str) -> None:
+        self._shown_at = time.monotonic()
+        self._output.update({"text/plain": text}, raw=True)

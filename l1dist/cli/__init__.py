@@ -1,5 +1,8 @@
-"""The command line: commands, job files, the console and the report."""
+"""The command line. `entry_point` runs it, and `commands` lists the commands.
 
-from l1dist.cli.commands import main
+Modules that are slow to import are imported inside the commands, so that `--help` is quick.
+"""
+
+from l1dist.cli.entry_point import main
 
 __all__ = ["main"]

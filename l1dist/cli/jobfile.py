@@ -1,66 +1,59 @@
-"""Reading a TOML job file and its `--set` overrides into settings."""
+"""The reader of TOML job files and their `--set` overrides."""
 
 import datetime
 import os
 import re
 import tomllib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from l1dist.errors import InputError, SettingsError
 from l1dist.io.decoding import open_text
 from l1dist.settings import OPTIONS, Settings, make_settings, unknown_key
 
-_KEYS = ["job", "json", *(f"dask.{n}" if option.dask else n for n, option in OPTIONS.items())]
-_PATHS = {name for name, option in OPTIONS.items() if option.path}
-_TEXT = {"id_column", "label_column", "vector_column", "unlabelled", *_PATHS}
-_BACKSLASHES = "write a path with /, or between single quotes if it has backslashes"
+# Every key that a file may have. Those of the table [dask] are written as `dask.workers`.
+_KEYS = ["job", "json"]
+_KEYS += [f"dask.{name}" if option.dask else name for name, option in OPTIONS.items()]
+_PATH_KEYS = {name for name, option in OPTIONS.items() if option.path}
+# `--set` takes the values of these keys as text, even if they look like numbers or dates.
+_TEXT_KEYS = {"id_column", "label_column", "vector_column", "unlabelled", *_PATH_KEYS}
+# These may name a column or a model instead of a path, so the job also needs them as written.
+_PATH_OR_NAME_KEYS = ("ids", "text", "model")
+_BACKSLASH_REMEDY = "write a path with /, or between single quotes if it has backslashes"
 
 
-def load(path: str, overrides: Sequence[str] = ()) -> tuple[Settings, bool]:
-    """The job's settings, and its `json` key. All paths, `--set` too, start at the file."""
-    values = _flattened(_parse(path))
+class JobFile(NamedTuple):
+    """What a job file asks for."""
+
+    settings: Settings
+    as_json: bool  # its key `json`
+
+
+def load(path: str, overrides: Sequence[str] = ()) -> JobFile:
+    """Read a job file, apply overrides of the form KEY=VALUE, and return the checked job.
+
+    Relative paths start at the file's folder, also those in the overrides.
+    """
+    values = _with_dotted_keys(_read_toml(path))
     for override in overrides:
-        key, equals, text = (part.strip() for part in override.partition("="))
-        if not equals:
-            raise SettingsError(f"--set {override}: write KEY=VALUE, such as dask.workers=8")
-        values[key] = _value(key, text)
-        if not text and key in _KEYS:
-            del values[key]
+        _apply_override(values, override)
     for key in values:
-        if f"dask.{key}" in _KEYS:
-            raise SettingsError(f"{path}: {key} belongs in the [dask] table; write dask.{key}")
-        if key.startswith("dask.") and key.removeprefix("dask.") in _KEYS:
-            raise SettingsError(f"{path}: {key[5:]} is not a [dask] key; move it above that table")
-        if key not in _KEYS:
-            raise SettingsError(f"{path}: {unknown_key(key, _KEYS)}")
+        _check_key(key, path)
     as_json = values.pop("json", False)
     if not isinstance(as_json, bool):
         raise SettingsError(f"{path}: json = {as_json!r}: write true or false")
-    folder = os.path.dirname(os.path.abspath(path))
+
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
-
-    def resolved(value: Any) -> Any:
-        if isinstance(value, list):
-            return [resolved(item) for item in value]
-        if not (value and isinstance(value, str)):
-            return value
-        if re.search(r"[\b\t\n\f\r]", value):  # as in "data\new.csv"
-            raise SettingsError(f"{path}: {value!r} has a control character; {_BACKSLASHES}")
-        value = os.path.expanduser(value.replace("{date}", today))
-        return value if "://" in value else os.path.join(folder, value)
-
-    flat = {key.removeprefix("dask."): value for key, value in values.items()}
-    flat |= {key: resolved(flat[key]) for key in _PATHS & set(flat)}
-    names = {key.removeprefix("dask."): key for key in values}
-    settings = make_settings(flat, source=path, names=names)
-    settings._written.update(
-        {key: values[key] for key in ("ids", "text", "model") if key in values}
-    )
-    return settings, as_json
+    key_of_setting = {key.removeprefix("dask."): key for key in values}
+    given = {name: values[key] for name, key in key_of_setting.items()}
+    for name in _PATH_KEYS.intersection(given):
+        given[name] = _resolved(given[name], path, today)
+    settings = make_settings(given, source=path, names=key_of_setting)
+    settings._written.update({key: values[key] for key in _PATH_OR_NAME_KEYS if key in values})
+    return JobFile(settings, as_json)
 
 
-def _parse(path: str) -> dict[str, Any]:
+def _read_toml(path: str) -> dict[str, Any]:
     try:
         with open_text(os.path.abspath(path), "save it as UTF-8") as file:
             text = "".join(line.rstrip("\r\n") + "\n" for line in file)
@@ -71,25 +64,71 @@ def _parse(path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        remedy = "correct it"
-        if re.search("[\u00a0\u2018-\u201f]", text):
-            remedy = "type plain quotes and spaces in place of curly and no-break ones"
-        if re.search(r'"[^"\n]*\\', text):
-            remedy = _BACKSLASHES
-        raise SettingsError(f"{path} is not TOML ({error}); {remedy}") from None
+        raise SettingsError(f"{path} is not TOML ({error}); {_toml_remedy(text)}") from None
 
 
-def _flattened(table: dict[str, Any]) -> dict[str, Any]:
+def _toml_remedy(text: str) -> str:
+    """Return the likeliest remedy for a text that is not valid TOML."""
+    if re.search(r'"[^"\n]*\\', text):  # a backslash after a double quote
+        return _BACKSLASH_REMEDY
+    if re.search("[\u00a0\u2018-\u201f]", text):
+        return "type plain quotes and spaces in place of curly and no-break ones"
+    return "correct it"
+
+
+def _with_dotted_keys(table: dict[str, Any]) -> dict[str, Any]:
+    """Return the file's values with the table [dask] replaced by keys such as `dask.workers`."""
     if not isinstance(table.get("dask"), dict):
         return table
-    return {f"dask.{key}": value for key, value in table.pop("dask").items()} | table
+    dask = table.pop("dask")
+    return {f"dask.{key}": value for key, value in dask.items()} | table
 
 
-def _value(key: str, text: str) -> Any:
-    """A TOML value, or else the text itself, so that a shell user needs no extra quotes."""
+def _apply_override(values: dict[str, Any], override: str) -> None:
+    """Set a key in `values`. An empty value removes the key, so that its default holds."""
+    if "=" not in override:
+        raise SettingsError(f"--set {override}: write KEY=VALUE, such as dask.workers=8")
+    key, text = (part.strip() for part in override.split("=", 1))
+    if not text and key in _KEYS:
+        values.pop(key, None)
+    else:
+        values[key] = _override_value(key, text)
+
+
+def _override_value(key: str, text: str) -> Any:
+    """Return the text as a TOML value, or else unchanged, so that a shell needs no extra quotes."""
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except ValueError:
         return text
-    listed = isinstance(value, list) and key in OPTIONS and OPTIONS[key].repeats
-    return text if key in _TEXT and not (isinstance(value, str) or listed) else value
+    if key not in _TEXT_KEYS or isinstance(value, str):
+        return value
+    if isinstance(value, list) and key in OPTIONS and OPTIONS[key].repeats:
+        return value
+    return text
+
+
+def _check_key(key: str, path: str) -> None:
+    if key in _KEYS:
+        return
+    if f"dask.{key}" in _KEYS:
+        raise SettingsError(f"{path}: {key} belongs in the [dask] table; write dask.{key}")
+    name = key.removeprefix("dask.")
+    if name in _KEYS:
+        raise SettingsError(f"{path}: {name} is not a [dask] key; move it above that table")
+    raise SettingsError(f"{path}: {unknown_key(key, _KEYS)}")
+
+
+def _resolved(value: Any, job_path: str, today: str) -> Any:
+    """Return a path, or a list of paths, with `~` and `{date}` filled in and made absolute."""
+    if isinstance(value, list):
+        return [_resolved(item, job_path, today) for item in value]
+    if not isinstance(value, str) or not value:
+        return value  # `Settings` will refuse it
+    if re.search(r"[\b\t\n\f\r]", value):  # as in "data\new.csv"
+        raise SettingsError(f"{job_path}: {value!r} has a control character; {_BACKSLASH_REMEDY}")
+    value = os.path.expanduser(value.replace("{date}", today))
+    if "://" in value:
+        return value
+    folder = os.path.dirname(os.path.abspath(job_path))
+    return os.path.join(folder, value)

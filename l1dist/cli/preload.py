@@ -1,5 +1,6 @@
-"""Importing this loads what a worker needs (`runtime.fork_server`). Nothing may start a thread.
+"""The module that the fork server imports, to load the libraries that embedded workers need.
 
+Nothing here may start a thread, since the process will fork. See `runtime.fork_server`.
 pynndescent is left out: small inputs do not need it, and its first import compiles for a minute.
 """
 

@@ -1,13 +1,24 @@
-"""The commands that read a finished result."""
+"""The commands that read a result."""
 
 import functools
-import json
 from typing import Any
 
 import click
+from pydantic.fields import FieldInfo
 
-from l1dist.cli.console import printable
+from l1dist.cli.console import Printout, show, tell
+from l1dist.cli.flags import json_flag
 from l1dist.errors import SettingsError
+
+
+@click.command()
+@click.argument("result")
+@json_flag
+def status(result: str, as_json: bool) -> None:
+    """Say whether RESULT is finished, running or interrupted."""
+    from l1dist.cli import inspection
+
+    show(inspection.status(result), as_json=as_json)
 
 
 @click.command()
@@ -19,34 +30,57 @@ def report(result: str, file: str, overwrite: bool) -> None:
     from l1dist.cli.report.content import write_report
 
     write_report(result, file, overwrite=overwrite)
-    click.echo(printable(f"wrote {file}"), err=True)
+    tell(f"wrote {file}")
 
 
 @functools.cache
 def _table_flags() -> list[click.Parameter]:
-    """`--table`, and a flag for each option that a table takes. The table checks its value."""
-    from l1dist.tables.catalogue import flag, tables
+    """Return `--table`, and a flag for each option that any table takes."""
+    from l1dist.tables.catalogue import tables
 
-    listed = "\n".join(f"{name}: {table.help}" for name, table in tables().items())
-    choice = click.Choice(list(tables()))
-    about = f"Default: labels.\n\n\b\n{listed}"
-    flags = [click.Option(["--table"], type=choice, default="labels", metavar="NAME", help=about)]
-    for option in dict.fromkeys(key for table in tables().values() for key in table.options):
-        fields = {name: t.options[option] for name, t in tables().items() if option in t.options}
-        takers: dict[str, list[str]] = {}
-        for name, field in fields.items():
-            default = f" Default: {field.default}." if field.default else ""
-            takers.setdefault(f"{field.description}{default}", []).append(name)
-        about = " ".join(f"For {', '.join(names)}: {text}" for text, names in takers.items())
-        kind = str(field.annotation)
-        metavar = "N" if "int" in kind else "F" if "float" in kind else None
-        is_flag = field.annotation is bool or None
-        flags.append(click.Option([flag(option)], is_flag=is_flag, metavar=metavar, help=about))
-    return [*flags]
+    listing = "\n".join(f"{name}: {table.help}" for name, table in tables().items())
+    table_flag = click.Option(
+        ["--table"],
+        type=click.Choice(list(tables())),
+        default="labels",
+        metavar="NAME",
+        help=f"Default: labels.\n\n\b\n{listing}",  # \b keeps click from joining the lines
+    )
+    fields_by_option: dict[str, dict[str, FieldInfo]] = {}
+    for name, table in tables().items():
+        for option, field in table.options.items():
+            fields_by_option.setdefault(option, {})[name] = field
+    option_flags = [_option_flag(option, fields) for option, fields in fields_by_option.items()]
+    return [table_flag, *option_flags]
+
+
+def _option_flag(option: str, fields: dict[str, FieldInfo]) -> click.Option:
+    """Return an option's flag, given its field in each table. The table checks the value."""
+    from l1dist.tables.catalogue import flag
+
+    tables_by_help: dict[str, list[str]] = {}
+    for table, field in fields.items():
+        text = str(field.description)
+        if field.default:
+            text += f" Default: {field.default}."
+        tables_by_help.setdefault(text, []).append(table)
+    help_text = " ".join(
+        f"For {', '.join(names)}: {text}" for text, names in tables_by_help.items()
+    )
+
+    value_type = list(fields.values())[-1].annotation
+    if value_type is bool:
+        return click.Option([flag(option)], is_flag=True, help=help_text)
+    metavar = None
+    if "int" in str(value_type):
+        metavar = "N"
+    elif "float" in str(value_type):
+        metavar = "F"
+    return click.Option([flag(option)], metavar=metavar, help=help_text)
 
 
 class _Export(click.Command):
-    """Loads the tables only when it is run, so that `l1dist --help` stays quick."""
+    """A command that finds its flags only when it is run, since the tables are slow to import."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         return [*_table_flags(), *super().get_params(ctx)]
@@ -70,26 +104,27 @@ def export(
         if file.lower().endswith(".h5ad"):
             raise SettingsError(f"{file} is an AnnData file; name the new column with --obs")
         rows = export(result, file, table, overwrite=overwrite, **options)
-        click.echo(printable(f"wrote {rows:,} rows to {file}"), err=True)
+        tell(f"wrote {rows:,} rows to {file}")
         return
-    others = ["table"] if table != "labels" else [key for key in options if key != "level"]
-    if others:
-        raise SettingsError(f"--obs writes every row's label; remove {flag(others[0])}")
+    misplaced = ["table"] if table != "labels" else [key for key in options if key != "level"]
+    if misplaced:
+        raise SettingsError(f"--obs writes every row's label; remove {flag(misplaced[0])}")
     found, rows = export_obs(result, file, obs, overwrite=overwrite, **options)
-    click.echo(printable(f"wrote {found:,} of the {rows:,} rows to obs/{obs} of {file}"), err=True)
+    tell(f"wrote {found:,} of the {rows:,} rows to obs/{obs} of {file}")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # an id may start with a dash
 @click.argument("result")
 @click.argument("id")
-@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON on stdout.")
+@json_flag
 def explain(result: str, id: str, as_json: bool) -> None:
     """Say why the row with this ID has its label in RESULT."""
     from l1dist.store import files, snapshots
     from l1dist.tables import explanation
 
-    found = explanation.explain(snapshots.open_result(files.absolute(result)), id)
-    click.echo(json.dumps(found) if as_json else printable(explanation.in_words(found)))
+    opened = snapshots.open_result(files.absolute(result))
+    facts = explanation.explain(opened, id)
+    show(Printout(facts, explanation.in_words(facts)), as_json=as_json)
 
 
-COMMANDS = (report, export, explain)
+COMMANDS = (status, report, export, explain)

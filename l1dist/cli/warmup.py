@@ -1,4 +1,4 @@
-"""Filling numba's cache, by running every kind of job once on made-up rows."""
+"""`l1dist warmup`, which fills numba's cache by running every kind of job on made-up rows."""
 
 import logging
 import warnings
@@ -16,33 +16,54 @@ log = logging.getLogger("l1dist")
 
 
 def warm_up() -> None:
+    """Compile every kernel that a job can need."""
     random = np.random.default_rng(0)
     log.info("compiling the solvers")
-    # Far groups and a long thin one, so that crumbs are set aside and far rows filled.
-    X = np.vstack([random.random((1500, 2)) * [500, 1], random.normal(-99, 1, (11, 2))])
-    y = np.full(len(X), -1)
-    y[[X[:1500, 0].argmin(), X[:, 0].argmax()]] = 0, 1
-    logging.disable(logging.WARNING)  # about this made-up data
+    logging.disable(logging.WARNING)  # the warnings would be about the made-up rows
     try:
         with warnings.catch_warnings(action="ignore"):
-            for method in (method.name for method in METHODS["cluster"]):
-                L1SpectralClustering(2, method=method, max_iter=2).fit(X).predict(X[:2])
-            for method in (method.name for method in METHODS["label"]):
-                L1LabelPropagation(method=method, max_iter=2).fit(X, y)
-            for count in (40, "auto"):
-                L1SpectralClustering(count, max_iter=2).fit(X)
-            L1LabelPropagation(max_iter=2).fit(X, np.arange(len(X)) // 10 % 100).predict(X[:2])
+            _run_solvers(random)
     finally:
         logging.disable(logging.NOTSET)
     log.info("compiling pynndescent, which takes a few minutes the first time")
+    _run_searches(random)
+
+
+def _run_solvers(random: np.random.Generator) -> None:
+    # These shapes reach the code for tiny components, and for rows that are far from every label.
+    long_strip = random.random((1500, 2)) * [500, 1]
+    far_group = random.normal(-99, 1, (11, 2))
+    X = np.vstack([long_strip, far_group])
+    labels_at_ends = np.full(len(X), -1)
+    labels_at_ends[long_strip[:, 0].argmin()] = 0
+    labels_at_ends[long_strip[:, 0].argmax()] = 1
+    many_classes = np.arange(len(X)) // 10 % 100
+
+    for method in METHODS["cluster"]:
+        L1SpectralClustering(2, method=method.name, max_iter=2).fit(X).predict(X[:2])
+    for method in METHODS["label"]:
+        L1LabelPropagation(method=method.name, max_iter=2).fit(X, labels_at_ends)
+    for clusters in (40, "auto"):
+        L1SpectralClustering(clusters, max_iter=2).fit(X)
+    L1LabelPropagation(max_iter=2).fit(X, many_classes).predict(X[:2])
+
+
+def _run_searches(random: np.random.Generator) -> None:
+    """Search one cell of 8-bit points, and one of 32-bit points."""
     X = random.normal(size=(20_000, 96))
     space = Space.fit(X, np.zeros(96), np.ones(96), np.zeros((0, 0)), cosine=True)
-    rounded = replace(space, step=np.array(0.02), rough=np.array(0.5))(X)
-    for cloud in (rounded, Cloud(X[:2000, :8].astype(np.float32), 0)):
-        centres = cloud.like(leaves.first_centres(cloud))
-        everywhere = np.array([0, len(centres)]), np.zeros((len(cloud), 1), np.int32)
-        near = roughly_nearest(cloud, centres, *everywhere, 4)
-        eight_bit.squares(cloud.points, centres.points, near)
-        order = np.argsort(near[:, 0])
-        starts = np.searchsorted(near[order, 0], np.arange(len(centres) + 1))
-        descent.search_cell(Side.numbered(cloud.take(order), 10), starts, near[order], 0)
+    rounding_space = replace(space, step=np.array(0.02), rough=np.array(0.5))
+    _search_cell(rounding_space(X))
+    _search_cell(Cloud(X[:2000, :8].astype(np.float32), 0))
+
+
+def _search_cell(cloud: Cloud) -> None:
+    centres = cloud.like(leaves.first_centres(cloud))
+    # All centres form one group, and every point searches that group.
+    group_starts = np.array([0, len(centres)])
+    groups_to_search = np.zeros((len(cloud), 1), np.int32)
+    nearest = roughly_nearest(cloud, centres, group_starts, groups_to_search, 4)
+    eight_bit.squares(cloud.points, centres.points, nearest)
+    order = np.argsort(nearest[:, 0])
+    leaf_starts = np.searchsorted(nearest[order, 0], np.arange(len(centres) + 1))
+    descent.search_cell(Side.numbered(cloud.take(order), 10), leaf_starts, nearest[order], 0)

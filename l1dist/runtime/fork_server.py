@@ -42,7 +42,7 @@ def start_method() -> str:
 @contextlib.contextmanager
 def head_start(module: str) -> Iterator[None]:
     """Start a fork server that imports `module`, if possible, and kill it afterwards."""
-    # Forking with these libraries loaded is safe only on Linux. And if Dask is imported already, the
+    # Forking with these libraries loaded is safe only on Linux. If Dask is imported already, the
     # command is being called by another program.
     if sys.platform == "linux" and "distributed" not in sys.modules:
         with contextlib.suppress(OSError, psutil.Error):  # as when TMPDIR is too long for a socket

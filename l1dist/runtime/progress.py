@@ -69,7 +69,7 @@ class Progress:
                 self.ending = event
 
     def line(self) -> str:
-        """Return a line such as "search: host, 3 of 7 done, 12 s so far; about 2 min left"."""
+        """Return a line such as "search: merge, 3 of 7 done, 12 s so far; about 2 min left"."""
         seconds = self._clock() - self._phase_began
         details = f"{seconds:.0f} s so far"
         if self.activity:

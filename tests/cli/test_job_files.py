@@ -107,7 +107,7 @@ def test_a_pattern_works_as_a_flag_in_a_folder_with_brackets(command, job_folder
 
 
 def test_plan_shows_memory_checks_inputs_and_writes_nothing(command, job_folder, monkeypatch):
-    monkeypatch.setattr("l1dist.runtime.clusters.LocalCluster", None)
+    monkeypatch.setattr("l1dist.runtime.embedded.running_cluster", None)
     job, before = job_folder / "nightly.toml", contents(job_folder)
     shown = command("plan", job, "--set=dask.workers=3", "--set=dask.memory_limit=2GB").out
     for phrase in ("rows: 1200", "labels: 80", "classes: 10", "memory per worker", "worker 2:"):

@@ -1,0 +1,119 @@
+"""A job's summary in words. The command line prints these lines, and a notebook shows a table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from l1dist.errors import some
+from l1dist.pipeline.summaries import trust
+
+
+@dataclass(frozen=True)
+class SummaryLine:
+    topic: str  # the heading of the line in a notebook's table
+    text: str
+
+
+def describe(summary: dict[str, Any]) -> str:
+    """Return the summary as a few lines of text, of which the first gives the status and output."""
+    lines = [f"{summary['status']}: {summary['output']}"]
+    lines += [f"  {line.text}" for line in summary_lines(summary)]
+    return "\n".join(lines)
+
+
+def summary_lines(summary: dict[str, Any]) -> list[SummaryLine]:
+    """Return what is worth saying of a summary, apart from its status, output and warnings."""
+    if summary["job"] == "embed":
+        return _embedding_lines(summary)
+    lines = [
+        SummaryLine("result", ", ".join(_counts(summary))),
+        SummaryLine("checks", ", ".join(_checks(summary))),
+        *(SummaryLine("trust", sentence) for sentence in trust(summary)),
+        SummaryLine("news", ", ".join(_news(summary))),
+    ]
+    return [line for line in lines if line.text]
+
+
+def _embedding_lines(summary: dict[str, Any]) -> list[SummaryLine]:
+    result = (
+        f"{summary['rows']:,} rows, {summary['embedded']:,} texts embedded by {summary['model']}, "
+        f"{_duration(summary)}"
+    )
+    checks = (
+        f"{summary['cut']:,} new texts were cut to the model's length; "
+        f"{summary['empty']:,} rows have no text, and will be unknown"
+    )
+    return [SummaryLine("result", result), SummaryLine("checks", checks)]
+
+
+def _counts(summary: dict[str, Any]) -> list[str]:
+    """Return the phrases that count rows, classes or clusters, and seconds."""
+    phrases = [f"{summary['rows']:,} rows"]
+    sizes = summary["sizes"]
+    if sizes:
+        if summary["job"] == "cluster":
+            sizes = [size for size in sizes if size] or sizes  # a retired id has no rows
+            groups = _counted(len(sizes), "cluster")
+        else:
+            groups = _counted(len(sizes), "class", "classes")
+        phrases.append(f"{groups} of {min(sizes):,} to {max(sizes):,} rows each")
+        unknown = f"{summary['unknown']:,} unknown"
+        if summary.get("novel_rows"):
+            unknown += f" ({summary['novel_rows']:,} rejected as novel)"
+        phrases.append(unknown)
+    phrases.append(_duration(summary))
+    return phrases
+
+
+def _checks(summary: dict[str, Any]) -> list[str]:
+    """Return the phrases on the quality of the result."""
+    phrases = []
+    if summary["recall"] is not None:
+        phrases.append(f"graph recall {summary['recall']:.1%}")
+    if summary["agreement"] is not None:
+        phrases.append(f"held-out agreement {summary['agreement']:.1%}")
+    if summary["changed"] is not None:
+        phrases.append(_changes(summary))
+    if summary.get("suspects"):
+        phrases.append(_counted(summary["suspects"], "suspect label"))
+    if summary.get("overridden"):
+        phrases.append(f"{_counted(summary['overridden'], 'label')} overridden by a later source")
+    if summary["converged"] is False:
+        phrases.append("not converged")
+    if summary["warnings"]:
+        phrases.append(_counted(len(summary["warnings"]), "warning"))
+    return phrases
+
+
+def _changes(summary: dict[str, Any]) -> str:
+    """Return the phrase on the rows whose label differs from the previous result's."""
+    phrase = f"changed {summary['changed']:.1%}"
+    if summary.get("compared"):
+        phrase += f" of {_counted(summary['compared'], 'row')}"
+    if "changed_by_input" in summary:
+        phrase += f" ({summary['changed_by_input']:.1%} by the input, the rest by the upgrade)"
+    return phrase
+
+
+def _news(summary: dict[str, Any]) -> list[str]:
+    """Return the phrases on novel groups, and on clusters that have come or gone."""
+    phrases = []
+    if summary.get("novel_groups"):
+        groups = _counted(summary["novel_groups"], "novel group")
+        phrases.append(f"{groups} (export --table novel)")
+    for kind in ("new", "retired"):
+        ids = summary.get(f"{kind}_clusters")
+        if ids:
+            clusters = _counted(len(ids), f"{kind} cluster")
+            phrases.append(f"{clusters} ({some(ids)})")
+    return phrases
+
+
+def _duration(summary: dict[str, Any]) -> str:
+    return f"{summary['seconds']['total']:.1f} s"
+
+
+def _counted(number: int, singular: str, plural: str | None = None) -> str:
+    if number == 1:
+        return f"1 {singular}"
+    noun = plural or f"{singular}s"
+    return f"{number:,} {noun}"
