@@ -110,7 +110,7 @@ def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
     codes, answers = read_answers(columns["label"], where, unlabelled=reading.unlabelled, **options)
     found = LabelTable(name, table.unit, cells.lines, codes, answers, header=header)
     found = replace(found, column=partial(_further_column, table, len(codes)))
-    if table.unit == "line":
+    if table.unit == "line" and not table.typed:
         _refuse_line_breaks(found)
     if "verified" in columns:
         found = replace(found, verified=_flags(found, table, columns["verified"]))

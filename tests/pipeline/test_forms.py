@@ -176,6 +176,12 @@ def test_a_verdict_on_the_suggestions_is_no_class(word, count):
         judged()
 
 
+def test_a_failed_lookup_is_no_class_even_on_rows_of_its_own():
+    write("l.csv", range(30), np.array(["bee", "cat", "#N/A"])[y[:30]])
+    with pytest.raises(InputError, match="--unlabelled='#N/A'"):
+        judged()
+
+
 def test_rows_on_borders_trip_no_check():
     names = np.array(["color", "colour", "none"])
     write("l.csv", range(30), names[y[:30]])

@@ -34,6 +34,7 @@ def check(inputs: Inputs, survey: Survey, given: GivenLabels) -> None:
     multi = inputs.settings.multi_label
     checks.judge("joined-labels", joined_tags(given) if multi else None)
     checks.judge("spelling", second_spellings(survey, given, multi=multi))
+    checks.judge("placeholder", failed_lookups(given))
     checks.judge("placeholder", verdicts(given))
     checks.judge("placeholder", placeholder_classes(survey, given, inputs.rows, multi=multi))
     checks.judge("joined-labels", None if multi else joined_classes(survey, given))
@@ -56,6 +57,16 @@ def second_spellings(survey: Survey, given: GivenLabels, *, multi: bool) -> str 
     return (
         f"the labels {some(shown)} seem to be one class in two spellings, as after a slip, a "
         "renaming, or a spreadsheet's rewriting of a code; give each class one name"
+    )
+
+
+def failed_lookups(given: GivenLabels) -> str | None:
+    """A message if a label is what a spreadsheet shows where a look-up found nothing."""
+    if "#N/A" not in given.classes:
+        return None
+    return (
+        f"the label {_shown(given, given.classes.index('#N/A'))} is a spreadsheet's error; fill in "
+        "those cells, or pass --unlabelled='#N/A'"
     )
 
 
