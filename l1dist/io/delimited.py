@@ -6,7 +6,7 @@ keep a row that lacks its last empty cells, and reads past a stray quote without
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -43,6 +43,10 @@ def open_sheet(path: str, likeness: Likeness) -> Sheet | None:
     if not headers:
         return None
     header = max(headers, key=lambda h: (likeness(h.cells), -h.above, len(h.cells) > 1))
+    if len(header.cells) == 1 and _QUOTED_NAMES.fullmatch(lines[header.above]):
+        # One name shows no separator, but R's row names may.
+        options = (replace(header, separator=separator) for separator in _SEPARATORS + " ")
+        header = next((option for option in options if _has_row_names(lines, option)), header)
     names = header.cells
     if _has_row_names(lines, header):
         names = ["", *names]

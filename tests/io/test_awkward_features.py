@@ -258,7 +258,7 @@ def test_one_giant_chunk_gets_the_advice_to_rechunk(jobs):
 
 
 def test_a_small_memory_limit_is_refused_before_a_cluster_starts(jobs, monkeypatch):
-    monkeypatch.setattr("l1dist.runtime.clusters.LocalCluster", None)
+    monkeypatch.setattr("l1dist.runtime.embedded.LocalCluster", None)
     with jobs.refused("needs about", "can use", " MB", "--memory-limit"):
         jobs.cluster(X, workers=2, memory_limit="100MB")
 

@@ -54,6 +54,12 @@ def test_a_column_without_a_name_is_kept_only_if_it_has_a_value(tmp_path):
     assert columns_of(tmp_path / "t.csv") == {"id": ["1"] * 200 + ["2"], "": [""] * 200 + ["x"]}
 
 
+def test_one_column_from_r_keeps_its_row_names(tmp_path):
+    (tmp_path / "t.txt").write_text('"label"\n"cell 1" "B cell"\n"cell 2" "T cell"\n')
+    expected = {"": ["cell 1", "cell 2"], "label": ["B cell", "T cell"]}
+    assert columns_of(tmp_path / "t.txt") == expected
+
+
 @pytest.mark.parametrize("values", [[1, 2, None, None], [None, None, [1], [2]]])
 def test_a_parquet_column_keeps_its_type_where_it_is_empty(tmp_path, monkeypatch, values):
     monkeypatch.setattr(table_reader, "PARQUET_BATCH_ROWS", 2)
