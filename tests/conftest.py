@@ -75,5 +75,5 @@ def approximate(monkeypatch):
     monkeypatch.setattr("l1dist.neighbors.cells.is_small", lambda rows, dimensions: False)
     monkeypatch.setattr("l1dist.neighbors.cells.SMALLEST_CELL", 1000)
     monkeypatch.setattr("l1dist.neighbors.leaves.LEAF_ROWS", 50)
-    monkeypatch.setattr("l1dist.neighbors.index.probes.CHEAP_WORK", 0)
+    monkeypatch.setattr("l1dist.neighbors.index.tuning.CHEAP_WORK", 0)
     monkeypatch.setattr("l1dist.io.features.BLOCK_ROWS", 1500)

@@ -23,7 +23,7 @@ HANG = 180  # seconds after which a wait counts as a hang
 HELD_AFTER = {
     "scan": "",
     "cells": "**/layout/*.pack",
-    "search": "**/host/*.pack",
+    "search": "**/probe/*.pack",
     "weights": "**/weigh/*.pack",
     "solve": "**/checkpoint.pack",
     "write": "",

@@ -210,10 +210,10 @@ def test_the_demo_runs_on_a_cluster_and_again_in_the_same_folder(command):
 def test_warmup_runs_every_solver_and_asks_for_the_search_kernels(command, monkeypatch):
     searched = []  # compiling pynndescent takes minutes
     monkeypatch.setattr(
-        "l1dist.neighbors.descent.descend", lambda side, _: searched.append(side.cloud)
+        "l1dist.neighbors.descent.descend", lambda lists, _: searched.append(lists.point_set)
     )
     assert "cached" in command("warmup").err
-    assert [cloud.points.dtype for cloud in searched] == [np.int8, np.float32]
+    assert [each.points.dtype for each in searched] == [np.int8, np.float32]
     assert len(searched[0]) >= 20_000
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
 from l1dist.models.methods import METHODS
 from l1dist.neighbors import descent, eight_bit, leaves
-from l1dist.neighbors.clouds import Cloud, Side, roughly_nearest
+from l1dist.neighbors.point_sets import NeighborLists, PointSet, roughly_nearest
 from l1dist.neighbors.space import Space
 
 log = logging.getLogger("l1dist")
@@ -54,16 +54,18 @@ def _run_searches(random: np.random.Generator) -> None:
     space = Space.fit(X, np.zeros(96), np.ones(96), np.zeros((0, 0)), cosine=True)
     rounding_space = replace(space, step=np.array(0.02), rough=np.array(0.5))
     _search_cell(rounding_space(X))
-    _search_cell(Cloud(X[:2000, :8].astype(np.float32), 0))
+    _search_cell(PointSet(X[:2000, :8].astype(np.float32), 0))
 
 
-def _search_cell(cloud: Cloud) -> None:
-    centres = cloud.like(leaves.first_centres(cloud))
+def _search_cell(point_set: PointSet) -> None:
+    centres = point_set.like(leaves.first_centres(point_set))
     # All centres form one group, and every point searches that group.
     group_starts = np.array([0, len(centres)])
-    groups_to_search = np.zeros((len(cloud), 1), np.int32)
-    nearest = roughly_nearest(cloud, centres, group_starts, groups_to_search, 4)
-    eight_bit.squares(cloud.points, centres.points, nearest)
+    groups_to_search = np.zeros((len(point_set), 1), np.int32)
+    nearest = roughly_nearest(point_set, centres, group_starts, groups_to_search, 4)
+    eight_bit.squares(point_set.point_set, centres.points, nearest)
     order = np.argsort(nearest[:, 0])
     leaf_starts = np.searchsorted(nearest[order, 0], np.arange(len(centres) + 1))
-    descent.search_cell(Side.numbered(cloud.take(order), 10), leaf_starts, nearest[order], 0)
+    descent.search_cell(
+        NeighborLists.numbered(point_set.take(order), 10), leaf_starts, nearest[order], 0
+    )

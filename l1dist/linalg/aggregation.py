@@ -30,16 +30,17 @@ def aggregate(
     *,
     size: int = GROUP_SIZE,
 ) -> NDArray[np.int32]:
-    """Group nodes `start` to `stop` by label propagation, at most `size` to a group.
+    """Return a group for each of the nodes `start` to `stop`, with at most `size` in a group.
 
-    `volume` is indexed like the rows. Columns outside the block are ignored, so the result
-    depends on the block and the seed alone. Groups are numbered from 0 in order of their first
-    node. A level may barely shrink (a star, or many components), so callers must check.
+    The groups come from label propagation, and are numbered from 0 in the order of their first
+    nodes. `volume` is indexed like the rows. Edges that leave the range are ignored, so the result
+    depends only on the range and the seed. A graph may barely shrink, as a star does, so callers
+    must check.
     """
     random = np.random.default_rng(seed)
-    windows = np.split(np.arange(stop - start, dtype=np.int32), range(WINDOW, stop - start, WINDOW))
+    group = np.arange(stop - start, dtype=np.int32)  # each node starts in a group of its own
+    windows = np.split(group, range(WINDOW, len(group), WINDOW))
     order = np.concatenate([random.permutation(window) for window in windows])
-    group = np.arange(stop - start, dtype=np.int32)
     _propagate(
         *kernel_arrays(indptr[start : stop + 1], indices, weights),
         np.require(volume[start:stop], np.float64, ["C", "W"]),
@@ -58,7 +59,7 @@ def contract(
     group: NDArray[np.int32],
     n_groups: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-    """Sum the edges between groups into CSR arrays with `n_groups` rows and no self-loops.
+    """Return the summed edges between groups, as CSR arrays with `n_groups` rows and no loops.
 
     `group` has an entry for each column. The rows are the first columns, and their groups are
     below `n_groups`; halo columns may have any non-negative group. Sums are taken in float64,
@@ -73,21 +74,24 @@ def contract(
     arrays = kernel_arrays(indptr, indices, weights)
     _sum_edges(*arrays, group, rows, total, new_indptr, new_indices, new_weights)
     np.cumsum(new_indptr, out=new_indptr)
-    return new_indptr, new_indices[: new_indptr[-1]].copy(), new_weights[: new_indptr[-1]].copy()
+    entries = new_indptr[-1]
+    return new_indptr, new_indices[:entries].copy(), new_weights[:entries].copy()
 
 
 def renumber(group: NDArray[np.integer]) -> NDArray[np.int32]:
-    """Number the distinct values of `group`, which are small, from 0 as they first appear."""
-    first = np.full(int(group.max(initial=0)) + 1, len(group))
-    first[group[::-1]] = np.arange(len(group))[::-1]  # the last write stays
-    opens = first[group]
-    return (np.cumsum(opens == np.arange(len(group)), dtype=np.int32) - np.int32(1))[opens]
+    """Return `group` with its values, which must be small, numbered from 0 as they first appear."""
+    positions = np.arange(len(group))
+    first_of_value = np.full(int(group.max(initial=0)) + 1, len(group))
+    first_of_value[group[::-1]] = positions[::-1]  # the last write stays
+    first = first_of_value[group]
+    number = np.cumsum(first == positions, dtype=np.int32) - np.int32(1)
+    return number[first]
 
 
 def kernel_arrays(
     indptr: NDArray[np.integer], indices: NDArray[np.integer], weights: NDArray[np.floating]
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-    """CSR arrays in the one form that the kernels are compiled for, copied only if need be."""
+    """Return CSR arrays in the types that the kernels are compiled for, copied only if need be."""
     return (
         np.require(indptr, np.int64, ["C", "W"]),
         np.require(indices, np.int32, ["C", "W"]),
@@ -114,27 +118,32 @@ def _propagate(
     n = np.uint64(len(group))
     # The last place stands for every column outside the block, and has no room.
     members = np.full(len(group) + 1, size, np.int32)
-    mass, tie = np.ones(len(group) + 1), np.zeros(len(group) + 1)
+    mass = np.ones(len(group) + 1)
+    tie = np.zeros(len(group) + 1)
     longest = 0
     for i in range(len(group)):
-        members[i], mass[i] = 1, volume[i]
+        members[i] = 1
+        mass[i] = volume[i]
         longest = max(longest, indptr[i + 1] - indptr[i])
-    met = np.empty(longest, np.uint32)
+    neighbour_group = np.empty(longest, np.uint32)
     # Choices are written as selects, not branches, which would be mispredicted half the time.
     for _ in range(SWEEPS):
         for i in order:
-            best, own = np.uint32(group[i]), volume[i]
+            best = np.uint32(group[i])
+            own = volume[i]
             members[best] -= 1
             mass[best] -= own
-            first, count = np.uint64(indptr[i]), np.uint64(indptr[i + 1] - indptr[i])
+            first = np.uint64(indptr[i])
+            count = np.uint64(indptr[i + 1] - indptr[i])
             for e in range(count):
                 j = np.uint64(indices[first + e] - start)
                 g = np.uint32(group[min(j, n - np.uint64(1))])
-                met[e] = g = g if (j < n) & (j != np.uint64(i)) else np.uint32(n)
+                g = g if (j < n) & (j != np.uint64(i)) else np.uint32(n)
+                neighbour_group[e] = g
                 tie[g] += weights[first + e]
             strongest = 0.0
             for e in range(count):
-                g = met[e]
+                g = neighbour_group[e]
                 joint = mass[g] + own
                 squared_pull = tie[g] * tie[g] / joint
                 allowed = (members[g] < size) & (tie[g] > WEAKEST_TIE * own) & (joint > 0.0)

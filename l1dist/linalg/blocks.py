@@ -15,13 +15,14 @@ _NARROW = 32
 
 @njit(cache=True, nogil=True)
 def scale_rows(factor: Array, X: Array, out: Array) -> None:
+    """Set `out` to diag(factor) X. It may be X itself."""
     for i in range(X.shape[0]):
         for k in range(X.shape[1]):
             out[i, k] = factor[i] * X[i, k]
 
 
 def add_gram(X: Array, D: Array, Y: Array, out: Array) -> None:
-    """out += Xᵀ diag(D) Y, where `out` is float64."""
+    """Add Xᵀ diag(D) Y to `out`, which is float64."""
     if Y.shape[1] <= _NARROW:
         _add_narrow_gram(X, D, Y, out)
     else:
@@ -30,15 +31,22 @@ def add_gram(X: Array, D: Array, Y: Array, out: Array) -> None:
 
 @njit(cache=True, nogil=True)
 def _add_narrow_gram(X: Array, D: Array, Y: Array, out: Array) -> None:
+    """Do what `add_gram` does, for four columns of X and one SIMD value of Y at a time."""
     last = X.shape[1] - 1
     for first in range(0, len(X), _RUN):
         for a in range(0, X.shape[1], 4):
-            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            b = min(a + 1, last)
+            c = min(a + 2, last)
+            d = min(a + 3, last)
             for k in range(0, Y.shape[1], WIDTH):
                 p = q = r = s = load(Y, Y, first, Y.shape[1])  # zeros
                 for i in range(first, min(first + _RUN, len(X))):
-                    x, y = X[np.uint64(i)], load(Y, Y, i, k) * D[np.uint64(i)]
-                    p, q, r, s = p + y * x[a], q + y * x[b], r + y * x[c], s + y * x[d]
+                    x = X[np.uint64(i)]
+                    y = load(Y, Y, i, k) * D[np.uint64(i)]
+                    p = p + y * x[a]
+                    q = q + y * x[b]
+                    r = r + y * x[c]
+                    s = s + y * x[d]
                 for step, sums in enumerate((p, q, r, s)):
                     if a + step <= last:
                         for j in range(min(WIDTH, Y.shape[1] - k)):
@@ -46,10 +54,12 @@ def _add_narrow_gram(X: Array, D: Array, Y: Array, out: Array) -> None:
 
 
 def row_max(X: Array) -> Array:
+    """Return each row's maximum. For narrow rows this is quicker than `X.max(axis=1)`."""
     return np.take_along_axis(X, X.argmax(axis=1)[:, None], axis=1)[:, 0]
 
 
 def normalise(P: Array) -> Array:
-    """Scale each non-zero row to sum 1, in place."""
-    scale_rows(1 / np.maximum(P @ np.ones(P.shape[1], P.dtype), 1e-30), P, P)
+    """Scale each non-zero row of P to sum 1, in place, and return P."""
+    sums = P @ np.ones(P.shape[1], P.dtype)
+    scale_rows(1 / np.maximum(sums, 1e-30), P, P)
     return P

@@ -19,11 +19,14 @@ _TILE = 32
 
 @dataclass(frozen=True)
 class Convergence:
+    """How far an iterative solver got."""
+
     iterations: int
     residual: float  # relative, of the worst column
 
 
 def jacobi(graph: ShardGraph, shift: Array, damping: float = 1.0) -> Preconditioner:
+    """Return the preconditioner that divides by the diagonal of L + diag(shift)."""
     diagonal = graph.degree + shift
     inverse = np.divide(damping, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
     return lambda R, Z: scale_rows(inverse, R, Z)
@@ -50,30 +53,40 @@ def cg(
     def dots(left: Array, right: Array) -> Array:
         return graph.comm.allreduce(column_dots(left, right))
 
-    R, Z, P = B, graph.product(X, shift), np.empty_like(X)
+    Z = graph.product(X, shift)
+    R = B
     R -= Z
+    P = np.empty_like(X)
     precondition(R, P)
-    rho = first = dots(R, P)
+    rho = dots(R, P)
+    first_rho = rho
     iterations = 0
-    while iterations < max_iter and (active := rho > tol**2 * first).any():
+    while iterations < max_iter:
+        active = rho > tol**2 * first_rho
+        if not active.any():
+            break
         AP = graph.product(P, shift, out=Z)
         alpha = _ratio(rho, dots(P, AP), active)
-        _advance(_tiled(alpha, X), P.ravel(), AP.ravel(), X.ravel(), R.ravel())
+        _update_solution(_tiled(alpha, X), P.ravel(), AP.ravel(), X.ravel(), R.ravel())
         precondition(R, Z)
-        rho, before = dots(R, Z), rho
-        _turn(_tiled(_ratio(rho, before, active), X), Z.ravel(), P.ravel())
+        previous_rho = rho
+        rho = dots(R, Z)
+        beta = _ratio(rho, previous_rho, active)
+        _update_direction(_tiled(beta, X), Z.ravel(), P.ravel())
         iterations += 1
-    return Convergence(iterations, float(np.sqrt(np.abs(_ratio(rho, first, first > 0)).max())))
+    squared_residuals = np.abs(_ratio(rho, first_rho, first_rho > 0))
+    return Convergence(iterations, float(np.sqrt(squared_residuals.max())))
 
 
 def column_dots(left: Array, right: Array) -> Array:
-    """Σᵢ left[i, k] right[i, k] over this shard, in float64."""
+    """Return Σᵢ left[i, k] right[i, k] for each column k, over this shard only, in float64."""
     sums = np.zeros((_TILE, left.shape[1]))
     _dots(left.ravel(), right.ravel(), sums.ravel())
     return sums.sum(axis=0)
 
 
 def _ratio(top: Array, bottom: Array, active: Array) -> Array:
+    """Return top / bottom for the active columns, and 0 for the others."""
     return np.divide(top, bottom, out=np.zeros_like(top), where=active & (bottom > 0))
 
 
@@ -84,23 +97,30 @@ def _tiled(by_column: Array, like: Array) -> Array:
 @njit(cache=True, nogil=True)
 def _dots(left: Array, right: Array, sums: Array) -> None:
     for start in range(0, len(left), len(sums)):
-        a, b = left[start:], right[start:]
+        a = left[start:]
+        b = right[start:]
         for k in range(min(len(sums), len(a))):
             sums[k] += np.float64(a[k]) * b[k]
 
 
 @njit(cache=True, nogil=True)
-def _advance(alpha: Array, P: Array, AP: Array, X: Array, R: Array) -> None:
+def _update_solution(alpha: Array, P: Array, AP: Array, X: Array, R: Array) -> None:
+    """X += alpha P and R −= alpha AP, on flattened blocks with `alpha` from `_tiled`."""
     for start in range(0, len(X), len(alpha)):
-        p, ap, x, r = P[start:], AP[start:], X[start:], R[start:]
+        p = P[start:]
+        ap = AP[start:]
+        x = X[start:]
+        r = R[start:]
         for k in range(min(len(alpha), len(x))):
             x[k] += alpha[k] * p[k]
             r[k] -= alpha[k] * ap[k]
 
 
 @njit(cache=True, nogil=True)
-def _turn(beta: Array, Z: Array, P: Array) -> None:
+def _update_direction(beta: Array, Z: Array, P: Array) -> None:
+    """P = Z + beta P, on flattened blocks with `beta` from `_tiled`."""
     for start in range(0, len(P), len(beta)):
-        z, p = Z[start:], P[start:]
+        z = Z[start:]
+        p = P[start:]
         for k in range(min(len(beta), len(p))):
             p[k] = z[k] + beta[k] * p[k]

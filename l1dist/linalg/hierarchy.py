@@ -20,70 +20,85 @@ Array = np.ndarray
 # If groups shrink a level by less than this (a star's leaves have no neighbour in their cell),
 # consecutive nodes are grouped instead.
 LEAST_SHRINKAGE = 0.8
-# Multigrid factorises the first level of at most this many nodes. A level has a node for each
-# cell at least, so the last one of a huge graph is larger, and is only smoothed.
-DIRECT_NODES, MOST_DIRECT_NODES = 1_000, 3_000
+# Multigrid factorises the first level that has at most this many nodes.
+DIRECT_NODES = 1_000
+# A level has at least one node for each cell, so the last level of a huge graph is larger. Beyond
+# this size it is only smoothed.
+MOST_DIRECT_NODES = 3_000
+# The weight of the Jacobi smoother.
 DAMPING = 0.85
 
 
 @dataclass(frozen=True)
 class Level:
-    """`graph` is the level above with each of its local nodes merged into `group[node]`."""
+    """A contracted graph, in which each local node of the finer one became `group[node]`."""
 
     graph: ShardGraph
     group: Array
     connected: bool = True  # whether the groups follow edges
 
     def total(self, values: Array) -> Array:
-        """Values of the level above, summed by group."""
+        """Return the sums by group of values on the finer graph's local nodes."""
         return np.bincount(self.group, values, self.graph.n)
 
 
 def coarsen(graph: ShardGraph, volume: Array, limit: int, seed: int) -> list[Level]:
-    """Ever smaller levels, until one has at most `limit` nodes or one a cell. Communicates."""
+    """Return ever smaller levels, down to `limit` nodes or one for each cell. Communicates."""
     levels: list[Level] = []
     while graph.n_global > limit:
         level = _contracted(graph, volume, seed + len(levels))
         if level.graph.n_global == graph.n_global:
             break
         levels.append(level)
-        graph, volume = level.graph, level.total(volume)
+        graph = level.graph
+        volume = level.total(volume)
     return levels
 
 
 def down_to(graph: ShardGraph, levels: list[Level], limit: int) -> list[Level]:
-    """The first of `levels`, as `coarsen` would have given them for a higher limit."""
+    """Return the first of `levels`, as `coarsen` would have given them for a higher `limit`."""
     above = [graph, *(level.graph for level in levels)]
     return [level for level, finer in zip(levels, above, strict=False) if finer.n_global > limit]
 
 
 def lift(levels: list[Level], values: Array) -> Array:
-    """Values of the last level's local nodes, copied to the nodes that they stand for."""
+    """Return values on the last level's local nodes, copied to the finest nodes that they merge."""
     for level in reversed(levels):
         values = values[level.group]
     return values
 
 
 def _contracted(graph: ShardGraph, volume: Array, seed: int) -> Level:
-    comm, weights = graph.comm, graph.weights.astype(np.float32, copy=False)
+    """Return the next level, whose groups lie inside the cells. Communicates."""
+    comm = graph.comm
+    weights = graph.weights.astype(np.float32, copy=False)
     cells = list(zip(graph.cells[:-1], graph.cells[1:], strict=True))
     groups = [
-        aggregate(graph.indptr, graph.indices, weights, volume, *cell, seed) for cell in cells
+        aggregate(graph.indptr, graph.indices, weights, volume, start, stop, seed)
+        for start, stop in cells
     ]
-    connected = bool(comm.allreduce(sum(map(_count, groups))) <= LEAST_SHRINKAGE * graph.n_global)
+    group_count = comm.allreduce(sum(_count(group) for group in groups))
+    connected = bool(group_count <= LEAST_SHRINKAGE * graph.n_global)
     if not connected:
         groups = [np.arange(stop - start, dtype=np.int32) // GROUP_SIZE for start, stop in cells]
-    firsts = offsets([_count(group) for group in groups])
-    group = np.concatenate([[], *map(np.add, groups, firsts)]).astype(np.int32)
-    n = int(firsts[-1])
+
+    # Number the groups through this shard's cells, and then through the shards.
+    cell_starts = offsets([_count(group) for group in groups])
+    numbered = [group + first for group, first in zip(groups, cell_starts[:-1], strict=True)]
+    group = np.concatenate([[], *numbered]).astype(np.int32)
+    n = int(cell_starts[-1])
     start = comm.concatenate(np.array([n]))[: comm.rank].sum()
-    foreign, place = np.unique(graph.halo.fetch(group + start), return_inverse=True)
-    indptr, local, summed = contract(
-        graph.indptr, graph.indices, weights, np.append(group, n + place), n
+
+    # The groups of the halo get the local numbers from n on.
+    halo_groups, halo_position = np.unique(graph.halo.fetch(group + start), return_inverse=True)
+    group_of_column = np.append(group, n + halo_position)
+    indptr, local_columns, summed = contract(
+        graph.indptr, graph.indices, weights, group_of_column, n
     )
-    columns = np.append(start + np.arange(n), foreign).astype(np.int32)[local]
-    coarse = ShardGraph.build(comm, indptr, columns, summed.astype(graph.weights.dtype), firsts)
-    return Level(coarse, group, connected)
+    global_of_local = np.append(start + np.arange(n), halo_groups).astype(np.int32)
+    columns = global_of_local[local_columns]
+    summed = summed.astype(graph.weights.dtype)
+    return Level(ShardGraph.build(comm, indptr, columns, summed, cell_starts), group, connected)
 
 
 def _count(group: Array) -> int:
@@ -91,7 +106,7 @@ def _count(group: Array) -> int:
 
 
 def multigrid(graph: ShardGraph, shift: Array, levels: list[Level] | None = None) -> Preconditioner:
-    """One V-cycle for L + diag(shift), which must be positive definite. Communicates.
+    """Return one V-cycle for L + diag(shift), which must be positive definite. Communicates.
 
     Groups follow the heavy edges, so it copes with the weights of late IRLS steps, which span many
     orders of magnitude and defeat the diagonal.
@@ -103,28 +118,40 @@ def multigrid(graph: ShardGraph, shift: Array, levels: list[Level] | None = None
 
 def _cycle(graph: ShardGraph, shift: Array, levels: list[Level]) -> Preconditioner:
     if not levels:
-        return (_direct if graph.n_global <= MOST_DIRECT_NODES else jacobi)(graph, shift)
-    level, n = levels[0], graph.n
-    below = _cycle(level.graph, level.total(shift).astype(shift.dtype), levels[1:])
-    summing = sparse.csr_array(
-        (np.ones(n, shift.dtype), (level.group, np.arange(n))), shape=(level.graph.n, n)
+        if graph.n_global <= MOST_DIRECT_NODES:
+            return _direct(graph, shift)
+        return jacobi(graph, shift)
+    level = levels[0]
+    coarse_shift = level.total(shift).astype(shift.dtype)
+    solve_coarse = _cycle(level.graph, coarse_shift, levels[1:])
+    ones = np.ones(graph.n, shift.dtype)
+    restriction = sparse.csr_array(
+        (ones, (level.group, np.arange(graph.n))), shape=(level.graph.n, graph.n)
     )
     smooth = jacobi(graph, shift, DAMPING)
 
     def cycle(R: Array, Z: Array) -> None:
+        # Smooth. One block, `work`, holds each intermediate result in turn.
         smooth(R, Z)
-        left = graph.product(Z, shift)
-        coarse = summing @ np.subtract(R, left, out=left)
-        correction = np.empty_like(coarse)
-        below(coarse, correction)
-        Z += correction.take(level.group, axis=0, out=left, mode="clip")
-        smooth(np.subtract(R, graph.product(Z, shift, out=left), out=left), left)
-        Z += left
+        work = graph.product(Z, shift)
+        np.subtract(R, work, out=work)
+        # Correct on the coarser level.
+        coarse_residual = restriction @ work
+        correction = np.empty_like(coarse_residual)
+        solve_coarse(coarse_residual, correction)
+        correction.take(level.group, axis=0, out=work, mode="clip")
+        Z += work
+        # Smooth again.
+        graph.product(Z, shift, out=work)
+        np.subtract(R, work, out=work)
+        smooth(work, work)
+        Z += work
 
     return cycle
 
 
 def _direct(graph: ShardGraph, shift: Array) -> Preconditioner:
+    """Return an exact solver, for which every rank factorises the whole graph. Communicates."""
     W = graph.gather().astype(np.float64)
     # The small excess keeps the factorisation alive when the shift is below the weights' rounding.
     diagonal = W.sum(axis=1) * (1 + 1e-14) + graph.comm.concatenate(shift)

@@ -22,9 +22,11 @@ from typing import Any
 
 from numba.core import caching, config
 
-_NAMES = config.CACHE_LOCATOR_CLASSES or ",".join(  # the user's locators, or else numba's
+_NUMBA_LOCATORS = ",".join(
     f"{kind}CacheLocator" for kind in ("UserProvided", "InTree", "UserWide", "IPython", "Zip")
 )
+# The cache locators that numba would try without this module: the user's, or else its own.
+_NAMES = config.CACHE_LOCATOR_CLASSES or _NUMBA_LOCATORS
 _USUAL = [
     pkgutil.resolve_name(name) if "." in name else getattr(caching, name)
     for name in map(str.strip, _NAMES.split(","))
@@ -38,7 +40,7 @@ def _is_numba(value: Any) -> bool:
 
 
 def _sources(module: str, found: set[str]) -> set[str]:
-    """Add the modules of its package from which `module` takes compiled code, at any remove."""
+    """Return `found` with each module of this package whose compiled code `module` comes to use."""
     for value in list(vars(sys.modules[module]).values()):
         if inspect.ismodule(value) and any(map(_is_numba, list(vars(value).values()))):
             other = value.__name__
@@ -62,10 +64,13 @@ class _Locator:
             kind = caching.UserProvidedCacheLocator if named else caching.InTreeCacheLocator
             found = kind(function, file)
         module = function.__module__ or ""
-        if module.startswith("l1dist.") and (others := _sources(module, {module}) - {module}):
-            text = b"".join(
-                Path(inspect.getfile(sys.modules[m])).read_bytes() for m in sorted(others)
-            )
+        if not module.startswith("l1dist."):
+            return found
+        others = _sources(module, {module}) - {module}
+        if others:
+            # A change in any of those files must make the cached kernel out of date.
+            paths = [Path(inspect.getfile(sys.modules[name])) for name in sorted(others)]
+            text = b"".join(path.read_bytes() for path in paths)
             stamp = found.get_source_stamp(), hashlib.sha256(text).digest()
             found.get_source_stamp = lambda: stamp
         return found
@@ -88,6 +93,7 @@ def _without_the_cache_if_it_fails(cache: Any) -> Iterator[None]:
 
 
 def _fresh_name(index: Any, number: int) -> str:
+    """Return a name for a cache file that no other file has had."""
     return index._data_name_pattern.format(number=uuid.uuid4().int >> 72)
 
 

@@ -17,6 +17,8 @@ _INT = ir.IntType(32)
 
 
 class Lanes(types.Type):
+    """The numba type of `WIDTH` floats in one SIMD value."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(name=f"Lanes({dtype})")
@@ -30,13 +32,14 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _splat(builder: Any, value: Any) -> Any:
+    """Return a vector with `value` in every lane."""
     empty = ir.Constant(ir.VectorType(value.type, WIDTH), None)
     first = builder.insert_element(empty, value, _INT(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, WIDTH), None))
 
 
 def _place(context: Any, builder: Any, kind: Any, value: Any, row: Any, column: Any) -> Any:
-    """The address of `value[row, column]`, the mask of lanes inside the row, and the height."""
+    """Return the address of `value[row, column]`, the mask of lanes in the row, and the height."""
     array = context.make_array(kind)(context, builder, value)
     height, width = cgutils.unpack_tuple(builder, array.shape)
     address = builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
@@ -46,8 +49,9 @@ def _place(context: Any, builder: Any, kind: Any, value: Any, row: Any, column: 
 
 
 def _stacked_place(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """The address and mask for `load`'s arguments."""
-    (owned, halo, row, column), kinds = values, signature.args
+    """Return the address and the mask for the arguments of `load`."""
+    owned, halo, row, column = values
+    kinds = signature.args
     near, mask, height = _place(context, builder, kinds[0], owned, row, column)
     far, _, _ = _place(context, builder, kinds[1], halo, builder.sub(row, height), column)
     return builder.select(builder.icmp_signed("<", row, height), near, far), mask
@@ -69,13 +73,17 @@ def _is_block(kind: Any) -> bool:
 
 @intrinsic
 def load(typing: Any, owned: Any, halo: Any, row: Any, column: Any) -> Any:
-    """Columns from `column` on of a row of `owned` stacked on `halo`; zeros past the row's end."""
+    """Return `WIDTH` values of a row from `column` on, with zeros past the row's end.
+
+    Rows are numbered through `owned`, and then on through `halo`.
+    """
     if not (_is_block(owned) and _is_block(halo) and owned.dtype == halo.dtype):
         return None
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, mask = _stacked_place(context, builder, signature, values)
-        vector, bits = context.get_value_type(signature.return_type), owned.dtype.bitwidth
+        vector = context.get_value_type(signature.return_type)
+        bits = owned.dtype.bitwidth
         pointer = builder.bitcast(address, vector.as_pointer())
         arguments = [pointer, _INT(bits // 8), mask, ir.Constant(vector, None)]
         return _call(builder, f"llvm.masked.load.v{WIDTH}f{bits}.p0", vector, arguments)
@@ -105,7 +113,8 @@ def store(typing: Any, block: Any, row: Any, column: Any, value: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, mask, _ = _place(context, builder, block, *values[:3])
-        pointer, bits = builder.bitcast(address, values[3].type.as_pointer()), block.dtype.bitwidth
+        pointer = builder.bitcast(address, values[3].type.as_pointer())
+        bits = block.dtype.bitwidth
         arguments = [values[3], pointer, _INT(bits // 8), mask]
         _call(builder, f"llvm.masked.store.v{WIDTH}f{bits}.p0", ir.VoidType(), arguments)
         return context.get_dummy_value()
@@ -115,10 +124,11 @@ def store(typing: Any, block: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def total(typing: Any, value: Any) -> Any:
-    """The sum of the lanes, by halving."""
+    """Return the sum of the lanes, found by adding halves."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, half = values[0], WIDTH // 2
+        vector = values[0]
+        half = WIDTH // 2
         while half:
             picks = [[_INT(start + lane) for lane in range(half)] for start in (0, half)]
             masks = [ir.Constant(ir.VectorType(_INT, half), pick) for pick in picks]
@@ -131,7 +141,7 @@ def total(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def below(typing: Any, value: Any, bound: Any) -> Any:
-    """An integer whose bit k is set if lane k is less than `bound`."""
+    """Return an integer whose bit k is set if lane k is less than `bound`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _less(builder, *values)
@@ -141,7 +151,7 @@ def below(typing: Any, value: Any, bound: Any) -> Any:
 
 @intrinsic
 def count_below(typing: Any, value: Any, bound: Any) -> Any:
-    """How many lanes are less than `bound`."""
+    """Return how many lanes are less than `bound`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.ctpop(_less(builder, *values))
@@ -151,7 +161,7 @@ def count_below(typing: Any, value: Any, bound: Any) -> Any:
 
 @intrinsic
 def lesser(typing: Any, left: Any, right: Any) -> Any:
-    """The minimum, lane by lane."""
+    """Return the minimum of two vectors, lane by lane."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *values), *values)
@@ -161,7 +171,7 @@ def lesser(typing: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def lane(typing: Any, value: Any, k: Any) -> Any:
-    """The number in lane k."""
+    """Return the number in lane k."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.extract_element(*values)

@@ -15,7 +15,7 @@ from l1dist.linalg.partition import offsets
 
 Array = np.ndarray
 
-# Kernels ask for the row of the entry this far ahead: waiting for memory is half of a product.
+# Kernels prefetch the row of the entry this far ahead, since half of a product's time is waiting.
 _AHEAD = np.uint64(64)
 
 
@@ -38,9 +38,13 @@ class ShardGraph:
     def build(
         cls, comm: Comm, indptr: Array, columns: Array, weights: Array, cells: Array
     ) -> "ShardGraph":
-        """From rows whose `columns` are global; those are renumbered in place. Communicates."""
+        """Return the shard with these CSR rows. Communicates.
+
+        `columns` holds global nodes, and is renumbered in place to local ones.
+        """
         bounds = offsets(comm.concatenate(np.array([len(indptr) - 1])))
-        start, stop = int(bounds[comm.rank]), int(bounds[comm.rank + 1])
+        start = int(bounds[comm.rank])
+        stop = int(bounds[comm.rank + 1])
         outside = np.flatnonzero((columns < start) | (columns >= stop))
         nodes, place = np.unique(columns[outside], return_inverse=True)
         columns -= start
@@ -53,10 +57,12 @@ class ShardGraph:
 
     @property
     def n(self) -> int:
+        """The number of nodes that this rank owns."""
         return len(self.indptr) - 1
 
     @property
     def start(self) -> int:
+        """The global number of this rank's first node."""
         return int(self.bounds[self.comm.rank])
 
     @property
@@ -65,6 +71,7 @@ class ShardGraph:
 
     @cached_property
     def degree(self) -> Array:
+        """The sum of the weights in each of this shard's rows."""
         out = np.empty(self.n, self.weights.dtype)
         _row_sums(self.indptr, self.weights, out)
         return out
@@ -73,59 +80,68 @@ class ShardGraph:
         return replace(self, weights=weights)
 
     def restrict(self, keep: Array) -> "ShardGraph":
-        """The subgraph on the nodes of the mask `keep`. Communicates."""
+        """Return the subgraph on the nodes in each shard's mask `keep`. Communicates."""
         counts = self.comm.concatenate(np.array([keep.sum()]))
         if counts.sum() == self.n_global:
             return self
-        before = offsets(keep)
-        names = np.where(keep, counts[: self.comm.rank].sum() + before[:-1], -1).astype(np.int32)
-        indptr = np.zeros(before[-1] + 1, np.int64)
-        most = int(np.diff(self.indptr)[keep].sum())
-        columns, weights = np.empty(most, np.int32), np.empty(most, self.weights.dtype)
-        old = (self.indptr, self.indices, self.weights)
-        _restrict(*old, self.halo.extend(names), indptr, columns, weights)
-        kept = slice(indptr[-1])
-        return ShardGraph.build(self.comm, indptr, columns[kept], weights[kept], before[self.cells])
+        kept_before = offsets(keep)
+        new_start = counts[: self.comm.rank].sum()
+        new_nodes = np.where(keep, new_start + kept_before[:-1], -1).astype(np.int32)
+        new_nodes = self.halo.extend(new_nodes)
+        most_entries = int(np.diff(self.indptr)[keep].sum())
+        indptr = np.zeros(kept_before[-1] + 1, np.int64)
+        columns = np.empty(most_entries, np.int32)
+        weights = np.empty(most_entries, self.weights.dtype)
+        _restrict(self.indptr, self.indices, self.weights, new_nodes, indptr, columns, weights)
+        entries = indptr[-1]
+        cells = kept_before[self.cells]
+        return ShardGraph.build(self.comm, indptr, columns[:entries], weights[:entries], cells)
 
     def adjacent_sum(self, X: Array) -> Array:
-        """W X for this shard's rows. Exchanges the halo."""
+        """Return this shard's rows of W X. Communicates."""
         out = self.product(X, -self.degree)
         return np.negative(out, out=out)
 
     def walk(self, X: Array, steps: int) -> Array:
-        """(D⁻¹W)^steps X, a new block; a node without edges keeps its row. Exchanges halos."""
-        X, LX, zero = X.copy(), np.empty_like(X), np.zeros_like(self.degree)
+        """Return (D⁻¹W)^steps X as a new block. Isolated nodes keep their rows. Communicates."""
+        X = X.copy()
+        LX = np.empty_like(X)
+        zero = np.zeros_like(self.degree)
         inverse = np.divide(1, self.degree, out=zero.copy(), where=self.degree > 0)
         for _ in range(steps):
-            scale_rows(inverse, self.product(X, zero, out=LX), LX)
+            self.product(X, zero, out=LX)
+            scale_rows(inverse, LX, LX)
             X -= LX
         return X
 
     def product(self, X: Array, shift: Array, out: Array | None = None) -> Array:
-        """(L + diag(shift)) X for this shard's rows. Exchanges the halo."""
+        """Return this shard's rows of (L + diag(shift)) X, in `out` if given. Communicates."""
         out = np.empty_like(X) if out is None else out
         _product(self.indptr, self.indices, self.weights, shift, X, self.halo.fetch(X), out)
         return out
 
     def reweight(self, Q: Array, epsilon: float, out: Array) -> float:
-        """Fill `out` with W / (2 √(‖qᵢ − qⱼ‖² + ε²)). Exchanges the halo.
+        """Fill `out` with W / (2 √(‖qᵢ − qⱼ‖² + ε²)). Communicates.
 
         Returns this shard's part of the smoothed total variation, each edge counted once overall.
         """
-        _squared_gaps(self.indptr, self.indices, Q, self.halo.fetch(Q), out)
+        _squared_differences(self.indptr, self.indices, Q, self.halo.fetch(Q), out)
         return _reweight(self.weights, out.dtype.type(epsilon**2), out)
 
     def cut(self, labels: Array) -> float:
-        """The weight of the edges between different labels, from both ends. Communicates."""
+        """Return the global weight of edges between labels, from both ends. Communicates."""
         extended = self.halo.extend(labels.astype(np.int32, copy=False))
-        return float(self.comm.allreduce(_cut(self.indptr, self.indices, self.weights, extended)))
+        local_cut = _cut(self.indptr, self.indices, self.weights, extended)
+        return float(self.comm.allreduce(local_cut))
 
     def gather(self) -> sparse.csr_array:
-        """The whole of W on every rank. For small contracted levels only. Communicates."""
+        """Return the whole of W on every rank, which suits only small levels. Communicates."""
         nodes = np.concatenate([self.start + np.arange(self.n), self.halo.nodes]).astype(np.int32)
-        parts = (self.weights, nodes[self.indices], np.diff(self.indptr))
-        weights, columns, lengths = (self.comm.concatenate(part) for part in parts)
-        return sparse.csr_array((weights, columns, offsets(lengths)), shape=(self.n_global,) * 2)
+        weights = self.comm.concatenate(self.weights)
+        columns = self.comm.concatenate(nodes[self.indices])
+        row_lengths = self.comm.concatenate(np.diff(self.indptr))
+        shape = (self.n_global, self.n_global)
+        return sparse.csr_array((weights, columns, offsets(row_lengths)), shape=shape)
 
 
 @njit(cache=True, nogil=True)
@@ -148,14 +164,22 @@ def _cut(indptr: Array, indices: Array, W: Array, labels: Array) -> float:
 
 @njit(cache=True, nogil=True)
 def _restrict(
-    indptr: Array, indices: Array, W: Array, names: Array, ends: Array, columns: Array, out: Array
+    indptr: Array,
+    indices: Array,
+    W: Array,
+    new_nodes: Array,
+    ends: Array,
+    columns: Array,
+    out: Array,
 ) -> None:
-    row, end = 0, 0
+    row = 0
+    end = 0
     for i in range(len(indptr) - 1):
-        if names[i] >= 0:
+        if new_nodes[i] >= 0:
             for e in range(indptr[i], indptr[i + 1]):
-                if names[indices[e]] >= 0:
-                    columns[end], out[end] = names[indices[e]], W[e]
+                if new_nodes[indices[e]] >= 0:
+                    columns[end] = new_nodes[indices[e]]
+                    out[end] = W[e]
                     end += 1
             row += 1
             ends[row] = end
@@ -165,6 +189,7 @@ def _restrict(
 def _product(
     indptr: Array, indices: Array, weights: Array, shift: Array, X: Array, H: Array, out: Array
 ) -> None:
+    """Set `out` to (L + diag(shift)) X, where H has the halo's rows of X."""
     # Summing w (xᵢ − xⱼ), not d xᵢ − Σ w xⱼ, keeps its digits when IRLS makes w huge and the
     # differences tiny. Unsigned offsets spare numba's check for negative indices.
     last = np.uint64(len(indices) - 1)
@@ -179,7 +204,8 @@ def _product(
 
 
 @njit(cache=True, nogil=True)
-def _squared_gaps(indptr: Array, indices: Array, Q: Array, H: Array, out: Array) -> None:
+def _squared_differences(indptr: Array, indices: Array, Q: Array, H: Array, out: Array) -> None:
+    """Set `out` to ‖qᵢ − qⱼ‖² for each entry of W, where H has the halo's rows of Q."""
     last = np.uint64(len(indices) - 1)
     for i in range(Q.shape[0]):
         q = load(Q, H, i, 0)
@@ -197,6 +223,7 @@ def _squared_gaps(indptr: Array, indices: Array, Q: Array, H: Array, out: Array)
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"}, error_model="numpy")
 def _reweight(weights: Array, epsilon_squared: float, out: Array) -> float:
+    """Turn the squared differences in `out` into weights, and return the total variation."""
     variation = 0.0
     for e in range(len(weights)):
         length = np.sqrt(out[e] + epsilon_squared)

@@ -20,6 +20,7 @@ REFRESH_EVERY = 4
 
 
 def slices(graph: ShardGraph, columns: int) -> Iterator[slice]:
+    """Yield slices of this shard's rows that fit the cache, for a block of so many `columns`."""
     step = max(512, SLICE_VALUES // columns)
     for start, stop in zip(graph.cells[:-1], graph.cells[1:], strict=True):
         for first in range(start, stop, step):
@@ -27,7 +28,7 @@ def slices(graph: ShardGraph, columns: int) -> Iterator[slice]:
 
 
 def gram(graph: ShardGraph, X: Array, D: Array, Y: Array) -> Array:
-    """Xᵀ diag(D) Y over all shards, summed in float64. Communicates."""
+    """Return Xᵀ diag(D) Y, summed over all shards in float64. Communicates."""
     out = np.zeros((X.shape[1], Y.shape[1]))
     for rows in slices(graph, X.shape[1]):
         add_gram(X[rows], D[rows], Y[rows], out)
@@ -35,14 +36,14 @@ def gram(graph: ShardGraph, X: Array, D: Array, Y: Array) -> Array:
 
 
 def rotate(graph: ShardGraph, X: Array, C: Array) -> None:
-    """X ← X C in place."""
+    """Replace this shard's rows of X by those of X C."""
     C = C.astype(X.dtype)
     for rows in slices(graph, X.shape[1]):
         X[rows] = X[rows] @ C
 
 
 def noise(graph: ShardGraph, columns: int, seed: int) -> Array:
-    """Uniform values in ±½ that depend on the seed and the global row, not on the sharding."""
+    """Return this shard's rows of uniform noise in ±½, which does not depend on the sharding."""
     stream = np.random.PCG64(seed)
     stream.advance(graph.start * columns)
     values = np.random.Generator(stream).random((graph.n, columns)) - 0.5
@@ -79,13 +80,17 @@ def lobpcg(
     preconditioner M that is about the error left in the eigenvalue. XᵀDX = I on return, and no
     iteration raises Tr XᵀLX, so a warm start may stop anywhere.
     """
-    c, zero = X.shape[1], np.zeros(graph.n, X.dtype)
+    c = X.shape[1]
+    zero = np.zeros(graph.n, X.dtype)
     precondition = precondition or jacobi(graph, zero)
     orthonormalise(graph, D, X)
-    basis, images = [X], [graph.product(X, zero)]
+    basis = [X]  # it grows to [X, W, P]
+    images = [graph.product(X, zero)]  # L times each block of the basis
     values = _rayleigh_ritz(graph, D, basis, images)
-    W, AW = np.empty_like(X), np.empty_like(X)
-    iterations, residual = 0, np.inf
+    W = np.empty_like(X)
+    AW = np.empty_like(X)
+    iterations = 0
+    residual = np.inf
     while iterations < max_iter:
         if iterations and iterations % REFRESH_EVERY == 0:
             for block, image in zip(basis[::2], images[::2], strict=True):
@@ -103,20 +108,28 @@ def lobpcg(
         overlap = gram(graph, X, D, W).astype(X.dtype)
         for rows in slices(graph, c):
             W[rows] -= X[rows] @ overlap
-        basis[1:2], images[1:2] = [W], [graph.product(W, zero, out=AW)]
+        graph.product(W, zero, out=AW)
+        basis[1:2] = [W]  # appended in the first iteration, and replaced in the later ones
+        images[1:2] = [AW]
         values = _rayleigh_ritz(graph, D, basis, images)
         iterations += 1
         if len(basis) == 2 and iterations < max_iter:  # W now holds the first direction P
             basis.append(W)
             images.append(AW)
-            W, AW = np.empty_like(X), np.empty_like(X)
+            W = np.empty_like(X)
+            AW = np.empty_like(X)
     return values, Convergence(iterations, float(residual))
 
 
 def _rayleigh_ritz(graph: ShardGraph, D: Array, basis: list[Array], images: list[Array]) -> Array:
-    """Replace X = basis[0] by the best block in the span, and the last block by the step taken."""
-    c, dtype = basis[0].shape[1], basis[0].dtype
-    count, ones = len(basis), np.ones_like(D)
+    """Replace X = basis[0] by the best block in the span, and return its Ritz values.
+
+    The last block of the basis becomes the step that was taken, and `images` follow. Communicates.
+    """
+    c = basis[0].shape[1]
+    dtype = basis[0].dtype
+    count = len(basis)
+    ones = np.ones_like(D)
     grams = np.zeros((2, count, count, c, c))
     for rows in slices(graph, c):
         for i, j in itertools.combinations_with_replacement(range(count), 2):
@@ -124,7 +137,8 @@ def _rayleigh_ritz(graph: ShardGraph, D: Array, basis: list[Array], images: list
             add_gram(basis[i][rows], D[rows], basis[j][rows], grams[1, i, j])
     for i, j in itertools.combinations(range(count), 2):
         grams[:, j, i] = grams[:, i, j].swapaxes(1, 2)
-    A, B = graph.comm.allreduce(grams).swapaxes(2, 3).reshape(2, count * c, count * c)
+    grams = graph.comm.allreduce(grams)
+    A, B = grams.swapaxes(2, 3).reshape(2, count * c, count * c)  # SᵀLS and SᵀDS for the basis S
     solved = graph.comm.from_root(lambda: _lowest(A, B, c, dtype))
     C = np.split(solved[1:].astype(dtype), len(basis))
     for blocks in (basis, images):
@@ -141,7 +155,7 @@ def _rayleigh_ritz(graph: ShardGraph, D: Array, basis: list[Array], images: list
 
 
 def _whiten(G: Array, dtype: np.dtype, scale: Array | None = None) -> Array:
-    """C with CᵀGC = I, without the directions that rounding has swamped."""
+    """Return C with CᵀGC = I, without the directions that rounding has swamped."""
     scale = np.diag(G) if scale is None else scale
     unit = np.divide(1, np.sqrt(np.abs(scale)), out=np.zeros(len(G)), where=scale > 0)
     values, vectors = np.linalg.eigh(unit[:, None] * G * unit)
@@ -150,7 +164,9 @@ def _whiten(G: Array, dtype: np.dtype, scale: Array | None = None) -> Array:
 
 
 def _lowest(A: Array, B: Array, c: int, dtype: np.dtype) -> Array:
-    """The c lowest Ritz values, stacked on their coefficients.
+    """Return the c lowest Ritz values as a first row, with their vectors' coefficients below.
+
+    They are one array so that rank 0 can send them in one message.
 
     The first c directions are always kept, which is what makes each iteration a descent; only the
     others are dropped when the basis loses rank.

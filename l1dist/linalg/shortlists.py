@@ -21,48 +21,51 @@ from l1dist.linalg.laplacian import ShardGraph
 
 Array = np.ndarray
 
-# Kernels ask for the rows of the entry this far ahead.
+# Kernels prefetch the rows of the entry this far ahead.
 _AHEAD = 24
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    """`ids[i]` are node i's distinct classes, out of `c`; None means all, in order."""
+    """The classes that the slots of a block stand for. Only `on` communicates."""
 
-    c: int
-    ids: Array | None = None
+    c: int  # the number of classes
+    ids: Array | None = None  # (nodes, slots): each node's distinct classes; None for all, in order
 
     def __getitem__(self, nodes: Any) -> "Shortlist":
         return self if self.ids is None else Shortlist(self.c, self.ids[nodes])
 
     @property
     def width(self) -> int:
+        """The number of slots in a row."""
         return self.c if self.ids is None else self.ids.shape[1]
 
     def classes(self, n: int) -> Array:
-        """The class of every slot of n nodes."""
+        """Return the class of every slot of n nodes."""
         everything = np.broadcast_to(np.arange(self.c, dtype=np.int32), (n, self.c))
         return everything if self.ids is None else self.ids
 
     def best(self, Z: Array) -> Array:
-        """The class of each row's highest value."""
+        """Return the class of each row's highest value."""
         slots = Z.argmax(axis=1)
-        return (slots if self.ids is None else self.ids[np.arange(len(Z)), slots]).astype(np.int32)
+        if self.ids is None:
+            return slots.astype(np.int32)
+        return self.ids[np.arange(len(Z)), slots].astype(np.int32)
 
     def by_slot(self, values: Array) -> Array:
-        """A value for each class, in a shape that adds to a block."""
+        """Return `values`, which has one for each class, in a shape that adds to a block."""
         return values if self.ids is None else values[self.ids]
 
     def holds(self, codes: Array) -> Array:
-        """The mask of the slots that stand for each node's class in `codes`."""
+        """Return the mask of the slots that stand for each node's class in `codes`."""
         return self.classes(len(codes)) == codes[:, None]
 
     def at(self, Z: Array, codes: Array) -> Array:
-        """Each row's value for its class in `codes`."""
+        """Return each row's value for its class in `codes`."""
         return Z.sum(axis=1, where=self.holds(codes))
 
     def taken(self, other: "Shortlist", Z: Array) -> Array:
-        """A block of another shortlist, in this one's slots."""
+        """Return the block Z of the shortlist `other`, moved into this one's slots."""
         if self.ids is None:
             return other.dense(Z)
         out = np.empty(self.ids.shape, Z.dtype)
@@ -70,6 +73,7 @@ class Shortlist:
         return out
 
     def dense(self, Z: Array) -> Array:
+        """Return the block Z with a column for every class."""
         if self.ids is None:
             return Z
         out = np.zeros((len(Z), self.c), Z.dtype)
@@ -77,7 +81,7 @@ class Shortlist:
         return out
 
     def products(self, X: Array, A: Array) -> Array:
-        """xᵢ · aₖ for the listed classes, where A has a row for each class."""
+        """Return the block of xᵢ · aₖ for the listed classes, where A has a row for each class."""
         if self.ids is None:
             return X @ A.T
         out = np.empty(self.ids.shape, np.float32)
@@ -85,35 +89,45 @@ class Shortlist:
         return out
 
     def second(self, P: Array, best: Array) -> Array:
-        """The likeliest class of each row besides its `best`, or −1."""
+        """Return the likeliest class of each row besides its `best`, or −1 if there is none."""
         other = self.best(np.where(self.holds(best), -1, P))
         return np.where((other == best) | (best < 0), np.int32(-1), other)
 
     def matrix(self, P: Array) -> sparse.csr_array:
-        """A block of probabilities as nodes × classes, without the negligible ones."""
+        """Return a block of probabilities as nodes × classes, without the negligible ones."""
         rows, slots = np.nonzero(P > 1e-6)
         at = rows, self.classes(len(P))[rows, slots]
         return sparse.csr_array((P[rows, slots], at), shape=(len(P), self.c))
 
     def on(self, graph: ShardGraph) -> ShardGraph:
-        """The graph whose products take blocks of this shortlist. Exchanges the halo."""
+        """Return the graph whose products take blocks of this shortlist. Communicates."""
         if self.ids is None:
             return graph
-        parts = (graph.indptr, graph.indices, graph.weights, graph.halo, graph.bounds, graph.cells)
-        return _ListedGraph(*parts, graph.halo.extend(self.ids), self.c)
+        return _ListedGraph(
+            indptr=graph.indptr,
+            indices=graph.indices,
+            weights=graph.weights,
+            halo=graph.halo,
+            bounds=graph.bounds,
+            cells=graph.cells,
+            ids=graph.halo.extend(self.ids),
+            c=self.c,
+        )
 
 
 @dataclass(frozen=True)
 class _ListedGraph(ShardGraph):
-    """Its product is the dense one's on the listed slots: still symmetric and definite."""
+    """A graph whose product is the dense one on the listed slots, so still definite."""
 
     ids: Array  # of the owned rows, then the halo's
     c: int
 
     def product(self, X: Array, shift: Array, out: Array | None = None) -> Array:
         out = np.empty_like(X) if out is None else out
-        block, result = (values.reshape(self.n, self.ids.shape[1]) for values in (X, out))
-        edges, diagonal = (self.indptr, self.indices, self.weights), self.degree + shift
+        block = X.reshape(self.n, self.ids.shape[1])
+        result = out.reshape(block.shape)
+        edges = (self.indptr, self.indices, self.weights)
+        diagonal = self.degree + shift
         _product(*edges, diagonal, self.ids, block, self.halo.fetch(block), self.c, result)
         return out
 
@@ -134,7 +148,8 @@ def solve(graph: ShardGraph, U: Array, Y: Array, Q: Array, iterations: int) -> C
         scale_rows(inverse, R.reshape(Y.shape), Z.reshape(Y.shape))
 
     # A slot is another class in every row, so the whole block is one column to CG.
-    B, Q = B.reshape(-1, 1), Q.reshape(-1, 1)
+    B = B.reshape(-1, 1)
+    Q = Q.reshape(-1, 1)
     return cg(graph, U, B, Q, tol=1e-3, max_iter=iterations, precondition=jacobi)
 
 
@@ -145,22 +160,24 @@ def swept(
     width: int,
     B: sparse.csr_array | None = None,
 ) -> tuple[Shortlist, Array]:
-    """The `width` largest classes of W Z + B, in falling order, for Z ≥ 0. Exchanges the halo.
+    """Return the `width` largest classes of W Z + B with their values, largest first. Communicates.
 
-    A dense block stays as it is.
+    Z must not be negative. A dense block stays dense, with all its classes in order.
     """
     if shortlist.ids is None:
         out = graph.adjacent_sum(Z)
         if B is not None:
-            out[np.repeat(np.arange(graph.n), np.diff(B.indptr)), B.indices] += B.data
+            rows = np.repeat(np.arange(graph.n), np.diff(B.indptr))
+            out[rows, B.indices] += B.data
         return shortlist, np.maximum(out, 0, out=out)
-    ids, Z = graph.halo.extend(shortlist.classes(graph.n)), graph.halo.extend(Z)
+    ids = graph.halo.extend(shortlist.classes(graph.n))
+    Z = graph.halo.extend(Z)
     B = sparse.csr_array((graph.n, shortlist.c), dtype=np.float32) if B is None else B
     return _kept(graph.indptr, graph.indices, graph.weights, ids, Z, B, width)
 
 
 def largest(Z: Array, width: int) -> tuple[Array, Array]:
-    """The columns of each row's `width` largest values, and those values."""
+    """Return the columns of each row's `width` largest values, and those values."""
     ids = np.argpartition(Z, -min(width, Z.shape[1]), axis=1)[:, -width:]
     return ids.astype(np.int32), np.take_along_axis(Z, ids, axis=1)
 
@@ -168,24 +185,33 @@ def largest(Z: Array, width: int) -> tuple[Array, Array]:
 def _kept(
     indptr: Array, indices: Array, W: Array, ids: Array, Z: Array, B: sparse.csr_array, width: int
 ) -> tuple[Shortlist, Array]:
-    """A row with too few classes is filled up with others, at 0."""
+    """Return the `width` largest classes of W Z + B. Short rows are filled with zeros."""
     n, c = B.shape
-    kept, values = (np.empty((n, min(width, c)), kind) for kind in (np.int32, np.float32))
-    ids, Z = np.ascontiguousarray(ids, np.int32), np.ascontiguousarray(Z, np.float32)
-    edges, sources = kernel_arrays(indptr, indices, W), kernel_arrays(B.indptr, B.indices, B.data)
+    kept = np.empty((n, min(width, c)), np.int32)
+    values = np.empty(kept.shape, np.float32)
+    ids = np.ascontiguousarray(ids, np.int32)
+    Z = np.ascontiguousarray(Z, np.float32)
+    edges = kernel_arrays(indptr, indices, W)
+    sources = kernel_arrays(B.indptr, B.indices, B.data)
     _largest(*edges, ids, Z, sources, c, kept, values)
     return Shortlist(c, kept), values
 
 
 def merged(blocks: Sequence[tuple[Shortlist, Array]], width: int) -> tuple[Shortlist, Array]:
-    """The largest classes of the sum of blocks ≥ 0. Dense blocks are just added."""
-    shortlist, n = blocks[0][0], len(blocks[0][1])
+    """Return the `width` largest classes of a sum of non-negative blocks, with their values.
+
+    Dense blocks are just added.
+    """
+    shortlist, first = blocks[0]
     if shortlist.ids is None:
-        return shortlist, sum((Z for _, Z in blocks[1:]), blocks[0][1])
+        return shortlist, sum((Z for _, Z in blocks[1:]), first)
+    n = len(first)
     ids = np.hstack([listed.classes(n) for listed, _ in blocks])
-    identity = np.arange(n + 1), np.arange(n, dtype=np.int32), np.ones(n, np.float32)
     Z = np.hstack([Z for _, Z in blocks])
-    return _kept(*identity, ids, Z, sparse.csr_array((n, shortlist.c), dtype=np.float32), width)
+    # With W = I and B = 0, `_kept` adds up the slots of a row that have the same class.
+    identity = np.arange(n + 1), np.arange(n, dtype=np.int32), np.ones(n, np.float32)
+    zero = sparse.csr_array((n, shortlist.c), dtype=np.float32)
+    return _kept(*identity, ids, Z, zero, width)
 
 
 @njit(cache=True, nogil=True)
@@ -200,17 +226,22 @@ def _largest(
     kept: Array,
     out: Array,
 ) -> None:
-    total, touched = np.zeros(c, np.float32), np.empty(c + 1, np.uint32)
-    width, last = out.shape[1], len(indices) - 1
+    total = np.zeros(c, np.float32)
+    touched = np.empty(c + 1, np.uint32)
+    width = out.shape[1]
+    last = len(indices) - 1
     for i in range(len(out)):
+        # Sum row i of W Z + B by class in `total`, and list those classes in `touched`.
         count = np.uint64(0)
         for e in range(indptr[i], indptr[i + 1]):
             ahead = indices[min(e + _AHEAD, last)]
             prefetch(Z, Z, ahead, 0)
             prefetch(ids, ids, ahead, 0)
-            j, w = np.uint64(indices[e]), W[e]
+            j = np.uint64(indices[e])
+            w = W[e]
             for s in range(Z.shape[1]):
-                k, value = np.uint32(ids[j, s]), w * Z[j, s]
+                k = np.uint32(ids[j, s])
+                value = w * Z[j, s]
                 touched[count] = k
                 count += np.uint64((total[k] == 0) & (value > 0))
                 total[k] += value
@@ -218,6 +249,7 @@ def _largest(
             touched[count] = B[1][e]
             count += np.uint64(total[B[1][e]] == 0)
             total[B[1][e]] += B[2][e]
+        # Keep the largest, by insertion sort.
         filled = 0
         for k in touched[:count]:
             value = total[k]
@@ -225,13 +257,17 @@ def _largest(
                 place = min(filled, width - 1)
                 filled = place + 1
                 while place and out[i, place - 1] < value:
-                    kept[i, place], out[i, place] = kept[i, place - 1], out[i, place - 1]
+                    kept[i, place] = kept[i, place - 1]
+                    out[i, place] = out[i, place - 1]
                     place -= 1
-                kept[i, place], out[i, place] = k, value
+                kept[i, place] = k
+                out[i, place] = value
+        # Fill any slots that are left with classes whose sum is 0.
         spare = 0
         while filled < width:
             if total[spare] == 0:
-                kept[i, filled], out[i, filled] = spare, 0
+                kept[i, filled] = spare
+                out[i, filled] = 0
                 filled += 1
             spare += 1
         for k in touched[:count]:
@@ -251,7 +287,9 @@ def _product(
     out: Array,
 ) -> None:
     # Classes that row i does not list gather rubbish, and are cleared before they are next read.
-    total, n, last = np.zeros(c, X.dtype), len(X), len(indices) - 1
+    total = np.zeros(c, X.dtype)
+    n = len(X)
+    last = len(indices) - 1
     for i in range(n):
         for s in range(X.shape[1]):
             total[np.uint32(ids[i, s])] = 0
@@ -259,7 +297,8 @@ def _product(
             ahead = indices[min(e + _AHEAD, last)]
             prefetch(X, H, ahead, 0)
             prefetch(ids, ids, ahead, 0)
-            j, w = np.uint64(indices[e]), W[e]
+            j = np.uint64(indices[e])
+            w = W[e]
             if indices[e] < n:
                 for s in range(X.shape[1]):
                     total[np.uint32(ids[j, s])] += w * X[j, s]
@@ -282,7 +321,10 @@ def _reweight(
     epsilon_squared: float,
     out: Array,
 ) -> float:
-    own, n, last, variation = np.zeros(c), len(Q), len(indices) - 1, 0.0
+    own = np.zeros(c)
+    n = len(Q)
+    last = len(indices) - 1
+    variation = 0.0
     for i in range(n):
         norm = 0.0
         for s in range(Q.shape[1]):
@@ -292,7 +334,8 @@ def _reweight(
             ahead = indices[min(e + _AHEAD, last)]
             prefetch(Q, H, ahead, 0)
             prefetch(ids, ids, ahead, 0)
-            j, gap = indices[e], norm
+            j = indices[e]
+            gap = norm
             for s in range(Q.shape[1]):
                 q = np.float64(Q[j, s] if j < n else H[j - n, s])
                 gap += q * (q - 2 * own[np.uint32(ids[np.uint64(j), s])])
@@ -308,7 +351,8 @@ def _reweight(
 def _products(X: Array, A: Array, ids: Array, out: Array) -> None:
     for i in range(len(X)):
         for s in range(ids.shape[1]):
-            k, value = np.uint64(ids[i, s]), np.float32(0)
+            k = np.uint64(ids[i, s])
+            value = np.float32(0)
             for f in range(X.shape[1]):
                 value += X[i, f] * A[k, f]
             out[i, s] = value
@@ -316,6 +360,7 @@ def _products(X: Array, A: Array, ids: Array, out: Array) -> None:
 
 @njit(cache=True, nogil=True)
 def _take(ids: Array, Z: Array, wanted: Array, c: int, out: Array) -> None:
+    """Fill `out` with each row's values for the classes `wanted`, and 0 for those not in `ids`."""
     row = np.zeros(c, Z.dtype)
     for i in range(len(Z)):
         for s in range(ids.shape[1]):

@@ -1,4 +1,4 @@
-"""Ranks as threads of this process."""
+"""Running the ranks of a computation as threads of this process."""
 
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -12,13 +12,16 @@ T = TypeVar("T")
 
 
 def run_ranks(size: int, program: Callable[[Comm], T]) -> list[T]:
-    """Run `program` on `size` ranks. The first failure stops the others and is raised."""
+    """Return each rank's result of `program`. The first failure stops the others, and is raised."""
     if size == 1:
         return [program(Comm())]
     mailboxes = [Mailbox() for _ in range(size)]
 
     def comm(rank: int) -> Comm:
-        return Comm(rank, size, mailboxes[rank], lambda to, a: mailboxes[to].put(rank, np.array(a)))
+        def send(target: int, array: np.ndarray) -> None:
+            mailboxes[target].put(rank, np.array(array))
+
+        return Comm(rank, size, mailboxes[rank], send)
 
     with ThreadPoolExecutor(size, thread_name_prefix="l1dist-rank") as pool:
         try:

@@ -1,4 +1,7 @@
-"""Cells of feature space. They follow from the data and the seed alone."""
+"""Cells: the large k-means clusters into which the points are divided, one for each task.
+
+They depend only on the data and the seed, and not on the number of workers.
+"""
 
 import numpy as np
 from numba import njit
@@ -27,27 +30,30 @@ FEWEST_SAMPLED = 16
 
 
 def is_small(rows: int, dimensions: int) -> bool:
-    """Whether exact search against all rows is the cheaper way."""
+    """Return whether exact search against all rows is cheaper than approximate search."""
     return rows <= EXACT_ROWS or rows**2 * (dimensions + 16) <= EXACT_WORK
 
 
 def cell_count(rows: int, dimensions: int) -> int:
-    """How many cells to aim for, before crowded ones are split."""
+    """Return how many cells to aim for, before crowded ones are split."""
     smallest = SMALLEST_EXACT_CELL if is_small(rows, dimensions) else SMALLEST_CELL
-    size = min(max(rows / FEW_CELLS, smallest), CELL_ROWS, max(CELL_BYTES / 4 / dimensions, 1000))
+    rows_that_fit = max(CELL_BYTES / 4 / dimensions, 1000)
+    size = max(rows / FEW_CELLS, smallest)
+    size = min(size, CELL_ROWS, rows_that_fit)
     return max(1, round(rows / size))
 
 
 def route(X: Array, centres: Array) -> Array:
-    """Each point's cell."""
+    """Return the position of the nearest centre to each point."""
     return exact_search(X, centres, 1)[0][:, 0]
 
 
 def fit_centres(sample: Array, count: int, seed: int) -> Array:
-    """About `count` k-means centres of distinct sample points, with crowded cells split."""
+    """Return about `count` k-means centres of distinct sample points, with crowded cells split."""
     random = np.random.default_rng(seed)
     count = min(count, len(sample))
-    centres, size = _populated(sample, k_means(sample, count, random)), len(sample) / count
+    centres = _populated(sample, k_means(sample, count, random))
+    size = len(sample) / count
     for _ in range(4):
         cells = route(sample, centres)
         load = np.bincount(cells, minlength=len(centres))
@@ -56,18 +62,21 @@ def fit_centres(sample: Array, count: int, seed: int) -> Array:
             break
         parts = [_split(sample[cells == cell], size, random) for cell in crowded]
         centres = _populated(sample, np.vstack([np.delete(centres, crowded, axis=0), *parts]))
-    return _chained(centres)
+    return _spatially_sorted(centres)
 
 
 def _split(members: Array, size: float, random: np.random.Generator) -> Array:
-    """Centres for a crowded cell, fitted to its core: its fringe would pull them out of it."""
-    reach = np.square(members - np.median(members, axis=0), dtype=np.float64).sum(axis=1)
-    core = members[reach <= np.quantile(reach, 0.9)]
+    """Return centres for a crowded cell. They are fitted to its core, since outliers pull them
+    away.
+    """
+    squared = np.square(members - np.median(members, axis=0), dtype=np.float64).sum(axis=1)
+    core = members[squared <= np.quantile(squared, 0.9)]
     count = min(max(2, round(len(members) / size)), len(core))
     return _populated(core, k_means(core, count, random))
 
 
 def k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
+    """Return at most `count` centres, after eight of Lloyd's steps from random sample points."""
     centres = sample[random.choice(len(sample), count, replace=False)]
     for _ in range(8):
         centres = group_means(sample, route(sample, centres))
@@ -75,19 +84,21 @@ def k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
 
 
 def group_means(points: Array, group: Array) -> Array:
-    """The mean of each group that has a point."""
+    """Return the mean of each group that has a point, in the order of the groups' numbers."""
     sizes = np.bincount(group)
     shares = (1 / sizes[group]).astype(np.float32)
-    return (sparse.csr_array((shares, (group, np.arange(len(group))))) @ points)[sizes > 0]
+    averaging = sparse.csr_array((shares, (group, np.arange(len(group)))))
+    return (averaging @ points)[sizes > 0]
 
 
 def _populated(sample: Array, centres: Array) -> Array:
+    """Return those centres that are the nearest to enough of the sample."""
     sizes = np.bincount(route(sample, centres), minlength=len(centres))
     return centres[sizes >= min(FEWEST_SAMPLED, sizes.max())]
 
 
-def _chained(centres: Array) -> Array:
-    """The centres in an order whose runs are compact, since a shard is a run of cells."""
+def _spatially_sorted(centres: Array) -> Array:
+    """Return the centres with nearby ones together, since a shard takes consecutive cells."""
     if len(centres) <= 2:
         return centres
     X = centres - centres.mean(axis=0, dtype=np.float64)
@@ -96,11 +107,11 @@ def _chained(centres: Array) -> Array:
         direction = X.T @ (X @ direction)
         direction /= np.abs(direction).max() or 1
     halves = np.array_split(np.argsort(X @ direction, kind="stable"), 2)
-    return np.vstack([_chained(centres[half]) for half in halves])
+    return np.vstack([_spatially_sorted(centres[half]) for half in halves])
 
 
 def locality_order(X: Array) -> Array:
-    """An order of the rows in which near rows tend to be close, by repeated bisection."""
+    """Return an order of the rows in which near rows tend to be close, by repeated bisection."""
     order = np.arange(len(X))
     _bisect(X, order, np.empty((2, X.shape[1]), np.float32), np.empty((64, 3), np.int64))
     return order
@@ -108,6 +119,7 @@ def locality_order(X: Array) -> Array:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _side(x: Array, poles: Array) -> int:
+    """Return which of the two poles is nearer to x."""
     lean = np.float32(0)
     for k in range(len(x)):
         lean += (poles[1, k] - poles[0, k]) * (x[k] + x[k] - poles[0, k] - poles[1, k])
@@ -116,12 +128,20 @@ def _side(x: Array, poles: Array) -> int:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _bisect(X: Array, order: Array, poles: Array, stack: Array) -> None:
-    """Split each run between two poles, found by online 2-means on a few dozen of its rows."""
-    stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(order), 0
+    """Sort `order` in place, by splitting each range of it between two poles again and again.
+
+    The poles come from online 2-means on 48 of the range's rows. Each row of `stack` has the start,
+    stop and depth of a range that is still to be split.
+    """
+    stack[0, 0] = 0
+    stack[0, 1] = len(order)
+    stack[0, 2] = 0
     top = 1
     while top:
         top -= 1
-        start, stop, depth = stack[top, 0], stack[top, 1], stack[top, 2]
+        start = stack[top, 0]
+        stop = stack[top, 1]
+        depth = stack[top, 2]
         if stop - start <= 64 or depth > 30:
             continue
         counts = [0, 0]
@@ -137,6 +157,10 @@ def _bisect(X: Array, order: Array, poles: Array, stack: Array) -> None:
             if _side(X[order[i]], poles):
                 order[i], order[middle] = order[middle], order[i]
                 middle += 1
-        stack[top, 0], stack[top, 1], stack[top, 2] = start, middle, depth + 1
-        stack[top + 1, 0], stack[top + 1, 1], stack[top + 1, 2] = middle, stop, depth + 1
+        stack[top, 0] = start
+        stack[top, 1] = middle
+        stack[top, 2] = depth + 1
+        stack[top + 1, 0] = middle
+        stack[top + 1, 1] = stop
+        stack[top + 1, 2] = depth + 1
         top += 2

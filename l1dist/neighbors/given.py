@@ -14,7 +14,10 @@ SAMPLED_EDGES = 1_000
 
 
 def clean(matrix: sparse.sparray, name: str) -> tuple[sparse.csr_array, list[str], bool]:
-    """The symmetric float32 weights without self-loops; what that changed; if they are lengths."""
+    """Return the matrix as symmetric float32 weights without self-loops, or raise `InputError`.
+
+    Also returns warnings about what was changed, and whether the weights look like distances.
+    """
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"{name} has shape {matrix.shape} and type {matrix.dtype}; a graph is a square matrix "
@@ -49,24 +52,34 @@ def clean(matrix: sparse.sparray, name: str) -> tuple[sparse.csr_array, list[str
 
 
 def _like_distances(W: sparse.csr_array) -> bool:
-    """Whether the symmetric W holds all distances, or those to the nearest neighbours."""
+    """Return whether the symmetric W seems to hold all distances, or those to near neighbours."""
     if W.nnz < SAMPLED_EDGES // 10:
         return False
     edges = np.random.default_rng(0).choice(W.nnz, min(W.nnz, SAMPLED_EDGES), replace=False)
-    ends = np.c_[np.searchsorted(W.indptr, edges, "right") - 1, W.indices[edges]]
+    sources = np.searchsorted(W.indptr, edges, "right") - 1
+    ends = np.column_stack([sources, W.indices[edges]])
     weights = W.data[edges]
-    if W.nnz > 0.9 * W.shape[0] * (W.shape[0] - 1):
-        # Close rows have alike rows of W. So with distances, heavier edges join less alike rows.
-        unlike = np.array([abs(W[[i]] - W[[j]]).sum() for i, j in ends[:200]])
-        return bool(np.ptp(weights[:200]) and np.ptp(unlike)) and (
-            np.corrcoef(weights[:200], unlike)[0, 1] > 0.5
-        )
+    is_dense = W.nnz > 0.9 * W.shape[0] * (W.shape[0] - 1)
+    if is_dense:
+        return _like_all_distances(W, ends[:200], weights[:200])
+    return _like_neighbour_distances(W, ends, weights)
+
+
+def _like_all_distances(W: sparse.csr_array, ends: np.ndarray, weights: np.ndarray) -> bool:
+    """Return whether heavier edges join less alike rows of W, as lengths would."""
+    unlike = np.array([abs(W[[i]] - W[[j]]).sum() for i, j in ends])
+    if not np.ptp(weights) or not np.ptp(unlike):
+        return False
+    return np.corrcoef(weights, unlike)[0, 1] > 0.5
+
+
+def _like_neighbour_distances(W: sparse.csr_array, ends: np.ndarray, weights: np.ndarray) -> bool:
+    """Return whether nearly every sampled edge is among the lightest of one of its ends."""
     degrees = np.diff(W.indptr)
-    for scaled in (
-        weights * np.sqrt(degrees[ends].prod(axis=1)),
-        weights * degrees[ends].min(axis=1),
-    ):
-        if np.allclose(scaled, scaled[0], rtol=1e-3, atol=0):  # ones, normalised by the degrees
+    # Equal weights that were normalised by the degrees are not distances.
+    for normaliser in (np.sqrt(degrees[ends].prod(axis=1)), degrees[ends].min(axis=1)):
+        scaled = weights * normaliser
+        if np.allclose(scaled, scaled[0], rtol=1e-3, atol=0):
             return False
     # Every edge of a kNN graph is among the k nearest of one of its ends, and few rows have just k.
     k = np.quantile(degrees, 0.05)
@@ -75,10 +88,10 @@ def _like_distances(W: sparse.csr_array) -> bool:
         around = [W.data[W.indptr[row] : W.indptr[row + 1]] for row in pair]
         light += min((others < weight).sum() for others in around) < k
         heavy += min((others > weight).sum() for others in around) < k
-    return light >= 0.99 * len(edges) and heavy < 0.97 * len(edges)
+    return light >= 0.99 * len(ends) and heavy < 0.97 * len(ends)
 
 
 def cut(W: sparse.csr_array) -> list[np.ndarray]:
-    """The rows of each cell, in an order that keeps neighbours close."""
+    """Return the rows of each cell, in an order that keeps neighbours close."""
     order = reverse_cuthill_mckee(W, symmetric_mode=True).astype(np.int32)
     return np.array_split(order, cell_count(W.shape[0], 1))

@@ -13,7 +13,7 @@ _SECOND = np.uint64(0x94D049BB133111EB)
 
 
 def fingerprint(block: Array, first_row: int, hashes: Array | None = None) -> int:
-    """A 64-bit sum over rows of a hash of each row's bytes and number.
+    """Return a 64-bit sum over the rows of a hash of each row's bytes and number.
 
     Adding the blocks' values modulo 2⁶⁴ gives the same total however the rows are cut into
     blocks, so neither rechunking nor appending disturbs the fingerprint of the first n rows.
@@ -24,12 +24,12 @@ def fingerprint(block: Array, first_row: int, hashes: Array | None = None) -> in
 
 
 def row_hashes(X: Array) -> Array:
-    """An evenly spread 64-bit number for each row, from its bytes alone."""
+    """Return an evenly spread 64-bit number for each row, from its bytes alone."""
     return _hashes(_words(X))
 
 
 def first_copies(X: Array) -> Array:
-    """For each row, the position of the first row with the same bytes."""
+    """Return, for each row, the position of the first row with the same bytes."""
     words = _words(X)
     table = np.full(1 << (2 * len(X)).bit_length(), -1, np.int64)
     first = np.empty(len(X), np.int64)
@@ -38,7 +38,7 @@ def first_copies(X: Array) -> Array:
 
 
 def is_among(X: Array, vectors: Array) -> Array:
-    """The mask of the rows that equal one of a few `vectors`."""
+    """Return the mask of the rows that equal one of a few `vectors`."""
     found = np.zeros(len(X), bool)
     for vector in vectors:
         likely = np.flatnonzero(X[:, vector.size // 2] == vector[vector.size // 2])
@@ -47,7 +47,7 @@ def is_among(X: Array, vectors: Array) -> Array:
 
 
 def _words(block: Array) -> Array:
-    """Each row as little-endian 64-bit words, padded with zeros."""
+    """Return each row as little-endian 64-bit words, padded with zeros."""
     raw = np.require(block, block.dtype.newbyteorder("<"), ["C", "W"]).view(np.uint8)
     if raw.shape[1] % 8:
         raw = np.pad(raw, ((0, 0), (0, -raw.shape[1] % 8)))
@@ -86,6 +86,7 @@ def _numbered_sum(hashes: Array, first_row: np.uint64) -> np.uint64:
 
 @njit(cache=True, nogil=True)
 def _find_first(words: Array, hashes: Array, table: Array, first: Array) -> None:
+    """Fill `first`, using `table` as a hash table of row positions with linear probing."""
     mask = len(table) - 1
     for i in range(len(hashes)):
         slot = np.int64(hashes[i]) & mask

@@ -14,7 +14,7 @@ OUTLYING = 10.0
 
 
 def radius(distance: Array) -> Array:
-    """σ²: the squared distance to each list's farthest neighbour."""
+    """Return σ², the squared distance to the farthest neighbour in each list."""
     radii = distance[:, -1].copy()
     short = distance[np.isinf(radii)]
     radii[np.isinf(radii)] = np.where(np.isfinite(short), short, 0).max(axis=1)
@@ -22,11 +22,13 @@ def radius(distance: Array) -> Array:
 
 
 def outliers(radii: Array) -> Array:
-    return radii > OUTLYING**2 * (np.quantile(radii, 0.9) if len(radii) else 0)
+    """Return the mask of a cell's nodes whose neighbourhoods are far wider than the others'."""
+    usual = np.quantile(radii, 0.9) if len(radii) else 0
+    return radii > OUTLYING**2 * usual
 
 
 def edge_weights(distance: Array, source_radius: Array, target_radius: Array) -> Array:
-    """What each listed edge adds to Wᵢⱼ and to Wⱼᵢ, from squared lengths.
+    """Return what each listed edge adds to Wᵢⱼ and to Wⱼᵢ. All three arguments are squared lengths.
 
     W = (A + Aᵀ) / 2, where Aᵢⱼ = exp(−2 d² / σᵢσⱼ), scaled down if j would not list i.
     """

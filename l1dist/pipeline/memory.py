@@ -46,7 +46,7 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
         layout += DASK_ML + 5 * 8 * fitted * columns
     # The table of leaves, as read, as kept and rough; and on a later night the old nodes' leaves.
     tables = 3 * stored * rows // leaves.LEAF_ROWS
-    tables += 12 * rows * bool(settings.previous and rows <= updates.MOST_HOMES)
+    tables += 12 * rows * bool(settings.previous and rows <= updates.MOST_TABULATED_NODES)
     return max(layout, tables + min(threads, count) * max(place, search))
 
 

@@ -8,8 +8,8 @@ the other, so only crowded nodes are compared again.
 import numpy as np
 from scipy import sparse
 
-from l1dist.neighbors.clouds import Side, meet_all, meet_leaves
-from l1dist.neighbors.leaves import Atlas
+from l1dist.neighbors.leaves import Quantizer
+from l1dist.neighbors.point_sets import NeighborLists, compare_all, compare_leaves
 from l1dist.tables.index import Index, squares_between
 
 Array = np.ndarray
@@ -40,7 +40,7 @@ def leaders(index: Index, radius: float, order: Array) -> tuple[Array, Array]:
         among = batch[crowded[batch]]
         leader[among], squares[among] = crowd.nearest_kept(among)
         among = among[leader[among] < 0]
-        points = crowd.side(among).cloud.points
+        points = crowd.side(among).point_set.points
         apart = dict(zip(among.tolist(), squares_between(points, points), strict=True))
         for node in batch.tolist():
             if leader[node] < 0:
@@ -73,37 +73,37 @@ class _Crowd:
 
     def __init__(self, index: Index, nodes: Array, radius: float) -> None:
         graph, self.nodes, self.radius = index.graph, nodes, radius
-        self.atlas = Atlas.of(graph.geometry().arrays)
-        cloud = self.atlas.cells.like(index.points(nodes))
-        self.all = Side.empty(cloud, 1, nodes, np.full(len(nodes), radius))
+        self.quantizer = Quantizer.of(graph.geometry().arrays)
+        point_set = self.quantizer.cells.like(index.points(nodes))
+        self.all = NeighborLists.empty(point_set, 1, nodes, np.full(len(nodes), radius))
         leaves = [
             graph.starts[c] + index.part("leaves", "starts", c)[:-1] for c in range(graph.cells)
         ]
         self.starts = np.searchsorted(nodes, np.concatenate([*leaves, [graph.nodes]]))
-        self.kept: list[Side] = []
+        self.kept: list[NeighborLists] = []
 
-    def side(self, nodes: Array) -> Side:
-        cloud = self.all.cloud.take(np.searchsorted(self.nodes, nodes))
-        return Side.empty(cloud, 1, nodes, np.full(len(nodes), self.radius))
+    def side(self, nodes: Array) -> NeighborLists:
+        point_set = self.all.point_set.take(np.searchsorted(self.nodes, nodes))
+        return NeighborLists.empty(point_set, 1, nodes, np.full(len(nodes), self.radius))
 
     def keep(self, nodes: Array) -> None:
         """They visit their nearest leaves, which spares most twins a search of all kept nodes."""
         if len(nodes):
-            guests = self.side(nodes)
+            queries = self.side(nodes)
             while self.kept and len(self.kept[-1].names) <= len(nodes):  # few runs, seldom joined
                 nodes = np.append(self.kept.pop().names, nodes)
             self.kept.append(self.side(nodes))
-            leaves = self.atlas.nearest(guests.cloud, self.atlas.short)
+            leaves = self.quantizer.nearest(queries.point_set, self.quantizer.short)
             who = np.nonzero(leaves >= 0)[0]
-            meet_leaves(guests, self.all, self.starts, who, leaves[leaves >= 0], mutual=True)
+            compare_leaves(queries, self.all, self.starts, who, leaves[leaves >= 0], mutual=True)
 
     def nearest_kept(self, nodes: Array) -> tuple[Array, Array]:
         """A kept twin of each of `nodes`, or −1, and its squared distance."""
         places = np.searchsorted(self.nodes, nodes)
         twin, squares = self.all.index[places, 0], self.all.distance[places, 0]
         if (unmet := twin < 0).any():
-            guests = self.side(nodes[unmet])
-            for hosts in self.kept:
-                meet_all(guests, hosts)
-            twin[unmet], squares[unmet] = guests.index[:, 0], guests.distance[:, 0]
+            queries = self.side(nodes[unmet])
+            for base in self.kept:
+                compare_all(queries, base)
+            twin[unmet], squares[unmet] = queries.index[:, 0], queries.distance[:, 0]
         return twin, squares

@@ -156,7 +156,7 @@ def test_corrupt_work_that_one_worker_finds_stops_the_other_too(pattern, killed_
         ("solve", "solve-*/checkpoint.pack", flip),
         ("solve", "graph-*/zarr.json", cut),
         ("solve", "graph-*/members/00002/rows/c.0", os.remove),
-        pytest.param("weights", "build-*/settle/0.pack", stub, marks=soak),
+        pytest.param("weights", "build-*/nodes/0.pack", stub, marks=soak),
         pytest.param("weights", "build-*/layout/0.pack", flip, marks=soak),
     ],
 )

@@ -13,7 +13,7 @@ FOLDER = os.environ["L1DIST_TEST_GATES"]
 GATES = {
     "l1dist.neighbors.index.scanner": {"_scan_block": "scan"},
     "l1dist.neighbors.index.placement": {"place_block": "cells"},
-    "l1dist.neighbors.index.leaf_search": {"host_cell": "search"},
+    "l1dist.neighbors.index.leaf_search": {"answer_queries": "search"},
     "l1dist.neighbors.index.edge_weights": {"weigh_cell": "weights"},
     "l1dist.linalg.comm": {"Comm.allreduce": "solve"},
     "l1dist.pipeline.drafts": {"write_chunk": "write"},

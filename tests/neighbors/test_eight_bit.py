@@ -6,8 +6,14 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from l1dist.neighbors.clouds import Cloud, Side, meet, meet_all, roughly_nearest
 from l1dist.neighbors.eight_bit import rough_scale
+from l1dist.neighbors.point_sets import (
+    NeighborLists,
+    PointSet,
+    compare_all,
+    compare_ranges,
+    roughly_nearest,
+)
 from l1dist.neighbors.space import Space
 
 
@@ -16,36 +22,36 @@ def codes(rows, width, seed=0):
     random = np.random.default_rng(seed)
     X = random.normal(0, 25, (rows, width)) * random.choice([0.2, 1, 1, 1, 1, 30], (rows, 1))
     X = X.clip(-127, 127).astype(np.int8)
-    return Cloud(X, rough_scale(X))
+    return PointSet(X, rough_scale(X))
 
 
 @pytest.mark.parametrize("width", [96, 131, 1536])
 def test_lists_hold_exact_distances_to_nearly_all_true_neighbours(width):
-    side = Side.numbered(codes(403, width), 7)
-    meet_all(side, side)
-    squared = cdist(side.cloud.points, side.cloud.points, "sqeuclidean").astype(np.float32)
+    side = NeighborLists.numbered(codes(403, width), 7)
+    compare_all(side, side)
+    squared = cdist(side.point_set.points, side.point_set.points, "sqeuclidean").astype(np.float32)
     np.fill_diagonal(squared, np.inf)
     assert np.array_equal(np.take_along_axis(squared, side.index, 1), side.distance)
     assert (side.distance <= np.sort(squared)[:, 6:7]).mean() > 0.995
 
 
 @pytest.mark.parametrize("eight_bits", [True, False])
-def test_a_mutual_meeting_fills_both_sides_once_however_often_it_happens(eight_bits):
-    cloud = codes(61, 100)
-    cloud = cloud if eight_bits else Cloud(cloud.points.astype(np.float32), 0)
-    guests = Side.numbered(cloud.take(np.arange(20)), 3, first=100)
-    hosts = Side.numbered(cloud.take(np.arange(20, 61)), 3)
-    meet(guests, hosts, np.arange(20), np.array([[0, 20, 1, 40]] * 2), mutual=True)
-    squared = cdist(guests.cloud.points, hosts.cloud.points[1:40], "sqeuclidean")
-    assert np.array_equal(guests.index, 1 + np.argsort(squared, kind="stable")[:, :3])
-    assert np.array_equal(hosts.index[1:40], 100 + np.argsort(squared.T, kind="stable")[:, :3])
-    assert (hosts.index[[0, 40]] == -1).all()
+def test_a_mutual_comparison_fills_both_sides_once_however_often_it_happens(eight_bits):
+    point_set = codes(61, 100)
+    point_set = point_set if eight_bits else PointSet(point_set.points.astype(np.float32), 0)
+    queries = NeighborLists.numbered(point_set.take(np.arange(20)), 3, first=100)
+    base = NeighborLists.numbered(point_set.take(np.arange(20, 61)), 3)
+    compare_ranges(queries, base, np.arange(20), np.array([[0, 20, 1, 40]] * 2), mutual=True)
+    squared = cdist(queries.point_set.points, base.point_set.points[1:40], "sqeuclidean")
+    assert np.array_equal(queries.index, 1 + np.argsort(squared, kind="stable")[:, :3])
+    assert np.array_equal(base.index[1:40], 100 + np.argsort(squared.T, kind="stable")[:, :3])
+    assert (base.index[[0, 40]] == -1).all()
 
 
 @pytest.mark.parametrize("count", [301, 70_001])  # positions of 16 bits, and of more
 def test_ranking_finds_the_nearest_points_of_the_chosen_groups(count):
     X = np.random.default_rng(0).integers(-40, 41, (count, 96), np.int8)
-    points, starts = Cloud(X, rough_scale(X)), np.array([0, 3, count - 100, count])
+    points, starts = PointSet(X, rough_scale(X)), np.array([0, 3, count - 100, count])
     queries = points.take(np.array([count - 1, 1, 1, 7, 7]))
     groups = np.array([[0, 2], [0, -1], [2, 0], [1, -1], [-1, -1]])
     found = roughly_nearest(queries, points, starts, groups, 5)
@@ -57,8 +63,8 @@ def test_ranking_finds_the_nearest_points_of_the_chosen_groups(count):
 
 
 def some_lists():
-    side = Side.numbered(codes(200, 200), 5)
-    meet_all(side, side)
+    side = NeighborLists.numbered(codes(200, 200), 5)
+    compare_all(side, side)
     return side.index.tolist()
 
 
@@ -92,14 +98,21 @@ def test_sifting_float_points_keeps_their_neighbours_at_any_spread(kind, width):
     X += random.integers(3, size=(900, 1)) * (kind == "tight") + 5
     X[::50] *= 1e13 if kind == "wild" else 1
     X[:800] = X[0] if kind == "same" else X[:800]
-    cloud = Cloud(X.astype(np.float32), 0)
+    point_set = PointSet(X.astype(np.float32), 0)
 
-    def found(sift):
-        guests = Side.numbered(cloud.take(np.arange(1, 900, 3)), 5, first=1000)
-        hosts = Side.numbered(cloud.take(np.arange(0, 900, 3)), 5)
-        assert hosts.cloud.siftable
-        meet(guests, hosts, np.arange(300), np.array([[0, 300, 0, 300]]), mutual=True, sift=sift)
-        return np.vstack([guests.distance, hosts.distance])
+    def found(prefilter):
+        queries = NeighborLists.numbered(point_set.take(np.arange(1, 900, 3)), 5, first=1000)
+        base = NeighborLists.numbered(point_set.take(np.arange(0, 900, 3)), 5)
+        assert base.point_set.compares_roughly(prefilter=True)
+        compare_ranges(
+            queries,
+            base,
+            np.arange(300),
+            np.array([[0, 300, 0, 300]]),
+            mutual=True,
+            prefilter=prefilter,
+        )
+        return np.vstack([queries.distance, base.distance])
 
     sifted, exact = found(True), found(False)
     assert np.isfinite(sifted).all()

@@ -75,7 +75,7 @@ def test_the_graph_is_the_same_on_any_number_of_threads_and_through_relays(
     W = graph_of(X, tmp_path)[0]
     shutil.rmtree(tmp_path / "g.zarr")
     monkeypatch.setattr("l1dist.runtime.tasks.FAN_OUT", 2)
-    monkeypatch.setattr("l1dist.neighbors.index.builder.MOST_FETCHING", 0)
+    monkeypatch.setattr("l1dist.neighbors.index.search_rounds.MOST_FETCHING", 0)
     assert (graph_of(X, tmp_path, threads=3)[0] != W).nnz == 0
 
 
@@ -85,21 +85,21 @@ def test_guests_in_waves_give_the_same_graph_from_less_scratch_and_resume(
     X = embeddings(4000)[0]
     W = graph_of(X, tmp_path)[0]
     shutil.rmtree(tmp_path / "g.zarr")
-    monkeypatch.setattr("l1dist.neighbors.index.builder.MOST_FETCHING", 0)
-    monkeypatch.setattr("l1dist.neighbors.index.builder.WAVE_BYTES", 1)
-    monkeypatch.setattr("l1dist.neighbors.index.builder.MOST_WAVES", 3)
+    monkeypatch.setattr("l1dist.neighbors.index.search_rounds.MOST_FETCHING", 0)
+    monkeypatch.setattr("l1dist.neighbors.index.search_rounds.WAVE_BYTES", 1)
+    monkeypatch.setattr("l1dist.neighbors.index.search_rounds.MOST_WAVES", 3)
     monkeypatch.setattr("l1dist.runtime.run.Run.discard", lambda run, folder: files.remove(folder))
-    send, waves = leaf_search.send_cell, []
+    send, waves = leaf_search.send_wave, []
 
-    def watched(build, cell, hosts):
-        assert len(list(tmp_path.rglob("host-mail-*"))) <= 1
+    def watched(build, cell, targets):
+        assert len(list(tmp_path.rglob("probe-mail-*"))) <= 1
         if cell == 0:
-            waves.append(hosts.start)
+            waves.append(targets.start)
             if len(waves) == 2:
                 raise KeyboardInterrupt
-        return send(build, cell, hosts)
+        return send(build, cell, targets)
 
-    monkeypatch.setattr(leaf_search, "send_cell", watched)
+    monkeypatch.setattr(leaf_search, "send_wave", watched)
     with pytest.raises(KeyboardInterrupt):
         graph_of(X, tmp_path)
     assert (graph_of(X, tmp_path)[0] != W).nnz == 0
@@ -123,54 +123,55 @@ def test_routing_through_twigs_keeps_the_recall_and_reads_the_leaves_once(
     tmp_path, approximate, monkeypatch, features
 ):
     monkeypatch.setattr("l1dist.neighbors.leaves.LEAF_ROWS", 15)
-    monkeypatch.setattr("l1dist.neighbors.leaves.TWIG_LEAVES", 3)
-    monkeypatch.setattr("l1dist.neighbors.leaves.TWIGS_TRIED", 12)
+    monkeypatch.setattr("l1dist.neighbors.leaves.BRANCH_LEAVES", 3)
+    monkeypatch.setattr("l1dist.neighbors.leaves.BRANCHES_TRIED", 12)
     monkeypatch.setattr("l1dist.neighbors.leaves.BATCH", 4000)
     X, compared, route = embeddings(4000)[0][:, :features], [], leaves.roughly_nearest
-    tables, of = [], leaves.Atlas.of
+    tables, of = [], leaves.Quantizer.of
 
     def counted(queries, points, starts, groups, k):
         compared.append(np.diff(starts)[groups].sum(axis=1).mean() if len(queries) else 0)
         return route(queries, points, starts, groups, k)
 
-    monkeypatch.setattr(leaves.Atlas, "of", lambda geometry: tables.append(0) or of(geometry))
+    monkeypatch.setattr(leaves.Quantizer, "of", lambda geometry: tables.append(0) or of(geometry))
     W, summary = graph_of(X, tmp_path)
     assert recall_of(W, X) > 0.88
     assert len(tables) == 4 <= summary["graph"]["cells"]  # once for each step of the layout
-    atlas = of(Result.open(str(tmp_path / "g.zarr")).graph.geometry().arrays)
-    flat = replace(atlas, twigs=None).nearest(atlas.space(X), 1)
+    quantizer = of(Result.open(str(tmp_path / "g.zarr")).graph.geometry().arrays)
+    flat = replace(quantizer, branches=None).nearest(quantizer.space(X), 1)
     monkeypatch.setattr(leaves, "roughly_nearest", counted)
-    assert (atlas.nearest(atlas.space(X), 1) == flat).mean() > 0.9
+    assert (quantizer.nearest(quantizer.space(X), 1) == flat).mean() > 0.9
     assert len(compared) == 3
-    assert compared[-1] < len(atlas.leaves) / 3
+    assert compared[-1] < len(quantizer.leaves) / 3
 
 
-def test_visiting_by_remoteness_keeps_the_recall_with_fewer_visits(
+def test_probing_by_remoteness_keeps_the_recall_with_fewer_probes(
     tmp_path, approximate, monkeypatch
 ):
-    X, trips, made = embeddings(5000, topics=1)[0], leaf_search._trips, []
+    X, choose, made = embeddings(5000, topics=1)[0], leaf_search._probe_leaves, []
 
     def counted(*arguments):
-        made.append(len((found := trips(*arguments))["who"]))
-        return found
+        chosen = choose(*arguments)
+        made.append(len(chosen.query))
+        return chosen
 
-    monkeypatch.setattr(leaf_search, "_trips", counted)
-    monkeypatch.setattr("l1dist.neighbors.index.probes.CHEAP_VISITS", 1)
-    visits = []
-    for falling in (leaves.FALLING, 0):  # at 0, every node visits as many
-        monkeypatch.setattr(leaves, "FALLING", falling)
+    monkeypatch.setattr(leaf_search, "_probe_leaves", counted)
+    monkeypatch.setattr("l1dist.neighbors.index.tuning.CHEAP_PROBES", 1)
+    probes = []
+    for power in (leaves.DISTANCE_POWER, 0):  # at 0, every node probes as many
+        monkeypatch.setattr(leaves, "DISTANCE_POWER", power)
         shutil.rmtree(tmp_path / "g.zarr", ignore_errors=True)
         W, summary = graph_of(X, tmp_path, recall=0.8)
         assert recall_of(W, X) > 0.79
         assert summary["recall"] == pytest.approx(0.81, abs=0.03)
-        visits.append(sum(made) - sum(visits))
-    assert visits[0] < visits[1]
+        probes.append(sum(made) - sum(probes))
+    assert probes[0] < probes[1]
 
 
 def test_a_graph_that_misses_neighbours_warns(tmp_path, approximate, monkeypatch):
     X = np.random.default_rng(0).random((3000, 60))
     assert graph_of(X, tmp_path)[1]["warnings"] == []
-    monkeypatch.setattr("l1dist.neighbors.index.probes.USUAL_MOST", 2)
+    monkeypatch.setattr("l1dist.neighbors.index.tuning.DEFAULT_MOST_PROBES", 2)
     summary = graph_of(X[1:], tmp_path)[1]
     assert summary["recall"] < 0.85
     assert "of the true nearest neighbours" in summary["warnings"][0]

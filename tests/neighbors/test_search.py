@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from l1dist.neighbors import cells, descent, leaves, search
-from l1dist.neighbors.clouds import Cloud, Side, meet_leaves, nearest
 from l1dist.neighbors.components import connect
+from l1dist.neighbors.point_sets import NeighborLists, PointSet, compare_leaves, nearest
 from l1dist.neighbors.rows import fingerprint, first_copies
 
 RANDOM = np.random.default_rng(0)
@@ -98,12 +98,12 @@ def test_exact_search_gives_ties_to_the_first_point(seed, k, count):
 
 
 def searched_cell(X):
-    centres = Cloud(leaves.first_centres(Cloud(X[::5], 0)), 0)
-    near = nearest(Cloud(X, 0), centres, 4)[0]
+    centres = PointSet(leaves.first_centres(PointSet(X[::5], 0)), 0)
+    near = nearest(PointSet(X, 0), centres, 4)[0]
     order = np.argsort(near[:, 0])
-    side, near = Side.numbered(Cloud(X[order], 0), 10), near[order]
+    side, near = NeighborLists.numbered(PointSet(X[order], 0), 10), near[order]
     starts = np.searchsorted(near[:, 0], np.arange(len(centres) + 1))
-    meet_leaves(side, side, starts, np.arange(len(X)), near[:, 0])
+    compare_leaves(side, side, starts, np.arange(len(X)), near[:, 0])
     descent.search_cell(side, starts, near, 0)
     assert all(len(set(row) - {i, -1}) == 10 for i, row in enumerate(side.index) if order[i] != 77)
     truth = search.exact_search(X[order], X[order], 10, np.arange(len(X)))[1]
@@ -121,7 +121,7 @@ def test_descent_starts_from_most_of_the_true_neighbours_and_finds_more(monkeypa
 def test_pynndescent_takes_squared_distances_and_returns_plain_ones():
     X = 50 * RANDOM.random((3000, 4), np.float32)
     index, distance = search.exact_search(X, X, 10, np.arange(3000))
-    side = Side(Cloud(X, 0), np.arange(3000), index.copy(), distance.copy())
+    side = NeighborLists(PointSet(X, 0), np.arange(3000), index.copy(), distance.copy())
     side.index[:, 5:], side.distance[:, 5:] = -1, np.inf
     descent.descend(side, 0)
     found = np.square(X[side.index] - X[:, None]).sum(axis=2)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import l1dist
-from l1dist.neighbors.index import probes
-from l1dist.neighbors.leaves import Atlas
+from l1dist.neighbors.index import tuning
+from l1dist.neighbors.leaves import Quantizer
 from tests.samples import blobs, embeddings, recall_of
 
 pytestmark = pytest.mark.usefixtures("approximate")
@@ -42,29 +42,33 @@ def test_nights_of_changes_keep_the_recall_of_a_fresh_build(jobs, kind, seed):
 
 
 @pytest.mark.parametrize("kind", POOLS)
-def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_homes(jobs, kind, monkeypatch):
-    X, asked, nearest = POOLS[kind], [], Atlas.nearest
+def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_old_leaves(
+    jobs, kind, monkeypatch
+):
+    X, asked, nearest = POOLS[kind], [], Quantizer.nearest
     night(jobs, X, np.arange(ROWS))
     first, recall = jobs.output, jobs.summary["recall"]
 
-    def counted(atlas, cloud, count):
-        asked.append(len(cloud) * (count == 1))
-        return nearest(atlas, cloud, count)
+    def counted(quantizer, point_set, count):
+        asked.append(len(point_set) * (count == 1))
+        return nearest(quantizer, point_set, count)
 
-    monkeypatch.setattr(Atlas, "nearest", counted)
+    monkeypatch.setattr(Quantizer, "nearest", counted)
     night(jobs, X, np.arange(5, ROWS + 20), first)
     W = l1dist.read_graph(jobs.output)
     assert sum(asked) == 20
     assert jobs.summary["recall"] == pytest.approx(recall, abs=0.003)
-    monkeypatch.setattr("l1dist.neighbors.index.updates.MOST_HOMES", 0)
+    monkeypatch.setattr("l1dist.neighbors.index.updates.MOST_TABULATED_NODES", 0)
     night(jobs, X, np.arange(5, ROWS + 20), first)
     assert sum(asked) == 20 + ROWS + 15
     assert (l1dist.read_graph(jobs.output) != W).nnz == 0
 
 
 def test_the_recall_is_measured_again_once_enough_rows_have_changed(jobs, monkeypatch):
-    X, probed, probe = POOLS["narrow"], [], probes.Truth.of
-    monkeypatch.setattr(probes.Truth, "of", lambda *found: probed.append(rows) or probe(*found))
+    X, probed, probe = POOLS["narrow"], [], tuning.find_ground_truth
+    monkeypatch.setattr(
+        tuning, "find_ground_truth", lambda *found: probed.append(rows) or probe(*found)
+    )
     for rows in (ROWS, ROWS + 120, ROWS + 240):
         jobs.cluster(X[:rows], 6, max_iter=0, previous=jobs.output)
     assert probed == [ROWS, ROWS + 240]
@@ -91,8 +95,8 @@ def test_a_new_topic_gets_its_own_neighbours(jobs):
 )
 def test_an_index_that_no_longer_suits_is_built_afresh_with_the_reason(jobs, first, change, reason):
     X = POOLS["narrow"]
-    jobs.cluster(X[:ROWS], 6, method="multilevel", **first)
-    jobs.cluster(change(X), 6, method="multilevel", previous=jobs.output)
+    jobs.cluster(X[:ROWS], 6, method="multilevel", max_iter=0, **first)
+    jobs.cluster(change(X), 6, method="multilevel", max_iter=0, previous=jobs.output)
     assert reason in jobs.summary["graph"]["rebuilt"]
     assert (l1dist.read_graph(jobs.output) != jobs.graph(change(X))).nnz == 0
 

@@ -95,7 +95,7 @@ def test_a_command_shows_as_named_tasks_spans_and_gauges(cluster, job, tmp_path)
         return list(dask_scheduler.task_prefixes), [list(name) for name in spans]
 
     tasks, spans = cluster.client.run_on_scheduler(names)
-    assert {"scan", "place", "host", "merge", "load", "irls", "write"} <= set(tasks)
+    assert {"scan", "place", "probe", "merge", "load", "irls", "write"} <= set(tasks)
     assert all(["l1dist", stage] in spans for stage in STAGES)
     assert ["l1dist", "solve", "irls-2"] in spans
     metrics = fetch(f"{cluster.dashboard}/metrics")

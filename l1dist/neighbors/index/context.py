@@ -1,121 +1,133 @@
-"""What the tasks that build one index share.
-
-layout → place (by block) → settle → probe → visit → host → merge → weigh → assemble (by cell)
-"""
+"""What the tasks that build one index share, and how the driver starts them."""
 
 import contextlib
-import itertools
 import uuid
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
 
 from l1dist.errors import WorkerLostError
-from l1dist.neighbors.clouds import Cloud
-from l1dist.neighbors.leaves import Atlas
+from l1dist.neighbors.index.cell_files import read_points
+from l1dist.neighbors.leaves import Quantizer
+from l1dist.neighbors.point_sets import PointSet
 from l1dist.neighbors.space import Space
 from l1dist.runtime import tasks
 from l1dist.runtime.run import Run
-from l1dist.store import files, graphs, groups, packs
+from l1dist.runtime.tasks import Finished, Inbox, Outcome
+from l1dist.store import files, packs
 from l1dist.store.packs import Section
 
-# Shorter lists would leave descent too little to go by.
+# An approximate search keeps at least this many neighbours, because NN-descent needs them.
 SHORTEST_LIST = 10
 
 
 @dataclass(frozen=True)
 class Build:
-    """It goes with every task, so whatever grows with the cells is in scratch.
+    """The description of one build, which is the first argument of each of its tasks.
 
-    A worker reads each such table once, and keeps it until `release`.
+    It is sent with every task, so anything that grows with the number of cells is in scratch
+    instead. A worker reads each such table once, and caches it until `release` is called.
     """
 
-    folder: str  # of saved tasks
-    graph: str  # the folder of the graph being built
-    rows: int
-    neighbors: int
-    exact: bool
+    folder: str  # where the tasks save their work
+    graph: str  # the folder of the graph that is being built
+    rows: int  # of the whole input
+    neighbors: int  # the k of the graph
+    exact: bool  # whether every node is compared with every other
     seed: int
-    old: str | None = None  # the graph being updated
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # an attempt trusts only its own
+    old: str | None = None  # the folder of the graph that is being updated, if any
+    # This differs for each attempt, so that no worker uses tables cached by an earlier one.
+    attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def list_length(self) -> int:
+        """The number of neighbours that the search keeps for each node."""
         return self.neighbors if self.exact else max(self.neighbors, SHORTEST_LIST)
 
-    def kept(self, name: str, index: int, section: str) -> Section:
-        return tasks.kept(self.folder, name, index, section)
+    def run_tasks(
+        self,
+        run: Run,
+        step: str,
+        function: Callable[..., Outcome],
+        arguments: Sequence[tuple],
+        *,
+        receivers: int = 0,
+        sizes: Sequence[int] | None = None,
+    ) -> Finished:
+        """Run `function(self, *each)` as a task for each of `arguments`, and wait for them all."""
+        calls = [(self, *each) for each in arguments]
+        return tasks.run_tasks(
+            run, self.folder, step, function, calls, receivers=receivers, sizes=sizes
+        )
 
-    def post(self, name: str, content: Section) -> None:
-        """Leave something for every later task."""
+    def run_by_cell(
+        self, run: Run, step: str, function: Callable[..., Outcome], inboxes: list[Inbox]
+    ) -> Finished:
+        """Run `function(self, cell, inbox)` for each cell. The tasks may send rows to any cell."""
+        sizes = [inbox.size for inbox in inboxes]
+        arguments = list(enumerate(inboxes))
+        return self.run_tasks(run, step, function, arguments, receivers=len(inboxes), sizes=sizes)
+
+    def saved(self, step: str, task: int, section: str) -> Section:
+        """Return a section that a task of an earlier step has saved."""
+        return tasks.kept(self.folder, step, task, section)
+
+    def broadcast(self, name: str, content: Section) -> None:
+        """Save a table that any later task can get with `shared`."""
         packs.write(files.join(self.folder, f"{name}.pack"), {name: content})
 
-    def posted(self, name: str) -> Section:
-        return _shared(self, files.join(self.folder, f"{name}.pack"), name)
+    def shared(self, name: str) -> Section:
+        """Return a table that the driver has broadcast."""
+        return _read_cached(self, files.join(self.folder, f"{name}.pack"), name)
 
-    def laid(self, section: str) -> Section:
-        """A section that the task `layout` has kept."""
-        return _shared(self, tasks.task_path(files.join(self.folder, "layout"), 0), section)
+    def layout_section(self, section: str) -> Section:
+        """Return a section that the step "layout" has saved."""
+        path = tasks.task_path(files.join(self.folder, "layout"), 0)
+        return _read_cached(self, path, section)
 
-    def geometry(self) -> Section:
-        return self.kept("layout", 0, "geometry")
+    def geometry(self, step: str = "layout") -> Mapping[str, np.ndarray]:
+        """Return the arrays of the space, cells and leaves: the final ones, or those of `step`."""
+        return self.saved(step, 0, "geometry").arrays
 
-    def atlas(self, name: str = "layout") -> Atlas:
-        """The final one, or that of an earlier task of the layout."""
-        return _atlas(self, name)
+    def quantizer(self, step: str = "layout") -> Quantizer:
+        """Return the final quantizer, or the one that an earlier `step` of the layout fitted."""
+        return _cached_quantizer(self, step)
 
     def space(self) -> Space:
-        return Space.from_arrays(self.laid("space").arrays)
+        return Space.from_arrays(self.layout_section("space").arrays)
 
-    def starts(self) -> np.ndarray:
-        """The first node of each cell, then the number of nodes."""
-        return self.posted("nodes")["starts"]
+    def points(self, cell: int) -> PointSet:
+        """Return the points of a cell's nodes."""
+        return read_points(self.graph, cell, self.space())
+
+    def node_starts(self) -> np.ndarray:
+        """Return the first global node of each cell, followed by the number of nodes."""
+        return self.shared("nodes")["starts"]
+
+    def component_starts(self) -> np.ndarray:
+        """Return what `node_starts` does, for the cells' local components instead of nodes."""
+        return self.shared("local-components")["starts"]
 
 
 @lru_cache(8)
-def _shared(build: Build, path: str, section: str) -> Section:
+def _read_cached(build: Build, path: str, section: str) -> Section:
     return packs.read(path, section)
 
 
 @lru_cache(1)
-def _atlas(build: Build, name: str) -> Atlas:
-    return Atlas.of(build.kept(name, 0, "geometry").arrays)
+def _cached_quantizer(build: Build, step: str) -> Quantizer:
+    return Quantizer.of(build.geometry(step))
 
 
 def release(run: Run) -> None:
-    """Free the tables for the solve. A worker that is lost meanwhile holds none."""
-    _forget()
-    with contextlib.suppress(WorkerLostError):
-        run.runtime.everywhere(_forget)
+    """Free the cached tables on the driver and on every worker, to make room for the solve."""
+    _clear_caches()
+    with contextlib.suppress(WorkerLostError):  # a lost worker holds no tables
+        run.runtime.everywhere(_clear_caches)
 
 
-def _forget() -> None:
-    _shared.cache_clear()
-    _atlas.cache_clear()
-
-
-def read_points(folder: str, cell: int, space: Space) -> Cloud:
-    return space.cloud(graphs.read_part(folder, "points", cell)["points"])
-
-
-def read_leaves(folder: str, cell: int) -> np.ndarray:
-    """The local node at which each of the cell's leaves starts, then the number of nodes."""
-    return graphs.read_part(folder, "leaves", cell)["starts"]
-
-
-def write_points(folder: str, cell: int, cloud: Cloud, starts: np.ndarray) -> None:
-    graphs.write_part(folder, "points", cell, points=cloud.points)
-    graphs.write_part(folder, "leaves", cell, starts=starts)
-
-
-def fetch_points(
-    folder: str, starts: np.ndarray, names: np.ndarray, like: np.ndarray
-) -> np.ndarray:
-    """The points of some nodes, in ascending order, straight from their cells' files on a disk."""
-    out = np.empty((len(names), like.shape[1]), like.dtype)
-    for cell, (first, last) in enumerate(itertools.pairwise(np.searchsorted(names, starts))):
-        if first < last:
-            path, rows = graphs.part_path(folder, "points", cell), names[first:last] - starts[cell]
-            groups.some_rows(path, "points", rows, out[first:last])
-    return out
+def _clear_caches() -> None:
+    _read_cached.cache_clear()
+    _cached_quantizer.cache_clear()

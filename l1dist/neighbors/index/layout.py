@@ -1,104 +1,160 @@
-"""Fitting the space, the cells and their leaves to the samples.
+"""The first step of a build: fitting the space, the cells and their leaves to samples of the rows.
 
-One task fits the space and the cells. If it cannot hold enough rows for every cell, it fits regions
-instead, and a task for each region fits that region's cells. Leaves are then fitted cell by cell,
-and moved by steps of k-means over all cells: left inside their cells' borders, they would need over
-twice the comparisons for the same recall.
+One task fits the space and the cells. If it cannot hold enough rows for every cell, it fits larger
+regions instead, and a task for each region fits that region's cells. Leaves are then fitted cell by
+cell, and moved by steps of k-means over all cells. If they stayed inside their cells' borders, they
+would need over twice the comparisons for the same recall.
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from l1dist.io.features import Features
 from l1dist.linalg.partition import offsets
 from l1dist.neighbors import cells, leaves
-from l1dist.neighbors.clouds import Cloud, nearest
+from l1dist.neighbors.index import scanner
 from l1dist.neighbors.index.context import Build
-from l1dist.neighbors.index.scanner import (
-    Scan,
-    for_leaves,
-    read_again,
-    read_sample,
-    reduction_rows,
-    sample_size,
-)
-from l1dist.neighbors.leaves import Atlas
+from l1dist.neighbors.index.scanner import Scan
+from l1dist.neighbors.leaves import Quantizer
+from l1dist.neighbors.point_sets import PointSet, nearest
 from l1dist.neighbors.rows import first_copies
 from l1dist.neighbors.space import Space
 from l1dist.runtime.reduction import fit_reduction
 from l1dist.runtime.run import Run
-from l1dist.runtime.tasks import Finished, Inbox, Mail, Outcome, run_tasks
+from l1dist.runtime.tasks import Finished, Inbox, Mail, Outcome
 from l1dist.settings import Settings
 from l1dist.store import packs
 from l1dist.store.packs import Section, joined, section
 
 Array = np.ndarray
 
-DESCRIBED_ROWS = 500
+# The statistics with which `predict` compares new rows are taken from this many sampled rows.
+STATISTICS_ROWS = 500
+# The leaves are moved by this many steps of k-means.
 K_MEANS_STEPS = 2
 
 
-def lay_out(run: Run, build: Build, scan: Scan, settings: Settings) -> dict:
-    """Returns the number of `cells`, the `survival` of neighbours and the rows' `spread`."""
+@dataclass(frozen=True)
+class Layout:
+    """What the driver knows of a layout. The centres themselves stay in scratch."""
+
+    cells: int
+    survival: float  # the share of true neighbours that rounding to 8 bits keeps
+    spread: float  # the median squared distance of a point from its cell's centre
+
+    @classmethod
+    def reported_by(cls, finished: Finished) -> "Layout":
+        """Return the layout from a step whose one task returned a `layout_outcome`."""
+        return cls(**finished.reports[0].meta)
+
+
+@dataclass(frozen=True)
+class _SpaceOptions:
+    """What a task needs, besides a sample, to fit the space."""
+
+    cosine: bool
+    pca: int | None  # the number of dimensions to keep
+    feature_ranges: Array | None  # given only if the features are to be standardised
+    fitted_rows: int  # how many sampled rows standardising and PCA are fitted to
+
+
+def fit_layout(run: Run, build: Build, scan: Scan, settings: Settings) -> Layout:
+    """Fit the space, the cells and the leaves, which later tasks find under the step "layout"."""
     features = scan.features
     count = cells.cell_count(build.rows, settings.pca or features.shape[1])
-    options = settings.metric == "cosine", settings.pca, reduction_rows(features, settings)
-    sample = scan.sample, scan.blank
+    options = _SpaceOptions(
+        cosine=settings.metric == "cosine",
+        pca=settings.pca,
+        feature_ranges=scan.feature_ranges,
+        fitted_rows=scanner.reduction_rows(features, settings),
+    )
 
-    def tasks(name: str, function: Callable, each: list[tuple], receivers: int = 0) -> Finished:
-        work = [(build, *arguments) for arguments in each]
-        return run_tasks(run, build.folder, name, function, work, receivers=receivers)
-
-    def fit(name: str, count: int) -> dict:
-        return tasks(name, _fit, [(*sample, scan.spread, count, *options)]).reports[0].meta
-
-    def divide(name: str, count: int) -> list[tuple]:
-        sources = scan.sample if scan.more else [(features, *block) for block in scan.blocks]
-        sent = tasks(f"divide-{name}", _divide, [(name, source) for source in sources], count)
-        return [(name, *each) for each in enumerate(sent.inboxes)]
+    def fit_centres(step: str, count: int) -> Layout:
+        arguments = [(scan.sample, scan.blank, options, count)]
+        return Layout.reported_by(build.run_tasks(run, step, _fit_space_and_centres, arguments))
 
     if build.exact:
-        return fit("layout", count)
-    if sample_size(features, settings) >= min(count * cells.SAMPLE_PER_CELL, build.rows):
-        laid = fit("cells", count)
+        return fit_centres("layout", count)  # exact search needs no leaves
+    rows_needed = min(count * cells.SAMPLE_PER_CELL, build.rows)
+    if scanner.sample_size(features, settings) >= rows_needed:
+        layout = fit_centres("cells", count)
     else:
-        laid = fit("regions", math.isqrt(count) + 1)
-        share = count / (leaves.SAMPLED * build.rows)
-        tasks("refine", _refine, [(*each, share) for each in divide("regions", laid["cells"])])
-        laid = tasks("cells", _join_cells, [(*sample, laid)]).reports[0].meta
+        regions = fit_centres("regions", math.isqrt(count) + 1)
+        layout = _fit_cells_by_region(run, build, scan, regions, count)
+    return _fit_leaves(run, build, scan, layout)
 
-    count = laid["cells"]
-    tasks("leaves-0", _first_leaves, divide("cells", count))
-    for step in range(K_MEANS_STEPS):
-        atlas = f"atlas-{step}"
-        tasks(atlas, _join_leaves, [(f"leaves-{step}", laid)])
-        sent = tasks(
-            f"nearest-{step}", _send_to_leaves, [(atlas, cell) for cell in range(count)], count
+
+def _fit_cells_by_region(run: Run, build: Build, scan: Scan, regions: Layout, count: int) -> Layout:
+    """Fit about `count` cells in all, with one task for each region."""
+    cells_per_point = count / (leaves.SAMPLED_SHARE * build.rows)
+    inboxes = _shuffle_sample(run, build, scan, "regions", regions.cells)
+    arguments = [(region, inbox, cells_per_point) for region, inbox in enumerate(inboxes)]
+    build.run_tasks(run, "refine", _fit_cells_of_region, arguments)
+    finished = build.run_tasks(run, "cells", _join_cells, [(scan.sample, scan.blank, regions)])
+    return Layout.reported_by(finished)
+
+
+def _fit_leaves(run: Run, build: Build, scan: Scan, layout: Layout) -> Layout:
+    """Fit leaves inside each cell, and then move them by distributed k-means."""
+    inboxes = _shuffle_sample(run, build, scan, "cells", layout.cells)
+    leaves_step = "leaves-0"
+    build.run_tasks(run, leaves_step, _first_leaves, list(enumerate(inboxes)))
+    for iteration in range(K_MEANS_STEPS):
+        # Join all cells' leaves into one quantizer.
+        quantizer_step = f"quantizer-{iteration}"
+        build.run_tasks(run, quantizer_step, _join_leaves, [(leaves_step, layout)])
+        # Shuffle each sampled point to its nearest leaf.
+        senders = [(quantizer_step, cell) for cell in range(layout.cells)]
+        sent = build.run_tasks(
+            run, f"nearest-{iteration}", _send_to_leaves, senders, receivers=layout.cells
         )
-        tasks(
-            f"leaves-{step + 1}", _move_leaves, [(atlas, *each) for each in enumerate(sent.inboxes)]
-        )
-    return tasks("layout", _join_leaves, [(f"leaves-{K_MEANS_STEPS}", laid)]).reports[0].meta
+        # Move each leaf to the mean of its points.
+        leaves_step = f"leaves-{iteration + 1}"
+        receivers = [(quantizer_step, cell, inbox) for cell, inbox in enumerate(sent.inboxes)]
+        build.run_tasks(run, leaves_step, _move_leaves, receivers)
+    finished = build.run_tasks(run, "layout", _join_leaves, [(leaves_step, layout)])
+    return Layout.reported_by(finished)
 
 
-def laid_out(geometry: Mapping[str, Array], **report: float) -> Outcome:
-    """The outcome of the task `layout`."""
-    space = asdict(Space.from_arrays(geometry))
-    kept = {"geometry": Section(geometry), "space": Section(space)}
-    return Outcome(Section(meta={"cells": len(geometry["centres"]), **report}), kept)
+def _shuffle_sample(run: Run, build: Build, scan: Scan, step: str, centres: int) -> list[Inbox]:
+    """Shuffle the leaves' sample to the centres that `step` fitted, and return their inboxes."""
+    name = f"divide-{step}"
+    if scan.has_leaf_sample:
+        saved = [(step, path) for path in scan.sample]
+        return build.run_tasks(run, name, _send_saved_sample, saved, receivers=centres).inboxes
+    # The scan expected an update, and so took no such sample.
+    blocks = [(step, scan.features, *block) for block in scan.blocks]
+    return build.run_tasks(run, name, _send_new_sample, blocks, receivers=centres).inboxes
 
 
-def shuffled_sample(paths: list[str], blank: Array, seed: int) -> Array:
-    return np.random.default_rng(seed).permutation(read_sample(paths, blank))
+def geometry_sections(geometry: Mapping[str, Array]) -> dict[str, Section]:
+    """Return the sections that a task saves for `Build.geometry` and `Build.space` to read."""
+    space = Space.from_arrays(geometry)
+    return {"geometry": Section(geometry), "space": Section(asdict(space))}
 
 
-def described(space: Space, X: Array) -> dict[str, Array]:
-    """The figures of a shuffled sample that new rows are held to."""
-    X = X[:DESCRIBED_ROWS]
+def layout_outcome(geometry: Mapping[str, Array], *, survival: float, spread: float) -> Outcome:
+    """Return the outcome of a task that saves a geometry, and reports its `Layout`."""
+    layout = Layout(cells=len(geometry["centres"]), survival=survival, spread=spread)
+    return Outcome(Section(meta=asdict(layout)), geometry_sections(geometry))
+
+
+def sample_in_random_order(paths: list[str], blank: Array, seed: int) -> Array:
+    return np.random.default_rng(seed).permutation(scanner.read_sample(paths, blank))
+
+
+def sample_statistics(space: Space, sample: Array) -> dict[str, Array]:
+    """Return the stored statistics with which `predict` checks that new rows are of this kind.
+
+    The sample must be in random order.
+    """
+    X = sample[:STATISTICS_ROWS]
     scaled = X / space.scale
-    variance = (scaled / (np.abs(scaled).max() or 1)).var(axis=0)
+    largest = np.abs(scaled).max() or 1
+    variance = (scaled / largest).var(axis=0)
     return {
         "feature_means": scaled.mean(axis=0) * space.scale,
         "feature_shares": variance / (variance.sum() or 1),
@@ -107,115 +163,140 @@ def described(space: Space, X: Array) -> dict[str, Array]:
     }
 
 
-def spread_of(space: Space, centres: Array, X: Array) -> float:
-    """The typical squared distance of rows from their cell's centre."""
-    return float(np.median(nearest(space(X[-4096:]), space.cloud(centres), 1)[1]))
+def spread_of(space: Space, centres: Array, sample: Array) -> float:
+    """Return the median squared distance of sampled rows from the nearest of the centres."""
+    _, squared = nearest(space(sample[-4096:]), space.point_set(centres), 1)
+    return float(np.median(squared))
 
 
-def _fit(
-    build: Build,
-    sample: list[str],
-    blank: Array,
-    spread: Array | None,
-    count: int,
-    cosine: bool,
-    pca: int | None,
-    fitted: int,
+def _fit_space_and_centres(
+    build: Build, sample_paths: list[str], blank: Array, options: _SpaceOptions, count: int
 ) -> Outcome:
-    X = shuffled_sample(sample, blank, build.seed)
-    # One value at each end of the range is the least spread that n rows can have.
-    least = None if spread is None else spread / np.sqrt(2 * build.rows)
-    space, survival = replace(_space(X, least, cosine, pca, fitted), blank=blank), 1.0
-    points = _distinct(space(X[: max(count * cells.SAMPLE_PER_CELL, 4096)]).points)
+    """Fit the space, and about `count` centres of cells or regions."""
+    X = sample_in_random_order(sample_paths, blank, build.seed)
+    space = replace(_fit_space(X, build.rows, options), blank=blank)
+    used_rows = max(count * cells.SAMPLE_PER_CELL, 4096)
+    points = _distinct(space(X[:used_rows]).points)
+    survival = 1.0
     if not build.exact:
         space, survival = space.in_eight_bits(points, build.rows)
     centres = cells.fit_centres(points, count, build.seed)
     if space.step:
         centres = np.rint(centres / space.step).astype(np.int8)
-    geometry = asdict(space) | {"centres": centres} | described(space, X)
-    return laid_out(geometry, survival=survival, spread=spread_of(space, centres, X))
+    geometry = {**asdict(space), "centres": centres, **sample_statistics(space, X)}
+    return layout_outcome(geometry, survival=survival, spread=spread_of(space, centres, X))
 
 
-def _space(X: Array, least: Array | None, cosine: bool, pca: int | None, fitted: int) -> Space:
-    mean, scale, axes = np.zeros(X.shape[1]), np.ones(X.shape[1]), np.zeros((0, 0))
-    if least is not None or (pca and not cosine):
-        mean, scale, axes = fit_reduction(X[:fitted], least, None if cosine else pca)
-    if pca and cosine:  # the axes of the unit rows: centring first would turn the rows
-        unit = Space.fit(X[:1], mean, scale, axes, cosine).project(X[:fitted])
-        axes = fit_reduction(unit, None, pca)[2]
-    return Space.fit(X, mean, scale, axes, cosine)
+def _fit_space(sample: Array, rows: int, options: _SpaceOptions) -> Space:
+    fitted = sample[: options.fitted_rows]
+    mean = np.zeros(sample.shape[1])
+    scale = np.ones(sample.shape[1])
+    axes = np.zeros((0, 0))
+    least_deviation = None
+    if options.feature_ranges is not None:
+        # A feature deviates least if it has just one value at each end of its range.
+        least_deviation = options.feature_ranges / np.sqrt(2 * rows)
+    euclidean_pca = None if options.cosine else options.pca
+    if least_deviation is not None or euclidean_pca:
+        mean, scale, axes = fit_reduction(fitted, least_deviation, euclidean_pca)
+    if options.cosine and options.pca:
+        # The axes are fitted to the normalised rows, since centring first would turn the rows.
+        normalised = Space.fit(sample[:1], mean, scale, axes, cosine=True).project(fitted)
+        _, _, axes = fit_reduction(normalised, None, options.pca)
+    return Space.fit(sample, mean, scale, axes, options.cosine)
 
 
 def _distinct(points: Array) -> Array:
     return points[first_copies(points) == np.arange(len(points))]
 
 
-def _divide(build: Build, name: str, source: str | tuple) -> Outcome:
-    """Send a block's part of the larger sample to the nearest of the centres of `name`."""
-    if isinstance(source, str):
-        X = packs.read(source, "more")["X"]
-    else:  # the scan expected an update
-        X = for_leaves(read_again(*source), source[1], build.seed)
-    atlas = build.atlas(name)
-    cloud = atlas.space(X).take(np.flatnonzero(~atlas.space.is_blank(X)))
-    to = nearest(cloud, atlas.cells, 1)[0][:, 0]
-    return Outcome(mail={"sample": Mail(to, {"points": cloud.points})})
+def _send_saved_sample(build: Build, step: str, path: str) -> Outcome:
+    return _send_to_centres(build.quantizer(step), packs.read(path, scanner.LEAF_SAMPLE)["X"])
 
 
-def _arrived(atlas: Atlas, index: int, inbox: Inbox) -> Cloud:
-    """The distinct sampled points of a region or a cell; its centre if it has none."""
-    points = inbox.read().get("sample", {}).get("points", atlas.cells.points[[index]])
-    return atlas.cells.like(_distinct(points))
+def _send_new_sample(
+    build: Build, step: str, features: Features, start: int, stop: int, fingerprint: int
+) -> Outcome:
+    X = scanner.read_again(features, start, stop, fingerprint)
+    return _send_to_centres(build.quantizer(step), scanner.leaf_sample(X, start, build.seed))
 
 
-def _refine(build: Build, name: str, region: int, inbox: Inbox, share: float) -> Outcome:
-    sample = _arrived(build.atlas(name), region, inbox)
-    count = max(1, round(share * len(sample)))
-    points = sample.points[:: max(1, len(sample) // (count * cells.SAMPLE_PER_CELL))]
-    centres = cells.fit_centres(points.astype(np.float32), count, build.seed)
+def _send_to_centres(quantizer: Quantizer, X: Array) -> Outcome:
+    """Send the point of each row that is not blank to its nearest cell or region."""
+    space = quantizer.space
+    sample = space(X).take(np.flatnonzero(~space.is_blank(X)))
+    centre, _ = nearest(sample, quantizer.cells, 1)
+    return Outcome(mail={"sample": Mail(centre[:, 0], {"points": sample.points})})
+
+
+def _received_sample(quantizer: Quantizer, centre: int, inbox: Inbox) -> PointSet:
+    """Return the distinct points that were sent to a centre, or the centre itself if none were."""
+    received = inbox.read()
+    points = received["sample"]["points"] if received else quantizer.cells.points[[centre]]
+    return quantizer.cells.like(_distinct(points))
+
+
+def _fit_cells_of_region(
+    build: Build, region: int, inbox: Inbox, cells_per_point: float
+) -> Outcome:
+    sample = _received_sample(build.quantizer("regions"), region, inbox)
+    count = max(1, round(cells_per_point * len(sample)))
+    stride = max(1, len(sample) // (count * cells.SAMPLE_PER_CELL))
+    centres = cells.fit_centres(sample.points[::stride].astype(np.float32), count, build.seed)
     return Outcome(kept={"cells": section(centres=sample.like(centres).points)})
 
 
-def _join_cells(build: Build, sample: list[str], blank: Array, regions: dict) -> Outcome:
-    parts = [build.kept("refine", region, "cells") for region in range(regions["cells"])]
-    geometry = {**build.kept("regions", 0, "geometry").arrays, "centres": joined(parts, "centres")}
-    X = shuffled_sample(sample, blank, build.seed)
-    spread = spread_of(Space.from_arrays(geometry), geometry["centres"], X)
-    return laid_out(geometry, survival=regions["survival"], spread=spread)
+def _join_cells(build: Build, sample_paths: list[str], blank: Array, regions: Layout) -> Outcome:
+    """Save a geometry with the cells of all the regions."""
+    parts = [build.saved("refine", region, "cells") for region in range(regions.cells)]
+    centres = joined(parts, "centres")
+    geometry = {**build.geometry("regions"), "centres": centres}
+    X = sample_in_random_order(sample_paths, blank, build.seed)
+    spread = spread_of(Space.from_arrays(geometry), centres, X)
+    return layout_outcome(geometry, survival=regions.survival, spread=spread)
 
 
-def _first_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
-    sample = _arrived(build.atlas(name), cell, inbox)
-    kept = {
-        "leaves": Section(leaves.in_twigs(sample.like(leaves.first_centres(sample)))),
-        "sample": section(points=sample.points),
+def _first_leaves(build: Build, cell: int, inbox: Inbox) -> Outcome:
+    """Save a cell's initial leaves, and its sample for the steps of k-means."""
+    sample = _received_sample(build.quantizer("cells"), cell, inbox)
+    centres = sample.like(leaves.first_centres(sample))
+    return Outcome(kept={"leaves": _leaf_section(centres), "sample": section(points=sample.points)})
+
+
+def _leaf_section(centres: PointSet) -> Section:
+    return Section(asdict(leaves.group_into_branches(centres)))
+
+
+def _join_leaves(build: Build, leaves_step: str, layout: Layout) -> Outcome:
+    """Save a geometry with the leaves and branches of all the cells."""
+    parts = [build.saved(leaves_step, cell, "leaves") for cell in range(layout.cells)]
+    geometry = {
+        **build.geometry("cells"),
+        "leaves": joined(parts, "leaf_centres"),
+        "first_leaf": offsets([len(part["leaf_centres"]) for part in parts]),
+        "twigs": joined(parts, "branch_centres"),
+        "twig_starts": offsets(joined(parts, "branch_sizes")),
     }
-    return Outcome(kept=kept)
+    return layout_outcome(geometry, survival=layout.survival, spread=layout.spread)
 
 
-def _join_leaves(build: Build, name: str, laid: dict) -> Outcome:
-    parts = [build.kept(name, cell, "leaves") for cell in range(laid["cells"])]
-    found = {
-        "leaves": joined(parts, "centres"),
-        "first_leaf": offsets([len(p["centres"]) for p in parts]),
-        "twigs": joined(parts, "twigs"),
-        "twig_starts": offsets(joined(parts, "sizes")),
-    }
-    return laid_out({**build.kept("cells", 0, "geometry").arrays, **found}, **laid)
+def _send_to_leaves(build: Build, quantizer_step: str, cell: int) -> Outcome:
+    """Send each of a cell's sampled points to the cell that has its nearest leaf."""
+    quantizer = build.quantizer(quantizer_step)
+    points = build.saved("leaves-0", cell, "sample")["points"]
+    leaf = quantizer.nearest(quantizer.cells.like(points), 1, effort=0.5)[:, 0]
+    sample = Mail(quantizer.cell_of(leaf), {"points": points, "leaves": leaf})
+    return Outcome(mail={"sample": sample})
 
 
-def _send_to_leaves(build: Build, name: str, cell: int) -> Outcome:
-    atlas = build.atlas(name)
-    points = build.kept("leaves-0", cell, "sample")["points"]
-    leaf = atlas.nearest(atlas.cells.like(points), 1, effort=0.5)[:, 0]
-    return Outcome(mail={"sample": Mail(atlas.cell_of(leaf), {"points": points, "leaves": leaf})})
-
-
-def _move_leaves(build: Build, name: str, cell: int, inbox: Inbox) -> Outcome:
-    atlas = build.atlas(name)
-    first, last = atlas.first_leaf[cell : cell + 2]
-    centres = atlas.leaves.points[first:last].copy()
-    if sample := inbox.read().get("sample"):
-        means = cells.group_means(sample["points"].astype(np.float32), sample["leaves"] - first)
-        centres[np.unique(sample["leaves"]) - first] = atlas.leaves.like(means).points
-    return Outcome(kept={"leaves": Section(leaves.in_twigs(atlas.leaves.like(centres)))})
+def _move_leaves(build: Build, quantizer_step: str, cell: int, inbox: Inbox) -> Outcome:
+    """Move each of a cell's leaves to the mean of its points. One without points stays put."""
+    quantizer = build.quantizer(quantizer_step)
+    start, stop = quantizer.first_leaf[cell : cell + 2]
+    centres = quantizer.leaves.points[start:stop].copy()
+    sample = inbox.read().get("sample")
+    if sample:
+        local_leaf = sample["leaves"] - start
+        means = cells.group_means(sample["points"].astype(np.float32), local_leaf)
+        centres[np.unique(local_leaf)] = quantizer.leaves.like(means).points
+    return Outcome(kept={"leaves": _leaf_section(quantizer.leaves.like(centres))})

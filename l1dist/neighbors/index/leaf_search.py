@@ -1,152 +1,205 @@
-"""The search between leaves: nodes travel to their nearest leaves, and lists come back."""
+"""The tasks of the search between leaves.
 
-from collections.abc import Mapping
-from typing import Literal
+Each cell routes its nodes, as queries, to the cells whose leaves they probe. Each cell then answers
+the queries that it received, and sends the neighbours that they found back to their own cells.
+"""
+
+import enum
+from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.linalg.partition import group_by
-from l1dist.neighbors import search
-from l1dist.neighbors.clouds import Cloud, Side, meet_all, meet_leaves
 from l1dist.neighbors.descent import GUESSED_LEAVES
-from l1dist.neighbors.index.context import Build, fetch_points, read_leaves, read_points
+from l1dist.neighbors.index import updates
+from l1dist.neighbors.index.cell_files import cell_of_nodes, fetch_points, read_leaf_starts
+from l1dist.neighbors.index.context import Build
+from l1dist.neighbors.index.tuning import ProbePlan
+from l1dist.neighbors.point_sets import NeighborLists, PointSet, compare_all, compare_leaves
 from l1dist.runtime.tasks import Inbox, Mail, Outcome
-from l1dist.store import graphs, packs
 from l1dist.store.packs import Section, section
 
 Array = np.ndarray
-# Hosts fetch their guests' points, or get them by mail: from `visit_cell`, or from `send_cell`.
-Travel = Literal["by name", "at once", "in waves"]
 
 
-def cell_of(names: Array, starts: Array) -> Array:
-    return np.searchsorted(starts, names, "right") - 1
+class Delivery(enum.Enum):
+    """How the points of the queries reach the cells that answer them."""
+
+    FETCHED = enum.auto()  # only ids are shuffled, and the cells read the points from the files
+    SHUFFLED = enum.auto()  # `route_queries` sends the points
+    IN_WAVES = enum.auto()  # `send_wave` sends them later, to some of the cells at a time
 
 
-def visit_cell(
-    build: Build, cell: int, visits: int | None, reach: float | None, travel: Travel
-) -> Outcome:
-    """Choose the leaves that the nodes visit; without `visits` they go everywhere."""
-    starts, lists = build.starts(), build.kept("settle", cell, "lists")
-    cloud, first = read_points(build.graph, cell, build.space()), np.int32(starts[cell])
-    index = np.where(lists["index"] < 0, -1, lists["index"] + first)
+@dataclass(frozen=True)
+class Probes:
+    """Pairs of a query from one cell, and a leaf that it probes."""
+
+    query: Array  # a local node
+    cell: Array  # the cell that has the leaf
+    leaf: Array | None  # numbered within that cell; None if the queries search whole cells
+
+
+def route_queries(build: Build, cell: int, plan: ProbePlan | None, delivery: Delivery) -> Outcome:
+    """Choose the leaves that a cell's nodes probe, and send the nodes to those leaves' cells.
+
+    It also saves the cell's neighbour lists, which hold global nodes from here on.
+    """
+    node_starts = build.node_starts()
+    points = build.points(cell)
+    lists = build.saved("nodes", cell, "lists")
+    index = np.where(lists["index"] < 0, -1, lists["index"] + np.int32(node_starts[cell]))
     distance = lists["distance"].copy()
-    asks = _inherit(build, cell, index, distance) if build.old else np.ones(len(cloud), bool)
-    is_new = build.kept("settle", cell, "before")["nodes"] < 0
-    if visits is None:
-        others = np.delete(np.arange(len(starts) - 1), cell)
-        trips = section(
-            who=np.tile(np.arange(len(cloud)), len(others)), to=others.repeat(len(cloud))
-        )
+    is_new = build.saved("nodes", cell, "old-nodes")["nodes"] < 0
+    lost_neighbour = np.zeros(len(points), bool)
+    if build.old:
+        lost_neighbour = updates.merge_old_lists(build, cell, index, distance)
+
+    if plan is None:
+        probes = _probe_all_other_cells(cell, len(node_starts) - 1, len(points))
     else:
-        # A node that lost one neighbour has the others, so a short list of leaves serves it.
-        kinds = (is_new, visits), (asks & ~is_new, min(visits, build.atlas().short))
-        parts = [
-            _trips(build, cell, cloud, np.flatnonzero(some), count, reach) for some, count in kinds
-        ]
-        trips = Section({name: packs.joined(parts, name) for name in parts[0].arrays})
-    report = Section(meta={"asking": int(asks.sum())})
-    kept = {"lists": section(index=index, distance=distance)}
-    if travel == "in waves":
-        return Outcome(report, kept | {"trips": trips})
-    points = None if travel == "by name" else cloud.points
-    return Outcome(report, kept, _mail(points, int(first), distance, trips.arrays))
+        # A node that has lost a neighbour still has the others, so a short list of leaves will do.
+        repair_nprobe = min(plan.nprobe, build.quantizer().short)
+        of_new = _probe_leaves(build, cell, points, is_new, plan.nprobe, plan.most_remote)
+        of_old = _probe_leaves(build, cell, points, lost_neighbour, repair_nprobe, plan.most_remote)
+        probes = _concatenated(of_new, of_old)
+
+    report = Section(meta={"queries": int((is_new | lost_neighbour).sum())})
+    saved = {"lists": section(index=index, distance=distance)}
+    if delivery is Delivery.IN_WAVES:
+        assert probes.leaf is not None
+        saved["probes"] = section(query=probes.query, cell=probes.cell, leaf=probes.leaf)
+        return Outcome(report, saved)
+    sent_points = points.points if delivery is Delivery.SHUFFLED else None
+    return Outcome(report, saved, _query_tables(probes, node_starts[cell], distance, sent_points))
 
 
-def send_cell(build: Build, cell: int, hosts: range) -> Outcome:
-    """Send the nodes that visit some of the cells, which are numbered from the first of those."""
-    trips = build.kept("visit", cell, "trips")
-    chosen = np.flatnonzero((trips["to"] >= hosts.start) & (trips["to"] < hosts.stop))
-    some = {name: values[chosen] for name, values in trips.arrays.items()}
-    some["to"] -= hosts.start
-    cloud, lists = read_points(build.graph, cell, build.space()), build.kept("visit", cell, "lists")
-    return Outcome(mail=_mail(cloud.points, build.starts()[cell], lists["distance"], some))
-
-
-def _trips(
-    build: Build, cell: int, cloud: Cloud, asking: Array, visits: int, reach: float | None
-) -> Section:
-    """The node `who[i]` goes to the leaf `leaves[i]` of the cell `to[i]`."""
-    atlas, near = build.atlas(), build.kept("settle", cell, "near")["leaves"][asking]
-    cloud = cloud if len(asking) == len(cloud) else cloud.take(asking)
-    if reach is not None:
-        chosen = np.where(atlas.remoteness(cloud, near) <= reach, near, -1)
-    else:
-        chosen = near[:, :visits] if visits <= near.shape[1] else atlas.nearest(cloud, visits)
-    goes = chosen >= 0
-    if not build.old:  # a node has met the nearest leaves of its own cell
-        for met in near[:, :GUESSED_LEAVES].T:
-            goes &= chosen != np.where(atlas.cell_of(met) == cell, met, -1)[:, None]
-    who, leaf = asking.astype(np.int32).repeat(goes.sum(axis=1)), chosen[goes]
-    to = atlas.cell_of(leaf)
-    return section(who=who, to=to, leaves=leaf - atlas.first_leaf.astype(np.int32).take(to))
-
-
-def _mail(
-    points: Array | None, first: int, distance: Array, trips: Mapping[str, Array]
-) -> dict[str, Mail]:
-    """A node goes to a cell once for all its leaves there, with a distance to beat."""
-    who, to, mail = trips["who"], trips["to"], {}
-    names = np.arange(first, first + len(distance), dtype=np.int32)
-    if "leaves" in trips:
-        mail["visits"] = Mail(to, {"names": names[who], "leaves": trips["leaves"]})
-    pairs = np.sort(to.astype(np.int64) * len(distance) + who)
-    to, who = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(distance), 1))
-    columns = {"names": names, "bounds": distance[:, -1].copy()}
-    columns |= {} if points is None else {"points": points}
-    return mail | {"guests": Mail(to, columns, who)}
-
-
-def _inherit(build: Build, cell: int, index: Array, distance: Array) -> Array:
-    """Merge the old lists into these. Returns the nodes that are new or lost a neighbour."""
-    assert build.old is not None
-    starts, old_starts = build.starts(), build.posted("old")["starts"]
-    before = build.kept("settle", cell, "before")["nodes"]
-    stays = np.flatnonzero(before >= 0)
-    old = graphs.read_part(build.old, "lists", cell)
-    names = old["nodes"][before[stays]]
-    listed, renamed = np.flatnonzero(names >= 0), np.full(names.size, -1, np.int32)
-    wanted = names.ravel()[listed]
-    for other, places in enumerate(group_by(cell_of(wanted, old_starts), len(starts) - 1)):
-        if len(places):
-            was = build.kept("settle", other, "before")["nodes"]
-            now = np.full(old_starts[other + 1] - old_starts[other] + 1, -1, np.int32)
-            now[was] = starts[other] + np.arange(len(was))  # new nodes land in the spare last place
-            renamed[listed[places]] = now[wanted[places] - old_starts[other]]
-    renamed = renamed.reshape(names.shape)
-    search.merge_lists(index, distance, stays, renamed, old["distances"][before[stays]])
-    asks = before < 0
-    asks[stays] = ((renamed < 0) & (names >= 0)).any(axis=1)
-    return asks
-
-
-def host_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
-    """Compare the guests with the leaves that they came for, and send home what they found."""
-    lists, mail = build.kept("visit", cell, "lists"), inbox.read()
-    if not mail:
-        return Outcome(kept={"lists": lists})
-    space, starts, arrived = build.space(), build.starts(), mail["guests"]
-    cloud = read_points(build.graph, cell, space)
-    names = np.arange(starts[cell], starts[cell + 1], dtype=np.int32)
-    hosts = Side(cloud, names, lists["index"].copy(), lists["distance"].copy())
-    if "points" not in arrived:
-        arrived["points"] = fetch_points(build.graph, starts, arrived["names"], cloud.points)
-    guests = Side.empty(
-        space.cloud(arrived["points"]), build.list_length, arrived["names"], arrived["bounds"]
+def send_wave(build: Build, cell: int, targets: range) -> Outcome:
+    """Send those of a cell's queries that probe the cells `targets`, which are numbered from 0."""
+    saved = build.saved("route", cell, "probes")
+    in_wave = np.flatnonzero((saved["cell"] >= targets.start) & (saved["cell"] < targets.stop))
+    probes = Probes(
+        query=saved["query"][in_wave],
+        cell=saved["cell"][in_wave] - targets.start,
+        leaf=saved["leaf"][in_wave],
     )
-    # A list's own last neighbour may tie with a new one, which wins if its name is lower.
-    np.nextafter(guests.distance, np.inf, out=guests.distance)
-    if build.exact:
-        meet_all(guests, hosts)
+    distance = build.saved("route", cell, "lists")["distance"]
+    first_node = build.node_starts()[cell]
+    return Outcome(mail=_query_tables(probes, first_node, distance, build.points(cell).points))
+
+
+def _probe_all_other_cells(cell: int, cells: int, nodes: int) -> Probes:
+    others = np.delete(np.arange(cells), cell)
+    return Probes(
+        query=np.tile(np.arange(nodes), len(others)), cell=others.repeat(nodes), leaf=None
+    )
+
+
+def _probe_leaves(
+    build: Build,
+    cell: int,
+    points: PointSet,
+    is_query: Array,
+    nprobe: int,
+    most_remote: float | None,
+) -> Probes:
+    """Return the probes of the cell's nodes that are marked `is_query`. See `ProbePlan`."""
+    quantizer = build.quantizer()
+    nodes = np.flatnonzero(is_query)
+    queries = points if len(nodes) == len(points) else points.take(nodes)
+    nearest_leaves = build.saved("nodes", cell, "nearest-leaves")["leaves"][nodes]
+    if most_remote is not None:
+        is_near = quantizer.remoteness(queries, nearest_leaves) <= most_remote
+        chosen = np.where(is_near, nearest_leaves, -1)
+    elif nprobe <= nearest_leaves.shape[1]:
+        chosen = nearest_leaves[:, :nprobe]
     else:
-        who = np.searchsorted(guests.names, mail["visits"]["names"])
-        cut = read_leaves(build.graph, cell)
-        meet_leaves(guests, hosts, cut, who, mail["visits"]["leaves"], mutual=True)
-    guest, slot = np.nonzero(guests.index >= 0)
+        chosen = quantizer.nearest(queries, nprobe)
+
+    is_probed = chosen >= 0
+    if not build.old:
+        # The search inside the cell has already covered the nearest of the cell's own leaves.
+        for near_leaf in nearest_leaves[:, :GUESSED_LEAVES].T:
+            covered_leaf = np.where(quantizer.cell_of(near_leaf) == cell, near_leaf, -1)
+            is_probed &= chosen != covered_leaf[:, None]
+    leaf = chosen[is_probed]
+    leaf_cell = quantizer.cell_of(leaf)
+    return Probes(
+        query=nodes.astype(np.int32).repeat(is_probed.sum(axis=1)),
+        cell=leaf_cell,
+        leaf=leaf - quantizer.first_leaf.astype(np.int32).take(leaf_cell),
+    )
+
+
+def _concatenated(first: Probes, second: Probes) -> Probes:
+    assert first.leaf is not None
+    assert second.leaf is not None
+    return Probes(
+        query=np.append(first.query, second.query),
+        cell=np.append(first.cell, second.cell),
+        leaf=np.append(first.leaf, second.leaf),
+    )
+
+
+def _query_tables(
+    probes: Probes, first_node: int, distance: Array, points: Array | None
+) -> dict[str, Mail]:
+    """Return the tables that one cell shuffles to the cells that it probes.
+
+    The table "probes" has a row for each query and leaf. The table "queries" has a row for each
+    query and cell, with the distance that a new neighbour must beat, and with any `points`.
+    """
+    count = len(distance)
+    nodes = np.arange(first_node, first_node + count, dtype=np.int32)
+    tables = {}
+    if probes.leaf is not None:
+        tables["probes"] = Mail(probes.cell, {"nodes": nodes[probes.query], "leaves": probes.leaf})
+    pairs = np.sort(probes.cell.astype(np.int64) * count + probes.query)
+    distinct_pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    target_cell, query = np.divmod(distinct_pairs, max(count, 1))
+    columns = {"nodes": nodes, "bounds": distance[:, -1].copy()}
+    if points is not None:
+        columns["points"] = points
+    tables["queries"] = Mail(target_cell, columns, query)
+    return tables
+
+
+def answer_queries(build: Build, cell: int, inbox: Inbox) -> Outcome:
+    """Compare the received queries with the leaves that they probe, and send back what they found.
+
+    In an approximate search the cell's own nodes also keep any query that is near enough.
+    """
+    lists = build.saved("route", cell, "lists")
+    received = inbox.read()
+    if not received:
+        return Outcome(kept={"lists": lists})
+    node_starts = build.node_starts()
+    points = build.points(cell)
+    own_nodes = np.arange(node_starts[cell], node_starts[cell + 1], dtype=np.int32)
+    base = NeighborLists(points, own_nodes, lists["index"].copy(), lists["distance"].copy())
+
+    table = received["queries"]
+    if "points" in table:
+        query_points = table["points"]
+    else:
+        query_points = fetch_points(build.graph, node_starts, table["nodes"], points.points)
+    # A new neighbour may tie with a query's last one, and then wins if its number is lower.
+    bounds = np.nextafter(table["bounds"], np.inf)
+    queries = NeighborLists.empty(
+        points.like(query_points), build.list_length, table["nodes"], bounds
+    )
+    if build.exact:
+        compare_all(queries, base)
+    else:
+        probes = received["probes"]
+        query = np.searchsorted(queries.ids, probes["nodes"])
+        leaf_starts = read_leaf_starts(build.graph, cell)
+        compare_leaves(queries, base, leaf_starts, query, probes["leaves"], mutual=True)
+
+    query, slot = np.nonzero(queries.index >= 0)
     found = {
-        "names": guests.names[guest],
-        "found": guests.index[guest, slot],
-        "distance": guests.distance[guest, slot],
+        "nodes": queries.ids[query],
+        "neighbours": queries.index[query, slot],
+        "distance": queries.distance[query, slot],
     }
-    kept = {"lists": packs.section(index=hosts.index, distance=hosts.distance)}
-    return Outcome(kept=kept, mail={"found": Mail(cell_of(guests.names, starts)[guest], found)})
+    query_cell = cell_of_nodes(queries.ids, node_starts)[query]
+    saved = {"lists": section(index=base.index, distance=base.distance)}
+    return Outcome(kept=saved, mail={"found": Mail(query_cell, found)})

@@ -2,17 +2,23 @@
 
 import math
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
-from l1dist.linalg.partition import group_by
-from l1dist.neighbors.clouds import Cloud, Side, meet, meet_all, meet_leaves
-from l1dist.neighbors.index.context import read_leaves, read_points
-from l1dist.neighbors.leaves import Atlas
+from l1dist.neighbors.index.cell_files import cell_of_nodes, grouped, read_leaf_starts, read_points
+from l1dist.neighbors.leaves import Quantizer
+from l1dist.neighbors.point_sets import (
+    NeighborLists,
+    PointSet,
+    compare_all,
+    compare_leaves,
+    compare_ranges,
+)
 from l1dist.neighbors.space import Space
 from l1dist.store import graphs
 from l1dist.store.graphs import StoredGraph
@@ -20,21 +26,43 @@ from l1dist.store.graphs import StoredGraph
 Array = np.ndarray
 T = TypeVar("T")
 
-# The most recently used parts are kept, up to about this many bytes.
+# The most recently used parts of cells are cached, up to about this many bytes.
 CACHE_BYTES = 1 << 30
-# The graph of format 1 has no leaves, so a row visits so many cells.
-WHOLE_CELLS = 3
+# A graph of format 1 has no leaves, so a query probes this many whole cells.
+FORMAT_1_NPROBE = 3
+# 8-bit coordinates are clipped at 127. A query with one beyond this gets its distances recomputed.
+NOTICEABLY_CLIPPED = 160
+
+
+@dataclass(frozen=True)
+class _CacheEntry:
+    value: Any
+    size: int  # in bytes
+
+
+@dataclass(frozen=True)
+class _LoadedCell:
+    nodes: NeighborLists  # the cell's points, with their global nodes as ids
+    leaf_starts: Array
 
 
 class Lookup:
-    """`graph` gives the space and the counts; `folder` has the cells' leaves and points."""
+    """Searches a stored index in this process. Several threads may use it at once.
+
+    `graph` gives the space and the counts, and `folder` has the cells' leaves and points. All
+    nodes that go in or come out are global.
+    """
 
     def __init__(self, graph: StoredGraph, folder: str) -> None:
-        self.graph, self.folder = graph, folder
-        self._cache: OrderedDict[tuple[str, int], tuple[Any, int]] = OrderedDict()
-        self._lock, self._bytes = threading.Lock(), 0
+        self.graph = graph
+        self.folder = folder
+        self._cache: LRUCache[tuple[str, int], _CacheEntry] = LRUCache(
+            CACHE_BYTES, getsizeof=lambda entry: entry.size
+        )
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple:
+        """Pickle the lookup without its cache."""
         return Lookup, (self.graph, self.folder)
 
     @cached_property
@@ -46,86 +74,96 @@ class Lookup:
         return Space.from_arrays(self.geometry)
 
     @cached_property
-    def atlas(self) -> Atlas:
-        return Atlas.of(self.geometry)
+    def quantizer(self) -> Quantizer:
+        return Quantizer.of(self.geometry)
 
     def cached(self, kind: str, cell: int, size: int, read: Callable[[], T]) -> T:
+        """Return a part of a cell, of about `size` bytes, from the cache or else from `read`."""
         with self._lock:
             if (kind, cell) not in self._cache:
-                self._cache[kind, cell] = read(), size
-                self._bytes += size
-                while self._bytes > CACHE_BYTES and len(self._cache) > 1:
-                    self._bytes -= self._cache.popitem(last=False)[1][1]
-            self._cache.move_to_end((kind, cell))
-            return self._cache[kind, cell][0]
+                # A part that is larger than the whole cache is kept too, but alone.
+                self._cache[kind, cell] = _CacheEntry(read(), min(size, int(self._cache.maxsize)))
+            return self._cache[kind, cell].value
 
-    def neighbours(self, cloud: Cloud, k: int | None = None) -> tuple[Array, Array]:
-        """The nearest nodes of each point, and their squared distances; see `lengths`."""
-        meta = self.graph.meta
-        guests = Side.empty(cloud, min(k or meta["neighbors"], self.graph.nodes))
-        if meta["exact"]:
+    def neighbours(self, queries: PointSet, k: int | None = None) -> tuple[Array, Array]:
+        """Return the k nearest nodes to each query, and their squared distances.
+
+        By default, k is that of the graph. `lengths` converts the distances to the metric's units.
+        """
+        k = k or self.graph.meta["neighbors"]
+        found = NeighborLists.empty(queries, min(k, self.graph.nodes))
+        if self.graph.meta["exact"]:
             for cell in range(self.graph.cells):
-                meet_all(guests, self._cell(cell)[0])
-            return guests.index, guests.distance
-        atlas = self.atlas
-        visits = meta.get("search", {}).get("alone", WHOLE_CELLS)
-        chosen = atlas.nearest(
-            cloud, math.ceil(visits * max((k or 0) / meta["neighbors"], 1) ** 0.5)
-        )
-        who, leaf = np.nonzero(chosen >= 0)[0], chosen[chosen >= 0]
-        for cell, some in grouped(atlas.cell_of(leaf)):
-            hosts, starts = self._cell(cell)
-            meet_leaves(guests, hosts, starts, who[some], leaf[some] - atlas.first_leaf[cell])
-        # Those leaves can all have been emptied by nights of deletions.
-        lost = np.flatnonzero(guests.index[:, 0] < 0)
-        for cell in range(self.graph.cells * bool(len(lost))):
-            hosts = self._cell(cell)[0]
-            meet(guests, hosts, lost, np.array([[0, len(lost), 0, len(hosts.cloud)]]))
-        return guests.index, guests.distance
+                compare_all(found, self._cell(cell).nodes)
+        else:
+            self._probe_leaves(found, self._nprobe(k))
+            self._search_everywhere_if_empty(found)
+        return found.index, found.distance
+
+    def _nprobe(self, k: int) -> int:
+        """Return the stored number of probes, raised if k is more than it was chosen for."""
+        meta = self.graph.meta
+        stored = meta.get("search", {}).get("alone", FORMAT_1_NPROBE)
+        return math.ceil(stored * max(k / meta["neighbors"], 1) ** 0.5)
+
+    def _probe_leaves(self, found: NeighborLists, nprobe: int) -> None:
+        chosen = self.quantizer.nearest(found.point_set, nprobe)
+        query, slot = np.nonzero(chosen >= 0)
+        leaf = chosen[query, slot]
+        for cell, probes in grouped(self.quantizer.cell_of(leaf)):
+            loaded = self._cell(cell)
+            local_leaf = leaf[probes] - self.quantizer.first_leaf[cell]
+            compare_leaves(found, loaded.nodes, loaded.leaf_starts, query[probes], local_leaf)
+
+    def _search_everywhere_if_empty(self, found: NeighborLists) -> None:
+        """Search all cells for the queries whose leaves had all been emptied by updates."""
+        unanswered = np.flatnonzero(found.index[:, 0] < 0)
+        if not len(unanswered):
+            return
+        for cell in range(self.graph.cells):
+            nodes = self._cell(cell).nodes
+            whole_cell = np.array([[0, len(unanswered), 0, len(nodes.point_set)]])
+            compare_ranges(found, nodes, unanswered, whole_cell)
 
     def lengths(self, X: Array, index: Array, squared: Array) -> Array:
-        """What `neighbours` found for the rows X, in the metric's own units."""
-        space, squared = self.space, squared.astype(np.float64)
-        # 8 bits cut short a row that lies outside their range.
-        if space.step:
-            points = space.unrounded(X)
-            row, slot = np.nonzero((np.abs(points).max(axis=1) > 160)[:, None] & (index >= 0))
-            squared[row, slot] = np.square(self.points_of(index[row, slot]) - points[row]).sum(1)
-        return space.distances(squared)
+        """Return the distances that `neighbours` found for the rows X, in the metric's units."""
+        squared = squared.astype(np.float64)
+        if self.space.step:
+            # Clipping to 8 bits makes a row outside their range seem nearer than it is.
+            points = self.space.unrounded(X)
+            is_clipped = np.abs(points).max(axis=1) > NOTICEABLY_CLIPPED
+            row, slot = np.nonzero(is_clipped[:, None] & (index >= 0))
+            differences = self.points_of(index[row, slot]) - points[row]
+            squared[row, slot] = np.square(differences).sum(axis=1)
+        return self.space.distances(squared)
 
     def rows_of(self, nodes: Array) -> Array:
-        """The first row of each of some nodes."""
-
-        def first(cell: int) -> Array:
-            def read() -> Array:
-                return graphs.first_rows(graphs.read_part(self.folder, "members", cell))
-
-            return self.cached("rows", cell, 4 * self.graph.meta["nodes"][cell], read)
-
-        return self._gathered(nodes, first, np.empty(len(nodes), np.int64))
+        """Return the first input row of each of the nodes."""
+        return self._gather(nodes, self._first_rows, np.empty(len(nodes), np.int64))
 
     def points_of(self, nodes: Array) -> Array:
+        """Return the point of each of the nodes, in float64."""
         out = np.empty((len(nodes), self.space.dimensions))
-        return self._gathered(nodes, lambda cell: self._cell(cell)[0].cloud.points, out)
+        return self._gather(nodes, lambda cell: self._cell(cell).nodes.point_set.points, out)
 
-    def _gathered(self, nodes: Array, of_cell: Callable[[int], Array], out: Array) -> Array:
+    def _gather(self, nodes: Array, values_of_cell: Callable[[int], Array], out: Array) -> Array:
         starts = self.graph.starts
-        for cell, places in grouped(np.searchsorted(starts, nodes, "right") - 1):
-            out[places] = of_cell(cell)[nodes[places] - starts[cell]]
+        for cell, positions in grouped(cell_of_nodes(nodes, starts)):
+            out[positions] = values_of_cell(cell)[nodes[positions] - starts[cell]]
         return out
 
-    def _cell(self, cell: int) -> tuple[Side, Array]:
-        def read() -> tuple[Side, Array]:
-            cloud = read_points(self.folder, cell, self.space)
-            return Side.numbered(cloud, first=self.graph.starts[cell]), read_leaves(
-                self.folder, cell
-            )
+    def _first_rows(self, cell: int) -> Array:
+        def read() -> Array:
+            return graphs.first_rows(graphs.read_part(self.folder, "members", cell))
 
-        each = self.space.dimensions * (2 if self.space.step else 4)  # 8-bit ones are also rough
-        return self.cached("points", cell, each * self.graph.meta["nodes"][cell], read)
+        return self.cached("rows", cell, 4 * self.graph.meta["nodes"][cell], read)
 
+    def _cell(self, cell: int) -> _LoadedCell:
+        def read() -> _LoadedCell:
+            points = read_points(self.folder, cell, self.space)
+            nodes = NeighborLists.numbered(points, first=self.graph.starts[cell])
+            return _LoadedCell(nodes, read_leaf_starts(self.folder, cell))
 
-def grouped(cells: Array) -> list[tuple[int, Array]]:
-    """Each distinct cell, with the positions that hold it."""
-    found, place = np.unique(cells, return_inverse=True)
-    return list(zip(found.tolist(), group_by(place, len(found)), strict=False))
+        value_bytes = 2 if self.space.step else 4  # an 8-bit point also has a rough copy
+        size = value_bytes * self.space.dimensions * self.graph.meta["nodes"][cell]
+        return self.cached("points", cell, size, read)

@@ -1,43 +1,51 @@
-"""A passing index for a result that has none, from the rows that it was made from."""
+"""A temporary index for a result that was stored without one, made from its original rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from l1dist.neighbors.index import layout, placement
-from l1dist.neighbors.index.context import Build, release, write_points
+from l1dist.neighbors.index.cell_files import write_points
+from l1dist.neighbors.index.context import Build, release
 from l1dist.neighbors.index.lookup import Lookup
+from l1dist.neighbors.index.placement import ColumnReader
 from l1dist.neighbors.index.scanner import Scan
 from l1dist.runtime.run import Run
-from l1dist.runtime.tasks import Inbox, Outcome, run_tasks
+from l1dist.runtime.tasks import Inbox, Outcome
 from l1dist.store import graphs, results
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section
 
-Known = Callable[[int, int], dict[str, np.ndarray]]  # a result's members, for a run of rows
 
+def restore(run: Run, folder: str, graph: StoredGraph, rows: Scan, known: ColumnReader) -> Lookup:
+    """Write each cell's leaves, points, members and answers to `folder`, and return their lookup.
 
-def restore(run: Run, folder: str, graph: StoredGraph, rows: Scan, known: Known) -> Lookup:
-    """Fills `folder` with the cells' leaves, points, members and answers."""
-    build = Build(folder, folder, graph.rows, graph.meta["neighbors"], graph.meta["exact"], 0)
-    run_tasks(run, folder, "layout", _same_layout, [(graph,)])
-    blocks = [(build, rows.features, *block, None, known) for block in rows.blocks]
-    placed = run_tasks(run, folder, "place", placement.place_block, blocks, receivers=graph.cells)
-    work = [(build, *each) for each in enumerate(placed.inboxes)]
-    shelved = run_tasks(run, folder, "shelve", _shelve, work)
+    The rows are shuffled into the graph's own cells and leaves. `known` reads the result's answers.
+    """
+    build = Build(
+        folder=folder,
+        graph=folder,
+        rows=graph.rows,
+        neighbors=graph.meta["neighbors"],
+        exact=graph.meta["exact"],
+        seed=0,
+    )
+    build.run_tasks(run, "layout", _copy_geometry, [(graph,)])
+    blocks = [(rows.features, *block, None, known) for block in rows.blocks]
+    placed = build.run_tasks(run, "place", placement.place_block, blocks, receivers=graph.cells)
+    stored = build.run_tasks(run, "store", _store_cell, list(enumerate(placed.inboxes)))
     release(run)
-    return Lookup(replace(graph, meta=graph.meta | {"nodes": shelved.each("nodes")}), folder)
+    meta = {**graph.meta, "nodes": stored.each("nodes")}
+    return Lookup(replace(graph, meta=meta), folder)
 
 
-def _same_layout(graph: StoredGraph) -> Outcome:
-    return layout.laid_out(graph.geometry().arrays)
+def _copy_geometry(build: Build, graph: StoredGraph) -> Outcome:
+    return Outcome(kept=layout.geometry_sections(graph.geometry().arrays))
 
 
-def _shelve(build: Build, cell: int, inbox: Inbox) -> Outcome:
-    atlas, (columns, rows, nodes) = build.atlas(), placement.arrivals(build, cell, inbox)
-    graphs.write_part(build.graph, "members", cell, rows=rows, nodes=nodes)
-    cloud, near = atlas.cells.like(columns.pop("points")), columns.pop("near")
-    write_points(build.graph, cell, cloud, placement.leaf_starts(atlas, cell, near))
-    graphs.write_part(build.graph, results.ANSWERS, cell, **columns)
-    return Outcome(Section(meta={"nodes": len(cloud)}))
+def _store_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
+    quantizer = build.quantizer()
+    received = placement.receive_rows(quantizer, inbox)
+    leaf_starts = placement.leaf_starts(quantizer, cell, received.nearest_leaves)
+    graphs.write_part(build.graph, "members", cell, rows=received.rows, nodes=received.point_of_row)
+    write_points(build.graph, cell, quantizer.cells.like(received.points).points, leaf_starts)
+    graphs.write_part(build.graph, results.ANSWERS, cell, **received.extra_columns)
+    return Outcome(Section(meta={"nodes": len(received.points)}))

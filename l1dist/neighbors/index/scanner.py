@@ -1,16 +1,16 @@
-"""The first pass over the rows: check them, fingerprint them, and set a sample aside."""
+"""The first pass over the rows, which checks them, fingerprints them and sets samples aside."""
 
 import os
 import uuid
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 
 from l1dist.errors import InputError, TemporaryError, some
-from l1dist.io.features import ArrayFeatures, Features, SavedFeatures
-from l1dist.io.npy import NpyFeatures
+from l1dist.io.features import Features, SavedFeatures
 from l1dist.neighbors import cells, leaves
 from l1dist.neighbors.rows import fingerprint, is_among, row_hashes
 from l1dist.neighbors.space import Space
@@ -18,73 +18,90 @@ from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
 from l1dist.store import files, packs
 
-# PCA is fitted on as many rows as fill this many bytes in float64, and never on fewer than these.
+Array = np.ndarray
+
+# PCA is fitted to as many rows as fill this many bytes in float64, within this range of rows.
 PCA_BYTES = 64 << 20
 PCA_ROWS = (5_000, 50_000)
-# Unless those would pass this, as with the tens of thousands of genes of a cell.
+# Very wide rows, such as those of a cell's genes, get fewer if they would take more than this.
 MOST_PCA_BYTES = 512 << 20
+# The limits of the sample that one task holds, to fit the space and the cells.
 SMALLEST_SAMPLE = 4_096
 LARGEST_SAMPLE_BYTES = 256 << 20
-# Rows are parked from this size, up to this share of the memory and of the free disk.
-LEAST_PARKED, PARKED_SHARE = 128 << 20, 0.25
+# An input that is slow to decode is copied to scratch if it has at least this many bytes,
+LEAST_COPIED_BYTES = 128 << 20
+# and takes at most this share of the memory and of the free disk.
+MOST_COPIED_SHARE = 0.25
+# Each block reports at most this many values that fill whole rows.
 MOST_CONSTANTS = 8
-_PLAIN = (ArrayFeatures, NpyFeatures, SavedFeatures)
+
+# The sections of the pack that the scan saves for a block.
+LAYOUT_SAMPLE = "layout-sample"  # the rows for the space and the cells, which one task can hold
+LEAF_SAMPLE = "leaf-sample"  # a larger sample, for the leaves
+ENCODED = "encoded"  # all the block's points, in the space of a previous index
+
+
+class Block(NamedTuple):
+    """A range of input rows that is read by one task."""
+
+    start: int
+    stop: int
+    fingerprint: int
+
+
+class BrokenRows(NamedTuple):
+    """The rows of a block that hold NaN or infinity."""
+
+    total: int
+    first: list[int]  # the first few
 
 
 @dataclass(frozen=True)
 class Scan:
-    """`spread` is each feature's range. `sample` lists packs of some rows `X`.
+    """What the first pass found out about the whole input."""
 
-    One task can hold their sections `first`; any `more` is a larger sample, for the leaves. Reading
-    `features` again gives the rows that were scanned, perhaps from a copy in scratch.
-    """
-
-    features: Features
-    fingerprint: str
-    sample: list[str]
-    spread: np.ndarray | None
-    blocks: list[tuple[int, int, int]]  # start, stop, fingerprint
-    folder: str  # of the samples and that copy
-    constants: dict[float, int]  # how many rows hold nothing but this value, for the commonest
-    unordered: int  # a fingerprint that sorting the rows leaves as it is
-    more: bool
-    encoded: Space | None = None  # the previous index's: each block's sample has its points there
-    blank: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # see `Space`
+    features: Features  # reads the scanned rows again, perhaps from a copy in scratch
+    fingerprint: str  # names the rows and their order
+    unordered: int  # a fingerprint that does not depend on the rows' order
+    blocks: list[Block]
+    folder: str  # holds the samples and any copy
+    sample: list[str]  # the paths of the blocks' packs
+    has_leaf_sample: bool  # whether those have the section `LEAF_SAMPLE`
+    feature_ranges: Array | None  # each feature's maximum minus its minimum, if asked for
+    constants: dict[float, int]  # for the commonest values, how many rows hold nothing else
+    encoded: Space | None = None  # the space of the packs' section `ENCODED`, if they have it
+    # The checks that follow the scan fill in the vectors that mean nothing, and whether any occur.
+    blank: Array = field(default_factory=lambda: np.zeros((0, 0)))
     has_blanks: bool = False
 
     @property
     def key(self) -> str:
-        """Names the rows that count."""
-        return (
-            key_of(self.fingerprint, self.blank.tolist()) if self.has_blanks else self.fingerprint
-        )
+        """A name for the rows, and for which of them are blank."""
+        if self.has_blanks:
+            return key_of(self.fingerprint, self.blank.tolist())
+        return self.fingerprint
 
 
-def read_sample(paths: list[str], blank: np.ndarray, every: int = 1) -> np.ndarray:
-    """The sample that one task can hold, or a part of it, in order and without blank rows."""
-    parts, seen = [], 0
-    for path in paths:
-        X = packs.read(path, "first")["X"]
-        some, seen = X[-seen % every :: every], seen + len(X)
-        parts.append(some[~is_among(some, blank)])
-    return np.vstack(parts)
+@dataclass(frozen=True)
+class _BlockOptions:
+    """What every task of one scan does, besides checking and fingerprinting its block."""
+
+    ranges: bool  # find each feature's minimum and maximum
+    sample_leaves: bool  # save a sample for the leaves
+    seed: int
+    copy: SavedFeatures | None  # write the block here
+    space: Space | None  # save the block's points in this space
 
 
-def reduction_rows(features: Features, settings: Settings) -> int:
-    """How many rows `--scale` and `--pca` are fitted on."""
-    if not (settings.scale or settings.pca):
-        return 0
-    rows = int(np.clip(PCA_BYTES // (8 * features.shape[1]), *PCA_ROWS))
-    rows = min(rows, MOST_PCA_BYTES // (8 * features.shape[1]))
-    return min(max(rows, 4 * (settings.pca or 0)), features.shape[0])
+@dataclass(frozen=True)
+class _BlockReport:
+    """What the scan found in one block. See `Scan` for the fields."""
 
-
-def sample_size(features: Features, settings: Settings) -> int:
-    """How many rows the layout's first task holds."""
-    rows, columns = features.shape
-    wanted = cells.cell_count(rows, settings.pca or columns) * cells.SAMPLE_PER_CELL
-    wanted = min(wanted, LARGEST_SAMPLE_BYTES // (4 * columns))
-    return min(max(wanted, reduction_rows(features, settings) or SMALLEST_SAMPLE), rows)
+    broken: BrokenRows
+    fingerprint: int
+    unordered: int
+    constants: Counter
+    extremes: Array | None  # a row of the features' minima, and one of their maxima
 
 
 def scan_for_graph(
@@ -96,36 +113,39 @@ def scan_for_graph(
     park: bool,
     encode: bool,
 ) -> Scan:
-    """If the rows will be read again, it may `park` them: decoding costs more than a plain copy.
+    """Scan the rows, and set aside what building their index will need.
 
-    Given the `space` of an index that will be kept, it takes no sample for new leaves, and may
-    `encode` the rows instead.
+    `park` says that the rows will be read again, so that a plain copy in scratch may pay. `space`
+    is that of a previous index which will be updated. No sample for new leaves is then taken, and
+    `encode` saves the rows' points in that space instead.
     """
     rows, columns = features.shape
-    size, small = (
-        rows * columns * features.dtype.itemsize,
-        cells.is_small(rows, settings.pca or columns),
-    )
-    space = None if small else space
-    park &= space is None and files.is_local(run.scratch) and not isinstance(features, _PLAIN)
-    park = park and LEAST_PARKED <= size <= PARKED_SHARE * min(
-        psutil.virtual_memory().total, _free_bytes(run.scratch)
-    )
+    exact = cells.is_small(rows, settings.pca or columns)
+    if exact:
+        space = None
+    is_update = space is not None
     return scan(
         run,
         features,
         sample=sample_size(features, settings),
-        more=not (small or space),
+        sample_leaves=not exact and not is_update,
         seed=settings.seed,
         ranges=settings.scale,
-        park=park,
+        copy=park and not is_update and _is_worth_copying(features, run.scratch),
         space=space if encode else None,
     )
 
 
-def _free_bytes(folder: str) -> int:
-    os.makedirs(folder, exist_ok=True)
-    return psutil.disk_usage(folder).free
+def _is_worth_copying(features: Features, scratch: str) -> bool:
+    if features.is_plain or not files.is_local(scratch):
+        return False
+    rows, columns = features.shape
+    size = rows * columns * features.dtype.itemsize
+    if size < LEAST_COPIED_BYTES:
+        return False
+    os.makedirs(scratch, exist_ok=True)
+    room = min(psutil.virtual_memory().total, psutil.disk_usage(scratch).free)
+    return size <= MOST_COPIED_SHARE * room
 
 
 def scan(
@@ -133,90 +153,138 @@ def scan(
     features: Features,
     *,
     sample: int = 0,
-    more: bool = False,
+    sample_leaves: bool = False,
     seed: int = 0,
     ranges: bool = False,
-    park: bool = False,
+    copy: bool = False,
     space: Space | None = None,
 ) -> Scan:
-    """Raises `InputError` for rows that hold NaN or infinity."""
-    chosen = np.sort(np.random.default_rng(seed).choice(features.shape[0], sample, replace=False))
-    tasks, folder, parked = [], run.folder("sample", uuid.uuid4().hex), None
-    if park:
-        parked = SavedFeatures(
-            features.path, features.shape, features.dtype, 1, files.join(folder, "rows")
-        )
+    """Read every block in a task of its own, and save a random sample of `sample` rows.
+
+    See `_BlockOptions` for the other options. Raises `InputError` if a row holds NaN or infinity.
+    """
+    random = np.random.default_rng(seed)
+    sampled = np.sort(random.choice(features.shape[0], sample, replace=False))
+    folder = run.folder("sample", uuid.uuid4().hex)
+    copied = None
+    if copy:
+        copy_folder = files.join(folder, "rows")
+        copied = SavedFeatures(features.path, features.shape, features.dtype, 1, copy_folder)
+    options = _BlockOptions(ranges, sample_leaves, seed, copied, space)
+
+    calls = []
+    paths = []
     for start, stop in features.blocks:
-        rows = chosen[slice(*np.searchsorted(chosen, [start, stop]))]
-        path = files.join(folder, f"{start}.pack") if len(rows) or more or space else None
-        tasks.append((features, start, stop, ranges, parked, space, rows, more, seed, path))
-    reports = run.runtime.map("scan", _scan_block, tasks)
-    refuse_broken(features.path, [report["broken"] for report in reports])
-    blocks = [(*run, r["fingerprint"]) for run, r in zip(features.blocks, reports, strict=True)]
-    spread = None
+        first, last = np.searchsorted(sampled, [start, stop])
+        path = None
+        if first < last or sample_leaves or space:
+            path = files.join(folder, f"{start}.pack")
+            paths.append(path)
+        calls.append((features, start, stop, sampled[first:last], path, options))
+    reports = run.runtime.map("scan", _scan_block, calls)
+    refuse_broken(features.path, [report.broken for report in reports])
+
+    blocks = [
+        Block(start, stop, report.fingerprint)
+        for (start, stop), report in zip(features.blocks, reports, strict=True)
+    ]
+    feature_ranges = None
     if ranges:
-        high = np.max([report["high"] for report in reports], axis=0)
-        spread = high - np.min([report["low"] for report in reports], axis=0)
+        feature_ranges = np.ptp(np.vstack([report.extremes for report in reports]), axis=0)
+    constants: Counter = sum((report.constants for report in reports), Counter())
     return Scan(
-        parked or features,
-        _named(features, [block[2] for block in blocks]),
-        [task[-1] for task in tasks if task[-1]],
-        spread,
-        blocks,
-        folder,
-        dict(sum((report["constants"] for report in reports), Counter())),
-        sum(report["unordered"] for report in reports) % 2**64,
-        more,
-        space,
+        features=copied or features,
+        fingerprint=_joined_fingerprint(features, [block.fingerprint for block in blocks]),
+        unordered=sum(report.unordered for report in reports) % 2**64,
+        blocks=blocks,
+        folder=folder,
+        sample=paths,
+        has_leaf_sample=sample_leaves,
+        feature_ranges=feature_ranges,
+        constants=dict(constants),
+        encoded=space,
     )
 
 
-def _named(features: Features, blocks: list[int]) -> str:
-    return key_of(features.shape, features.dtype.name, sum(blocks) % 2**64)
+def _scan_block(
+    features: Features,
+    start: int,
+    stop: int,
+    sampled: Array,
+    path: str | None,
+    options: _BlockOptions,
+) -> _BlockReport:
+    """Check one block, and save its samples in a pack at `path`. `sampled` has input rows."""
+    X = features.read(start, stop)
+    broken_rows = broken(X, start)
+    if options.copy:
+        options.copy.write(start, X)
+    if path:
+        sections = {LAYOUT_SAMPLE: packs.section(X=X[sampled - start])}
+        if options.sample_leaves:
+            sections[LEAF_SAMPLE] = packs.section(X=leaf_sample(X, start, options.seed))
+        if options.space and not broken_rows.total:
+            sections[ENCODED] = encode_block(options.space, X)
+        packs.write(path, sections)
+    hashes = row_hashes(X)
+    return _BlockReport(
+        broken=broken_rows,
+        fingerprint=fingerprint(X, start, hashes),
+        unordered=int(hashes.sum()),
+        constants=_constant_rows(X),
+        extremes=np.array([X.min(axis=0), X.max(axis=0)], float) if options.ranges else None,
+    )
 
 
-def fingerprint_of(features: Features) -> str:
-    """What a scan would give, from reading the rows in this process."""
-    return _named(features, [fingerprint(features.read(a, b), a) for a, b in features.blocks])
+def broken(X: Array, start: int) -> BrokenRows:
+    """Return the rows that hold NaN or infinity, in a block that begins at input row `start`."""
+    if X.dtype.kind != "f":
+        return BrokenRows(0, [])
+    is_finite = np.isfinite(X)
+    if is_finite.all():
+        return BrokenRows(0, [])
+    rows = start + np.flatnonzero(~is_finite.all(axis=1))
+    return BrokenRows(len(rows), rows[:5].tolist())
 
 
-def broken(X: np.ndarray, start: int) -> tuple[int, list[int]]:
-    """How many rows of a block hold NaN or infinity, and the first of them."""
-    if X.dtype.kind != "f" or (finite := np.isfinite(X)).all():
-        return 0, []
-    rows = start + np.flatnonzero(~finite.all(axis=1))
-    return len(rows), rows[:5].tolist()
-
-
-def refuse_broken(name: str, blocks: list[tuple[int, list[int]]]) -> None:
-    if count := sum(block[0] for block in blocks):
-        first = some([row for block in blocks for row in block[1]][:5])
+def refuse_broken(name: str, blocks: list[BrokenRows]) -> None:
+    """Raise `InputError` if any block of the input called `name` has a broken row."""
+    total = sum(block.total for block in blocks)
+    if total:
+        first = [row for block in blocks for row in block.first]
         raise InputError(
-            f"{count:,} rows of {name} hold NaN or infinity, first {first}; remove or repair them"
+            f"{total:,} rows of {name} hold NaN or infinity, first {some(first[:5])}; "
+            "remove or repair them"
         )
 
 
-def _constants(X: np.ndarray) -> Counter:
+def _constant_rows(X: Array) -> Counter:
+    """Return how many rows hold nothing but one value, for 0 and the commonest other values."""
     likely = X[X[:, 0] == X[:, X.shape[1] // 2]]
-    values, counts = np.unique(likely[(likely == likely[:, :1]).all(axis=1), 0], return_counts=True)
+    is_constant = (likely == likely[:, :1]).all(axis=1)
+    values, counts = np.unique(likely[is_constant, 0], return_counts=True)
     commonest = np.lexsort((-counts, values != 0))[:MOST_CONSTANTS]
-    return Counter({float(values[at]): int(counts[at]) for at in commonest})
+    return Counter({float(values[i]): int(counts[i]) for i in commonest})
 
 
-def for_leaves(X: np.ndarray, start: int, seed: int) -> np.ndarray:
-    """One draw for each row of the input, so that the sample does not depend on the blocks."""
-    return X[
-        np.random.Generator(np.random.PCG64(seed).advance(start)).random(len(X)) < leaves.SAMPLED
-    ]
+def encode_block(space: Space, X: Array) -> packs.Section:
+    """Return the rows' `points`, with masks of those that are `clipped` and those `blank`."""
+    encoded, clipped = space.encode(X)
+    return packs.section(points=encoded.points, clipped=clipped, blank=space.is_blank(X))
 
 
-def encoded(space: Space, X: np.ndarray) -> packs.Section:
-    cloud, clipped = space.encode(X)
-    return packs.section(points=cloud.points, clipped=clipped, blank=space.is_blank(X))
+def fingerprint_of(features: Features) -> str:
+    """Return the fingerprint that a scan would give, by reading the rows in this process."""
+    blocks = [fingerprint(features.read(start, stop), start) for start, stop in features.blocks]
+    return _joined_fingerprint(features, blocks)
 
 
-def read_again(features: Features, start: int, stop: int, scanned: int) -> np.ndarray:
-    """A block, which must still have the fingerprint that the scan gave it."""
+def _joined_fingerprint(features: Features, blocks: list[int]) -> str:
+    return key_of(features.shape, features.dtype.name, sum(blocks) % 2**64)
+
+
+def read_again(features: Features, start: int, stop: int, scanned: int) -> Array:
+    """Return a block, or raise `TemporaryError` if its fingerprint is no longer `scanned`."""
     X = features.read(start, stop)
     if fingerprint(X, start) != scanned:
         raise TemporaryError(
@@ -226,31 +294,42 @@ def read_again(features: Features, start: int, stop: int, scanned: int) -> np.nd
     return X
 
 
-def _scan_block(
-    features: Features,
-    start: int,
-    stop: int,
-    ranges: bool,
-    parked: SavedFeatures | None,
-    space: Space | None,
-    sampled: np.ndarray,
-    more: bool,
-    seed: int,
-    path: str | None,
-) -> dict:
-    X = features.read(start, stop)
-    hashes = row_hashes(X)
-    report: dict = {"broken": broken(X, start), "fingerprint": fingerprint(X, start, hashes)}
-    report |= {"constants": _constants(X), "unordered": int(hashes.sum())}
-    if ranges:
-        report |= {"low": X.min(axis=0).astype(float), "high": X.max(axis=0).astype(float)}
-    if parked:
-        parked.write(start, X)
-    if path:
-        sections = {"first": packs.section(X=X[sampled - start])}
-        if more:
-            sections["more"] = packs.section(X=for_leaves(X, start, seed))
-        if space and not report["broken"][0]:
-            sections["encoded"] = encoded(space, X)
-        packs.write(path, sections)
-    return report
+def reduction_rows(features: Features, settings: Settings) -> int:
+    """Return how many rows `--scale` and `--pca` are fitted to, or 0 without those options."""
+    if not (settings.scale or settings.pca):
+        return 0
+    row_bytes = 8 * features.shape[1]
+    rows = int(np.clip(PCA_BYTES // row_bytes, *PCA_ROWS))
+    rows = min(rows, MOST_PCA_BYTES // row_bytes)
+    rows = max(rows, 4 * (settings.pca or 0))
+    return min(rows, features.shape[0])
+
+
+def sample_size(features: Features, settings: Settings) -> int:
+    """Return the number of rows in the sample to which the space and the cells are fitted."""
+    rows, columns = features.shape
+    for_cells = cells.cell_count(rows, settings.pca or columns) * cells.SAMPLE_PER_CELL
+    for_cells = min(for_cells, LARGEST_SAMPLE_BYTES // (4 * columns))
+    for_space = reduction_rows(features, settings) or SMALLEST_SAMPLE
+    return min(max(for_cells, for_space), rows)
+
+
+def read_sample(paths: list[str], blank: Array, every: int = 1) -> Array:
+    """Return that sample, or one row in `every` of it, in input order and without blank rows."""
+    parts = []
+    rows_before = 0
+    for path in paths:
+        X = packs.read(path, LAYOUT_SAMPLE)["X"]
+        chosen = X[-rows_before % every :: every]
+        parts.append(chosen[~is_among(chosen, blank)])
+        rows_before += len(X)
+    return np.vstack(parts)
+
+
+def leaf_sample(X: Array, start: int, seed: int) -> Array:
+    """Return the rows of a block that are in the sample for the leaves.
+
+    Each input row has its own random draw, so the sample does not depend on the blocks.
+    """
+    random = np.random.Generator(np.random.PCG64(seed).advance(start))
+    return X[random.random(len(X)) < leaves.SAMPLED_SHARE]

@@ -1,45 +1,66 @@
-"""When an earlier result's index is updated, and when it is built afresh.
+"""Updating an earlier result's index, and deciding when a new one must be built instead.
 
 An update keeps the space, the cells and the leaves. Rows find their old nodes by their points, so
-ids and order do not matter. Only new nodes, and those that lost a neighbour, are searched.
+ids and order do not matter. Only new nodes, and those that lost a neighbour, are searched for.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from l1dist.linalg.partition import group_by
+from l1dist.neighbors import search
 from l1dist.neighbors.index import layout
-from l1dist.neighbors.index.context import Build, read_leaves, read_points
+from l1dist.neighbors.index.cell_files import cell_of_nodes, read_leaf_starts, read_points
+from l1dist.neighbors.index.context import Build
+from l1dist.neighbors.index.layout import Layout
+from l1dist.neighbors.index.nodes import NodeSummary
 from l1dist.neighbors.index.scanner import Scan
 from l1dist.neighbors.rows import row_hashes
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run
-from l1dist.runtime.tasks import Outcome, run_tasks
-from l1dist.store import files, packs
+from l1dist.runtime.tasks import Outcome
+from l1dist.store import files, graphs, packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section, section
 
+Array = np.ndarray
+
 # The rows have drifted if their squared distance from their cells has changed by this factor.
 DRIFT = 1.15
-# With a larger share of new nodes, building afresh is about as quick and lays the cells out better.
+# With a larger share of new nodes, a new build is about as quick and lays the cells out better.
 MOST_NEW = 0.3
-# A cell may grow to this many times the largest one of the last fresh build.
+# A cell may grow to this many times the largest cell of the last new build.
 GROWTH = 2.0
-# The recall may fall this far below that build's: three standard errors, if all probes are new.
+# The recall may fall this far below that build's: three standard errors, if all test nodes are new.
 RECALL_LOSS = 0.03
-# It is measured again once this share of the nodes has come or gone.
-MOST_UNPROBED = 0.05
-# Every worker reads a table of the old nodes' leaves, at 12 bytes each. Past so many nodes, rows
-# find their leaves as new ones do.
-MOST_HOMES = 10_000_000
+# The recall is measured again once this share of the nodes has been added or removed.
+MOST_UNMEASURED = 0.05
+# Every worker reads a table of the old nodes' leaves, at 12 bytes a node. With more nodes than
+# this there is no table, and old rows search for their leaves as new ones do.
+MOST_TABULATED_NODES = 10_000_000
 
 
 class Outgrown(Exception):
     """The old index no longer suits the rows. The message says why."""
 
 
+@dataclass(frozen=True)
+class Changes:
+    """How the nodes of an update differ from those of the old index."""
+
+    added: int
+    removed: int
+    unmeasured_share: float  # of the nodes, added or removed since the recall was last measured
+
+    @property
+    def recall_is_due(self) -> bool:
+        """Whether enough has changed that the recall must be measured again."""
+        return self.unmeasured_share >= MOST_UNMEASURED
+
+
 def obstacle(old: StoredGraph, options: str, *, exact: bool) -> str | None:
-    """Why `old` cannot be updated, as far as that shows before any row is read."""
+    """Return why `old` cannot be updated, if that is clear before any row is read, or else None."""
     if "neighbors" not in old.meta:
         return "the previous result was made from a given graph"
     if not old.has_points:
@@ -47,68 +68,131 @@ def obstacle(old: StoredGraph, options: str, *, exact: bool) -> str | None:
         return f"the previous result is {kind}, and has no index"
     if old.meta["options"] != options:
         return "the previous result has other features or search options"
-    return "so few rows are quickly searched exactly" if exact or old.meta["exact"] else None
+    if exact or old.meta["exact"]:
+        return "so few rows are quickly searched exactly"
+    return None
 
 
 def give_up(folder: str, reason: str) -> None:
-    """Drop an update's saved work, and spare a resumed run from trying it again."""
+    """Delete an update's saved work, and record why, so that a resumed run does not try again."""
     files.remove(folder)
     packs.write(files.join(folder, "given-up.pack"), [Section(meta=reason)])
 
 
-def given_up(folder: str) -> str | None:
+def reason_given_up(folder: str) -> str | None:
+    """Return the reason for which an earlier attempt gave up this update, or None."""
     path = files.join(folder, "given-up.pack")
     return packs.read(path).meta if files.exists(path) else None
 
 
-def lay_out(run: Run, build: Build, scan: Scan, old: StoredGraph) -> dict:
-    """As `layout.lay_out`, with the old space and cells."""
-    work = [(build, scan.sample, scan.blank)]
-    laid = run_tasks(run, build.folder, "layout", _keep, work).reports[0].meta
-    now, then = laid["spread"], old.meta["search"]["spread"]
-    if not then / DRIFT <= now <= then * DRIFT:
-        times = np.sqrt(now / max(then, 1e-30))
+def keep_layout(run: Run, build: Build, scan: Scan, old: StoredGraph) -> Layout:
+    """Save the old space, cells and leaves as the step "layout", and return their description.
+
+    Raises `Outgrown` if the rows have drifted from the old cells.
+    """
+    finished = build.run_tasks(run, "layout", _copy_layout, [(scan.sample, scan.blank)])
+    kept = Layout.reported_by(finished)
+    old_spread = old.meta["search"]["spread"]
+    if not old_spread / DRIFT <= kept.spread <= old_spread * DRIFT:
+        times = np.sqrt(kept.spread / max(old_spread, 1e-30))
         raise Outgrown(f"the rows have drifted, to {times:.2f} times as far from their cells")
-    build.post("old", section(starts=old.starts))
-    return laid
+    build.broadcast("old-nodes", section(starts=old.starts))
+    return kept
 
 
-def _keep(build: Build, sample: list[str], blank: np.ndarray) -> Outcome:
+def _copy_layout(build: Build, sample_paths: list[str], blank: Array) -> Outcome:
+    """Save the old geometry with the statistics of today's rows, and the old points' leaves."""
     assert build.old is not None
-    old, X = StoredGraph.open(build.old), layout.shuffled_sample(sample, blank, build.seed)
-    arrays = old.geometry().arrays  # format 2's has a sample, by row numbers that no longer hold
-    geometry = {n: v for n, v in arrays.items() if not n.startswith("sample_")} | {"blank": blank}
+    old = StoredGraph.open(build.old)
+    X = layout.sample_in_random_order(sample_paths, blank, build.seed)
+    # Format 2 also stored a sample, by row numbers that no longer hold.
+    geometry = {
+        name: array
+        for name, array in old.geometry().arrays.items()
+        if not name.startswith("sample_")
+    }
+    geometry["blank"] = blank
     space = Space.from_arrays(geometry)
-    spread = layout.spread_of(space, geometry["centres"], X)
-    laid = layout.laid_out(geometry | layout.described(space, X), spread=spread)
-    return replace(laid, kept={**laid.kept, "homes": _homes(old, space, geometry["first_leaf"])})
+    geometry |= layout.sample_statistics(space, X)
+    outcome = layout.layout_outcome(
+        geometry,
+        survival=old.meta["search"]["survival"],
+        spread=layout.spread_of(space, geometry["centres"], X),
+    )
+    table = _old_leaf_table(old, space, geometry["first_leaf"])
+    return replace(outcome, kept={**outcome.kept, "old-leaves": table})
 
 
-def _homes(old: StoredGraph, space: Space, first_leaf: np.ndarray) -> Section:
-    """The hashes of the old points in order, with their leaves. It is never empty."""
-    hashes, leaves = [np.zeros(1, np.uint64)], [np.full(1, -1, np.int32)]
-    for cell in range(old.cells if old.nodes <= MOST_HOMES else 0):
-        hashes.append(row_hashes(read_points(old.folder, cell, space).points))
-        own = np.arange(first_leaf[cell], first_leaf[cell + 1], dtype=np.int32)
-        leaves.append(own.repeat(np.diff(read_leaves(old.folder, cell))))
-    order = np.argsort(every := np.concatenate(hashes))
-    return section(hashes=every[order], leaves=np.concatenate(leaves)[order])
+def _old_leaf_table(old: StoredGraph, space: Space, first_leaf: Array) -> Section:
+    """Return the sorted hashes of the old points, each with its leaf."""
+    # A first entry without a leaf keeps the table from being empty.
+    hashes = [np.zeros(1, np.uint64)]
+    leaves = [np.full(1, -1, np.int32)]
+    if old.nodes <= MOST_TABULATED_NODES:
+        for cell in range(old.cells):
+            hashes.append(row_hashes(read_points(old.folder, cell, space).points))
+            cell_leaves = np.arange(first_leaf[cell], first_leaf[cell + 1], dtype=np.int32)
+            leaf_sizes = np.diff(read_leaf_starts(old.folder, cell))
+            leaves.append(cell_leaves.repeat(leaf_sizes))
+    all_hashes = np.concatenate(hashes)
+    order = np.argsort(all_hashes)
+    return section(hashes=all_hashes[order], leaves=np.concatenate(leaves)[order])
 
 
-def check_changes(old: StoredGraph, nodes: list[int], new: int) -> dict[str, int]:
-    if new > MOST_NEW * sum(nodes):
-        raise Outgrown(f"{new / sum(nodes):.0%} of the rows are new or changed")
-    if max(nodes) > GROWTH * old.meta["search"]["largest"]:
-        raise Outgrown(f"a cell has grown to {max(nodes):,} rows")
-    return {"added": new, "removed": old.nodes - (sum(nodes) - new)}
+def count_changes(old: StoredGraph, nodes: NodeSummary) -> Changes:
+    """Return how the nodes have changed. Raises `Outgrown` if they have changed too much."""
+    if nodes.new > MOST_NEW * nodes.total:
+        raise Outgrown(f"{nodes.new / nodes.total:.0%} of the rows are new or changed")
+    largest_cell = max(nodes.counts)
+    if largest_cell > GROWTH * old.meta["search"]["largest"]:
+        raise Outgrown(f"a cell has grown to {largest_cell:,} rows")
+    removed = old.nodes - (nodes.total - nodes.new)
+    changed_share = (nodes.new + removed) / old.nodes
+    unmeasured_share = old.meta.get("unprobed", 0) + changed_share
+    return Changes(added=nodes.new, removed=removed, unmeasured_share=unmeasured_share)
 
 
-def unprobed(old: StoredGraph, update: dict[str, int]) -> dict[str, float]:
-    """The last estimate of the recall, while too few nodes have changed to move it."""
-    share = old.meta.get("unprobed", 0) + (update["added"] + update["removed"]) / old.nodes
-    return {"unprobed": share, "recall": old.meta["recall"]} if share < MOST_UNPROBED else {}
+def check_recall(old: StoredGraph, recall: float) -> None:
+    """Raise `Outgrown` if an update's recall is well below that of the last new build."""
+    first_recall = old.meta["search"].get("recall", recall)
+    if recall < first_recall - RECALL_LOSS:
+        raise Outgrown(f"its recall has fallen from {first_recall:.2f} to {recall:.2f}")
 
 
-def check_recall(now: float, fresh: float) -> None:
-    if now < fresh - RECALL_LOSS:
-        raise Outgrown(f"its recall has fallen from {fresh:.2f} to {now:.2f}")
+def merge_old_lists(build: Build, cell: int, index: Array, distance: Array) -> Array:
+    """Merge the old index's lists into a cell's lists of global nodes, in place.
+
+    Returns the mask of the cell's nodes that have lost one of their old neighbours.
+    """
+    assert build.old is not None
+    old_nodes = build.saved("nodes", cell, "old-nodes")["nodes"]
+    surviving = np.flatnonzero(old_nodes >= 0)
+    old_lists = graphs.read_part(build.old, "lists", cell)
+    old_neighbours = old_lists["nodes"][old_nodes[surviving]]
+    old_distances = old_lists["distances"][old_nodes[surviving]]
+
+    was_listed = old_neighbours >= 0
+    neighbours = np.full(old_neighbours.shape, -1, np.int32)
+    neighbours[was_listed] = _renumbered(build, old_neighbours[was_listed])
+    search.merge_lists(index, distance, surviving, neighbours, old_distances)
+
+    lost_neighbour = np.zeros(len(old_nodes), bool)
+    lost_neighbour[surviving] = (was_listed & (neighbours < 0)).any(axis=1)
+    return lost_neighbour
+
+
+def _renumbered(build: Build, old_nodes: Array) -> Array:
+    """Return the global number that each old global node has now, or −1 if it was removed."""
+    starts = build.node_starts()
+    old_starts = build.shared("old-nodes")["starts"]
+    renumbered = np.full(len(old_nodes), -1, np.int32)
+    by_cell = group_by(cell_of_nodes(old_nodes, old_starts), len(starts) - 1)
+    for cell, positions in enumerate(by_cell):
+        if not len(positions):
+            continue
+        old_of_new = build.saved("nodes", cell, "old-nodes")["nodes"]
+        # New nodes have the old number −1, and so land in the spare last place.
+        new_of_old = np.full(old_starts[cell + 1] - old_starts[cell] + 1, -1, np.int32)
+        new_of_old[old_of_new] = starts[cell] + np.arange(len(old_of_new))
+        renumbered[positions] = new_of_old[old_nodes[positions] - old_starts[cell]]
+    return renumbered
