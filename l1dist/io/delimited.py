@@ -57,7 +57,7 @@ def open_sheet(path: str, likeness: Likeness) -> Sheet | None:
 def _possible_headers(lines: list[str]) -> list[_Header]:
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     separators = declared[1] if declared else _SEPARATORS + " "
-    headers = []
+    headers: list[_Header] = []
     for above in range(1 if declared else 0, len(lines)):
         if not lines[above].strip(PADDING + _SEPARATORS + '"'):
             continue
