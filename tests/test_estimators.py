@@ -273,5 +273,5 @@ def test_errors_are_l1dists_and_value_errors(cause):
 def test_a_2d_y_must_hold_whole_rows_of_indicators(row):
     Y = np.where(GIVEN[:, None] < 0, -1, np.eye(3)[y])
     Y[7] = row
-    with pytest.raises(L1DistError, match="rows 7 are no indicators"):
+    with pytest.raises(L1DistError, match="rows 7 are not indicators"):
         L1LabelPropagation().fit(X, Y)
