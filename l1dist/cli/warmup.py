@@ -63,7 +63,7 @@ def _search_cell(point_set: PointSet) -> None:
     group_starts = np.array([0, len(centres)])
     groups_to_search = np.zeros((len(point_set), 1), np.int32)
     nearest = roughly_nearest(point_set, centres, group_starts, groups_to_search, 4)
-    eight_bit.squares(point_set.point_set, centres.points, nearest)
+    eight_bit.squares(point_set.points, centres.points, nearest)
     order = np.argsort(nearest[:, 0])
     leaf_starts = np.searchsorted(nearest[order, 0], np.arange(len(centres) + 1))
     descent.search_cell(

@@ -90,8 +90,8 @@ class _Crowd:
         """They visit their nearest leaves, which spares most twins a search of all kept nodes."""
         if len(nodes):
             queries = self.side(nodes)
-            while self.kept and len(self.kept[-1].names) <= len(nodes):  # few runs, seldom joined
-                nodes = np.append(self.kept.pop().names, nodes)
+            while self.kept and len(self.kept[-1].ids) <= len(nodes):  # few runs, seldom joined
+                nodes = np.append(self.kept.pop().ids, nodes)
             self.kept.append(self.side(nodes))
             leaves = self.quantizer.nearest(queries.point_set, self.quantizer.short)
             who = np.nonzero(leaves >= 0)[0]
