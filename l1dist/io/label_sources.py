@@ -47,8 +47,8 @@ def open_source(name: str, held: Any, target: Target, reading: Reading) -> Label
     if held is None or (hasattr(held, "columns") and getattr(held, "ndim", 2) == 2):
         table = read_label_table(name, held, reading)
         if table.is_form and table.ids is not None:
-            ids = table.ids(np.arange(len(table.codes)))
-            target.forms.append(read_form(table, locate(ids, target.ids, target.count)))
+            rows = locate(table.ids(np.arange(len(table.codes))), target.ids, target.count)
+            target.forms.append(read_form(table, rows))
         return table
     if isinstance(held, dict):
         frame = pd.DataFrame({"id": list(held), "label": list(held.values())}, dtype=object)
