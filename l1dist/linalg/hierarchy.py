@@ -91,7 +91,7 @@ def _contracted(graph: ShardGraph, volume: Array, seed: int) -> Level:
 
     # The groups of the halo get the local numbers from n on.
     halo_groups, halo_position = np.unique(graph.halo.fetch(group + start), return_inverse=True)
-    group_of_column = np.append(group, n + halo_position)
+    group_of_column = np.append(group, n + halo_position).astype(np.int32)
     indptr, local_columns, summed = contract(
         graph.indptr, graph.indices, weights, group_of_column, n
     )

@@ -53,7 +53,7 @@ class Lists(NamedTuple):
 
     points: Array
     ids: Array
-    index: Array
+    neighbours: Array
     distance: Array
 
 
@@ -122,10 +122,9 @@ _kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinl
 def _bound(distance: float, scale: np.float32, noise: np.float32) -> np.float32:
     """Return half the rough squared distance that a pair this far apart will hardly exceed."""
     square = np.float32(distance * scale * scale + noise)
-    return min(
-        square * np.float32(0.5) + np.float32(SLACK / 6**0.5) * np.sqrt(square) + np.float32(1),
-        np.float32(65535),
-    )
+    slack = np.float32(SLACK / 6**0.5) * np.sqrt(square)
+    bound = square * np.float32(0.5) + slack + np.float32(1)
+    return min(bound, np.float32(65535))
 
 
 @_kernel
@@ -139,7 +138,8 @@ def _offer(index: Array, distance: Array, i: int, neighbour: int, length: float)
     last = np.uint64(index.shape[1] - 1)
     if length > distance[row, last]:
         return False
-    ahead = known = np.uint64(0)
+    ahead = np.uint64(0)  # how many listed neighbours come before this one
+    known = np.uint64(0)
     for slot in range(last + one):
         other = index[row, slot]
         far = distance[row, slot]
@@ -277,10 +277,8 @@ def _rank(
         for first in range(ranges[r, 0], ranges[r, 1], TILE_QUERIES):
             count = min(TILE_QUERIES, ranges[r, 1] - first)
             for a in range(count):
-                prefetch_row(
-                    rough_queries.values,
-                    query_order[min(first + TILE_QUERIES + a, len(query_order) - 1)],
-                )
+                next_query = query_order[min(first + TILE_QUERIES + a, len(query_order) - 1)]
+                prefetch_row(rough_queries.values, next_query)
                 _load_query(rough_queries, query_order[first + a], U, query_terms, a)
             for left in range(start, stop, TILE_POINTS):
                 store_tile(left, U, S, query_terms, base_terms, halves)
@@ -310,7 +308,7 @@ def _compare(
     scale = np.float32(rough_base.scale)
     X = queries.points
     Y = base.points
-    last = queries.index.shape[1] - 1
+    last = queries.neighbours.shape[1] - 1
     noise = np.float32(Y.shape[1] / 6)  # rounding each end adds 1/12 a coordinate
     for r in range(len(ranges)):
         start = ranges[r, 2]
@@ -325,27 +323,25 @@ def _compare(
                 next_query = query_order[min(first + TILE_QUERIES + a, len(query_order) - 1)]
                 prefetch_row(rough_queries.values, next_query)
                 prefetch_row(queries.distance, next_query)
-                prefetch_row(queries.index, next_query)
+                prefetch_row(queries.neighbours, next_query)
                 prefetch_row(X, i)
                 _load_query(rough_queries, i, U, query_terms, a)
                 query_bounds[a] = _bound(queries.distance[i, last], scale, noise)
             for left in range(start, stop, TILE_POINTS):
-                hits = tile_hits(left, U, S, query_terms, base_terms, query_bounds, base_bounds) & (
-                    (1 << TILE_POINTS * count) - 1
-                )
+                hits = tile_hits(left, U, S, query_terms, base_terms, query_bounds, base_bounds)
+                hits &= (1 << TILE_POINTS * count) - 1  # the last tile may have fewer queries
                 while hits:
-                    tile_row, tile_column = divmod(
-                        np.uint64(trailing_zeros(hits)), np.uint64(TILE_POINTS)
-                    )
+                    lowest_bit = np.uint64(trailing_zeros(hits))
                     hits &= hits - 1
+                    tile_row, tile_column = divmod(lowest_bit, np.uint64(TILE_POINTS))
                     i = query_order[first + np.int64(tile_row)]
                     point = left + np.int64(tile_column)
                     if point >= stop or queries.ids[i] == base.ids[point]:
                         continue
                     length = _exact(X, i, Y, point)
-                    if _offer(queries.index, queries.distance, i, base.ids[point], length):
+                    if _offer(queries.neighbours, queries.distance, i, base.ids[point], length):
                         query_bounds[tile_row] = _bound(queries.distance[i, last], scale, noise)
                     if not mutual:
                         continue
-                    if _offer(base.index, base.distance, point, queries.ids[i], length):
+                    if _offer(base.neighbours, base.distance, point, queries.ids[i], length):
                         base_bounds[point] = _bound(base.distance[point, last], scale, noise)

@@ -101,7 +101,7 @@ class _BlockReport:
     fingerprint: int
     unordered: int
     constants: Counter
-    extremes: Array | None  # a row of the features' minima, and one of their maxima
+    extremes: Array  # a row of the features' minima and one of their maxima; empty unless asked for
 
 
 def scan_for_graph(
@@ -190,7 +190,8 @@ def scan(
     ]
     feature_ranges = None
     if ranges:
-        feature_ranges = np.ptp(np.vstack([report.extremes for report in reports]), axis=0)
+        extremes = np.vstack([report.extremes for report in reports])
+        feature_ranges = np.ptp(extremes, axis=0)
     constants: Counter = sum((report.constants for report in reports), Counter())
     return Scan(
         features=copied or features,
@@ -226,13 +227,16 @@ def _scan_block(
         if options.space and not broken_rows.total:
             sections[ENCODED] = encode_block(options.space, X)
         packs.write(path, sections)
+    extremes = np.zeros(0)
+    if options.ranges:
+        extremes = np.array([X.min(axis=0), X.max(axis=0)], float)
     hashes = row_hashes(X)
     return _BlockReport(
         broken=broken_rows,
         fingerprint=fingerprint(X, start, hashes),
         unordered=int(hashes.sum()),
         constants=_constant_rows(X),
-        extremes=np.array([X.min(axis=0), X.max(axis=0)], float) if options.ranges else None,
+        extremes=extremes,
     )
 
 
