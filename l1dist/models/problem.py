@@ -27,7 +27,9 @@ class Nodes:
 
     def restrict(self, keep: Array) -> "Nodes":
         graph = self.graph.restrict(keep)
-        points = self.points and self.points.restrict(keep, graph.cells)
+        points = None
+        if self.points is not None:
+            points = self.points.restrict(keep, graph.cells)
         return Nodes(graph, self.rows[keep], self.first[keep], self.component[keep], points)
 
     def total_rows(self) -> int:
@@ -102,6 +104,7 @@ class Known:
     previous: RowLabels | None = None  # as the previous result numbers them
     previous_model: Arrays = field(default_factory=dict)  # its `Solution.model`
     same_space: bool = False  # whether that model was fitted to points of this space
+    most_clusters: int | None = None  # whose scores fit in the workers' memory, if that is a limit
 
 
 @dataclass
@@ -169,7 +172,8 @@ class Solution:
             out[kept] = values
             return out
 
-        Q, P = self.Q, self.probabilities
+        Q = self.Q
+        P = self.probabilities
         return replace(
             self,
             labels=filled(self.labels, -1),

@@ -16,13 +16,20 @@ BLOCKS = 6.5
 GATHERED_NODE_BYTES = 3000
 # The published method's blocks have a column for each cluster.
 MOST_DENSE = 1000
+# Until an open number of clusters is known, scores are projected for this many.
+ASSUMED_CLUSTERS = 64
 
 
 def _values(problem: Problem) -> tuple[float, float]:
+    """Return how many values a solve holds for each node at its peak, and how many it sends."""
     columns = min(problem.columns or refinement.COLUMNS, refinement.COLUMNS)
-    averaging = min(problem.columns or clouds.COORDINATES, clouds.COORDINATES) / 4 + 3 * columns
-    scores = 2 * problem.columns * ("scores" in problem.keep)
-    return max(BLOCKS * columns, averaging) + scores, columns
+    coordinates = min(problem.columns or clouds.COORDINATES, clouds.COORDINATES)
+    averaging = coordinates / 4 + 3 * columns
+    held = max(BLOCKS * columns, averaging)
+    if "scores" in problem.keep:
+        clusters = problem.columns or problem.previous_width or ASSUMED_CLUSTERS
+        held += 2 * clusters
+    return held, columns
 
 
 def _check_paper(problem: Problem) -> None:

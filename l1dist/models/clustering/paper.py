@@ -19,9 +19,11 @@ Array = np.ndarray
 def cluster(
     nodes: Nodes, problem: Problem, known: Known, state: State
 ) -> Generator[Pause, None, Solution]:
-    """Minimise TV(Q) subject to QᵀDQ = I. Every node must have an edge."""
-    graph, D, notes = nodes.graph, nodes.graph.degree, state.history.notes
-    k, stopping, seed = problem.columns, problem.stopping, problem.seed
+    """Return the clusters of the Q that minimises TV(Q) under QᵀDQ = I. Every node has an edge."""
+    graph = nodes.graph
+    D = graph.degree
+    k = problem.columns
+    notes = state.history.notes
     unit = float(graph.comm.allreduce(D.sum())) ** -0.5
 
     def eigenvectors(weighted: ShardGraph, X: Array, iterations: int) -> Convergence:
@@ -37,28 +39,32 @@ def cluster(
         start = _nearest_centre(Q, _farthest_rows(nodes, Q))
         return _k_means(nodes, Q, start, 30)
 
-    first, later = (20, 5) if graph.n_global > LARGE else (300, 15)
+    large = graph.n_global > LARGE
+    first_iterations = 20 if large else 300
+    later_iterations = 5 if large else 15
     if not state.arrays:
         yield Pause("quadratic")
         # Spare vectors keep the last wanted one from stalling next to the first unwanted one.
-        X = noise(graph, min(k + 3 + k // 5, graph.n_global), seed)
-        eigenvectors(graph, X, first)
+        X = noise(graph, min(k + 3 + k // 5, graph.n_global), problem.seed)
+        eigenvectors(graph, X, first_iterations)
         Q = X[:, :k].copy()
         notes["eigenvalue"] /= unit
-        state.arrays, state.history.rounds = {"Q": Q, "labels": rounded()}, [0]
+        state.arrays = {"Q": Q, "labels": rounded()}
+        state.history.rounds = [0]
         yield Pause(next_step(state))
     Q = state.arrays["Q"]
     model = Model(
         epsilon=lambda step: unit * epsilon(step),
-        improve=lambda weighted: eigenvectors(weighted, Q, later),
+        improve=lambda weighted: eigenvectors(weighted, Q, later_iterations),
         decide=lambda: _k_means(nodes, Q, state.arrays["labels"], 1),
         watch_objective=True,
     )
-    yield from irls(nodes, state, model, stopping)
+    yield from irls(nodes, state, model, problem.stopping)
     labels = rounded()
     sizes = nodes.sizes(labels, k)
-    if (starved := sizes < STARVED * sizes.mean()).any():
-        state.history.warnings.append(
+    starved = sizes < STARVED * sizes.mean()
+    if starved.any():
+        state.history.figures.setdefault("failures", {})["collapse"] = (
             f"the published model collapsed: {starved.sum()} of the {k} clusters are tiny "
             f"({some(sizes[starved].astype(int).tolist())} rows); use the default method"
         )
@@ -68,10 +74,11 @@ def cluster(
 
 
 def _farthest_rows(nodes: Nodes, Q: Array) -> Array:
-    """c rows of Q that span it best (pivoted QR): one from each cluster, whatever Q's rotation."""
-    comm, c = nodes.graph.comm, Q.shape[1]
-    left, picked = Q.copy(), []
-    for _ in range(c):
+    """Return the rows of Q that span it best, by pivoted QR: one from each cluster."""
+    comm = nodes.graph.comm
+    left = Q.copy()
+    picked = []
+    for _ in range(Q.shape[1]):
         # Rounding makes ties of rows that differ only by noise; the earliest row wins those.
         norms = np.einsum("ij,ij->i", left, left)
         best = comm.allreduce(norms.max(initial=0), np.maximum)
@@ -88,19 +95,21 @@ def _nearest_centre(Q: Array, centres: Array) -> Array:
 
 
 def _centres_of(nodes: Nodes, Q: Array, labels: Array) -> Array:
-    graph, c = nodes.graph, Q.shape[1]
+    graph = nodes.graph
+    c = Q.shape[1]
     volume = graph.comm.allreduce(np.bincount(labels, graph.degree, c))
     sums = gram(graph, one_hot(labels, c, Q.dtype), graph.degree, Q)
     return sums / np.maximum(volume, 1e-300)[:, None]
 
 
 def _k_means(nodes: Nodes, Q: Array, labels: Array, iterations: int) -> Array:
-    """Lloyd's iterations on the rows of Q, weighted by degree. No cluster is emptied."""
+    """Return `labels` after Lloyd's steps on Q, weighted by degree. No cluster is emptied."""
     for _ in range(iterations):
         moved = _nearest_centre(Q, _centres_of(nodes, Q, labels))
         if not nodes.sizes(moved, Q.shape[1]).all():
             break
-        changed, labels = nodes.graph.comm.allreduce((moved != labels).sum()), moved
+        changed = nodes.graph.comm.allreduce((moved != labels).sum())
+        labels = moved
         if not changed:
             break
     return labels

@@ -24,7 +24,8 @@ Array = np.ndarray
 
 ATTEMPTS = 4
 # A chunk of the result has this many rows, or fewer if its scores would exceed this many values.
-CHUNK_ROWS, CHUNK_VALUES = 1 << 18, 1 << 24
+CHUNK_ROWS = 1 << 18
+CHUNK_VALUES = 1 << 24
 
 log = logging.getLogger("l1dist")
 
@@ -40,7 +41,10 @@ class Answer:
 
 
 def chunk_rows(problem: Problem) -> int:
-    return min(CHUNK_ROWS, CHUNK_VALUES // max(1, problem.width * bool(problem.keep)))
+    """Return how many rows a chunk of the result has."""
+    if not problem.keep:
+        return CHUNK_ROWS
+    return min(CHUNK_ROWS, CHUNK_VALUES // max(1, problem.width))
 
 
 def solve(
@@ -53,8 +57,9 @@ def solve(
     *,
     checkpoints: bool = True,
 ) -> Answer:
-    """`labels` has rows and codes for each kind of label that `Known` has."""
-    folder, length = run.folder("solve", key), chunk_rows(problem)
+    """Return the finished solve. `labels` has rows and codes for each kind that `Known` has."""
+    folder = run.folder("solve", key)
+    length = chunk_rows(problem)
     done = files.join(folder, "outcome.pack")
     if files.exists(done):
         run.resumed = True
@@ -65,7 +70,8 @@ def solve(
             run.resumed |= files.exists(files.join(folder, "checkpoint.pack"))
             task = partial(Solve, problem, graph, folder, length, tuple(labels), before)
             size = footprint.Solve.of(graph, problem)
-            packs.write(done, [Section(meta=_until_done(run, task, size, folder, checkpoints))])
+            finished = _until_done(run, task, size, folder, checkpoints)
+            packs.write(done, [Section(meta=finished)])
     outcome = packs.read(done).meta
     for choice in outcome["history"]["choices"]:
         log.info("%s", choice)
@@ -79,14 +85,17 @@ def _until_done(
 ) -> dict[str, Any]:
     """Solve on the workers there are, from the last checkpoint, until tries stop gaining steps."""
     pointer = files.join(folder, "checkpoint.pack")
-    failures, furthest = 0, -1
+    failures = 0
+    furthest = -1
 
     def heard(report: Round) -> None:
         nonlocal failures, furthest
         if report.checkpoint:
             packs.write(pointer, [Section(meta=asdict(report.checkpoint))])
-            if (steps := len(report.checkpoint.history.objective)) > furthest:
-                failures, furthest = 0, steps
+            steps = len(report.checkpoint.history.objective)
+            if steps > furthest:
+                failures = 0
+                furthest = steps
             for name in files.names(folder):
                 if name.startswith("checkpoint-") and not report.checkpoint.folder.endswith(name):
                     files.remove(files.join(folder, name))
@@ -98,7 +107,8 @@ def _until_done(
             workers, {name: footprint.IDLE + held for name, held in size.memory(workers).items()}
         )
 
-    wanted, cause = 1, ""
+    wanted = 1
+    cause = ""
     while failures < ATTEMPTS:
         workers = run.runtime.workers(wanted) if cause else run.runtime.workers(check=check)
         wanted = len(workers)
@@ -116,7 +126,8 @@ def _until_done(
                 resume = Checkpoint(files.join(folder, name), History(**saved["history"]))
                 log.info("going on from IRLS step %d", len(resume.history.objective))
             token = uuid.uuid4().hex[:8] if checkpoints else None
-            program = partial(ranks.run_rank, task(token, resume))
+            attempt = task(token, resume, size.most_clusters(workers))
+            program = partial(ranks.run_rank, attempt)
             return run.runtime.lockstep(program, size.places(workers), heard)[0]
         except WorkerLostError as error:
             cause = str(error)

@@ -1,6 +1,8 @@
 """Placing shards on workers, the memory that they take there, and refusing what cannot fit."""
 
-from dataclasses import dataclass
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +29,8 @@ NODE_BYTES = 100
 ENTRY_VALUES = 5
 # A shard also reads other shards' rows: this share of its own for each doubling of the shards, on
 # text embeddings. An exchange holds several copies of them, and more if it passes others' on.
-HALO_PER_DOUBLING, HALO_COPIES = 0.5, 2
+HALO_PER_DOUBLING = 0.5
+HALO_COPIES = 2
 
 
 @dataclass(frozen=True)
@@ -49,29 +52,37 @@ class Solve:
     def expected(
         cls, source: Features | GivenGraph, settings: Settings, problem: Problem
     ) -> "Solve":
-        """Before the graph exists."""
+        """Return the size that is to be expected, before the graph exists."""
         if isinstance(source, GivenGraph):
-            rows, entries, count = source.rows, source.entries, cells.cell_count(source.rows, 1)
+            rows = source.rows
+            entries = source.entries
+            count = cells.cell_count(rows, 1)
         else:
             rows = source.shape[0]
             entries = int(rows * settings.neighbors * ENTRIES_PER_NEIGHBOUR)
             count = cells.cell_count(rows, settings.pca or source.shape[1])
-        each = [-(-total // count) for total in (rows, entries)]
-        return cls([each[0]] * count, [each[1]] * count, problem, point_bytes(source, settings))
+        nodes_by_cell = [math.ceil(rows / count)] * count
+        entries_by_cell = [math.ceil(entries / count)] * count
+        return cls(nodes_by_cell, entries_by_cell, problem, point_bytes(source, settings))
 
     def places(self, workers: list[Worker]) -> list[str]:
-        """The worker of each shard: one shard a thread, dealt evenly, and no more than cells."""
+        """Return each shard's worker: one shard a thread, dealt evenly, and no more than cells."""
         slots = [(slot, index) for index, w in enumerate(workers) for slot in range(w.threads)]
         used = sorted(index for _, index in sorted(slots)[: len(self.nodes)])
         return [workers[index].name for index in used]
 
     def memory(self, workers: list[Worker]) -> dict[str, int]:
-        """Bytes on each worker, beyond its idle size."""
-        places, method = self.places(workers), methods.of(self.problem)
-        value, (blocks, sent) = np.dtype(method.dtype).itemsize, method.values(self.problem)
-        halo = HALO_PER_DOUBLING * np.log2(len(places)) * (1 + (len(places) > RADIX))
+        """Return the bytes on each worker, beyond its idle size."""
+        places = self.places(workers)
+        method = methods.of(self.problem)
+        value = np.dtype(method.dtype).itemsize
+        blocks, sent = method.values(self.problem)
+        halo = HALO_PER_DOUBLING * np.log2(len(places))
+        if len(places) > RADIX:
+            halo *= 2
         node = NODE_BYTES + (blocks + HALO_COPIES * halo * sent) * value
-        node += self.point_bytes * method.uses_points
+        if method.uses_points:
+            node += self.point_bytes
         cost = node * np.array(self.nodes) + ENTRY_VALUES * value * np.array(self.entries)
         cuts = split_cells(self.nodes, len(places))
         held = dict.fromkeys((worker.name for worker in workers), 0)
@@ -80,9 +91,23 @@ class Solve:
             held[place] += int(own + method.shared(self.problem, sum(self.nodes)))
         return held
 
+    def most_clusters(self, workers: list[Worker]) -> int | None:
+        """Return the most clusters whose scores fit on the workers.
+
+        It is None unless the scores are kept and the number of clusters is still open.
+        """
+        if self.problem.columns or "scores" not in self.problem.keep:
+            return None
+
+        def too_many(count: int) -> bool:
+            held = replace(self, problem=replace(self.problem, columns=count)).memory(workers)
+            return any(0 < worker.memory < IDLE + held[worker.name] for worker in workers)
+
+        return bisect_left(range(1, sum(self.nodes) + 1), True, key=too_many)
+
 
 def point_bytes(source: Features | GivenGraph, settings: Settings) -> int:
-    """Before the index exists. Wide rows may yet need float32, so the solve checks again."""
+    """Return the likely bytes of a point. Wide rows may need more, so the solve checks again."""
     if isinstance(source, GivenGraph):
         return 0
     dimensions = settings.pca or source.shape[1]
@@ -102,7 +127,8 @@ def check(workers: list[Worker], needs: dict[str, int]) -> None:
 
 
 def check_driver(need: int) -> None:
-    if need > (limit := memory_limit()):
+    limit = memory_limit()
+    if need > limit:
         raise InputError(
             f"the job needs about {size(need)} of memory in this process, the driver, which can "
             f"use {size(limit)}; start it on a larger machine, or give it shorter or integer --ids"

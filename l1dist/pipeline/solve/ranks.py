@@ -61,6 +61,7 @@ class Solve:
     before: Before | None
     token: str | None
     resume: Checkpoint | None
+    most_clusters: int | None  # whose scores fit in the workers' memory, if that is a limit
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Round:
 
 def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]:
     """The program of every rank. Rank 0's result describes the whole solve."""
-    problem, graph = solve.problem, solve.graph
+    graph = solve.graph
+    problem = replace(solve.problem, knn="neighbors" in graph.meta)
     cuts = split_cells(graph.meta["nodes"], comm.size)
     cells = range(cuts[comm.rank], cuts[comm.rank + 1])
     method = methods.of(problem)
@@ -86,11 +88,12 @@ def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]
     labels: dict[str, Any] = {
         kind: delivered(solve.folder, kind, cells, nodes.graph.cells) for kind in solve.kinds
     }
-    known = Known(components["size"], components["bridge"], **labels)
+    known = Known(
+        components["size"], components["bridge"], most_clusters=solve.most_clusters, **labels
+    )
     if solve.before:
         model = groups.read(solve.before.path).arrays
         known = replace(known, previous_model=model, same_space=solve.before.same_space)
-    problem = replace(problem, knn="neighbors" in graph.meta)
     solution = yield from _with_checkpoints(
         method.solve(nodes, problem, known, state), solve, cells, state, comm
     )
@@ -99,33 +102,38 @@ def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]
     figures = answers.save(
         solve.folder, graph, cells, solve.chunk_rows, problem, nodes, known, solution
     )
-    traffic = [*asdict(comm.traffic).values(), nodes.graph.n, len(nodes.graph.halo.nodes)]
-    names = [*asdict(comm.traffic), "nodes", "halo"]
-    shards = [
-        dict(zip(names, values.tolist(), strict=True))
-        for values in comm.allgather(np.array(traffic))
-    ]
-    return figures | {
-        "history": asdict(state.history),
-        "shards": [
-            {n: round(v, 3) if n == "waited" else int(v) for n, v in s.items()} for s in shards
-        ],
-    }
+    return figures | {"history": asdict(state.history), "shards": _shard_figures(nodes.graph)}
+
+
+def _shard_figures(graph: ShardGraph) -> list[dict[str, float]]:
+    """Return every shard's traffic and size. Communicates."""
+    own = asdict(graph.comm.traffic) | {"nodes": graph.n, "halo": len(graph.halo.nodes)}
+    shards = []
+    for values in graph.comm.allgather(np.array(list(own.values()))):
+        measured = dict(zip(own, values.tolist(), strict=True))
+        counts = {name: int(value) for name, value in measured.items()}
+        shards.append(counts | {"waited": round(measured["waited"], 3)})
+    return shards
 
 
 def _load(graph: StoredGraph, cells: range, comm: Comm, dtype: type) -> Nodes:
     starts = graph.starts[cells.start : cells.stop + 1] - graph.starts[cells.start]
     ends = offsets(graph.meta["entries"][cells.start : cells.stop])
     indptr = np.zeros(starts[-1] + 1, np.int64)
-    columns, weights = np.empty(ends[-1], np.int32), np.empty(ends[-1], dtype)
+    columns = np.empty(ends[-1], np.int32)
+    weights = np.empty(ends[-1], dtype)
     rows, first, component = (np.empty(starts[-1], np.int32) for _ in range(3))
     of_piece = graph.components()["of_piece"]
     for i, cell in enumerate(cells):
-        edges, members = graph.edges(cell), graph.members(cell)
-        own, entries = slice(starts[i], starts[i + 1]), slice(ends[i], ends[i + 1])
+        edges = graph.edges(cell)
+        members = graph.members(cell)
+        own = slice(starts[i], starts[i + 1])
+        entries = slice(ends[i], ends[i + 1])
         indptr[1:][own] = ends[i] + edges["indptr"][1:]
-        columns[entries], weights[entries] = edges["columns"], edges["weights"]
-        rows[own], component[own] = np.bincount(members["nodes"]), of_piece[members["piece"]]
+        columns[entries] = edges["columns"]
+        weights[entries] = edges["weights"]
+        rows[own] = np.bincount(members["nodes"])
+        component[own] = of_piece[members["piece"]]
         first[own][members["nodes"][::-1]] = members["rows"][::-1]  # the last write stays
     return Nodes(ShardGraph.build(comm, indptr, columns, weights, starts), rows, first, component)
 
@@ -142,14 +150,16 @@ def _with_checkpoints(
     steps: Generator[Any, None, Any], solve: Solve, cells: range, state: State, comm: Comm
 ) -> Generator[Round, None, Any]:
     """Pass on a model's pauses, saving its state by cell, so that any shards can take it up."""
-    due, count = 0.0, 0
+    due = 0.0
+    count = 0
     while True:
         finished, pause = advance(steps)
         if finished:
             return pause
         checkpoint = None
         if solve.token and state.arrays and comm.from_root(lambda: time.monotonic() > due):  # noqa: B023
-            began, count = time.monotonic(), count + 1
+            began = time.monotonic()
+            count += 1
             folder = files.join(solve.folder, f"checkpoint-{solve.token}-{count}")
             for i, cell in enumerate(cells):
                 own = slice(state.cells[i], state.cells[i + 1])
@@ -165,9 +175,8 @@ def _restored(checkpoint: Checkpoint, cells: range) -> State:
     def part(cell: int) -> Section:
         return packs.read(files.join(checkpoint.folder, f"{cell}.pack"))
 
-    # An empty shard still needs the arrays' names and types.
-    parts = [part(cell) for cell in cells] or [
-        Section({n: a[:0] for n, a in part(0).arrays.items()})
-    ]
+    parts = [part(cell) for cell in cells]
+    if not parts:  # an empty shard still needs the arrays' names and types
+        parts = [Section({name: array[:0] for name, array in part(0).arrays.items()})]
     arrays = {name: packs.joined(parts, name) for name in parts[0].arrays}
     return State(copy.deepcopy(checkpoint.history), arrays)
