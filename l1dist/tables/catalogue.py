@@ -18,6 +18,7 @@ from l1dist.io.table_writer import as_arrow
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables import kinds
+from l1dist.tables.acceptance import Acceptance
 from l1dist.tables.columns import LABELLING_JOBS, Columns
 
 if TYPE_CHECKING:
@@ -82,13 +83,12 @@ def batches(result: Result, name: str, /, **options: Any) -> Iterator[Columns]:
         )
     for_review = table.of_rows and options.pop("for_review", False)
     precision = options.pop("precision", None) if table.of_rows else None
-    needed = None if precision is None else _threshold(result, precision)
     with snapshots.unchanged(result):
+        acceptance = None if precision is None else Acceptance.of(result, precision)
         made = table.make(result, **options)
         for columns in [made] if isinstance(made, dict) else made:
-            if needed is not None:
-                is_known = np.not_equal(columns["label"], np.array(None))
-                columns["accepted"] = is_known & (columns["confidence"] >= np.float32(needed))
+            if acceptance is not None:
+                columns["accepted"] = acceptance.marks(columns)
             yield _form(columns) if for_review else columns
 
 
@@ -112,20 +112,6 @@ def validated(name: str, options: dict[str, Any]) -> dict[str, Any]:
         first = error.errors()[0]
         wording = first["msg"].replace("Input should", "it should")
         raise SettingsError(f"{flag(str(first['loc'][0]))} {first['input']}: {wording}") from None
-
-
-def _threshold(result: Result, precision: float) -> float:
-    """The confidence that promises `precision`."""
-    stored = result.summary.get("thresholds")
-    promised = {float(level): at["confidence"] for level, at in (stored or {}).items() if at}
-    if enough := [needed for level, needed in promised.items() if level >= precision]:
-        return min(enough)
-    raise InputError(
-        f"{result.path} has no threshold for a precision of {precision}; "
-        + (f"ask for at most {max(promised)}, or " if promised else "")
-        + "fill in the form of `export --table audit --for-review`, and run the label job with it "
-        "as --audit"
-    )
 
 
 def _form(columns: Columns) -> Columns:

@@ -74,8 +74,7 @@ def describe_rows(result: Result, table: Mapping[str, Array]) -> Columns:
             columns[name] = named(table[key][:, None] if as_list else table[key], classes)
     columns |= {name: table[name] for name in ("group", "size") if name in table}
     columns["confidence"] = confidence
-    if "score" in table:
-        columns["score"] = table["score"]
+    columns |= {name: table[name] for name in ("score", "drawn") if name in table}
     return columns | {name: result.pick(name, rows) for name in further(result)}
 
 

@@ -23,8 +23,8 @@ def between(graph: StoredGraph, rows: Array) -> tuple[Array, sparse.csr_array]:
     owner[nodes] = np.arange(len(nodes))
     for _ in range(HOPS):
         before = owner.copy()
-        unreached = np.minimum.reduceat(owner[:-1], graph.starts[:-1]) < 0
-        for cell in np.flatnonzero(unreached).tolist():
+        by_cell = np.split(owner[:-1], graph.starts[1:-1])
+        for cell in [cell for cell, owners in enumerate(by_cell) if (owners < 0).any()]:
             source, target, weight = _edges(graph, cell)
             offers = np.flatnonzero((before[source] < 0) & (before[target] >= 0))
             offers = offers[np.argsort(weight[offers])]  # the last write stays

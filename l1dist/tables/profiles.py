@@ -40,6 +40,11 @@ def profiles(result: Result, level: int | None = None) -> Columns:
         np.divide(total, size, out=figures["confidence"], where=size > 0)
         stored = result.stored_table("classes") or {}
         figures |= {name: stored[name] for name in ("agreement", "confused") if name in stored}
+    suspects = result.stored_table("suspects")
+    if suspects is not None:  # a row whose label is in doubt describes no class
+        trusted = ~np.isin(rows, suspects["rows"])
+        rows = rows[trusted]
+        code = code[trusted]
     samples, texts = _samples(rows, code, size), None
     if result.has("text"):
         from l1dist.tables.keywords import keywords

@@ -1,7 +1,7 @@
 """The figures of a label job that rest on an audit, or on labels that pass for a random sample."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,13 @@ import numpy as np
 from l1dist.io.labels import Audit, GivenLabels
 from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.pipeline.inputs import Inputs
-from l1dist.pipeline.judge import audits, precision, sampling
+from l1dist.pipeline.judge import audit_names, audits, populations, precision, sampling
+from l1dist.pipeline.judge.arrivals import TABLE as ARRIVALS
+from l1dist.pipeline.judge.arrivals import Arrivals
+from l1dist.pipeline.judge.audits import AuditLines
+from l1dist.pipeline.judge.corrections import Corrections
+from l1dist.models.tagging import sets
+from l1dist.pipeline.solve.answers import as_sets, unknown
 from l1dist.pipeline.judge.precision import Cuts
 from l1dist.pipeline.judge.survey import Survey, other_rows
 from l1dist.runtime.run import Run
@@ -85,38 +91,75 @@ def add(
     if len(made):
         figures |= _without(made, held, written, draft)
 
-    marks = audit and _marked(audit, written, held, settled, inputs)
-    if audit and marks and not marks[2].all():
-        findings = audits.judge(rows, *marks)
-        run.warn(findings.warnings)
-        figures |= {"audit": findings.figures, "thresholds": findings.thresholds}
+    arrivals = Arrivals.of_job(inputs)
+    if len(arrivals.stamps) > 1:
+        store(draft, ARRIVALS, arrivals.as_table())
+    judged = np.ones(draft.rows, bool)
+    judged[settled] = False
+    vouched = judged.copy()
+    if found.representative:  # a label that its held-out answer confirms is as good as that answer
+        vouched[held.rows[held.right]] = True
+    if audit:
+        lines = _lines(audit, written, held, settled, inputs)
+        _check_names(inputs, given, audit, lines, written)
+        usable = ~np.isnan(lines.confidence)
+        coverage = populations.cover(audit, usable, judged, arrivals, inputs.ids)
+        counted = replace(lines, weight=coverage.weights).where(coverage.weights > 0)
+        curve = None
+        if not counted.blank.all():
+            covered = coverage.rows[asked[len(survey.rows) :]]
+            findings = audits.judge(rows[covered], counted, coverage)
+            run.warn(findings.warnings)
+            figures |= {"audit": findings.figures, "thresholds": findings.thresholds}
+            store(draft, "audit", Section(vars(counted)))
+            vouched &= coverage.rows
+            curve = findings.curve
+        answered = lines.where(~lines.blank & ~np.isin(lines.rows, verified))
+        corrections = Corrections.of(answered.rows, answered.truth, places)
+        figures |= _republish(written, draft, curve, verified, corrections)
+        vouched[answered.rows] = True
         settled = np.union1d(settled, audit.rows)
-        if findings.curve:
-            _calibrate(written, draft, findings.curve, verified)
+    vouched[verified] = True
+    store(draft, "vouched", Section({"bits": np.packbits(vouched)}))
     store(draft, "settled", Section({"rows": settled.astype(np.int32)}))
     return figures
 
 
-def _marked(
-    audit: Audit, written: Result, held: Held, settled: Array, inputs: Inputs
-) -> tuple[Array, Array, Array]:
-    """By line of the audit: the answer's confidence, whether it is right, and whether it is blank.
+def _lines(audit: Audit, written: Result, held: Held, settled: Array, inputs: Inputs) -> AuditLines:
+    """Returns all lines of the audit, with equal weights.
 
-    A row that also has a label is judged by its held-out answer, and left out if it has none.
+    A row that also has a label is judged by its held-out answer. If it has none, its confidence
+    is NaN.
     """
-    multi, blank = inputs.settings.multi_label, np.array([truth is None for truth in audit.truth])
-    answers = written.pick("tags" if multi else "labels", audit.rows).reshape(len(blank), -1)
-    confidence, both = written.pick("confidence", audit.rows), np.isin(audit.rows, settled)
+    multi = inputs.settings.multi_label
+    blank = np.array([truth is None for truth in audit.truth])
+    answer = written.pick("tags" if multi else "labels", audit.rows).reshape(len(blank), -1)
+    confidence = written.pick("confidence", audit.rows)
+    both = np.isin(audit.rows, settled)
     lines = np.searchsorted(held.rows, audit.rows[both]).clip(0, len(held.rows) - 1)
     confidence[both] = np.where(
         held.rows[lines] == audit.rows[both], held.confidence[lines], np.nan
     )
-    answers[both, 0] = held.guess[lines]
-    right = audits.marks(audit, answers, inputs.classes or [])
+    if not multi:
+        answer[both, 0] = held.guess[lines]
+    truth = audits.codes_of(audit, inputs.classes or [])
+    right = ~sets.differ(truth, answer)
     if multi:
-        right[both] = held.right[lines] & ~blank[both]
-    kept = ~np.isnan(confidence)
-    return confidence[kept], right[kept], blank[kept]
+        right[both] = held.right[lines]
+    weight = np.ones(len(blank))
+    return AuditLines(audit.rows, truth, answer, confidence, right & ~blank, blank, weight)
+
+
+def _check_names(
+    inputs: Inputs, given: GivenLabels, audit: Audit, lines: AuditLines, written: Result
+) -> None:
+    classes = inputs.classes or given.classes
+    known = inputs.class_table.names if inputs.class_table else given.classes
+    answers = [[classes[code] for code in line if code >= 0] for line in lines.answer.tolist()]
+    confidence = np.nan_to_num(lines.confidence)
+    has_novelty = files.exists(files.join(written.path, "novelty"))
+    novelty = written.pick("novelty", audit.rows) if has_novelty else -confidence
+    audit_names.check(inputs.checks, audit, known, answers, confidence, novelty)
 
 
 def _of_sample(held: Held, sizes: Array | None, rows: Array) -> dict[str, Any]:
@@ -169,16 +212,41 @@ def store(draft: Draft, name: str, table: Section) -> None:
     groups.write(folder, Section(meta=list(dict.fromkeys([*groups.read(folder).meta, name]))))
 
 
-def _calibrate(written: Result, draft: Draft, curve: dict[str, Array], verified: Array) -> None:
-    """The answers by node stay as they are: `predict` reads those, and applies the curve."""
+def _republish(
+    written: Result,
+    draft: Draft,
+    curve: dict[str, Array] | None,
+    verified: Array,
+    corrections: Corrections,
+) -> dict[str, Any]:
+    """Calibrate and correct the draft's rows, and return the figures that this changes.
+
+    The answers by node stay as they are: `predict` reads those, and applies the curve.
+    """
+    present = files.names(draft.path)
+    names = [name for name in ("labels", "confidence", "runner_up", "tags") if name in present]
+    if "tags" in names:
+        corrections.make_room(written, draft)
+    own = {name: written.pick(name, corrections.rows) for name in names}
+    store(draft, "audited", Section({"rows": corrections.rows, **own}))
+
     classes = groups.read(written.model(results.TABLES, "classes")).arrays
-    totals = np.zeros((2, len(classes["confidence"]) + 1))
+    sizes = np.zeros(len(classes["size"]), np.int64)
+    total_confidence = np.zeros(len(sizes))
+    unanswered = 0
     for start in range(0, draft.rows, draft.chunk_rows):
         stop = min(start + draft.chunk_rows, draft.rows)
-        raw, labels = (written.read(name, start, stop) for name in ("confidence", "labels"))
+        members = {name: written.read(name, start, stop) for name in names}
+        raw = members["confidence"]
         kept = np.isin(np.arange(start, stop), verified)
-        confidence = np.where(kept, raw, precision.calibrated(curve, raw))
-        draft.write(start, {"confidence": confidence})
-        totals += [np.bincount(labels + 1, each, totals.shape[1]) for each in (confidence, None)]
-    store(draft, "classes", Section({**classes, "confidence": (totals[0] / totals[1].clip(1))[1:]}))
-    store(draft, "calibration", Section(curve))
+        members["confidence"] = np.where(kept, raw, precision.calibrated(curve, raw))
+        corrections.apply(start, members)
+        draft.write(start, members)
+        sizes += sets.counts(as_sets(members), len(sizes))
+        total_confidence += sets.counts(as_sets(members), len(sizes), members["confidence"])
+        unanswered += int(unknown(members).sum())
+    mean_confidence = total_confidence / sizes.clip(1)
+    store(draft, "classes", Section({**classes, "size": sizes, "confidence": mean_confidence}))
+    if curve:
+        store(draft, "calibration", Section(curve))
+    return {"sizes": sizes.tolist(), "unknown": unanswered}

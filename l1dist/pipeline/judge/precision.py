@@ -1,10 +1,10 @@
 """From rows whose answers were checked: thresholds of confidence, and a calibration curve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import bdtr, expit, log_expit, logit
+from scipy.special import betainc, betaincinv, expit, log_expit, logit
 
 Array = np.ndarray
 Thresholds = dict[str, dict[str, float] | None]
@@ -57,23 +57,99 @@ class Cuts:
         return {"confidence": float(self.levels[at]), "share": round(float(self.share[at]), DIGITS)}
 
 
-def from_audit(cuts: Cuts, confidence: Array, right: Array) -> Thresholds:
-    """Learn then Test: exact binomial tests in a fixed sequence, up to the first failure."""
-    tried, wrong = (cuts.totals(confidence, v) for v in (np.ones(len(right), int), ~right))
-    found = no_thresholds()
-    for precision in PRECISIONS:
-        p = np.where(tried > 0, bdtr(wrong, tried, 1 - precision), 1)
-        risks = np.zeros(len(p))
-        for share, risk in RISKS.items():
-            # Fewer rows could not pass even if all were right. The start never depends on `right`.
-            able = np.flatnonzero((precision**tried <= risk) & (cuts.share >= share - 0.002))
-            risks[able[:1] if len(able) else slice(-1, None)] += risk
-        passed, risk = np.zeros(len(p), bool), 0.0
-        for at in range(len(p)):
-            passed[at] = p[at] <= (risk := max(risk, risks[at])) and risk > 0
-            risk *= passed[at]
-        found[str(precision)] = cuts.lowest(passed)
-    return found
+@dataclass(frozen=True)
+class Tally:
+    """The weights of the right and of the wrong lines of a sample, or of several at once."""
+
+    right: Array
+    right_squares: Array
+    wrong: Array
+    wrong_squares: Array
+    heaviest: float  # the most that a line which was not drawn could have weighed
+
+    @classmethod
+    def by_cut(
+        cls, cuts: Cuts, confidence: Array, right: Array, weights: Array, heaviest: float
+    ) -> "Tally":
+        """Returns the tally of the lines that reach each of the cuts."""
+        parts = weights * right, weights**2 * right, weights * ~right, weights**2 * ~right
+        hits, hit_squares, misses, miss_squares = (cuts.totals(confidence, v) for v in parts)
+        return cls(hits, hit_squares, misses, miss_squares, heaviest)
+
+    @classmethod
+    def of(cls, right: Array, weights: Array, heaviest: float) -> "Tally":
+        """Returns the tally of all lines."""
+        hits = weights[right]
+        misses = weights[~right]
+        return cls(hits.sum(), (hits**2).sum(), misses.sum(), (misses**2).sum(), heaviest)
+
+    def enlarged(self, times: float) -> "Tally":
+        """Returns what a sample of so many times the lines would be expected to show."""
+        return replace(
+            self,
+            right_squares=self.right_squares / times,
+            wrong_squares=self.wrong_squares / times,
+            heaviest=self.heaviest / times,
+        )
+
+    def flawless(self) -> "Tally":
+        """Returns the tally of the same lines, had they all been right."""
+        none = np.zeros_like(self.wrong)
+        squares = self.right_squares + self.wrong_squares
+        return Tally(self.right + self.wrong, squares, none, none, self.heaviest)
+
+    def p_value(self, precision: Array) -> Array:
+        """Returns the chance of so good a sample, if the true precision were only `precision`."""
+        right_lines, wrong_lines, ratio = self._as_gammas()
+        odds = precision * ratio
+        chance = betainc(right_lines, wrong_lines, odds / (odds + 1 - precision))
+        return np.where(self.right > 0, chance, 1)
+
+    def lower_bound(self, risk: float) -> float:
+        """Returns the precision whose `p_value` is `risk`."""
+        if not self.right:
+            return 0.0
+        right_lines, wrong_lines, ratio = self._as_gammas()
+        bound = betaincinv(right_lines, wrong_lines, risk)
+        return float(bound / (bound + (1 - bound) * ratio))
+
+    def _as_gammas(self) -> tuple[Array, Array, Array]:
+        """Returns the effective numbers of right and wrong lines, and the ratio of their weights.
+
+        As in Fay and Feuer's interval, each sum is taken for a gamma variable, and the wrong lines
+        gain one of the greatest weight. With equal weights this is the exact binomial test.
+        """
+        wrong = self.wrong + self.heaviest
+        wrong_weight = (self.wrong_squares + self.heaviest**2) / wrong
+        right_weight = np.maximum(self.right_squares, 1e-30) / np.maximum(self.right, 1e-30)
+        return self.right / right_weight, wrong / wrong_weight, wrong_weight / right_weight
+
+
+def from_audit(
+    cuts: Cuts, tally: Tally, precision: float, unidentified: float
+) -> dict[str, float] | None:
+    """Returns the lowest threshold that gives `precision`, or None if none is shown to.
+
+    This is Learn then Test: tests in a fixed sequence, up to the first failure. A share
+    `unidentified` of the rows may all be wrong and all be sure, so the others must make up for it.
+    """
+    known_share = np.maximum(cuts.share - unidentified, 1e-12)
+    needed = np.minimum(precision * cuts.share / known_share, 1)
+    p = tally.p_value(needed)
+    best_p = tally.flawless().p_value(needed)
+    risks = np.zeros(len(p))
+    for share, risk in RISKS.items():
+        # Fewer lines could not pass even if all were right. The start never depends on the answers.
+        able = np.flatnonzero((best_p <= risk) & (cuts.share >= share - 0.002))
+        risks[able[:1] if len(able) else slice(-1, None)] += risk
+    passed = np.zeros(len(p), bool)
+    risk = 0.0
+    for at in range(len(p)):
+        risk = max(risk, risks[at])
+        passed[at] = risk > 0 and p[at] <= risk
+        if not passed[at]:
+            risk = 0.0
+    return cuts.lowest(passed)
 
 
 def from_labels(cuts: Cuts, confidence: Array, right: Array, weights: Array) -> Thresholds:
@@ -89,7 +165,7 @@ def from_labels(cuts: Cuts, confidence: Array, right: Array, weights: Array) -> 
     return found
 
 
-def fit_curve(rows: Array, confidence: Array, right: Array) -> dict[str, Array]:
+def fit_curve(rows: Array, confidence: Array, right: Array, weights: Array) -> dict[str, Array]:
     """A rising curve from `raw` to `calibrated` confidence. `rows` is the confidence of all rows.
 
     Logistic regression on the log odds and on the rank, which still tells where a model that is
@@ -104,10 +180,12 @@ def fit_curve(rows: Array, confidence: Array, right: Array) -> dict[str, Array]:
     known = confidence > 0
     X = np.array([np.interp(confidence[known], raw, values) for values in knots])
     sign, unchanged = np.where(right[known], 1, -1), np.array([1.0, 0, 0, 0])
+    counts = weights[known] / weights.mean()
 
     def loss(w: Array) -> tuple[float, Array]:
         z, pull = sign * (w @ X), CURVE_PULL * (w - unchanged)
-        return pull @ (w - unchanged) / 2 - log_expit(z).sum(), pull - X @ (sign * expit(-z))
+        value = pull @ (w - unchanged) / 2 - counts @ log_expit(z)
+        return value, pull - X @ (counts * sign * expit(-z))
 
     # Some slope on the rank keeps the rows in their order.
     bounds = [(0, None), (0, None), (0.05, None), (None, None)]

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from l1dist.errors import InputError
+from l1dist.pipeline.judge.arrivals import stamp_of_result
 from l1dist.pipeline.judge.survey import other_rows
 from l1dist.store.results import Result
 from l1dist.tables.columns import Columns, in_batches
@@ -24,4 +25,6 @@ def table(result: Result, *, rows: Count = 400) -> Iterator[Columns]:
     if len(taken) == result.rows:
         raise InputError(f"every row of {result.path} is verified or audited; none is left to draw")
     random = np.random.default_rng([result.record["settings"]["seed"], len(taken), 3])
-    return in_batches(result, {"rows": other_rows(result.rows, taken, rows, random)})
+    drawn = other_rows(result.rows, taken, rows, random)
+    stamps = np.full(len(drawn), stamp_of_result(result), object)
+    return in_batches(result, {"rows": drawn, "drawn": stamps})

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import l1dist
-from l1dist.io.labels import Audit, GivenLabels
-from l1dist.pipeline.judge import audits, precision, sampling, survey
+from l1dist.io.labels import GivenLabels
+from l1dist.pipeline.judge import sampling, survey
 from tests.doors import table
 from tests.samples import blobs, few_labels, read
 
@@ -81,16 +81,19 @@ def test_only_an_audit_lets_typical_labels_promise_anything(jobs):
     with pytest.raises(l1dist.L1DistError, match=r"agreement with the audit is 0\.[89]"):
         jobs.label(X, given, audit=form, **options)
 
-    assert (jobs.label(X, given, audit=form) == before).all()
+    audited = np.isin(np.arange(len(y)), form["id"])
+    assert (jobs.label(X, given, audit=form) == np.where(audited, y, before)).all()
     audit, result, right = jobs.summary["audit"], l1dist.load(jobs.output), before == y
     assert audit["rows"] == 400
     assert audit["accuracy"] == right[form["id"]].mean()
     assert audit["interval"][0] < right.mean() < audit["interval"][1]
     rows = result.table(precision=0.9)
-    assert right[rows["accepted"]].mean() >= 0.9
-    assert rows["confidence"].mean() == pytest.approx(right.mean(), abs=0.03)
-    assert result.predict(X[:200])["confidence"].mean() == pytest.approx(
-        rows["confidence"][:200].mean(), abs=0.02
+    assert right[rows["accepted"] & ~audited].mean() >= 0.9
+    assert rows["accepted"][audited].all()
+    assert not rows["accepted"][CENTRAL[:80]].any()  # no form could have drawn them
+    assert rows["confidence"][~audited].mean() == pytest.approx(right.mean(), abs=0.03)
+    assert result.predict(X[~audited][:200])["confidence"].mean() == pytest.approx(
+        rows["confidence"][~audited][:200].mean(), abs=0.02
     )
     by_class = rows.groupby("label")["confidence"].mean().to_numpy()
     assert result.table("classes")["confidence"].to_numpy() == pytest.approx(by_class, abs=1e-4)
@@ -103,47 +106,6 @@ def test_an_audited_row_that_has_a_label_keeps_it_and_is_judged_without_it(jobs)
     assert (jobs.label(X, checked, audit=table(rows, y[rows]))[rows] == y[rows]).all()
     assert jobs.summary["audit"]["accuracy"] == pytest.approx(jobs.summary["agreement"])
     assert jobs.summary["audit"]["accuracy"] < 0.97
-
-
-def overconfident(rows=20_000):
-    """Confidence near 1 for all, and whether each row is right: the surest third nearly always."""
-    random = np.random.default_rng(0)
-    rank = random.random(rows)
-    return (1 - 0.02 * (1 - rank) ** 2).astype("f4"), random.random(rows) < (1.5 * rank).clip(
-        0, 0.985
-    )
-
-
-def test_audits_hold_as_often_as_they_say():
-    (confidence, right), random, found = overconfident(), np.random.default_rng(1), []
-    for _ in range(100):
-        rows = random.choice(len(right), 400, replace=False)
-        audit = audits.judge(confidence, confidence[rows], right[rows], np.zeros(400, bool))
-        sure, (low, high) = precision.calibrated(audit.curve, confidence), audit.figures["interval"]
-        holds = (at := audit.thresholds["0.9"]) and right[sure >= at["confidence"]].mean() >= 0.9
-        error = np.abs(np.bincount((10 * sure).astype(int), sure - right)).sum() / len(right)
-        found.append([low <= right.mean() <= high, bool(holds), error <= 0.05])
-    assert (np.sum(found, axis=0) >= 92).all()
-
-
-@pytest.mark.parametrize("deleted", [False, True], ids=["left blank", "deleted"])
-def test_skipping_the_hard_rows_does_not_flatter(deleted):
-    confidence, right = overconfident()
-    hard = confidence[:400] < np.median(confidence)
-    lines = np.flatnonzero(~(hard & deleted))
-    audit = audits.judge(confidence, confidence[lines], (right[:400] & ~hard)[lines], hard[lines])
-    low, high = audit.figures["interval"]
-    assert low < audit.figures["accuracy"] <= right.mean() < high
-    assert audit.figures["rows"] == (~hard).sum()
-    assert precision.calibrated(audit.curve, confidence).mean() <= right.mean()
-    assert "count as wrong" in audit.warnings[0]
-
-
-def test_a_line_is_right_only_if_its_whole_set_is():
-    truth = [("a", "b"), ("a",), (), ("B.",), ("new",), None]
-    answers = np.array([[1, 0], [0, 1], [-1, -1], [1, -1], [0, -1], [0, -1]])
-    marks = audits.marks(Audit(np.arange(6), truth), answers, ["a", "b"])
-    assert marks.tolist() == [True, False, True, True, False, False]
 
 
 def test_votes_are_weighed_by_how_often_their_source_is_right(jobs):

@@ -1,0 +1,116 @@
+"""Which of today's rows each audit form was drawn from, and so what each of its lines weighs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from l1dist.io.labels import Audit
+from l1dist.pipeline.judge.arrivals import Arrivals, rows_in_stamp, stamp_of_first
+
+Array = np.ndarray
+
+# A form was not drawn from the last rows if a fair draw misses them all with less than this chance.
+UNLIKELY = 0.001
+# An estimate of how many rows are left from a form's night keeps this many standard errors in hand.
+ERRORS = 1.645
+
+
+@dataclass(frozen=True)
+class Population:
+    """The rows that one form stands for."""
+
+    rows: Array  # a mask of today's rows
+    unidentified: float = 0  # so many of them came later, but nothing tells which
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What all forms together stand for, among the rows that the figures speak of."""
+
+    rows: Array  # a mask of today's rows: those that some form could have drawn
+    weights: Array  # for each line, the rows that it stands for; 0 if it stands for none
+    heaviest: float  # the most rows that one more line could have stood for
+    share: float  # of the rows that the figures speak of, that lie in `rows`
+    unidentified: float  # the share of `rows` that came after every form, unrecognised
+
+
+def cover(
+    audit: Audit, usable: Array, judged: Array, arrivals: Arrivals, ids: Array | None
+) -> Coverage:
+    """Returns Horvitz and Thompson's weights: one over each row's chance of having been drawn.
+
+    Only the `usable` lines count. `judged` is the mask of the rows that the figures speak of.
+    """
+    audited = audit.rows
+    missed = np.ones(len(judged))  # each row's chance that no form drew it
+    counted = np.zeros(len(audited), bool)
+    undrawn = judged.copy()
+    undrawn[audited[usable]] = True
+    pool = undrawn.copy()
+    identified = 0.0
+    for form in dict.fromkeys(audit.forms):
+        lines = np.array([other == form for other in audit.forms])
+        population = _population(form, audited[lines], audit.gone.get(form, 0), arrivals, ids)
+        lines &= usable & population.rows[audited]
+        if not lines.any():
+            continue
+        missed[population.rows] *= 1 - lines.sum() / (population.rows & undrawn).sum()
+        undrawn[audited[lines]] = False
+        counted |= lines
+        identified = max(identified, population.rows.sum() - population.unidentified)
+    covered = missed < 1
+    weights = np.zeros(len(audited))
+    weights[counted] = 1 / (1 - missed[audited[counted]])
+    chances, sizes = np.unique(1 - missed[covered & pool], return_counts=True)
+    return Coverage(
+        rows=covered,
+        weights=weights,
+        heaviest=float(np.minimum(1 / chances, sizes).max(initial=0)),
+        share=float(covered[pool].mean()) if pool.any() else 0.0,
+        unidentified=float(1 - identified / max(covered.sum(), 1)),
+    )
+
+
+def _population(
+    form: str | int, drawn: Array, gone: int, arrivals: Arrivals, ids: Array | None
+) -> Population:
+    """Returns the rows of a form, which is named by its stamp, or by a number if it has none.
+
+    `drawn` are its rows, ascending, and `gone` more have left the data.
+    """
+    if not isinstance(form, str):
+        return Population(_rows_reached(drawn, arrivals.night))
+    present = arrivals.present_at(form)
+    if present is not None:
+        return Population(present)
+    count = rows_in_stamp(form)
+    today = len(arrivals.night)
+    if count <= today and stamp_of_first(ids, count) == form:
+        return Population(np.arange(today) < count)
+    rows = _rows_reached(drawn, arrivals.night)
+    left = count * _surviving(len(drawn), gone)
+    return Population(rows, max(rows.sum() - left, 0))
+
+
+def _surviving(found: int, gone: int) -> float:
+    """Returns a lower bound on the share of a night's rows that are left, from its form's."""
+    lines = found + gone
+    share = found / lines
+    return max(share - ERRORS * np.sqrt(share * (1 - share) / lines), 0)
+
+
+def _rows_reached(drawn: Array, night: Array) -> Array:
+    """Returns the mask of the rows that a form shows to have been there when it was drawn.
+
+    Those are the rows that arrived no later than its newest one. Of that night's rows, the last
+    are left out if a fair draw could hardly have missed them all, as they were then appended.
+    """
+    newest = night[drawn].max()
+    rows = night <= newest
+    last = drawn[night[drawn] == newest][-1]
+    appended = (night == newest) & (np.arange(len(night)) > last)
+    # A block of consecutive rows is a sample of shuffled data, and its end says nothing.
+    is_block = 2 * len(drawn) > drawn[-1] - drawn[0]
+    if not is_block and (1 - appended.sum() / rows.sum()) ** len(drawn) < UNLIKELY:
+        rows &= ~appended
+    return rows
