@@ -1,6 +1,6 @@
 """Whether a label job's figures hold: its checks, thresholds, audits and votes.
 
-    python -m benchmarks.trust DATA_FOLDER [checks | thresholds | audits | sources]
+    python -m benchmarks.trust DATA_FOLDER [checks | thresholds | audits | new-classes | sources]
 
 Keyword labels need the texts, as text/NAME.tsv.gz in DATA_FOLDER.
 """
@@ -19,7 +19,11 @@ from sklearn.model_selection import cross_val_predict
 import l1dist
 from benchmarks import datasets
 from benchmarks.bench import Bench, command, read
+from l1dist.io.labels import Audit
 from l1dist.pipeline.judge import audits as auditing
+from l1dist.pipeline.judge import populations
+from l1dist.pipeline.judge.arrivals import Arrivals, stamp_of_first
+from l1dist.pipeline.judge.audits import AuditLines, Findings
 from l1dist.pipeline.judge.precision import calibrated
 
 Array = np.ndarray
@@ -111,11 +115,23 @@ def calibration_error(confidence: Array, right: Array) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(bins))
 
 
+def judged(right: Array, confidence: Array, forms: dict[str, Array]) -> tuple[Findings, Array]:
+    """Returns the findings from some forms, given by their stamps, and the rows that they cover."""
+    form_of = {row: stamp for stamp, rows in reversed(forms.items()) for row in rows.tolist()}
+    rows = np.array(sorted(form_of))
+    audit = Audit(rows, [()] * len(rows), [form_of[row] for row in rows])
+    history = Arrivals.without_history(None, len(right))
+    coverage = populations.cover(audit, rows >= 0, np.ones(len(right), bool), history, None)
+    blank = np.zeros(len(rows), bool)
+    lines = AuditLines(rows, rows, rows, confidence[rows], right[rows], blank, coverage.weights)
+    return auditing.judge(confidence[coverage.rows], lines, coverage), coverage.rows
+
+
 def audited(right: Array, confidence: Array) -> dict:
     random, found, failed = np.random.default_rng(0), [], Counter[float]()
     for _ in range(AUDITS):
         rows = random.choice(len(right), AUDITED, replace=False)
-        audit = auditing.judge(confidence, confidence[rows], right[rows], np.zeros(AUDITED, bool))
+        audit, _ = judged(right, confidence, {stamp_of_first(None, len(right)): rows})
         sure, (low, high) = calibrated(audit.curve, confidence), audit.figures["interval"]
         given = {float(level): at for level, at in audit.thresholds.items() if at}
         fails = [p for p, at in given.items() if right[sure >= at["confidence"]].mean() < p]
@@ -140,6 +156,51 @@ def audits(bench: Bench) -> dict:
         given = by_keyword(bench, name, np.random.default_rng(0))
         _, right, confidence = run(bench, name, given)
         figures[name] = audited(right[given < 0], confidence[given < 0])
+    return figures
+
+
+def nights(right: Array, confidence: Array, old: int, fresh: int) -> dict:
+    """Returns how often the figures hold, if a form of the `old` first rows has `fresh` more."""
+    random = np.random.default_rng(0)
+    intervals = 0
+    given = Counter[str]()
+    failed = Counter[str]()
+    for _ in range(AUDITS):
+        forms = {
+            stamp_of_first(None, old): random.choice(old, AUDITED, replace=False),
+            stamp_of_first(None, len(right)): random.choice(len(right), fresh, replace=False),
+        }
+        audit, covered = judged(right, confidence, forms)
+        low, high = audit.figures["interval"]
+        intervals += int(low <= right.mean() <= high)
+        sure = calibrated(audit.curve, confidence)
+        for level, at in audit.thresholds.items():
+            if at:
+                given[level] += 1
+                failed[level] += int(
+                    right[covered & (sure >= at["confidence"])].mean() < float(level)
+                )
+    return {"interval_holds": intervals, "thresholds_given": given, "thresholds_fail": failed}
+
+
+def new_classes(bench: Bench) -> dict:
+    """Of 100 nights on which an eighth of the classes arrive after the audit.
+
+    The nights of a set share one run, since no audit teaches it.
+    """
+    figures = {}
+    for name in SETS:
+        y = bench.load(name).y
+        random = np.random.default_rng(0)
+        is_new = np.isin(y, random.permutation(y.max() + 1)[: (y.max() + 1) // 8])
+        given = np.where(is_new, -1, uniform(y, 20, random))
+        _, right, confidence = run(bench, name, given)
+        old = np.flatnonzero((given < 0) & ~is_new)
+        rows = np.append(old, np.flatnonzero(is_new))
+        figures[f"{name}: new rows"] = round(1 - len(old) / len(rows), 3)
+        for fresh in (0, 50, AUDITED):
+            found = nights(right[rows], confidence[rows], len(old), fresh)
+            figures[f"{name}: {fresh} fresh lines"] = found
     return figures
 
 
@@ -203,4 +264,4 @@ def checks(bench: Bench) -> dict:
 
 
 if __name__ == "__main__":
-    command([checks, thresholds, audits, sources], __doc__)()
+    command([checks, thresholds, audits, new_classes, sources], __doc__)()

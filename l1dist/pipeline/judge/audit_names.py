@@ -12,8 +12,9 @@ from l1dist.pipeline.judge import audits
 Array = np.ndarray
 
 FEWEST = 5  # lines with a name, for their rows to tell anything
-# How often a row of a new class is odder than a row of a known one: at least, and beyond doubt.
-ODD, PLAINLY_ODD = 0.7, 0.85
+# How often a row of a new class is odder than a row of a known one, at the least.
+ODD = 0.7
+RARE = 0.1  # a class's own name is all but absent with under so many lines for each of another
 ERRORS = 2.0
 
 
@@ -68,18 +69,20 @@ def _looks_known(
     lines = list(classes)
     if len(lines) < FEWEST:
         return False
-    confirmed = {(audit.forms[line], name) for name, own in confirming.items() for line in own}
-    displacing = [(audit.forms[line], name) not in confirmed for line, name in classes.items()]
-    if np.mean(displacing) > 0.5:  # the form has this name where it should have theirs
-        others = [line for own in confirming.values() for line in own]
-        return not others or _outranking(novelty[lines], novelty[others]) < PLAINLY_ODD
+
+    def oddness(peers: list[int]) -> float:
+        doubt = -confidence.round(1)  # among rows that are all but certain, the order says nothing
+        return max(_outranking(values[lines], values[peers]) for values in (novelty, doubt))
+
+    own = Counter((audit.forms[line], name) for line, name in classes.items())
+    agreed = Counter((audit.forms[line], name) for name in confirming for line in confirming[name])
+    displacing = sum(count for key, count in own.items() if agreed[key] < RARE * count)
+    if 2 * displacing > len(lines):  # the form has this name where it should have theirs
+        others = [line for name in confirming for line in confirming[name]]
+        return len(others) < FEWEST or oddness(others) < ODD
     peers = [line for name in set(classes.values()) for line in confirming.get(name, [])]
-    oddness = max(
-        _outranking(novelty[lines], novelty[peers]),
-        _outranking(-confidence[lines], -confidence[peers]),
-    )
     error = np.sqrt((1 / len(lines) + 1 / len(peers)) / 12)
-    return bool(oddness + ERRORS * error < ODD)
+    return bool(oddness(peers) + ERRORS * error < ODD)
 
 
 def _outranking(values: Array, others: Array) -> float:

@@ -8,16 +8,16 @@ import numpy as np
 
 from l1dist.io.labels import Audit, GivenLabels
 from l1dist.models.labelling.folds import FEWEST_HELD
+from l1dist.models.tagging import sets
 from l1dist.pipeline.inputs import Inputs
 from l1dist.pipeline.judge import audit_names, audits, populations, precision, sampling
 from l1dist.pipeline.judge.arrivals import TABLE as ARRIVALS
 from l1dist.pipeline.judge.arrivals import Arrivals
 from l1dist.pipeline.judge.audits import AuditLines
 from l1dist.pipeline.judge.corrections import Corrections
-from l1dist.models.tagging import sets
-from l1dist.pipeline.solve.answers import as_sets, unknown
 from l1dist.pipeline.judge.precision import Cuts
 from l1dist.pipeline.judge.survey import Survey, other_rows
+from l1dist.pipeline.solve.answers import as_sets, unknown
 from l1dist.runtime.run import Run
 from l1dist.store import files, groups, results
 from l1dist.store.packs import Section

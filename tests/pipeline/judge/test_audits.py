@@ -201,7 +201,7 @@ def test_nights_after_an_audit(jobs, tmp_path):
 def test_a_class_that_was_renamed_since_its_form_stops_the_job(jobs):
     X, y = blobs(300)
     form = pd.DataFrame({"id": [200, 250], "label": "dog", "suggested": "dog"})
-    with jobs.refused('"dog"', f'"{y[200]}"'):
+    with pytest.raises(InputError, match=f'"dog".*"{y[200]}"'):
         jobs.label(X, table(range(30), y[:30]), audit=form)
 
 
