@@ -177,9 +177,8 @@ def nights(right: Array, confidence: Array, old: int, fresh: int) -> dict:
         for level, at in audit.thresholds.items():
             if at:
                 given[level] += 1
-                failed[level] += int(
-                    right[covered & (sure >= at["confidence"])].mean() < float(level)
-                )
+                accepted = covered & (sure >= at["confidence"])
+                failed[level] += int(right[accepted].mean() < float(level))
     return {"interval_holds": intervals, "thresholds_given": given, "thresholds_fail": failed}
 
 

@@ -116,7 +116,7 @@ def trust(summary: Summary) -> list[str]:
 
 
 def shortfall(audit: dict[str, Any], precision: float) -> str:
-    """Returns, in words, what an audit supports and what it lacks for a threshold at `precision`."""
+    """Returns, in words, what an audit supports and what it lacks to promise `precision`."""
     if "best" not in audit:  # a result of format 3 did not work it out
         return "the audit does not support it; add another form, and run the job again"
     if audit["best"]:

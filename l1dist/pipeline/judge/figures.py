@@ -80,7 +80,9 @@ def add(
 
     found = sampling.Sampling(False)
     sizes = groups.read(written.model(results.TABLES, "classes"), "size")["size"].clip(1)
-    if not len(made) and given.reviewed is None:
+    novel = groups.read(written.model(results.TABLES, "novel"), "rows")
+    # A group of rows like no known class is a class that the labels missed.
+    if not len(made) and given.reviewed is None and not len(novel["rows"]):
         lines = np.searchsorted(held.rows, survey.rows[survey.labelled]).clip(0, len(held.rows) - 1)
         surveyed[survey.labelled] = held.confidence[lines]
         counts = np.bincount(given.codes[given.codes >= 0], minlength=len(given.classes))

@@ -8,14 +8,23 @@ data, which edges between labelled rows do not.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.special import bdtr
 
+from l1dist.neighbors.cells import k_means
 from l1dist.pipeline.judge.cohesion import MUTUAL, NEIGHBOURS
 from l1dist.pipeline.judge.survey import FEWEST_UNLABELLED, Survey, nearest
 
 Array = np.ndarray
 
 FEWEST = 30  # with fewer labels nothing shows that they are fair
-ERRORS, UNLIKELY = 3.0, 0.003
+ERRORS = 3.0
+# A class is missing if the two tests for that give chances whose product is under this.
+UNLIKELY = 0.02
+# The rows are clustered with so many clusters for each class, and at least so many labels for each.
+CLUSTERS_PER_CLASS = (1, 1.5, 2)
+LABELS_PER_CLUSTER = 6
+CORE = 0.6  # the share of a cluster's rows that lie farthest from its border
 # Shifts of the mean rank that are no bias however sure: to the easy side, and to the hard side.
 EASIER, HARDER = 0.02, 0.15
 SHARE_STEPS = 5
@@ -44,7 +53,10 @@ def judge(
     # Estimated weights leave more room for chance.
     room = 1 + by_class
     sparsest = each.sum() / each.max() / room
-    if chance_of_gap(survey, around, sparsest) < UNLIKELY:
+    rates = np.bincount(survey.codes, minlength=len(sizes)) / sizes * sizes.sum()
+    expected = rates[survey.codes[near[:, 0]]] if by_class else np.full(len(near), len(each))
+    gap = min(chance_of_gap(survey, around, sparsest), 1)
+    if gap * min(chance_of_bare_cluster(survey, expected, len(counts)), 1) < UNLIKELY:
         return Sampling(False)
     for name, values in (ease(survey, near, around) | {"confidence": confidence}).items():
         shift, error = rank_shift(values, strata, each)
@@ -58,13 +70,49 @@ def judge(
 
 
 def chance_of_gap(survey: Survey, around: Array, labels: float) -> float:
-    """That so many random labels miss as many rows around one row as these do.
+    """Returns the chance that as many random labels would leave so large a region without one.
 
     That is how a class without labels shows. `around` has the distances to some unlabelled rows.
     """
     count = len(survey.labelled)
     missed = (around[count:] < survey.to_labelled[count:].min(axis=1, keepdims=True)).sum(axis=1)
     return float(len(missed) * ((1 + labels / around.shape[1]) ** -missed).min())
+
+
+def chance_of_bare_cluster(survey: Survey, expected: Array, classes: int) -> float:
+    """Returns the chance that random labels would leave one cluster of the rows with so few.
+
+    A missing class shows so even if labels of other classes lie among its rows. For each row,
+    `expected` is how many labels the survey would have if all classes were labelled like its own.
+    """
+    if sparse.issparse(survey.points):
+        return 1.0
+    points = survey.points - survey.points.mean(axis=0)
+    points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-30)
+    labelled = len(survey.labelled)
+    random = np.random.default_rng(0)
+    least = 1.0
+    tried = 0
+    for factor in CLUSTERS_PER_CLASS:
+        count = max(2, min(int(factor * (classes + 1)), labelled // LABELS_PER_CLUSTER))
+        for members in _clusters(points, count, random):
+            tried += 1
+            for rows in (members, members[: int(np.ceil(CORE * len(members)))]):
+                # A cluster of several classes is held to one that has few labels for its size.
+                labels = np.quantile(expected[rows], 0.25)
+                share = labels / (labels + len(survey.unlabelled))
+                least = min(least, bdtr((rows < labelled).sum(), len(rows), share))
+    return float(least * tried)
+
+
+def _clusters(points: Array, count: int, random: np.random.Generator) -> list[Array]:
+    """Returns the rows of each cluster of k-means, with those farthest from its border first."""
+    centres = k_means(points, count, random)
+    closeness = points @ centres.T - (centres * centres).sum(axis=1) / 2
+    cluster = closeness.argmax(axis=1)
+    ordered = np.sort(closeness, axis=1)[:, -2:]
+    inward = np.argsort(ordered[:, 0] - ordered[:, -1], kind="stable")
+    return [inward[cluster[inward] == code] for code in np.unique(cluster)]
 
 
 def ease(survey: Survey, near: Array, around: Array) -> dict[str, Array]:
