@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from l1dist.checks import Checks
 from l1dist.errors import InputError
 from l1dist.io.features import Features
-from l1dist.io.in_memory import held_features
 from l1dist.models import methods
 from l1dist.models.problem import Arrays, Problem, Stopping
 from l1dist.models.tagging import sets
@@ -176,7 +174,7 @@ def predict_batch(
 
 def checked_rows(result: Result, X: Any) -> Iterator[Array]:
     """Rows that the caller holds, in blocks, matched and checked as a job would do it."""
-    features, broken = reference_data.matched(held_features(X), result, Checks()), []
+    features, broken = reference_data.matched_in_memory(X, result), []
     for start, stop in features.blocks:
         block = np.asarray(features.read(start, stop))
         broken.append(scanner.broken(block, start))

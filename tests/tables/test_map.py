@@ -1,13 +1,15 @@
 """`--table map`: which rows it has, and where they lie."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial import KDTree
 
 import l1dist
-from l1dist.tables import selection
+from l1dist.tables import layout, selection
 from tests.samples import blobs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -39,3 +41,22 @@ def test_results_of_earlier_formats_have_a_map(store):
     drawn = l1dist.load(FIXTURES / f"{store}.zarr").table("map")
     assert len(drawn) == 1600
     assert kept_together(drawn, drawn["label"].to_numpy()) > 0.99
+
+
+def test_a_graph_whose_last_cell_is_empty_has_a_map():
+    ring = sparse.csr_array(np.roll(np.eye(6), 1, axis=1) + np.roll(np.eye(6), -1, axis=1))
+    cells = [
+        {"indptr": part.indptr, "columns": part.indices, "weights": part.data}
+        for part in (ring, ring[:0])
+    ]
+    graph = SimpleNamespace(
+        nodes=6,
+        cells=2,
+        starts=np.array([0, 6, 6]),
+        node_of=np.arange(6),
+        meta={"entries": [12, 0]},
+        edges=cells.__getitem__,
+    )
+    places, W = layout.between(graph, np.array([0, 3]))
+    assert places.tolist() == [0, 1]
+    assert W[0, 1] > 0

@@ -7,7 +7,7 @@ import numpy as np
 from l1dist.checks import Checks
 from l1dist.io.labels import Audit
 from l1dist.io.table_reader import listed, quoted
-from l1dist.pipeline.judge import audits
+from l1dist.pipeline.judge import audits, spellings
 
 Array = np.ndarray
 
@@ -47,7 +47,8 @@ def check(
                 replaced[name][line] = unconfirmed[0]
 
     for name, classes in replaced.items():
-        if name in audit.confirmed or _looks_known(audit, classes, confirming, confidence, novelty):
+        is_no_new_class = name in audit.confirmed or spellings.is_verdict(name)
+        if is_no_new_class or _looks_known(audit, classes, confirming, confidence, novelty):
             commonest = [other for other, _ in Counter(classes.values()).most_common()]
             checks.fail(
                 "spelling",

@@ -61,10 +61,12 @@ def add(
     given: GivenLabels,
     survey: Survey,
     table: Mapping[str, Array],
+    wrong_labels: float | None = None,
 ) -> dict[str, Any]:
     """Store the judge's tables in the draft, calibrate it, and return figures for the summary.
 
-    `table` is the solve's table of given labels.
+    `table` is the solve's table of given labels, and `wrong_labels` the share of them that it
+    took for wrong.
     """
     places = places_of(inputs, given)
     held = Held.of(table, given, places)
@@ -89,7 +91,7 @@ def add(
         found = sampling.judge(survey, counts, sizes[places], surveyed, multi=multi)
     figures = {"representative": found.representative, "thresholds": precision.no_thresholds()}
     if found.representative:
-        figures |= _of_sample(held, sizes if found.by_class else None, rows)
+        figures |= _of_sample(held, sizes if found.by_class else None, rows, wrong_labels or 0)
     if len(made):
         figures |= _without(made, held, written, draft)
 
@@ -164,7 +166,7 @@ def _check_names(
     audit_names.check(inputs.checks, audit, known, answers, confidence, novelty)
 
 
-def _of_sample(held: Held, sizes: Array | None, rows: Array) -> dict[str, Any]:
+def _of_sample(held: Held, sizes: Array | None, rows: Array, wrong_labels: float) -> dict[str, Any]:
     """Given the `sizes` of the result's classes, each class's labels stand for its rows."""
     tried = ~np.isnan(held.confidence)
     codes, right, each = held.codes[tried], held.right[tried], np.ones(tried.sum())
@@ -173,7 +175,11 @@ def _of_sample(held: Held, sizes: Array | None, rows: Array) -> dict[str, Any]:
         each = (
             sampling.true_sizes(sizes, codes, held.guess[tried])[codes] / np.bincount(codes)[codes]
         )
-        figures["agreement"] = float(np.average(right, weights=each))
+        # A wrong label hides a right answer, and now and then agrees with a wrong one.
+        by_luck = wrong_labels / max(len(np.unique(codes)) - 1, 1)
+        agreeing = np.average(right, weights=each)
+        accuracy = (agreeing - by_luck) / max(1 - wrong_labels - by_luck, 1e-9)
+        figures["agreement"] = float(np.clip(accuracy, 0, 1))
     cuts = Cuts.of(rows)
     return figures | {
         "thresholds": precision.from_labels(cuts, held.confidence[tried], right, each)

@@ -41,6 +41,15 @@ def test_biased_labels_do_not_pass(rows):
     assert judged(rows).representative is False
 
 
+def test_a_missing_class_shows_though_stray_labels_lie_among_its_rows():
+    random = np.random.default_rng(0)
+    y = np.arange(3000) % 5
+    X = random.normal(size=(3000, 100)) + 3 * np.eye(100)[y]
+    rows = np.append(np.flatnonzero(y < 4)[:120], np.flatnonzero(y == 4)[:4])
+    assert judged(rows, X, y % 4).representative is False
+    assert judged(np.arange(150), X, y % 4).representative
+
+
 def test_a_bias_shows_among_a_million_rows():
     X, y = blobs(1_000_000, centres=4, features=6, spread=3.3)
     assert judged(np.arange(80), X, y).representative
