@@ -148,13 +148,13 @@ def check_names(truth, novel=False):
 
 @pytest.mark.parametrize(
     ("name", "lines"),
-    [("dog", ANSWERS == "hound"), ("dog", SOME_HOUNDS), ("ok", np.arange(300) > 3)],
+    [("dog", ANSWERS == "hound"), ("dog", SOME_HOUNDS), ("fine", np.arange(300) > 3)],
     ids=["renamed", "second name", "verdict"],
 )
 def test_another_name_for_known_classes_stops_the_job(name, lines):
     with pytest.raises(InputError, match=f'"{name}".*"hound"'):
         check_names(np.where(lines, name, ANSWERS))
-    check_names(np.where(SOME_HOUNDS, name, ANSWERS), novel=SOME_HOUNDS)
+    check_names(np.where(SOME_HOUNDS, "fox", ANSWERS), novel=SOME_HOUNDS)
 
 
 def test_nights_after_an_audit(jobs, tmp_path):
