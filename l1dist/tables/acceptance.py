@@ -6,6 +6,7 @@ import numpy as np
 
 from l1dist.errors import InputError
 from l1dist.io.ids import find
+from l1dist.pipeline.judge.populations import rows_reached
 from l1dist.pipeline.summaries import shortfall
 from l1dist.store.results import Result
 from l1dist.tables.columns import Array, Columns, ids_of
@@ -38,14 +39,24 @@ def _vouched(result: Result) -> Array:
     stored = result.stored_table("vouched")
     if stored is not None:
         vouched = np.unpackbits(stored["bits"], count=result.rows).astype(bool)
-    else:  # format 3, whose thresholds were measured on the rows without a label
-        vouched = np.ones(result.rows, bool)
-        given = result.stored_table("given")
-        if given is not None and len(np.unique(given["rows"])) < result.rows:
-            vouched[given["rows"]] = False
+    else:
+        vouched = _vouched_in_format_3(result)
     suspects = result.stored_table("suspects")
     if suspects is not None:
         vouched[suspects["rows"]] = False
+    return vouched
+
+
+def _vouched_in_format_3(result: Result) -> Array:
+    """Returns the rows that its audit reached, without those that it left out for their label."""
+    given = result.stored_table("given") or {"rows": np.zeros(0, int)}
+    settled = result.stored_table("settled") or given
+    audited = np.setdiff1d(settled["rows"], given["rows"])
+    vouched = np.ones(result.rows, bool)
+    if len(audited):
+        vouched = rows_reached(audited, np.zeros(result.rows, np.uint8))
+    if len(np.unique(given["rows"])) < result.rows:
+        vouched[given["rows"]] = False
     return vouched
 
 

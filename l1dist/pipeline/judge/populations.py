@@ -79,7 +79,7 @@ def _population(
     `drawn` are its rows, ascending, and `gone` more have left the data.
     """
     if not isinstance(form, str):
-        return Population(_rows_reached(drawn, arrivals.night))
+        return Population(rows_reached(drawn, arrivals.night))
     present = arrivals.present_at(form)
     if present is not None:
         return Population(present)
@@ -87,7 +87,7 @@ def _population(
     today = len(arrivals.night)
     if count <= today and stamp_of_first(ids, count) == form:
         return Population(np.arange(today) < count)
-    rows = _rows_reached(drawn, arrivals.night)
+    rows = rows_reached(drawn, arrivals.night)
     left = count * _surviving(len(drawn), gone)
     return Population(rows, max(rows.sum() - left, 0))
 
@@ -99,7 +99,7 @@ def _surviving(found: int, gone: int) -> float:
     return max(share - ERRORS * np.sqrt(share * (1 - share) / lines), 0)
 
 
-def _rows_reached(drawn: Array, night: Array) -> Array:
+def rows_reached(drawn: Array, night: Array) -> Array:
     """Returns the mask of the rows that a form shows to have been there when it was drawn.
 
     Those are the rows that arrived no later than its newest one. Of that night's rows, the last
