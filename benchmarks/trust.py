@@ -124,7 +124,7 @@ def judged(right: Array, confidence: Array, forms: dict[str, Array]) -> tuple[Fi
     coverage = populations.cover(audit, rows >= 0, np.ones(len(right), bool), history, None)
     blank = np.zeros(len(rows), bool)
     lines = AuditLines(rows, rows, rows, confidence[rows], right[rows], blank, coverage.weights)
-    return auditing.judge(confidence[coverage.rows], lines, coverage), coverage.rows
+    return auditing.judge(np.arange(len(right)), confidence, lines, coverage), coverage.dense.rows
 
 
 def audited(right: Array, confidence: Array) -> dict:
@@ -197,7 +197,7 @@ def new_classes(bench: Bench) -> dict:
         old = np.flatnonzero((given < 0) & ~is_new)
         rows = np.append(old, np.flatnonzero(is_new))
         figures[f"{name}: new rows"] = round(1 - len(old) / len(rows), 3)
-        for fresh in (0, 50, AUDITED):
+        for fresh in (0, 50, 200, AUDITED):
             found = nights(right[rows], confidence[rows], len(old), fresh)
             figures[f"{name}: {fresh} fresh lines"] = found
     return figures

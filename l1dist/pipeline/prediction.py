@@ -16,7 +16,8 @@ from l1dist.models.problem import Arrays, Problem, Stopping
 from l1dist.models.tagging import sets
 from l1dist.models.voting import Neighbourhood
 from l1dist.neighbors.index import recovery, scanner
-from l1dist.neighbors.index.lookup import Lookup, grouped
+from l1dist.neighbors.index.cell_files import grouped
+from l1dist.neighbors.index.lookup import Lookup
 from l1dist.pipeline import drafts, memory, reference_data
 from l1dist.pipeline.foreign_rows import is_foreign
 from l1dist.pipeline.inputs import Inputs

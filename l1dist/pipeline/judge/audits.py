@@ -64,18 +64,20 @@ def codes_of(audit: Audit, classes: list[str]) -> Array:
     return padded
 
 
-def judge(rows: Array, lines: AuditLines, coverage: Coverage) -> Findings:
-    """Returns the findings. `rows` is the confidence of a sample of the rows that are covered."""
-    lost = _lost(rows, lines.confidence, lines.weight)
+def judge(sample: Array, sureness: Array, lines: AuditLines, coverage: Coverage) -> Findings:
+    """Returns the findings. `sureness` is the confidence of a random `sample` of the rows."""
+    whole = coverage.whole
+    dense = coverage.dense
+    lost = _lost(sureness[whole.rows[sample]], lines.confidence, lines.weight)
     confidence = np.append(lines.confidence, lost)
     right = np.append(lines.right, np.zeros(len(lost), bool))
     skipped = np.append(lines.blank, np.ones(len(lost), bool))
     weights = np.append(lines.weight, np.full(len(lost), lines.weight.mean()))
 
     # The skipped lines and the rows that no form could have drawn are all wrong, then all right.
-    covered = coverage.share * (1 - coverage.unidentified)
-    least_right = Tally.of(right, weights, coverage.heaviest).lower_bound(0.025)
-    least_wrong = Tally.of(~right & ~skipped, weights, coverage.heaviest).lower_bound(0.025)
+    covered = whole.share * (1 - coverage.unidentified)
+    least_right = Tally.of(right, weights, whole.heaviest).lower_bound(0.025)
+    least_wrong = Tally.of(~right & ~skipped, weights, whole.heaviest).lower_bound(0.025)
     figures = {
         "rows": int((~lines.blank).sum()),
         "accuracy": float(np.average(right, weights=weights / weights.max())),
@@ -83,10 +85,12 @@ def judge(rows: Array, lines: AuditLines, coverage: Coverage) -> Findings:
         "covered": round(covered, precision.DIGITS),
     }
 
+    rows = sureness[dense.rows[sample]]
+    weights[: len(lines.rows)] *= dense.rows[lines.rows]
     curve = precision.fit_curve(rows, confidence, right, weights) if rows.any() else None
     cuts = Cuts.of(precision.calibrated(curve, rows))
     confidence = precision.calibrated(curve, confidence)
-    tally = Tally.by_cut(cuts, confidence, right, weights, coverage.heaviest)
+    tally = Tally.by_cut(cuts, confidence, right, weights, dense.heaviest)
     search = _Search(cuts, tally, coverage, len(lines.rows))
     thresholds = {str(level): search.threshold(level) for level in precision.PRECISIONS}
     figures["best"] = search.best()
@@ -110,7 +114,9 @@ class _Search:
         found = precision.from_audit(self.cuts, self.tally, level, self.coverage.unidentified)
         if found is None:
             return None
-        return found | {"share": round(found["share"] * self.coverage.share, precision.DIGITS)}
+        return found | {
+            "share": round(found["share"] * self.coverage.dense.share, precision.DIGITS)
+        }
 
     def best(self) -> dict[str, float] | None:
         """Returns the highest precision in whole percent that has a threshold, with it."""

@@ -111,12 +111,11 @@ def add(
         counted = replace(lines, weight=coverage.weights).where(coverage.weights > 0)
         curve = None
         if not counted.blank.all():
-            covered = coverage.rows[asked[len(survey.rows) :]]
-            findings = audits.judge(rows[covered], counted, coverage)
+            findings = audits.judge(asked[len(survey.rows) :], rows, counted, coverage)
             run.warn(findings.warnings)
             figures |= {"audit": findings.figures, "thresholds": findings.thresholds}
             store(draft, "audit", Section(vars(counted)))
-            vouched &= coverage.rows
+            vouched &= coverage.dense.rows
             curve = findings.curve
         answered = lines.where(~lines.blank & ~np.isin(lines.rows, verified))
         corrections = Corrections.of(answered.rows, answered.truth, places)

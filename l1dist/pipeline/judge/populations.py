@@ -13,6 +13,10 @@ Array = np.ndarray
 UNLIKELY = 0.001
 # An estimate of how many rows are left from a form's night keeps this many standard errors in hand.
 ERRORS = 1.645
+# A small form for new rows would cost the others their thresholds. So thresholds leave out rows
+# whose lines weigh this many times as much as usual, and more than those of so long a form.
+THIN = 3
+ENOUGH_LINES = 150
 
 
 @dataclass(frozen=True)
@@ -24,14 +28,22 @@ class Population:
 
 
 @dataclass(frozen=True)
-class Coverage:
-    """What all forms together stand for, among the rows that the figures speak of."""
+class Reach:
+    """Some rows that the forms could have drawn."""
 
-    rows: Array  # a mask of today's rows: those that some form could have drawn
+    rows: Array  # a mask of today's rows
+    share: float  # of the rows that the figures speak of, that are among them
+    heaviest: float  # the most of them that one more line could have stood for
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What all forms together stand for."""
+
     weights: Array  # for each line, the rows that it stands for; 0 if it stands for none
-    heaviest: float  # the most rows that one more line could have stood for
-    share: float  # of the rows that the figures speak of, that lie in `rows`
-    unidentified: float  # the share of `rows` that came after every form, unrecognised
+    whole: Reach  # all rows that some form could have drawn; the accuracy speaks of these
+    dense: Reach  # without those that were sampled too thinly; thresholds speak of these
+    unidentified: float  # the share of the rows that came after every form, unrecognised
 
 
 def cover(
@@ -61,14 +73,20 @@ def cover(
     covered = missed < 1
     weights = np.zeros(len(audited))
     weights[counted] = 1 / (1 - missed[audited[counted]])
-    chances, sizes = np.unique(1 - missed[covered & pool], return_counts=True)
-    return Coverage(
-        rows=covered,
-        weights=weights,
-        heaviest=float(np.minimum(1 / chances, sizes).max(initial=0)),
-        share=float(covered[pool].mean()) if pool.any() else 0.0,
-        unidentified=float(1 - identified / max(covered.sum(), 1)),
-    )
+    # One line stands for the rows of its own chance or a smaller one, and for no more than those.
+    chance = 1 - missed
+    chances, sizes = np.unique(chance[covered & pool], return_counts=True)
+    heaviest = np.minimum(1 / chances, np.cumsum(sizes))
+    usual = np.median(1 / chance[covered & pool]) if len(sizes) else 0
+    is_thin = heaviest > max(THIN * usual, sizes.sum() / ENOUGH_LINES)
+
+    def reach(above: float) -> Reach:
+        rows = chance > above
+        share = (rows & pool).sum() / max(pool.sum(), 1)
+        return Reach(rows, float(share), float(heaviest[chances > above].max(initial=0)))
+
+    unidentified = float(1 - identified / max(covered.sum(), 1))
+    return Coverage(weights, reach(0), reach(chances[is_thin].max(initial=0)), unidentified)
 
 
 def _population(

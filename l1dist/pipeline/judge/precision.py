@@ -180,7 +180,7 @@ def fit_curve(rows: Array, confidence: Array, right: Array, weights: Array) -> d
     known = confidence > 0
     X = np.array([np.interp(confidence[known], raw, values) for values in knots])
     sign, unchanged = np.where(right[known], 1, -1), np.array([1.0, 0, 0, 0])
-    counts = weights[known] / weights.mean()
+    counts = weights[known] / weights[weights > 0].mean()
 
     def loss(w: Array) -> tuple[float, Array]:
         z, pull = sign * (w @ X), CURVE_PULL * (w - unchanged)

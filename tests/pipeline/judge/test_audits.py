@@ -48,7 +48,7 @@ def judged(confidence, right, forms, blank=None):
     skipped = np.zeros(len(rows), bool) if blank is None else blank[rows]
     marks = right[rows] & ~skipped
     lines = audits.AuditLines(rows, rows, rows, confidence[rows], marks, skipped, coverage.weights)
-    return audits.judge(confidence[coverage.rows], lines, coverage), coverage
+    return audits.judge(IDS, confidence, lines, coverage), coverage.dense
 
 
 def drawn(count, among, seed=0):
@@ -56,7 +56,9 @@ def drawn(count, among, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("old", "fresh"), [(ROWS, 0), (17_000, 0), (17_000, 100)], ids=["same", "new", "new form"]
+    ("old", "fresh"),
+    [(ROWS, 0), (17_000, 0), (17_000, 50), (17_000, 400)],
+    ids=["same", "new", "small form", "new form"],
 )
 def test_audits_hold_as_often_as_they_say(old, fresh):
     confidence, right = overconfident()
@@ -73,7 +75,8 @@ def test_audits_hold_as_often_as_they_say(old, fresh):
         sure = precision.calibrated(found.curve, confidence)
         accepted = coverage.rows & (sure >= best["confidence"])
         error = np.abs(np.bincount((10 * sure).astype(int), (sure - right) * coverage.rows)).sum()
-        assert best["precision"] >= (0.5 if fresh else 0.9)
+        assert best["precision"] >= (0.5 if fresh == 400 else 0.9)
+        assert coverage.rows[old:].all() or fresh < 400
         assert error / ROWS < 0.13
         held.append([low <= right.mean() <= high, right[accepted].mean() >= best["precision"]])
     assert (np.sum(held, axis=0) >= 36).all()
@@ -114,12 +117,12 @@ def test_a_small_audit_says_what_it_supports_and_how_many_rows_it_lacks():
 
 
 def test_a_form_without_a_record_stands_for_the_rows_that_it_reaches():
-    assert covered(audit_of({0: drawn(200, ROWS)})).share == 1
-    assert covered(audit_of({0: np.arange(300, 500)})).share == 1
-    assert covered(audit_of({0: drawn(200, 17_000)})).share == pytest.approx(0.84, abs=0.01)
+    assert covered(audit_of({0: drawn(200, ROWS)})).whole.share == 1
+    assert covered(audit_of({0: np.arange(300, 500)})).whole.share == 1
+    assert covered(audit_of({0: drawn(200, 17_000)})).whole.share == pytest.approx(0.84, abs=0.01)
     old = IDS % 100 > 0
     history = NO_HISTORY.followed_by("tonight", np.where(old, IDS, -1))
-    assert (covered(audit_of({0: drawn(200, IDS[old])}), history).rows == old).all()
+    assert (covered(audit_of({0: drawn(200, IDS[old])}), history).whole.rows == old).all()
 
 
 def test_new_rows_that_nothing_identifies_are_counted():
