@@ -117,7 +117,11 @@ class Inputs:
         before = self.rows_in(self.previous, "--previous")
         name = "tags" if self.settings.multi_label and self.previous.has("tags") else "labels"
         rows, before = np.arange(self.rows, dtype=np.int32)[before >= 0], before[before >= 0]
-        return rows, self.previous.read(name)[before]
+        answers = self.previous.read(name)
+        audited = self.previous.stored_table("audited")
+        if audited is not None:  # they were published with the auditor's label, which never teaches
+            answers[audited["rows"]] = audited[name]
+        return rows, answers[before]
 
     def rows_in(self, result: Result, option: str) -> Array:
         """Each row's place in `result`, or −1: by id, or else AnnData's index, or else position."""
@@ -146,8 +150,8 @@ class Inputs:
             "names": self.made_from,
             **label_digests(self.given, self.audit, self.class_table),
         }
-        known = {key: digest for key, digest in more.items() if digest}
-        return {"ids": None if self.ids is None else _digest(self.ids), "labels": None, **known}
+        known = {key: value for key, value in more.items() if value}
+        return {"ids": None if self.ids is None else digest(self.ids), "labels": None, **known}
 
     def check_unchanged(self) -> None:
         """Raise `TemporaryError` if ids, labels or text differ from what was read at the start.
@@ -172,20 +176,22 @@ def label_digests(
     found = {}
     if given:
         verified = [] if given.verified is None else [given.verified]
-        found["labels"] = _digest(given.rows, given.codes, np.array(given.classes, TEXT), *verified)
+        found["labels"] = digest(given.rows, given.codes, np.array(given.classes, TEXT), *verified)
         if given.reviewed is not None:
-            found["reviewed"] = _digest(given.reviewed)
+            found["reviewed"] = digest(given.reviewed)
         if votes := given.votes:
-            found["votes"] = _digest(votes.rows, votes.codes, votes.source, text(votes.sources))
+            found["votes"] = digest(votes.rows, votes.codes, votes.source, text(votes.sources))
     if audit:
-        found["audit"] = _digest(audit.rows, text(audit.truth))
+        found["audit"] = digest(audit.rows, text(audit.truth))
+        if any(isinstance(form, str) for form in audit.forms):
+            found["drawn"] = digest(text(audit.forms))
     if table:
         vectors = [] if table.vectors is None else [table.vectors]
-        found["classes"] = _digest(text(table.names), text(table.descriptions), *vectors)
+        found["classes"] = digest(text(table.names), text(table.descriptions), *vectors)
     return found
 
 
-def _digest(*vectors: Array) -> str:
+def digest(*vectors: Array) -> str:
     content = hashlib.sha256()
     for vector in vectors:
         for start in range(0, len(vector), 1 << 18):
