@@ -61,9 +61,17 @@ def _check_answers(inputs: Inputs, forms: list[Form]) -> None:
         has_ids = inputs.ids is not None
         checks.judge("moved-rows", form_checks.moved_rows(forms, inputs.text, has_ids=has_ids))
     earlier = inputs.previous or Result.find(inputs.settings.output)
-    checks.judge("typed-over", form_checks.typed_over(inputs, forms, earlier))
-    if earlier:
-        checks.judge("lost-labels", lost_labels.emptied_pattern(inputs, earlier))
+    try:
+        typed_over = form_checks.typed_over(inputs, forms, earlier)
+        emptied = lost_labels.emptied_pattern(inputs, earlier) if earlier else None
+    except InputError:
+        if inputs.previous:
+            raise
+        # OUTPUT is damaged. The job says so later, or mends it under --overwrite.
+        typed_over = form_checks.typed_over(inputs, forms, None)
+        emptied = None
+    checks.judge("typed-over", typed_over)
+    checks.judge("lost-labels", emptied)
     if inputs.previous:
         checks.judge("lost-labels", lost_labels.vanished(inputs, inputs.previous))
 
