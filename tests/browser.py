@@ -1,4 +1,4 @@
-"""The `page` fixture: a tab of the Chromium on PATH, headless."""
+"""The `page` fixture: a fresh tab of the Chromium on PATH, which a file's tests share."""
 
 import os
 import shutil
@@ -16,16 +16,24 @@ QUIET = [
 ]
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
     if (chromium := next(found, None)) is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up("there is no chromium on PATH; install it to test the pages in a browser")
     from playwright.sync_api import sync_playwright
 
-    # For one test only: while Playwright is open, its event loop occupies this thread.
+    # For one file only: while Playwright is open, its event loop occupies this thread.
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_page(viewport={"width": 1280, "height": 900})
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A tab with its own storage and downloads."""
+    tab = browser.new_page(viewport={"width": 1280, "height": 900})
+    yield tab
+    tab.close()

@@ -10,7 +10,7 @@ import zarr
 from hypothesis import settings
 
 from l1dist.cli import main
-from tests.browser import page  # noqa: F401
+from tests.browser import browser, page  # noqa: F401
 from tests.doors import Jobs
 from tests.samples import blobs, few_labels
 

@@ -101,10 +101,11 @@ def assert_labelled(job_folder):
     assert len(set(labels[labels >= 0])) > 1
 
 
-@pytest.mark.parametrize("name", deployments())
-def test_the_job_runs_on_the_cluster(name, machine, job_folder):
+def start_locally(machine, words, job_folder, *, names_scheduler):
+    """Start a deployment's command, with local ports and paths in place of its own."""
+    scheduler = f"tcp://127.0.0.1:{machine.port}"
     here = {
-        "tcp://scheduler:8786": f"tcp://127.0.0.1:{machine.port}",
+        "tcp://scheduler:8786": scheduler,
         "8786": str(machine.port),
         "/jobs/": f"{job_folder}/",
         "/srv/l1dist/": f"{job_folder}/",
@@ -112,17 +113,38 @@ def test_the_job_runs_on_the_cluster(name, machine, job_folder):
         "$(DASK_WORKER_NAME)": "worker-0",
     }
     places = re.compile("|".join(map(re.escape, here)))
+    env = {} if names_scheduler else {"DASK_SCHEDULER_ADDRESS": scheduler}
+    return machine.start([places.sub(lambda place: here[place[0]], word) for word in words], **env)
+
+
+@pytest.fixture(scope="module")
+def machine_with_cluster(tmp_path_factory):
+    """Gives a machine on which the cluster of a file is running, and starts each only once."""
+    machines = {}
+    with contextlib.ExitStack() as cleanup:
+
+        def machine_for(name):
+            if name not in machines:
+                folder = tmp_path_factory.mktemp(name)
+                machines[name] = Machine(folder, cleanup)
+                for words in deployments()[name][:2]:
+                    start_locally(machines[name], words, folder, names_scheduler=name == "compose")
+            return machines[name]
+
+        yield machine_for
+
+
+@pytest.mark.parametrize("name", deployments())
+def test_the_job_runs_on_the_cluster(name, machine_with_cluster, job_folder):
+    machine = machine_with_cluster("daskjob" if name == "daskjob" else "compose")
     # Compose names the scheduler in its commands. The others have it in the environment.
-    env = {} if name == "compose" else {"DASK_SCHEDULER_ADDRESS": here["tcp://scheduler:8786"]}
-    *_, job = [
-        machine.start([places.sub(lambda place: here[place[0]], word) for word in words], **env)
-        for words in deployments()[name]
-    ]
+    words = deployments()[name][-1]
+    job = start_locally(machine, words, job_folder, names_scheduler=name == "compose")
     assert job.wait() == 0
     assert_labelled(job_folder)
     # Only a job that used this scheduler leaves its figures there.
     with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{machine.dashboard}/metrics") as r:
-        assert b"l1dist_step" in r.read()
+        assert f'l1dist_step{{output="{job_folder}/' in r.read().decode()
 
 
 def test_slurm_runs_the_job_over_tls_and_removes_its_keys(machine, job_folder):

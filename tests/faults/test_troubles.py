@@ -16,7 +16,8 @@ IMPATIENT = {"DASK_L1DIST__TIMEOUT": "25s"}
 soak = pytest.mark.soak
 
 
-@pytest.mark.parametrize("stage", ["solve", pytest.param("search", marks=soak)])
+@soak  # tests/runtime/test_health.py shows the same without waiting for a whole job's timeout
+@pytest.mark.parametrize("stage", ["solve", "search"])
 def test_a_frozen_embedded_worker_is_replaced(stage, jobs, gates, output):
     gates.hold(stage, output)
     with jobs["label"].start(output, env=gates.env | IMPATIENT) as run:

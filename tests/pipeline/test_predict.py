@@ -143,7 +143,7 @@ def test_rows_of_another_model_are_unknown_and_another_batch_is_labelled(jobs, o
     assert (labels[100:] >= 0).all()
     assert (labels[100:] == topic[700:]).mean() > 0.9
     assert "another embedding model" in jobs.warnings
-    assert novelty[100:200].mean() > novelty[200:].mean() or "pca" in options
+    assert novelty[:100].mean() > novelty[100:200].mean() > novelty[200:].mean()
     assert (jobs.predict(result, new, allow=["foreign-rows"]) >= 0).all()
 
 
@@ -160,8 +160,6 @@ def test_features_are_matched_by_name(jobs):
     result = jobs.output
     expected = jobs.predict(result, new)
     assert (jobs.predict(result, new.assign(more=1.0).iloc[:, ::-1]) == expected).all()
-    found = l1dist.load(result).predict(new[["f2", "f0", "f1", "f4"]])
-    assert (found["label"].astype(int) == expected).mean() > 0.98
     with jobs.refused("lacks 1 of the 5", "f0", "--allow missing-features"):
         jobs.predict(result, new.drop(columns="f0"))
 

@@ -96,7 +96,7 @@ def test_connecting_waits_for_the_whole_timeout(job, tmp_path, monkeypatch):
 def test_embedded_workers_that_never_start_end_the_job_and_themselves(job, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(STUCK)
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
-    env = {"DASK_L1DIST__TIMEOUT": "2s", "PYTHONPATH": path}
+    env = {"DASK_L1DIST__TIMEOUT": "1s", "PYTHONPATH": path}
     with job.start(tmp_path / "out.zarr", env=env) as run:
         assert run.wait() == 75
         assert "did not start" in run.stderr

@@ -54,8 +54,11 @@ def test_a_live_process_is_named_and_a_killed_one_blocks_nobody(tmp_path, endles
     assert not list(tmp_path.glob("claim-*"))
 
 
-def test_no_two_runs_that_start_together_both_win(tmp_path):
+def test_exactly_one_of_the_runs_that_start_together_wins(tmp_path):
+    together = threading.Barrier(4)
+
     def attempt(_):
+        together.wait()
         try:
             return claim(tmp_path)
         except InputError:
@@ -65,7 +68,7 @@ def test_no_two_runs_that_start_together_both_win(tmp_path):
         winners = list(filter(None, pool.map(attempt, range(4))))
     for winner in winners:
         winner.release()
-    assert len(winners) <= 1
+    assert len(winners) == 1
 
 
 def test_a_claim_that_could_not_be_removed_does_not_block_its_own_process(tmp_path, monkeypatch):
