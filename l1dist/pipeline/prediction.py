@@ -154,14 +154,14 @@ def joined(parts: Iterable[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in found]) for name in found[0]}
 
 
-def batches(scan: scanner.Scan) -> list[list[tuple[int, int, int]]]:
+def batches(scan: scanner.Scan) -> list[list[scanner.Block]]:
     """The scanned blocks, in runs for one task each."""
     count = max(1, memory.BATCH_BYTES // (scan.features.block_rows * scan.features.row_bytes))
     return [scan.blocks[first : first + count] for first in range(0, len(scan.blocks), count)]
 
 
 def predict_batch(
-    predictor: Predictor, features: Features, blocks: list[tuple[int, int, int]], chunk_rows: int
+    predictor: Predictor, features: Features, blocks: list[scanner.Block], chunk_rows: int
 ) -> Outcome:
     found = predictor(np.vstack([scanner.read_again(features, *block) for block in blocks]))
     figures = {name: int(found.pop(name).sum()) for name in MASKS}

@@ -36,7 +36,8 @@ def check(
     as_known = {name: known[c] for name, c in zip(names, codes, strict=True) if c < len(known)}
 
     confirming = defaultdict(list)  # by class, the lines on which the auditor agrees with it
-    replaced = defaultdict(dict)  # by unknown name and line, the class that it stands in place of
+    # By unknown name and line, the class that it stands in place of.
+    replaced: dict[str, dict[int, str]] = defaultdict(dict)
     for line, truth in enumerate(audit.truth):
         said = {as_known[name] for name in truth or () if name in as_known}
         for name in said.intersection(answers[line]):

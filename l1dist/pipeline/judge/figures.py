@@ -156,6 +156,7 @@ def _lines(audit: Audit, written: Result, held: Held, settled: Array, inputs: In
 def _check_names(
     inputs: Inputs, given: GivenLabels, audit: Audit, lines: AuditLines, written: Result
 ) -> None:
+    """Stop if the audit calls a known class by another name."""
     classes = inputs.classes or given.classes
     known = inputs.class_table.names if inputs.class_table else given.classes
     answers = [[classes[code] for code in line if code >= 0] for line in lines.answer.tolist()]
@@ -230,8 +231,7 @@ def _republish(
 
     The answers by node stay as they are: `predict` reads those, and applies the curve.
     """
-    present = files.names(draft.path)
-    names = [name for name in ("labels", "confidence", "runner_up", "tags") if name in present]
+    names = sorted({"labels", "confidence", "runner_up", "tags"} & set(files.names(draft.path)))
     if "tags" in names:
         corrections.make_room(written, draft)
     own = {name: written.pick(name, corrections.rows) for name in names}

@@ -1,6 +1,7 @@
 """An audit speaks of the rows that it was drawn from, and of no others."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from l1dist.io.labels import Audit
 from l1dist.pipeline.judge import audit_names, audits, populations, precision
 from l1dist.pipeline.judge.arrivals import Arrivals, stamp_of_first
 from l1dist.pipeline.summaries import shortfall
+from l1dist.tables.acceptance import Acceptance
 from tests.doors import table
 from tests.samples import blobs, read
 
@@ -123,6 +125,19 @@ def test_a_form_without_a_record_stands_for_the_rows_that_it_reaches():
     old = IDS % 100 > 0
     history = NO_HISTORY.followed_by("tonight", np.where(old, IDS, -1))
     assert (covered(audit_of({0: drawn(200, IDS[old])}), history).whole.rows == old).all()
+
+
+def test_a_result_of_format_3_accepts_no_row_that_its_audit_did_not_reach():
+    audited = 100 + drawn(400, 17_000)
+    tables = {"given": {"rows": IDS[:100]}, "settled": {"rows": np.union1d(IDS[:100], audited)}}
+    result = SimpleNamespace(
+        rows=ROWS,
+        summary={"thresholds": {"0.9": {"confidence": 0.5}}},
+        stored_table=tables.get,
+        has=lambda member: False,
+    )
+    excluded = Acceptance.of(result, 0.9).excluded
+    assert excluded.tolist() == [*range(100), *range(audited.max() + 1, ROWS)]
 
 
 def test_new_rows_that_nothing_identifies_are_counted():
