@@ -8,6 +8,7 @@ Each run's figures are kept in the work folder, and only missing ones are comput
 import json
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from unittest import mock
@@ -30,11 +31,12 @@ from benchmarks.datasets import (
     draw_labels,
     sample_labels,
 )
-from l1dist.models.labelling import blend, experts
+from l1dist.models.labelling import experts, likelihood
 
 PIXEL_SETS = ("digits", "usps", "pendigits", "coil20", "mnist50", "fashion50")
 MANY_LABELS = ("atis", "trec50", "ohsumed", "banking77", "cifar100")
 TOPIC_SETS = ("banking77", "clinc150", "stackoverflow", "googlenews", "20news")
+WRONG_LABEL_SETS = ("banking77", "clinc150", "trec50", "ohsumed", "cifar100")
 NEXT_SETS = ("googlenews", "ohsumed", "worm_neuron")
 SETTINGS = {
     "1": partial(draw_labels, per_class=1),
@@ -146,10 +148,12 @@ def peers(bench: Bench, name: str, setting: str, seed: int) -> dict:
     return {peer: 100 * (labels == y)[~known & (y >= 0)].mean() for peer, labels in answers.items()}
 
 
-def fit_without(expert: str, held: blend.Opinions, *rest: np.ndarray, fit=blend.fit) -> tuple:
+def fit_without(
+    expert: str, held: likelihood.Comparison, *rest: object, fit=likelihood.fit
+) -> likelihood.BlendFit:
     used = np.array([not name.startswith(expert) for name in experts.EXPERTS], np.float32)
-    weights, wrong = fit(blend.Opinions(held.shortlist, held.evidence * used), *rest)
-    return weights * used, wrong
+    found = fit(replace(held, evidence=held.evidence * used), *rest)
+    return replace(found, weights=found.weights * used)
 
 
 @kept
@@ -157,7 +161,7 @@ def own(bench: Bench, name: str, setting: str, seed: int, variant: str) -> dict:
     """The variant is `auto`, `spread`, or `no-` and an expert or `l1`."""
     given, y = drawn(bench, name, setting, seed)
     options = {"no-l1": {"max_iter": 0}, "spread": {"method": "spread"}}.get(variant, {})
-    with mock.patch.object(blend, "fit", partial(fit_without, variant.removeprefix("no-"))):
+    with mock.patch.object(likelihood, "fit", partial(fit_without, variant.removeprefix("no-"))):
         result, summary = labelled(bench, graph(bench, name), given, **options)
     scored = (given < 0) & (y >= 0)
     right, sure = (read(result / "labels") == y)[scored], read(result / "confidence")[scored]
@@ -165,6 +169,9 @@ def own(bench: Bench, name: str, setting: str, seed: int, variant: str) -> dict:
     figures["agreement"] = summary["agreement"]
     if wrong := ((given >= 0) & (given != y)).sum():
         figures["suspects"] = (given != y)[table(result, "suspects")["id"][:wrong]].sum() / wrong
+        is_right = read(result / "labels") == y
+        figures["mended"] = is_right[(given >= 0) & (given != y)].mean() / right.mean()
+        figures["overruled"] = 1 - is_right[given == y].mean()
     return figures
 
 
@@ -202,6 +209,24 @@ def topics(bench: Bench) -> dict:
 def hard(bench: Bench) -> dict:
     one = leads(bench, HARD_SETS, ("1",), SEEDS)
     return leads(bench, HARD_SETS, tuple(SETTINGS)[1:], SEEDS) | {"one_label": one}
+
+
+def wrong_labels(bench: Bench) -> dict:
+    """How often wrongly labelled rows end right, over unlabelled ones, and what that costs."""
+    found = runs(bench, WRONG_LABEL_SETS, ("20-wrong",), SEEDS, "auto").droplevel(1)
+    return plain(found) | {"mean": plain(found.mean())}
+
+
+def batch_novelty(bench: Bench) -> dict:
+    """The known types' cells that --reject 0.05 loses when one batch is labelled."""
+    found = {}
+    for name in BATCHED_SETS:
+        given, y = drawn(bench, name, "batch", SEEDS[0])
+        result, summary = labelled(bench, graph(bench, name), given, reject=0.05)
+        rejected = read(result / "labels") < 0
+        lost = rejected[(given < 0) & (y >= 0)].mean()
+        found[name] = {"lost": lost, "groups": summary["novel_groups"]}
+    return found
 
 
 def many(bench: Bench) -> dict:
@@ -414,5 +439,5 @@ def overnight(bench: Bench) -> dict:
 
 if __name__ == "__main__":
     cases = [topics, hard, many, batched, pixels, graphs, parts, next_rows, suspects, novelty]
-    cases += [predictions, overnight]
+    cases += [predictions, overnight, wrong_labels, batch_novelty]
     command(cases, __doc__)()

@@ -7,7 +7,6 @@ the two best, so that one set of default weights suits any data.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
 from l1dist.linalg.blocks import normalise, row_max
 from l1dist.linalg.shortlists import Shortlist
@@ -18,12 +17,6 @@ Array = np.ndarray
 DEPTH = 6.0
 # Evidence becomes probabilities at this many nats a margin, and they become evidence above a floor.
 SHARPNESS, FLOOR = 3.0, 0.01
-# Moving log(weight + ½) by 1 from its default must gain half this much log likelihood.
-PULL = 6.0
-# Weights are fitted to log(probability + this), which follows accuracy, not the worst misses.
-LENIENCE = 0.2
-# A weak model looks like wrong labels, so their share has a prior, which peaks at the first.
-USUAL_WRONG, MOST_WRONG = 0.1, 0.6
 
 
 def softmax(Z: Array) -> Array:
@@ -64,47 +57,3 @@ class Opinions:
 
     def probabilities(self, weights: Array, offsets: Array) -> Array:
         return softmax(self.evidence @ weights + self.shortlist.by_slot(offsets))
-
-
-def slots(shortlist: Shortlist, Z: Array, codes: Array) -> Array:
-    """The mask of each label's slot. An unlisted class is as likely as the last listed one."""
-    right = shortlist.holds(codes)
-    missed = np.flatnonzero(~right.any(axis=1))
-    right[missed, Z[missed].argmin(axis=1)] = True
-    return right
-
-
-def fit(held: Opinions, codes: Array, default: Array) -> tuple[Array, float]:
-    """Weights ≥ 0 whose blend gives calibrated probabilities, and the share of wrong labels."""
-    right, c = slots(held.shortlist, held.evidence @ default, codes), held.shortlist.c
-    weights = _likeliest(held.evidence, right, c, default, LENIENCE)[0].astype(np.float32)
-    scale, wrong = _likeliest((held.evidence @ weights)[..., None], right, c, np.array([0.7]), 0)
-    return scale * weights, wrong
-
-
-def _likeliest(
-    evidence: Array, right: Array, c: int, default: Array, lenience: float
-) -> tuple[Array, float]:
-    """A wrong label names a class at random."""
-    E = evidence.reshape(-1, len(default)).astype(float)
-
-    def loss(values: Array) -> tuple[float, Array]:
-        w, wrong = values[:-1], values[-1]
-        P = softmax((E @ w).reshape(right.shape))
-        p, away = P.sum(axis=1, where=right), np.log((w + 0.5) / (default + 0.5))
-        likelihood = (1 - wrong) * p + wrong / c + lenience
-        slope = (((1 - wrong) * p / likelihood)[:, None] * (P - right)).ravel() @ E
-        gradient = np.append(slope + PULL * away / (w + 0.5), ((p - 1 / c) / likelihood).sum())
-        gradient[-1] += 1 / USUAL_WRONG - 1 / wrong
-        prior = PULL * away @ away / 2 + wrong / USUAL_WRONG - np.log(wrong)
-        return prior - np.log(likelihood).sum(), gradient
-
-    bounds = [(0, None)] * len(default) + [(1e-3, MOST_WRONG)]
-    found = minimize(loss, np.append(default, USUAL_WRONG), jac=True, bounds=bounds, tol=1e-7).x
-    return found[:-1], float(found[-1])
-
-
-def trust(support: Array, wrong: float, c: int) -> Array:
-    """The chance that a label is right, from the probability that the model gave it unseen."""
-    chance = (1 - wrong + wrong / c) * support / ((1 - wrong) * support + wrong / c)
-    return chance.astype(np.float32)

@@ -7,15 +7,13 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from l1dist.linalg.blocks import normalise
-from l1dist.models.labelling.blend import MOST_WRONG
 
 Array = np.ndarray
 
 # Moving the log of the slope, or the offset, by 1 must gain half this much log likelihood.
 CURVE_PULL = np.array([8.0, 4.0])
-# Up to this share of sure answers is taken to be wrong itself, when labels disagree with it.
-# A higher share is blamed on the labels, if that gains this much log likelihood.
-AMBIGUOUS, NOISE_EVIDENCE = 0.05, 3.0
+# Even of the surest answers, up to this share may be wrong, since some rows are ambiguous.
+AMBIGUOUS = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,36 +25,35 @@ class Curve:
     ceiling: float = 1.0
 
     @classmethod
-    def fit(cls, raw: Array, agrees: Array, weight: Array, c: int) -> "Curve":
-        """On held-out labels, some of which may name a class at random."""
+    def fit(cls, raw: Array, agrees: Array, weight: Array, c: int, noise: float) -> "Curve":
+        """Fit on held-out answers, whose labels name one of c classes at random with chance `noise`.
+
+        `raw` is the method's probability for each answer, and `agrees` whether the label is that.
+        """
         weight = weight * weight.sum() / (weight @ weight)  # they sum to their effective number
-        odds = np.column_stack([_odds(raw), np.ones(len(raw))])
-        lucky, sign = 1 / max(c - 1, 2), np.where(agrees, 1, -1)
+        terms = np.column_stack([_log_odds(raw), np.ones(len(raw))])
+        sign = np.where(agrees, 1, -1)
 
-        def loss(values: Array) -> tuple[float, Array]:
-            p, wrong = expit(odds @ values[:2]), values[2]
-            away = np.array([np.log(values[0]), values[1]])
-            agreeing = (1 - wrong) * p + wrong * lucky * (1 - p)
-            likelihood = np.where(agrees, agreeing, 1 - agreeing)
-            rate = -sign * weight / likelihood
-            slope = (rate * (1 - wrong - wrong * lucky) * p * (1 - p)) @ odds
-            slope += CURVE_PULL * away / (values[0], 1)
-            value = CURVE_PULL @ away**2 / 2 - weight @ np.log(likelihood)
-            return value, np.append(slope, rate @ (lucky * (1 - p) - p))
+        def loss_and_gradient(values: Array) -> tuple[float, Array]:
+            slope, offset, ceiling = values
+            p = expit(terms @ (slope, offset))
+            agreeing = (1 - noise) * ceiling * p + noise / c
+            likelihood = np.where(agrees, agreeing, 1 - agreeing).clip(1e-12)
+            shift = np.array([np.log(slope), offset])
+            loss = CURVE_PULL @ shift**2 / 2 - weight @ np.log(likelihood)
 
-        clean, noisy = (
-            minimize(loss, [1, 0, 0.02], jac=True, bounds=[(0.1, 10), (-10, 10), (1e-3, most)])
-            for most in (AMBIGUOUS, MOST_WRONG)
-        )
-        if clean.fun - noisy.fun < NOISE_EVIDENCE:
-            return cls(clean.x[0], clean.x[1], 1 - clean.x[2])
-        return cls(noisy.x[0], noisy.x[1], 1 - AMBIGUOUS / 2)
+            rate = -sign * weight * (1 - noise) / likelihood
+            by_line = (rate * ceiling * p * (1 - p)) @ terms + CURVE_PULL * shift / (slope, 1)
+            return loss, np.append(by_line, rate @ p)
+
+        bounds = [(0.1, 10), (-10, 10), (1 - AMBIGUOUS, 0.999)]
+        return cls(*minimize(loss_and_gradient, [1, 0, 0.98], jac=True, bounds=bounds).x)
 
     def __call__(self, raw: Array) -> Array:
-        return (self.ceiling * expit(self.slope * _odds(raw) + self.offset)).astype(np.float32)
+        return (self.ceiling * expit(self.slope * _log_odds(raw) + self.offset)).astype(np.float32)
 
 
-def _odds(raw: Array) -> Array:
+def _log_odds(raw: Array) -> Array:
     return logit(np.clip(raw.astype(float), 1e-6, 1 - 1e-6))
 
 

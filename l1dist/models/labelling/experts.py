@@ -133,7 +133,7 @@ def with_l1(
 ) -> Generator[Pause, None, None]:
     """Add the evidence of the labels' counts, and of ℓ1 for the `wanted` experts. Communicates."""
     graph, mine = nodes.graph, labels.local(nodes.graph)
-    counts = shortlist.by_slot(rarity(labels.counts))
+    counts = shortlist.by_slot(rarity(labels.trusted_counts))
     evidence["counts"] = np.broadcast_to(counts, evidence["graph"].shape)
     if nodes.points is None:
         # No other expert could restore a class that ℓ1 has worn away, so it is made rarer only

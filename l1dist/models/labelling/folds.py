@@ -61,6 +61,11 @@ class Labels:
     def counts(self) -> Array:
         return np.maximum(np.bincount(self.codes, minlength=self.c), 1)
 
+    @property
+    def trusted_counts(self) -> Array:
+        """The expected number of right labels in each class, and at least 1."""
+        return np.maximum(np.bincount(self.codes, self.trust, self.c), 1)
+
     def where(self, mask: Array) -> "Labels":
         return replace(self, **{n: v[mask] for n, v in vars(self).items() if n != "c"})
 
@@ -104,3 +109,5 @@ class Answer:
     P: Array
     trials: Trials
     model: dict[str, Array] = field(default_factory=dict)  # global, for predictions
+    noise: float = 0.0  # the chance that a label names a class at random, as far as is evident
+    apart: bool = False  # whether the labelled rows lie apart from the others, as a batch does

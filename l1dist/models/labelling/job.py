@@ -86,9 +86,10 @@ def _solved(
     tried, curve = trials.guess >= 0, Curve()
     agrees, enough = (trials.guess == labels.codes)[tried], tried.sum() >= FEWEST_HELD
     history.figures["agreement"] = float(agrees.mean()) if enough else None
+    history.figures["wrong_labels"] = answer.noise * (1 - 1 / c) if enough else None
     if enough:
         (curve,) = comm.each(
-            [lambda: Curve.fit(trials.sure[tried], agrees, trials.weight[tried], c)]
+            [lambda: Curve.fit(trials.sure[tried], agrees, trials.weight[tried], c, answer.noise)]
         )
     else:
         history.warnings.append(
@@ -99,6 +100,8 @@ def _solved(
     yield Pause("novelty")
     runner_up = listed.second(answer.P, answer.labels)
     unlike = novelty.measure(nodes, levels, core, labels, answer.labels, runner_up)
+    if answer.apart:
+        unlike = novelty.across_batches(unlike, nodes, core, labels, answer.labels)
     rejected = np.zeros(nodes.graph.n, bool)
     if problem.reject is not None:
         rejected = unlike.values > novelty.threshold(unlike.model["run_levels"], problem.reject)

@@ -12,11 +12,12 @@ import numpy as np
 from l1dist.linalg.blocks import normalise
 from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling import blend, experts, kernel, shares, spread
+from l1dist.models.labelling import batches, blend, experts, kernel, likelihood, shares, spread
 from l1dist.models.labelling.blend import Opinions, softmax
 from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.experts import EXPERTS, Lesson
 from l1dist.models.labelling.folds import Answer, Labels, Trials
+from l1dist.models.labelling.likelihood import Comparison
 from l1dist.models.problem import Nodes, Pause, Problem, State
 from l1dist.models.rows import uniform
 
@@ -28,9 +29,6 @@ WITH_FEATURES, GRAPH_ONLY = np.array([[0.4, 0.6, 1, 1, 0.25, 1], [0.4, 2.6, 0, 0
 # They suit it if their borders cut at most the first multiple of what the spread's borders cut,
 # and not at all from the second on: curved classes make straight borders dear.
 CUT_RATIOS = (1.3, 1.8)
-# Labelled rows are a region of their own, such as a batch, if there are this many, and their
-# neighbours are labelled this much more often than other rows' are.
-REGION_LABELS, APART = 50, 0.2
 # A node's previous class gets these log odds more, so that near ties do not flip every night.
 LOYALTY = 0.7
 # Beyond the core, an expert with less than this share of the weight is not worth a second round of
@@ -44,6 +42,7 @@ class Trial:
 
     places: Array  # of those labels among all
     held: Opinions
+    compared: Comparison
     others: Opinions
     rows: Array  # of each of the others
     cuts: Array  # of the spread's borders and of the clouds'
@@ -57,6 +56,8 @@ class Blend:
     weights: Array
     offsets: Array
     wrong: float  # the share of wrong labels
+    evident_noise: float
+    bar: float
     trust: Array  # by label
 
 
@@ -76,7 +77,7 @@ def label(
     teach = partial(Lesson.of, core, tau=tau, landmarks=landmarks)
     yield Pause("folds")
     tried = comm.each([partial(_trial, core, teach, fold, problem) for fold in labels.folds or [3]])
-    apart = _apart(nodes, labels, tried[0].classes[core.place]) if points else 0
+    apart = batches.separation(nodes, labels, tried[0].classes[core.place]) if points else 0
     (fitted,) = comm.each([partial(_fit, tried, core, apart, problem)])
     labels, weights = (
         replace(labels, trust=fitted.trust),
@@ -120,7 +121,7 @@ def label(
     if problem.shares is not None:
         offsets = shares.fitted_offsets(nodes, shortlist, Z, np.array(problem.shares))
     P = softmax(Z + shortlist.by_slot(offsets))
-    _heed(P, shortlist, nodes, labels, fitted.wrong, problem)
+    _heed(P, shortlist, nodes, labels, fitted, problem)
     best = shortlist.best(P if loyal is None else np.where(loyal, np.exp(LOYALTY) * P, P))
 
     trials = Trials.none(len(labels.rows))
@@ -129,9 +130,9 @@ def label(
         trials.note(trial.places, labels.codes[trial.places], trial.held.shortlist, held)
     trials.weight[:] = np.exp(fitted.offsets[labels.codes])
     state.history.choices.append(_choice(fitted, trials, apart))
-    offsets = offsets + weights["counts"] * experts.rarity(labels.counts)
+    offsets = offsets + weights["counts"] * experts.rarity(labels.trusted_counts)
     model |= {"weights": fitted.weights[:-1], "prior": offsets}
-    return Answer(best, shortlist, P, P, trials, model)
+    return Answer(best, shortlist, P, P, trials, model, fitted.evident_noise, apart > 0)
 
 
 def _trial(core: Core, teach: "partial[Lesson]", fold: int, problem: Problem) -> Trial:
@@ -157,20 +158,29 @@ def _trial(core: Core, teach: "partial[Lesson]", fold: int, problem: Problem) ->
     classes = shortlist.best(evidence.get("clouds", evidence["graph"]))
     free = np.setdiff1d(np.arange(graph.n), labels.nodes)
     free = free[uniform(nodes.first[free], fold) * len(free) < max(4096, 4 * labels.c)]
-    return Trial(places, on(labels.nodes[places]), on(free), nodes.rows[free], cuts, classes)
+    held = on(labels.nodes[places])
+    compared = _compared(core, lesson, training, labels.where(places), held)
+    return Trial(places, held, compared, on(free), nodes.rows[free], cuts, classes)
 
 
-def _apart(nodes: Nodes, labels: Labels, classes: Array) -> float:
-    """How much more often a labelled node's neighbours are labelled than its classmates' are."""
-    graph, marks = nodes.graph, np.zeros((nodes.graph.n, 1), np.float32)
-    marks[labels.local(graph).nodes] = 1
-    kind, around = 2 * classes + marks[:, 0].astype(int), graph.walk(marks, 1)[:, 0]
-    totals = graph.comm.allreduce([np.bincount(kind, v, 2 * labels.c) for v in (None, around)])
-    counts, sums = totals.reshape(2, -1, 2)
-    if (compared := counts.min(axis=1)).sum() < REGION_LABELS:
-        return 0
-    excess = round(float(np.average(np.diff(sums / counts.clip(1))[:, 0], weights=compared)), 2)
-    return excess if excess > APART else 0
+def _compared(
+    core: Core, lesson: Lesson, training: Labels, held: Labels, opinions: Opinions
+) -> Comparison:
+    """The held-out labels beside their nodes' listed classes, and a sample of the others."""
+    listed = opinions.shortlist
+    if listed.ids is None:
+        return Comparison.of(listed, listed.width, opinions.evidence, held.codes)
+
+    # What came through the graph knows only the listed classes, so the others count as the last.
+    unlisted = likelihood.unlisted_sample(listed, held.codes)
+    evidence = np.repeat(opinions.evidence.min(axis=1, keepdims=True), unlisted.width, axis=1)
+    evidence[..., EXPERTS.index("counts")] = unlisted.by_slot(experts.rarity(training.counts))
+    slots = Shortlist(listed.c, np.hstack([listed.ids, unlisted.classes(len(held.codes))]))
+    if lesson.features and core.nodes.points:
+        for name, Z in lesson.features(core.nodes.points.take(held.nodes), slots).items():
+            evidence[..., EXPERTS.index(name)] = Z[:, listed.width :]
+    evidence = np.concatenate([opinions.evidence, evidence], axis=1)
+    return Comparison.of(slots, listed.width, evidence, held.codes)
 
 
 def _fit(tried: list[Trial], core: Core, apart: float, problem: Problem) -> Blend:
@@ -184,13 +194,14 @@ def _fit(tried: list[Trial], core: Core, apart: float, problem: Problem) -> Blen
         default[4] *= np.sqrt(min(labels.counts.mean(), 256))
     places = np.concatenate([trial.places for trial in tried])
     held, codes = Opinions.joined([trial.held for trial in tried]), labels.codes[places]
-    weights, wrong = blend.fit(held, codes, default)
+    fit = likelihood.fit(Comparison.joined([trial.compared for trial in tried]), labels.c, default)
+    weights, wrong = fit.weights, fit.noise
     # Held-out labels of one region have labelled neighbours, which other rows lack.
     weights[:2] *= 1 - apart
     weights[1] = max(weights[1], 0.05)  # the graph breaks ties
     weights, offsets = weights.round(2).astype(np.float32), np.zeros(labels.c, np.float32)
     P, trust = held.probabilities(weights, offsets), labels.trust.copy()
-    trust[places] = blend.trust(P[blend.slots(held.shortlist, P, codes)], wrong, labels.c)
+    trust[places] = likelihood.trust(fit.support, wrong, labels.c, likelihood.STANDING)
     trust = np.maximum(trust, experts.firmness(labels, problem).clip(0.01, 1))
     others, rows = Opinions.joined([t.others for t in tried]), np.hstack([t.rows for t in tried])
     if problem.shares is not None:
@@ -198,17 +209,21 @@ def _fit(tried: list[Trial], core: Core, apart: float, problem: Problem) -> Blen
     elif len(places) and len(rows) and not apart:  # a shift of batch would pass for one of shares
         unlabelled = others.shortlist.matrix(others.probabilities(weights, offsets))
         offsets[:] = shares.shift(held.shortlist.matrix(P), codes, unlabelled, rows, labels.counts)
-    return Blend(weights, offsets, wrong, trust)
+    return Blend(weights, offsets, wrong, fit.evident_noise, fit.bar, trust)
 
 
 def _heed(
-    P: Array, shortlist: Shortlist, nodes: Nodes, labels: Labels, wrong: float, problem: Problem
+    P: Array, shortlist: Shortlist, nodes: Nodes, labels: Labels, fitted: Blend, problem: Problem
 ) -> None:
     """Give each labelled node's own label its chance of being right, and its fidelity besides."""
     mine = labels.local(nodes.graph)
     right, others = shortlist[mine.nodes].holds(mine.codes), P[mine.nodes]
-    unheld = blend.trust(others.sum(axis=1, where=right), wrong, labels.c)
+    unheld = likelihood.trust(
+        others.sum(axis=1, where=right), fitted.wrong, labels.c, likelihood.STANDING
+    )
     trust = np.where(mine.fold < 0, unheld, mine.trust)
+    k = fitted.bar / likelihood.STANDING
+    trust = k * trust / (k * trust + (1 - trust))
     own = np.maximum(trust, experts.firmness(mine, problem).clip(max=1))[:, None]
     P[mine.nodes] = 0
     np.add.at(P, mine.nodes, own * right + (1 - own) * normalise(others * ~right))

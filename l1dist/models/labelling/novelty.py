@@ -14,7 +14,7 @@ from scipy import sparse
 from l1dist.errors import InputError
 from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling import spread
+from l1dist.models.labelling import batches, spread
 from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.folds import FEWEST_HELD, Labels
 from l1dist.models.labelling.gaussians import class_means
@@ -33,6 +33,10 @@ LACKING, BLUR = 16, 3.0
 LONE_WEIGHT, LONE_FROM = 2.0, 0.4
 # A score of this much is a novelty of one half.
 MIDDLE = 3.0
+# Across batches, the ordinary evidence counts this much beside the distance beyond their shift.
+ORDINARY_WEIGHT = 0.35
+# No region of another batch has a label, so a group there must be this much more novel than most.
+GROUP_HANDICAP = 2.0
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,30 @@ def measure(
     model["run_levels"] = _levels(comm.concatenate(values[at]), weight)
     model["new_levels"] = _levels(comm.concatenate(as_new), weight)
     return Novelty(values[:, -1].copy(), regional[:, -1].copy(), model)
+
+
+def across_batches(
+    ordinary: Novelty, nodes: Nodes, core: Core, labels: Labels, best: Array
+) -> Novelty:
+    """The novelty where the labelled rows lie apart from the others. Communicates."""
+    assert core.basis is not None
+    distance = batches.beyond_shift(nodes, core.basis, labels, best)
+    if distance is None:
+        return ordinary
+
+    # By the ordinary evidence every unlabelled row is novel, so they are compared with each other.
+    graph = nodes.graph
+    is_free = np.ones(graph.n, bool)
+    is_free[labels.local(graph).nodes] = False
+    sample = is_free & (uniform(nodes.first, 0) * (graph.n_global - len(labels.nodes)) < 10_000)
+    of_sample = graph.comm.concatenate(ordinary.regional[sample])
+    low, centre, high = np.quantile(of_sample, [0.25, 0.5, 0.75])
+    relative = (ordinary.regional - centre) / max((high - low) / 1.35, 0.2)
+
+    score = (distance.of_nodes + ORDINARY_WEIGHT * relative.clip(*BOUNDS)).astype(np.float32)
+    levels = _levels(_squashed(distance.of_labels), np.ones(len(distance.of_labels)))
+    model = {"run_levels": levels, "new_levels": levels}
+    return Novelty(_squashed(score), score - GROUP_HANDICAP, model)
 
 
 def of_new(model: Arrays, around: Neighbourhood, answer: Arrays, c: int) -> Array:

@@ -42,7 +42,7 @@ def test_wrong_labels_do_not_lower_the_confidence(wrong):
     random = np.random.default_rng(0)
     odds = random.normal(3, 3, 4000)
     agrees = (random.random(4000) < expit(0.7 * odds)) & (random.random(4000) >= wrong)
-    curve = Curve.fit(expit(odds), agrees, np.ones(4000), 100)
+    curve = Curve.fit(expit(odds), agrees, np.ones(4000), 100, wrong)
     assert np.abs(curve(expit(odds)) - expit(0.7 * odds)).mean() < 0.03
 
 
