@@ -24,6 +24,10 @@ Array = np.ndarray
 
 # The labels of a vote are solved for again if the first answer changes more than this share.
 REVOTED = 0.005
+_DROPPED = (
+    "the votes on {:,} rows are probably all wrong, so those rows were treated as unlabelled; "
+    "`l1dist export --table sources` shows how reliable each source is"
+)
 
 
 def solve(
@@ -69,23 +73,29 @@ class _Solver:
         run, inputs, multi = self.run, self.inputs, self.inputs.settings.multi_label
         names, places = inputs.classes or cast.classes, figures.places_of(inputs, cast)
         ballot = votes.count(cast.votes, len(places)) if cast.votes and not multi else None
-        given = votes.elected(cast, ballot) if ballot else cast
+        given = votes.elected(cast, ballot, heard_model=False) if ballot else cast
         with run.stage("checks"):
             sample = survey.take(run, self.graph, given, inputs.settings.seed)
             classes.check(inputs, sample, given)
         answer = self.solved(given)
-        chance.check(inputs.checks, sample, _held_out(answer), names, multi=multi)
+        held = _held_out(answer)
+        chance.check(inputs.checks, sample, held, names, multi=multi, labels=given)
         if cast.votes and ballot:
-            ballot = votes.count(
-                cast.votes, len(places), _unplaced(_held_out(answer), places, names)
-            )
-            second, agreement = votes.elected(cast, ballot), self.summary["agreement"]
+            ballot = votes.count(cast.votes, len(places), _unplaced(held, places, names))
+            second = votes.elected(cast, ballot, heard_model=True)
+            used = given
             if votes.moved(given, second) > REVOTED:
                 # Those labels have heard the model, so the first ones go on judging it.
-                answer, self.summary["agreement"] = self.solved(second), agreement
+                judged = {name: self.summary.get(name) for name in ("agreement", "wrong_labels")}
+                answer = self.solved(second, kind="second-solve")
+                self.summary.update(judged)
+                used = second
+            self.summary["dropped"] = len(cast.rows) - len(used.rows)
+            if self.summary["dropped"]:
+                run.warn([_DROPPED.format(self.summary["dropped"])])
         draft = self.written(answer)
         with run.stage("checks"):
-            self.summary.update(figures.add(run, inputs, draft, given, sample, _held_out(answer)))
+            self.summary.update(figures.add(run, inputs, draft, given, sample, held))
             self.summary["overridden"] = cast.overridden
             if cast.votes:
                 trust = ballot.reliability if ballot else votes.agreeing(cast, cast.votes)
@@ -94,7 +104,7 @@ class _Solver:
                 figures.store(draft, "sources", table)
         return draft
 
-    def solved(self, given: GivenLabels | None) -> Answer:
+    def solved(self, given: GivenLabels | None, kind: str = "solve") -> Answer:
         """Adds the model's figures to the summary, and passes on its stops."""
         run, inputs, graph = self.run, self.inputs, self.graph
         assert inputs.problem is not None

@@ -2,6 +2,9 @@
 
 A source names the true class with that chance, and else any other. The run's own held-out answer
 is one more voter, as in CROWDLAB, so two sources suffice, and they need share no rows.
+
+Before any vote, all classes count as equally likely. A source may look for one rare class only, as
+a rule does, so the rarity of what it names is no evidence against it.
 """
 
 from collections.abc import Mapping
@@ -14,90 +17,106 @@ from l1dist.io.labels import GivenLabels, Votes
 Array = np.ndarray
 
 STEPS = 50
-FLOOR = 0.05  # of the model's belief that is spread over all classes, since it can be wrong
+USUAL_RELIABILITY = 0.75
+# This part of the model's belief is spread over all classes, since the model can be wrong.
+FLOOR = 0.05
 
 
 @dataclass(frozen=True)
 class Ballot:
-    """A candidate is a row with a class that some source names for it."""
+    """The candidates, by ascending row. Each is a row with a class that some source names for it."""
 
     rows: Array
     codes: Array
     chance: Array  # that the candidate is true
-    alone: Array  # the same by the sources alone
+    chance_by_sources: Array  # the same without the model's answer on that row
     reliability: Array  # by source
 
 
 def count(votes: Votes, classes: int, held: Mapping[str, Array] | None = None) -> Ballot:
-    """`held` is a solve's table of given labels, with the classes numbered as the votes' are."""
-    keys, candidate = np.unique(votes.rows.astype(np.int64) * classes + votes.codes, False, True)
+    """Estimate the sources' reliabilities and the candidates' chances together, by EM.
+
+    `held` is a solve's table of given labels, with the classes numbered as the votes' are.
+    """
+    keys = votes.rows.astype(np.int64) * classes + votes.codes
+    keys, candidate_of_vote = np.unique(keys, return_inverse=True)
     rows, codes = np.divmod(keys, classes)
-    row = np.unique(rows, return_inverse=True)[1]
-    starts = np.flatnonzero(np.diff(row, prepend=-1))
-    shares = np.bincount(votes.codes, minlength=classes) + 1.0
-    usual = (shares / shares.sum())[codes]
-    belief = usual if held is None else _belief(held, rows, codes, usual, classes)
+    _, starts, row = np.unique(rows, return_index=True, return_inverse=True)
+    even = np.full(len(rows), 1 / classes)
+    belief = even if held is None else _belief(held, rows, codes, classes)
 
     def posterior(prior: Array, weights: Array) -> Array:
-        evidence = np.bincount(candidate, weights[votes.source])
+        evidence = np.bincount(candidate_of_vote, weights[votes.source])
         top = np.maximum.reduceat(evidence, starts).clip(0)
         named = prior * np.exp(evidence - top[row])
         unnamed = (1 - np.bincount(row, prior)).clip(0) * np.exp(-top)
-        return named / (np.bincount(row, named) + unnamed)[row].clip(1e-300)
+        total = np.bincount(row, named) + unnamed
+        return named / total[row].clip(1e-300)
 
     lines = np.bincount(votes.source, minlength=len(votes.sources))
-    reliability = np.full(len(lines), 0.75)
+    reliability = np.full(len(lines), USUAL_RELIABILITY)
     for _ in range(STEPS):
         weights = np.log(reliability * max(classes - 1, 1) / (1 - reliability))
-        chance, before = posterior(belief, weights), reliability
-        reliability = (np.bincount(votes.source, chance[candidate], len(lines)) + 1) / (lines + 2)
+        chance = posterior(belief, weights)
+        right = np.bincount(votes.source, chance[candidate_of_vote], len(lines))
+        before = reliability
+        reliability = (right + 2 * USUAL_RELIABILITY) / (lines + 2)
         if np.abs(reliability - before).max() < 1e-4:
             break
-    return Ballot(rows, codes, chance, posterior(usual, weights), reliability)
+    return Ballot(rows, codes, chance, posterior(even, weights), reliability)
 
 
-def _belief(held: Mapping[str, Array], rows: Array, codes: Array, usual: Array, c: int) -> Array:
-    """The chance of each candidate before any vote on its row is seen."""
+def _belief(held: Mapping[str, Array], rows: Array, codes: Array, c: int) -> Array:
+    """The chance that the model gave each candidate, while its row's label was held out."""
     line = np.searchsorted(held["rows"], rows).clip(0, len(held["rows"]) - 1)
-    guess, given = held["guess"][line], held["given"][line]
-    sure = held["confidence"][line].astype(float)
-    support = np.where(given == guess, 0, np.minimum(held["support"][line], 1 - sure))
-    rest = (1 - sure - support) / np.maximum(c - 1 - (given != guess), 1)
-    belief = np.select(
-        [codes == guess, codes == given], [sure, support if c > 2 else 1 - sure], rest
-    )
-    known = (held["rows"][line] == rows) & (guess >= 0)
-    return np.where(known, (1 - FLOOR) * belief + FLOOR / c, usual)
+    guess = held["guess"][line]
+    given = held["given"][line]
+    of_guess = held["confidence"][line].astype(float)
+    of_given = np.where(given == guess, 0, np.minimum(held["support"][line], 1 - of_guess))
+    of_other = (1 - of_guess - of_given) / np.maximum(c - 1 - (given != guess), 1)
+    if c == 2:
+        of_given = 1 - of_guess
+    belief = np.select([codes == guess, codes == given], [of_guess, of_given], of_other)
+    was_held = (held["rows"][line] == rows) & (guess >= 0)
+    return np.where(was_held, (1 - FLOOR) * belief + FLOOR / c, 1 / c)
 
 
-def elected(given: GivenLabels, ballot: Ballot) -> GivenLabels:
-    """Each row with votes gets its likeliest class, or none if its sources are likely wrong.
+def elected(given: GivenLabels, ballot: Ballot, *, heard_model: bool) -> GivenLabels:
+    """Give each row with votes its likeliest class, or no label if that is probably wrong.
 
-    The model has no say in which rows go, or the labels that stay would flatter it.
+    A vote that no other contests is dropped only once the model has been heard, and doubts it too.
     """
     order = np.lexsort((-ballot.chance, ballot.rows))
-    rows, first = np.unique(ballot.rows[order], return_index=True)
+    rows, first, candidates = np.unique(ballot.rows[order], return_index=True, return_counts=True)
+    winners = order[first]
     lines = np.searchsorted(given.rows, rows)
-    codes, kept = given.codes.copy(), np.ones(len(given.rows), bool)
-    codes[lines] = ballot.codes[order[first]]
-    if (poor := np.maximum.reduceat(ballot.alone[order], first) < 0.5).mean() < 0.5:
-        kept[lines[poor]] = False
+    codes = given.codes.copy()
+    codes[lines] = ballot.codes[winners]
+
+    is_poor = np.maximum.reduceat(ballot.chance_by_sources[order], first) < 0.5
+    is_doubted = heard_model & (ballot.chance[winners] < 0.5)
+    is_dropped = is_poor & ((candidates > 1) | is_doubted)
+    kept = np.ones(len(given.rows), bool)
+    if is_dropped.mean() < 0.5:  # or else the sources are all weak, and the solve must weigh them
+        kept[lines[is_dropped]] = False
     kept |= ~np.isin(codes, codes[kept])  # no class is lost
+
     masks = {name: getattr(given, name) for name in ("verified", "reviewed", "made")}
-    masks = {name: None if mask is None else mask[kept] for name, mask in masks.items()}
+    masks = {name: mask[kept] for name, mask in masks.items() if mask is not None}
     return replace(given, rows=given.rows[kept], codes=codes[kept], **masks)
 
 
 def agreeing(given: GivenLabels, votes: Votes) -> Array:
     """By source, the share of its tags that the majority has: its reliability under multi-label."""
     width = len(given.classes) + 1
-    cast, won = (part.rows.astype(np.int64) * width + part.codes for part in (votes, given))
+    cast = votes.rows.astype(np.int64) * width + votes.codes
+    won = given.rows.astype(np.int64) * width + given.codes
     lines = np.bincount(votes.source, minlength=len(votes.sources))
     return np.bincount(votes.source, np.isin(cast, won), len(lines)) / lines.clip(1)
 
 
 def moved(before: GivenLabels, after: GivenLabels) -> float:
     """The share of the labelled rows that two elections do not give the same label."""
-    _, first, second = np.intersect1d(before.rows, after.rows, True, True)
+    _, first, second = np.intersect1d(before.rows, after.rows, return_indices=True)
     same = (before.codes[first] == after.codes[second]).sum()
     return 1 - same / max(len(before.rows), len(after.rows))
