@@ -56,9 +56,13 @@ def solve(
     before: Before | None = None,
     *,
     checkpoints: bool = True,
+    kind: str = "solve",
 ) -> Answer:
-    """Return the finished solve. `labels` has rows and codes for each kind that `Known` has."""
-    folder = run.folder("solve", key)
+    """Return the finished solve. `labels` has rows and codes for each label field of `Known`.
+
+    A solve deletes the saved work of earlier ones of its `kind`.
+    """
+    folder = run.folder(kind, key)
     length = chunk_rows(problem)
     done = files.join(folder, "outcome.pack")
     if files.exists(done):
