@@ -95,7 +95,11 @@ class _Solver:
                 run.warn([_DROPPED.format(self.summary["dropped"])])
         draft = self.written(answer)
         with run.stage("checks"):
-            self.summary.update(figures.add(run, inputs, draft, given, sample, held))
+            self.summary.update(
+                figures.add(
+                    run, inputs, draft, given, sample, held, self.summary.get("wrong_labels")
+                )
+            )
             self.summary["overridden"] = cast.overridden
             if cast.votes:
                 trust = ballot.reliability if ballot else votes.agreeing(cast, cast.votes)
@@ -114,7 +118,9 @@ class _Solver:
         parts = reruns.previous_record(inputs), label_digests(given, None, None), drafts.version()
         name, before = key_of(self.key, graph.meta, *parts), _model_before(run, inputs, graph)
         durable = not run.scratch.startswith("memory://")
-        answer = driver.solve(run, name, graph, inputs.problem, labels, before, checkpoints=durable)
+        answer = driver.solve(
+            run, name, graph, inputs.problem, labels, before, checkpoints=durable, kind=kind
+        )
         inputs.work.keep()
         self.summary.update(summaries.of_solve(inputs.settings.job, answer.outcome, inputs.rows))
         for check, message in answer.outcome["history"]["figures"].get("failures", {}).items():

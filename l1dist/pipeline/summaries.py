@@ -3,6 +3,7 @@
 from typing import Any
 
 from l1dist.errors import RejectedError
+from l1dist.pipeline.judge.sampling import agreement_from
 from l1dist.runtime.run import Run
 from l1dist.settings import Settings
 from l1dist.store import files
@@ -96,6 +97,8 @@ def trust(summary: Summary) -> list[str]:
             )
     elif representative:
         basis = "the labels pass for a random sample, so agreement and confidence describe all rows"
+        if (summary.get("wrong_labels") or 0) >= 0.02:
+            basis += f", allowing for about {summary['wrong_labels']:.0%} wrong labels"
     else:
         why = "are too few to pass for" if representative is None else "are not"
         return [
@@ -143,6 +146,9 @@ def check_gates(settings: Settings, summary: Summary) -> None:
     failures = []
     audit, changed = summary["audit"], summary.get("changed_by_input", summary["changed"])
     agreement = audit["accuracy"] if audit else summary["agreement"]
+    if not audit and summary.get("representative") and summary.get("wrong_labels"):
+        # Rows that have slipped against their labels look just like wrong labels.
+        agreement = agreement_from(agreement, summary["wrong_labels"], len(summary["sizes"]))
     if settings.min_agreement is not None and (agreement or 0) < settings.min_agreement:
         seen = "could not be measured" if agreement is None else f"is {agreement:.3f}"
         failures.append(

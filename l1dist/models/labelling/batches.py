@@ -26,7 +26,8 @@ APART = 0.2
 # Shifts are fitted on about this many labelled nodes and as many others, in so many coordinates.
 SAMPLE = 10_000
 COORDINATES = 64
-# A class shows its shift with this many unlabelled nodes. Its scatter starts from as many usual ones.
+# A class shows its shift with this many unlabelled nodes. Its estimates start from as many
+# nodes of a usual class.
 FEWEST_NODES = 10
 # The classes are dealt into this many groups, and each group is measured by the others' scatter.
 GROUPS = 8
@@ -129,7 +130,7 @@ class _ClassMetric:
             scatter = R.T @ R + (FEWEST_NODES / sizes[others]).sum() * within
             whitenings.append(whitening(scatter / max(others.sum(), 1) + within / 2, SHRINKAGE))
 
-        # A class's usual distance is drawn toward that of all classes, as far as its labels are few.
+        # A class's usual distance is drawn toward that of all classes, if its labels are few.
         unscaled = cls(means, np.array(whitenings), np.zeros(c))
         distance = unscaled.log_distance(X[labelled], classes[labelled])
         totals = np.bincount(classes[labelled], distance, c) + FEWEST_NODES * np.median(distance)

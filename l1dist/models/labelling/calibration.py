@@ -26,7 +26,7 @@ class Curve:
 
     @classmethod
     def fit(cls, raw: Array, agrees: Array, weight: Array, c: int, noise: float) -> "Curve":
-        """Fit on held-out answers, whose labels name one of c classes at random with chance `noise`.
+        """Fit on held-out answers, whose labels name a class at random with chance `noise`.
 
         `raw` is the method's probability for each answer, and `agrees` whether the label is that.
         """

@@ -27,7 +27,7 @@ MOST_NOISE = 0.6
 # So beyond the first few ranks, log odds are expected to fall by this much over all the classes.
 TOP_RANKS = 3
 TAIL_FALL = 3.0
-# When a label teaches, its odds count this many times: the hard labels are the ones that teach most.
+# When a label teaches, its odds count this many times: the hard labels teach the most.
 STANDING = 2.5
 # A label is overruled by a class that is so many times as likely. That bar starts low, and rises
 # until at most this share of the right labels is expected to be overruled.

@@ -91,7 +91,7 @@ def add(
         found = sampling.judge(survey, counts, sizes[places], surveyed, multi=multi)
     figures = {"representative": found.representative, "thresholds": precision.no_thresholds()}
     if found.representative:
-        figures |= _of_sample(held, sizes if found.by_class else None, rows, wrong_labels or 0)
+        figures |= _of_sample(held, sizes, rows, wrong_labels or 0, by_class=found.by_class)
     if len(made):
         figures |= _without(made, held, written, draft)
 
@@ -166,20 +166,20 @@ def _check_names(
     audit_names.check(inputs.checks, audit, known, answers, confidence, novelty)
 
 
-def _of_sample(held: Held, sizes: Array | None, rows: Array, wrong_labels: float) -> dict[str, Any]:
+def _of_sample(
+    held: Held, sizes_of_classes: Array, rows: Array, wrong_labels: float, *, by_class: bool
+) -> dict[str, Any]:
     """Given the `sizes` of the result's classes, each class's labels stand for its rows."""
     tried = ~np.isnan(held.confidence)
     codes, right, each = held.codes[tried], held.right[tried], np.ones(tried.sum())
     figures: dict[str, Any] = {}
-    if sizes is not None:
+    if by_class:
         each = (
-            sampling.true_sizes(sizes, codes, held.guess[tried])[codes] / np.bincount(codes)[codes]
+            sampling.true_sizes(sizes_of_classes, codes, held.guess[tried])[codes]
+            / np.bincount(codes)[codes]
         )
-        # A wrong label hides a right answer, and now and then agrees with a wrong one.
-        by_luck = wrong_labels / max(len(np.unique(codes)) - 1, 1)
-        agreeing = np.average(right, weights=each)
-        accuracy = (agreeing - by_luck) / max(1 - wrong_labels - by_luck, 1e-9)
-        figures["agreement"] = float(np.clip(accuracy, 0, 1))
+    agreeing = float(np.average(right, weights=each))
+    figures["agreement"] = sampling.accuracy_from(agreeing, wrong_labels, len(sizes_of_classes))
     cuts = Cuts.of(rows)
     return figures | {
         "thresholds": precision.from_labels(cuts, held.confidence[tried], right, each)

@@ -178,3 +178,19 @@ def true_sizes(sizes: Array, given: Array, guess: Array) -> Array:
 def effective(weights: Array) -> float:
     """Kish's effective size of a weighted sample."""
     return float(weights.sum() ** 2 / max((weights**2).sum(), 1e-300))
+
+
+def accuracy_from(agreement: float, wrong_labels: float, classes: int) -> float:
+    """Return the share of right answers, given their agreement with partly wrong labels.
+
+    A wrong label hides a right answer, and now and then agrees with a wrong one.
+    """
+    by_luck = wrong_labels / max(classes - 1, 1)
+    accuracy = (agreement - by_luck) / max(1 - wrong_labels - by_luck, 1e-9)
+    return float(np.clip(accuracy, 0, 1))
+
+
+def agreement_from(accuracy: float, wrong_labels: float, classes: int) -> float:
+    """Return the inverse of `accuracy_from`."""
+    by_luck = wrong_labels / max(classes - 1, 1)
+    return accuracy * (1 - wrong_labels - by_luck) + by_luck

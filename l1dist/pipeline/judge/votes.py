@@ -24,7 +24,7 @@ FLOOR = 0.05
 
 @dataclass(frozen=True)
 class Ballot:
-    """The candidates, by ascending row. Each is a row with a class that some source names for it."""
+    """The candidates, by ascending row. Each is a row with a class that a source names for it."""
 
     rows: Array
     codes: Array

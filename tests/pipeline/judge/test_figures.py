@@ -141,3 +141,14 @@ def test_sources_that_share_no_row_are_judged_by_the_model(jobs):
     sources = l1dist.load(jobs.output).table("sources")
     assert sources["source"].tolist() == ["expert", "guess"]
     assert sources["reliability"].to_numpy() == pytest.approx([1, 0.25], abs=0.12)
+
+
+def test_the_stated_accuracy_allows_for_wrong_labels_and_the_gate_does_not(jobs):
+    rows, truth = blobs(3000, centres=6)
+    labels = np.where(np.arange(3000) < 600, truth, -1)
+    labels[:90] = (labels[:90] + np.random.default_rng(0).integers(1, 6, 90)) % 6
+    accuracy = (jobs.label(rows, labels) == truth)[600:].mean()
+    assert jobs.summary["representative"]
+    assert jobs.summary["agreement"] == pytest.approx(accuracy, abs=0.03)
+    with pytest.raises(l1dist.L1DistError, match=r"held-out labels is 0\.8"):
+        jobs.label(rows, labels, min_agreement=0.9)
