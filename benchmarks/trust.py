@@ -19,12 +19,12 @@ from sklearn.model_selection import cross_val_predict
 import l1dist
 from benchmarks import datasets
 from benchmarks.bench import Bench, command, read
-from l1dist.io.labels import Audit
-from l1dist.pipeline.judge import audits as auditing
-from l1dist.pipeline.judge import populations
-from l1dist.pipeline.judge.arrivals import Arrivals, stamp_of_first
-from l1dist.pipeline.judge.audits import AuditLines, Findings
-from l1dist.pipeline.judge.precision import calibrated
+from l1dist.evaluation import audits as auditing
+from l1dist.evaluation import populations
+from l1dist.evaluation.arrivals import Arrivals, stamp_of_first
+from l1dist.evaluation.audits import AuditLines, Findings
+from l1dist.evaluation.precision import calibrated
+from l1dist.labels.given import Audit
 
 Array = np.ndarray
 

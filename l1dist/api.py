@@ -21,9 +21,9 @@ from l1dist.events import Listener, ignore
 from l1dist.io.features import Features, GivenGraph
 from l1dist.io.frames import held_rows
 from l1dist.io.in_memory import held_input
-from l1dist.pipeline.embedding import run_embed
-from l1dist.pipeline.inputs import Held
-from l1dist.pipeline.stages import run_job
+from l1dist.jobs.embed import run_embed
+from l1dist.jobs.inputs import Held
+from l1dist.jobs.runner import run_job
 from l1dist.runtime.clusters import Site
 from l1dist.settings import Settings, make_settings
 from l1dist.store import files

@@ -7,9 +7,9 @@ import weakref
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from l1dist.jobs import prediction, reference_data
+from l1dist.jobs.prediction import Predictor
 from l1dist.neighbors.index.lookup import Lookup
-from l1dist.pipeline import prediction, reference_data
-from l1dist.pipeline.prediction import Predictor
 from l1dist.runtime.base import InProcess
 from l1dist.runtime.run import Run
 from l1dist.settings import make_settings

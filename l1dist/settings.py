@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from l1dist.checks import CHECKS
+from l1dist.checks.verdicts import CHECKS
 from l1dist.errors import SettingsError
 
 JOBS = ("cluster", "label", "graph", "predict", "embed")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from l1dist.errors import some
-from l1dist.pipeline.summaries import trust
+from l1dist.jobs.summaries import trust
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import l1dist
-from l1dist.checks import CHECKS
+from l1dist.checks.verdicts import CHECKS
 from l1dist.cli.commands import cli
 from tests.samples import blobs, few_labels
 

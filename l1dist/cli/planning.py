@@ -4,14 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 from l1dist.cli.console import Printout, printable
-from l1dist.pipeline import embedding
-from l1dist.pipeline.inputs import Inputs
-from l1dist.pipeline.preflight import open_inputs
-from l1dist.pipeline.reference_data import reference_rows
-from l1dist.pipeline.solve import footprint
+from l1dist.jobs import embed as embedding
+from l1dist.jobs.inputs import Inputs
+from l1dist.jobs.preflight import open_inputs
+from l1dist.jobs.reference_data import reference_rows
 from l1dist.runtime.clusters import Site
 from l1dist.runtime.limits import memory_limit
 from l1dist.settings import Settings
+from l1dist.solve import footprint
 from l1dist.store import files
 from l1dist.store.results import Result
 

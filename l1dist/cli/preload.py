@@ -11,7 +11,7 @@ import importlib
 gc.disable()
 # Whatever fails here fails again in the driver or in a task, where it is explained.
 with contextlib.suppress(Exception):
-    for module in ("l1dist.pipeline.stages", "pandas", "sklearn.preprocessing"):
+    for module in ("l1dist.jobs.runner", "pandas", "sklearn.preprocessing"):
         importlib.import_module(module)
 
     import numpy as np

@@ -14,12 +14,12 @@ from l1dist import notebook
 from l1dist.errors import InputError
 from l1dist.estimators.validation import as_input_errors, checked_input
 from l1dist.io.in_memory import held_input
-from l1dist.io.labels import GivenLabels
+from l1dist.jobs import prediction, transient
+from l1dist.jobs.inputs import Held
+from l1dist.jobs.prediction import Predictor
+from l1dist.jobs.runner import run_job
+from l1dist.labels.given import GivenLabels
 from l1dist.models.voting import Neighbourhood
-from l1dist.pipeline import prediction, transient
-from l1dist.pipeline.inputs import Held
-from l1dist.pipeline.prediction import Predictor
-from l1dist.pipeline.stages import run_job
 from l1dist.runtime.base import InProcess
 from l1dist.runtime.clusters import Site
 from l1dist.runtime.collections import is_dask_array

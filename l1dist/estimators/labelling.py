@@ -16,7 +16,7 @@ from l1dist.estimators.validation import (
     class_targets,
     indicator_targets,
 )
-from l1dist.io.labels import GivenLabels, check_class_count, merged
+from l1dist.labels.given import GivenLabels, check_class_count, merged
 
 Array = np.ndarray
 

@@ -14,8 +14,8 @@ from sklearn.utils.validation import validate_data
 
 from l1dist.errors import InputError, L1DistError, SettingsError, some
 from l1dist.io.in_memory import HeldColumn, plain_rows
-from l1dist.io.label_sources import by_position
-from l1dist.io.labels import Entries
+from l1dist.labels.given import Entries
+from l1dist.labels.label_sources import by_position
 from l1dist.runtime.collections import is_dask_array, with_known_shape
 from l1dist.settings import unlabelled_words
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from l1dist.checks import Checks
+from l1dist.checks.verdicts import Checks
 from l1dist.errors import InputError, some
 from l1dist.io import lost_chunks
 from l1dist.io.columns import Column, from_any, from_codes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from l1dist.checks import Checks
+from l1dist.checks.verdicts import Checks
 from l1dist.errors import InputError
 
 if TYPE_CHECKING:

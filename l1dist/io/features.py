@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from l1dist.checks import Checks
+from l1dist.checks.verdicts import Checks
 from l1dist.errors import InputError, some
 from l1dist.io.columns import Column
 from l1dist.settings import MAX_FEATURES, MAX_ROWS

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.checks import Checks
+from l1dist.checks.verdicts import Checks
 
 CHECK = "lost-chunks"
 # Fewer values than this may all be the fill value by chance.

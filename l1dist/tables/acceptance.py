@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from l1dist.errors import InputError
+from l1dist.evaluation.populations import rows_reached
 from l1dist.io.ids import find
-from l1dist.pipeline.judge.populations import rows_reached
-from l1dist.pipeline.summaries import shortfall
+from l1dist.jobs.summaries import shortfall
 from l1dist.store.results import Result
 from l1dist.tables.columns import Array, Columns, ids_of
 

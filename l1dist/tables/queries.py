@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from l1dist.errors import SettingsError
+from l1dist.jobs.prediction import checked_rows
 from l1dist.neighbors.index.lookup import Lookup
-from l1dist.pipeline.prediction import checked_rows
 from l1dist.tables.columns import Columns, ids_of
 from l1dist.tables.index import Index
 

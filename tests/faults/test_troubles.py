@@ -8,7 +8,7 @@ import signal
 import psutil
 import pytest
 
-from l1dist.pipeline import drafts
+from l1dist.jobs import drafts
 from tests.processes import Cluster, Gates, until, work_folder
 
 # A healthy worker is silent too while it imports l1dist, which takes seconds on a busy machine.

@@ -16,7 +16,7 @@ GATES = {
     "l1dist.neighbors.index.leaf_search": {"answer_queries": "search"},
     "l1dist.neighbors.index.edge_weights": {"weigh_cell": "weights"},
     "l1dist.linalg.comm": {"Comm.allreduce": "solve"},
-    "l1dist.pipeline.drafts": {"write_chunk": "write"},
+    "l1dist.jobs.drafts": {"write_chunk": "write"},
     "l1dist.store.publication": {"publish": "publish"},
 }
 

@@ -9,7 +9,7 @@ import pytest
 from l1dist.errors import InputError
 from l1dist.io.formats import open_features
 from l1dist.io.in_memory import held_features
-from l1dist.pipeline.preflight import open_inputs
+from l1dist.jobs.preflight import open_inputs
 from l1dist.settings import Settings
 
 X = np.arange(12, dtype="f4").reshape(4, 3)

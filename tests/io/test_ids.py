@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from l1dist.errors import InputError
-from l1dist.io import ids, joins
+from l1dist.io import ids
 from l1dist.io.in_memory import HeldColumn
+from l1dist.labels import joins
 
 NUMBERS = st.lists(st.integers(-5, 20), max_size=30)
 

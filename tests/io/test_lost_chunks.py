@@ -7,10 +7,10 @@ import pytest
 import zarr
 from scipy import sparse
 
-from l1dist.checks import Checks
+from l1dist.checks.verdicts import Checks
 from l1dist.errors import InputError
 from l1dist.io import formats
-from l1dist.pipeline.preflight import open_inputs
+from l1dist.jobs.preflight import open_inputs
 from l1dist.settings import make_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -18,8 +18,8 @@ from sklearn.neighbors import kneighbors_graph
 from l1dist.errors import InputError, TemporaryError
 from l1dist.io import formats, text
 from l1dist.io.in_memory import HeldColumn, held_features
+from l1dist.jobs.preflight import open_inputs
 from l1dist.neighbors.given import clean
-from l1dist.pipeline.preflight import open_inputs
 from l1dist.settings import make_settings
 from l1dist.store import files
 from tests.samples import blobs, few_labels, knn_weights

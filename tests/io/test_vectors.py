@@ -15,8 +15,8 @@ import pytest
 
 from l1dist.errors import InputError
 from l1dist.io.formats import open_features
-from l1dist.pipeline.preflight import open_inputs
-from l1dist.pipeline.row_inputs import own_ids
+from l1dist.jobs.preflight import open_inputs
+from l1dist.jobs.row_inputs import own_ids
 from l1dist.settings import make_settings
 
 random = np.random.default_rng(0)

@@ -1,8 +1,8 @@
 import pytest
 
 from l1dist.errors import TemporaryError, WorkerLostError
-from l1dist.pipeline.solve import driver, ranks
 from l1dist.runtime.base import InProcess
+from l1dist.solve import driver, ranks
 from tests.samples import blobs
 
 X, _ = blobs(300, centres=3, features=4, spread=2.6)

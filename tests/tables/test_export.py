@@ -16,7 +16,7 @@ from l1dist.errors import InputError, SettingsError, TemporaryError
 from l1dist.io.table_writer import table_format, write_table
 from l1dist.store import files
 from l1dist.tables.export import replacing
-from tests.io.labelled import entries
+from tests.labels.labelled import entries
 
 
 def batch(ids, labels):

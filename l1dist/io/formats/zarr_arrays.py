@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from l1dist.checks import Checks
+from l1dist.checks.verdicts import Checks
 from l1dist.errors import InputError, some
 from l1dist.io import lost_chunks
 from l1dist.io.columns import Column, from_codes, from_numpy

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from l1dist.errors import InputError
-from l1dist.pipeline.judge.arrivals import stamp_of_result
-from l1dist.pipeline.judge.survey import other_rows
+from l1dist.evaluation.arrivals import stamp_of_result
+from l1dist.evaluation.survey import other_rows
 from l1dist.store.results import Result
 from l1dist.tables.columns import Columns, in_batches
 

@@ -8,8 +8,8 @@ import pytest
 from l1dist import L1DistError, L1SpectralClustering
 from l1dist.models.clustering import methods, refinement
 from l1dist.models.problem import Problem
-from l1dist.pipeline.solve import footprint
 from l1dist.runtime.base import Worker
+from l1dist.solve import footprint
 from tests.models.clustering.solving import few_trials, topics  # noqa: F401
 from tests.samples import blobs, save
 

@@ -1,0 +1,244 @@
+"""Checks that each class is one: no placeholder, second spelling or list of other classes.
+
+The rows of a real class lie together. Each check stops at what the labelled rows show, and asks
+for less proof where a name is suspect.
+"""
+
+import shlex
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from l1dist.checks import placeholders, reviews
+from l1dist.checks.cohesion import Cohesion, apart, beside, of_pair, outside, shifted
+from l1dist.checks.reviews import Newcomer
+from l1dist.errors import some
+from l1dist.evaluation.survey import Survey, nearest
+from l1dist.io.table_reader import quoted
+from l1dist.jobs.inputs import Inputs
+from l1dist.labels import spellings
+from l1dist.labels.given import GivenLabels
+
+Array = np.ndarray
+
+TYPOS = 3  # a slip that is made more often is a habit
+# Classes with this cohesion are so distinct that rows which mix with one belong to it.
+DISTINCT = 0.9
+# Among other classes that takes so many rows of each name, and this share nearest to the one class.
+MANY, HOSTED = 10, 0.8
+
+
+def check(inputs: Inputs, survey: Survey, given: GivenLabels) -> None:
+    if inputs.class_table:
+        return  # the user has listed them
+    checks = inputs.checks
+    multi = inputs.settings.multi_label
+    checks.judge("joined-labels", joined_tags(given) if multi else None)
+    checks.judge("spelling", second_spellings(survey, given, multi=multi))
+    checks.judge("placeholder", failed_lookups(given))
+    checks.judge("placeholder", verdicts(given))
+    checks.judge("placeholder", placeholder_classes(survey, given, inputs.rows, multi=multi))
+    checks.judge("joined-labels", None if multi else joined_classes(survey, given))
+
+
+def second_spellings(survey: Survey, given: GivenLabels, *, multi: bool) -> str | None:
+    """A message if two names stand for one class."""
+    newcomers = reviews.newcomers(given)
+    first_labels = reviews.without(survey, reviews.chosen_rows(given))
+    counts = _counts(given)
+    pairs = twins(survey, given.classes, counts, multi=multi, new=newcomers, first=first_labels)
+    if not multi:
+        paired = {code for pair in pairs for code in pair}
+        others = {code: each for code, each in newcomers.items() if code not in paired}
+        pairs += renamed(survey, given.classes, others)
+    by_people = _by_people(given)
+    shown = [f"{_shown(given, a)} and {_shown(given, b)}" for a, b in pairs if by_people & {a, b}]
+    if not shown:
+        return None
+    return (
+        f"the labels {some(shown)} seem to be one class in two spellings, as after a slip, a "
+        "renaming, or a spreadsheet's rewriting of a code; give each class one name"
+    )
+
+
+def failed_lookups(given: GivenLabels) -> str | None:
+    """A message if a label is what a spreadsheet shows where a look-up found nothing."""
+    if "#N/A" not in given.classes:
+        return None
+    return (
+        f"the label {_shown(given, given.classes.index('#N/A'))} is a spreadsheet's error; fill in "
+        "those cells, or pass --unlabelled='#N/A'"
+    )
+
+
+def verdicts(given: GivenLabels) -> str | None:
+    """A message if a form answers its suggestions with `ok` or the like."""
+    found = [code for code in reviews.newcomers(given) if spellings.is_verdict(given.classes[code])]
+    if not found:
+        return None
+    return (
+        f"the labels {some([_shown(given, code) for code in found])} are only in forms, and read "
+        "as a verdict on the suggestion; write the row's class there"
+    )
+
+
+def placeholder_classes(
+    survey: Survey, given: GivenLabels, rows: int, *, multi: bool
+) -> str | None:
+    """A message if a class stands for "no label"."""
+    names = given.classes
+    chosen = reviews.chosen_rows(given)
+    first_labels = reviews.without(survey, chosen)
+    found = set()
+    if len(first_labels.labelled):
+        counts = _counts(given, ~np.isin(given.rows, chosen))
+        found.update(placeholders.find(first_labels, names, counts, rows, multi=multi))
+    missing = spellings.missing(names)
+    doubted = {code for code, new in reviews.newcomers(given).items() if new.vague or missing[code]}
+    if doubted:
+        counts = _counts(given)
+        scattered = placeholders.find(survey, names, counts, rows, multi=multi)
+        found.update(doubted.intersection(scattered))
+    codes = sorted(found & _by_people(given))
+    if not codes:
+        return None
+    options = " ".join(f"--unlabelled={shlex.quote(names[code][:80])}" for code in codes)
+    return (
+        f"the rows labelled {some([_shown(given, code) for code in codes])} lie among those of the "
+        'other classes, as if that meant "no label"; if it does, leave those labels empty or '
+        f"pass {options}"
+    )
+
+
+def joined_classes(survey: Survey, given: GivenLabels) -> str | None:
+    """A message if a cell lists several classes, in a job that gives a row one."""
+    found = sorted(_by_people(given).intersection(joined(survey, given.classes)))
+    if not found:
+        return None
+    return (
+        f"the labels {some([_shown(given, code) for code in found])} join other classes, and their "
+        "rows lie among those; write one class in each cell, or write a|b and add --multi-label"
+    )
+
+
+def joined_tags(given: GivenLabels) -> str | None:
+    """A message if several tags were read as one, since something other than `|` separates them."""
+    found = {code for code, _ in spellings.joins(given.classes)}
+    if len(np.unique(given.rows)) == len(given.rows):
+        found.update(spellings.unsplit(given.classes))
+    if not found:
+        return None
+    return (
+        f"the labels {some([_shown(given, code) for code in sorted(found)])} join several tags, "
+        "and would each be read as one; separate tags as in a|b"
+    )
+
+
+def twins(
+    survey: Survey,
+    names: list[str],
+    counts: Array,
+    *,
+    multi: bool = False,
+    new: Collection[int] = (),
+    first: Survey | None = None,
+) -> list[tuple[int, int]]:
+    """Pairs of classes whose names are alike, and that are one. The rarer comes first.
+
+    The classes `new` are only in forms. Two others are judged by `first`, which has no chosen rows.
+    """
+    alike = set(spellings.variants(names))
+    slips = set() if multi else set(spellings.slips(names))
+    if len(slips) > max(len(names) / 2, 20):
+        slips.clear()  # these names are codes, and close by design
+    extended = set() if multi else set(spellings.extensions(names))
+    found = []
+    for pair in sorted(alike | slips | extended):
+        rare, usual = sorted(pair, key=lambda code: counts[code])
+        is_new = rare in new or usual in new
+        seen = survey if is_new or first is None else first
+        own = _rows(seen, rare)
+        theirs = _rows(seen, usual)
+        if pair in alike:
+            same = spellings.bare(names[rare]) == spellings.bare(names[usual])
+            one = same or is_new or not apart(seen, own, theirs)
+        elif not (len(own) and len(theirs)):
+            one = False
+        elif pair in slips and counts[rare] <= TYPOS and 3 * counts[rare] <= counts[usual]:
+            # Two long names are not so close by chance, but `cat` and `bat` are.
+            swapped = sorted(names[rare]) == sorted(names[usual])
+            likely = len(names[usual]) > 5 or swapped or beside(seen, own, theirs)
+            one = likely and not apart(seen, own, theirs) and not shifted(seen, own, theirs)
+        else:
+            one = _mixed(seen, own, theirs)
+        if one:
+            found.append((rare, usual))
+    return found
+
+
+def renamed(
+    survey: Survey, names: list[str], newcomers: Mapping[int, Newcomer]
+) -> list[tuple[int, int]]:
+    """Each class that only forms have and that is a known one, whatever its name, with that one."""
+    known = np.flatnonzero(~np.isin(survey.codes, list(newcomers)))
+    if not newcomers or not len(known):
+        return []
+    distinct = Cohesion.among(survey, known, survey.codes).mean > DISTINCT
+    found = []
+    for code, newcomer in newcomers.items():
+        own = _rows(survey, code)
+        near = nearest(survey.to_labelled[own][:, known], 1)[:, 0]
+        if not (near >= 0).any():
+            continue
+        hosts = np.bincount(survey.codes[known[near[near >= 0]]])
+        host = int(hosts.argmax())
+        theirs = _rows(survey, host)
+        rewritten = spellings.is_date(names[code]) and not spellings.is_date(names[host])
+        if newcomer.presupposed or rewritten:
+            one = not apart(survey, own, theirs)
+        elif distinct and hosts[host] == len(own) >= TYPOS:
+            one = not any(test(survey, own, theirs) for test in (apart, shifted, outside))
+        else:
+            enough = min(len(own), len(theirs)) >= MANY and hosts[host] >= HOSTED * len(own)
+            one = enough and _mixed(survey, own, theirs) and not shifted(survey, own, theirs)
+        if one:
+            found.append((code, host))
+    return found
+
+
+def joined(survey: Survey, names: list[str]) -> list[int]:
+    """Lists of classes whose rows are no group of their own. One or two `a|b` are just names."""
+    found = [
+        code
+        for code, parts in spellings.joins(names)
+        if not all(apart(survey, _rows(survey, code), _rows(survey, part)) for part in parts)
+    ]
+    return found if len(found) > 2 else [code for code in found if "|" not in names[code]]
+
+
+def _counts(given: GivenLabels, lines: Array | slice = slice(None)) -> Array:
+    codes = given.codes[lines]
+    return np.bincount(codes[codes >= 0], minlength=len(given.classes))
+
+
+def _by_people(given: GivenLabels) -> set[int]:
+    """The classes that have a label which was not made from a name or a cluster."""
+    codes = given.codes if given.made is None else given.codes[~given.made]
+    return set(np.unique(codes).tolist())
+
+
+def _shown(given: GivenLabels, code: int) -> str:
+    return f"{quoted(given.classes[code])} ({np.count_nonzero(given.codes == code):,})"
+
+
+def _rows(survey: Survey, code: int) -> Array:
+    return survey.tags[:, [code]].nonzero()[0]
+
+
+def _mixed(survey: Survey, own: Array, theirs: Array) -> bool:
+    """Whether two sets of rows are one group, which stands apart from the other classes."""
+    pair, both = of_pair(survey, own, theirs), np.union1d(own, theirs)
+    if len(own) < 3 or pair.mean + 2 * pair.error > 0.5 or pair.mean > 2 * pair.error:
+        return False
+    whole = Cohesion.among(survey, survey.labelled, np.isin(survey.labelled, both) * 1)
+    return bool(whole.values[1] > 0.5)

@@ -1,0 +1,211 @@
+"""Checks that the answers in forms and audits are all read, and reach the rows that were shown."""
+
+import difflib
+import functools
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from l1dist.errors import InputError
+from l1dist.io import seals
+from l1dist.io.table_reader import quoted
+from l1dist.io.text import Text
+from l1dist.jobs.inputs import Inputs
+from l1dist.labels import spellings
+from l1dist.labels.forms import Form, FormLine
+from l1dist.store import files
+from l1dist.store.results import Result
+
+# Texts are compared by so many characters, since the report's form has only their start.
+COMPARED = 1_000
+# A text that keeps this share of its words has been edited, and not replaced.
+EDITED = 0.5
+# A form is of a result if this share of its lines has the result's confidence and novelty.
+OF_RESULT = 0.9
+
+
+def moved_rows(forms: Sequence[Form], text: Text, *, has_ids: bool) -> str | None:
+    """A message if a form's line shows another text than its row has now.
+
+    Under an id a text may be rewritten, but it may not turn up in another row.
+    """
+    lines = [line for form in forms for line in form.answered if _words(line.text)]
+    now = texts_of(text, {line.row for line in lines})
+    changed = [line for line in lines if not _is_shown(now[line.row], line.text)]
+    if not changed:
+        return None
+    elsewhere = _among_texts(text, {_words(line.text) for line in changed})
+    for line in changed:
+        replaced = not has_ids and _is_replaced(line.text, now[line.row])
+        if replaced or _words(line.text) in elsewhere:
+            remedy = "ids that stay with their rows" if has_ids else "--ids, as row numbers move"
+            return (
+                f"{line.place} answers for the text {quoted(line.text)}, but that row now has "
+                f"{quoted(now[line.row])}; restore the rows' order or correct the form's ids, and "
+                f"use {remedy}"
+            )
+    return None
+
+
+def _words(text: str) -> tuple[str, ...]:
+    """What a spreadsheet leaves of a text: its words, without blanks and punctuation."""
+    return tuple(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text[:COMPARED]).casefold()))
+
+
+def _is_shown(text: str, shown: str) -> bool:
+    """Whether a form shows `text`, whole or cut short as the report may."""
+    whole = " ".join(_words(text))
+    start = " ".join(_words(shown))
+    return whole == start or (len(shown) >= COMPARED // 20 and whole.startswith(start))
+
+
+def _is_replaced(shown: str, text: str) -> bool:
+    if not any(map(str.isalpha, shown)):
+        return False  # a spreadsheet rewrites numbers and dates
+    return difflib.SequenceMatcher(None, _words(shown), _words(text)).ratio() <= EDITED
+
+
+def texts_of(text: Text, rows: Iterable[int]) -> dict[int, str]:
+    """The text of each of `rows`."""
+    by_run = defaultdict(list)
+    for row in rows:
+        by_run[row - row % Text.RUN_ROWS].append(row)
+    found = {}
+    for start, wanted in by_run.items():
+        run = text.read(start, max(wanted) + 1)
+        found.update({row: str(run[row - start]) for row in wanted})
+    return found
+
+
+def _among_texts(text: Text, wanted: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """Those of `wanted` that are the words of some row."""
+    found = set()
+    for start in range(0, text.column.rows, Text.RUN_ROWS):
+        run = text.read(start, min(start + Text.RUN_ROWS, text.column.rows))
+        found |= wanted.intersection(map(_words, run.tolist()))
+    return found
+
+
+def typed_over(inputs: Inputs, forms: Sequence[Form], earlier: Result | None) -> str | None:
+    """A message if answers seem to stand in a form's column `suggested`, and not in `label`.
+
+    The result that a form came from knows what it suggested. Without that result, only a form
+    that has no label at all is doubted.
+    """
+    answered = {line.row for form in forms for line in form.answered}
+    known = [*(inputs.classes or ()), *((earlier and earlier.classes) or ())]
+    unfinished = [form for form in forms if _open_lines(form, answered)]
+    places = _places(inputs, earlier) if earlier and unfinished else None
+    for form in unfinished:
+        open_lines = _open_lines(form, answered)
+        offered = _offered(form, earlier, places) if earlier and places is not None else None
+        if offered is not None:
+            still_there = [line for line in open_lines if line.row in offered]
+            changed = [
+                line for line in still_there if _key(line.suggested) not in offered[line.row]
+            ]
+        elif form.answered:
+            continue
+        elif earlier is None and _was_edited(form):
+            return (
+                f"{form.name} was changed after it was exported, but has no label; if its column "
+                "suggested holds answers, move them to the column label, or else move the file away"
+            )
+        else:
+            changed = _new_names(open_lines, known)
+        if changed:
+            return (
+                f"{changed[0].place}: suggested is {quoted(changed[0].suggested)}, which the run "
+                "did not suggest, and label is empty; move such answers to the column label"
+            )
+    return None
+
+
+def _open_lines(form: Form, answered: set[int]) -> list[FormLine]:
+    return [line for line in form.lines if line.row not in answered and line.suggested]
+
+
+def _places(inputs: Inputs, result: Result) -> np.ndarray | None:
+    """Each input row's row in `result`, or −1. None if that is no labelling of these rows."""
+    if result.has("ids") != (inputs.ids is not None) or result.job != "label":
+        return None
+    try:
+        return inputs.rows_in(result, "--previous")
+    except InputError:  # they share no id
+        return None
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _key(cell: str) -> frozenset[str]:
+    """What the ways of writing one suggestion share."""
+    names = [] if cell == "[]" else cell.split("|")
+    return frozenset(spellings.plain(name) for name in names)
+
+
+def _was_edited(form: Form) -> bool:
+    return files.is_file(form.name) and seals.is_broken(form.name)
+
+
+def _new_names(lines: list[FormLine], classes: list[str]) -> list[FormLine]:
+    """The lines that suggest what is no class. A cluster job's form suggests numbers."""
+    known = frozenset().union(*map(_key, classes))
+    new = [line for line in lines if not _key(line.suggested) <= known]
+    is_of_clusters = all(line.suggested.lstrip("-").isdigit() for line in lines)
+    return [] if is_of_clusters else new
+
+
+def _offered(
+    form: Form, result: Result, places: np.ndarray
+) -> dict[int, set[frozenset[str]]] | None:
+    """By row, what the tables of `result` suggest for it. None if the form is of another result."""
+    lines = [line for line in form.lines if places[line.row] >= 0]
+    there = places[[line.row for line in lines]]
+    if len(lines) < OF_RESULT * len(form.lines):
+        return None
+    if result.has("novelty"):
+        novelty = zip(lines, result.pick("novelty", there).tolist(), strict=True)
+        if np.mean([_shows(line.novelty, value) for line, value in novelty]) < OF_RESULT:
+            return None
+
+    answers = result.pick("tags" if result.has("tags") else "labels", there)
+    # Each table is its rows, their suggestions, and the confidences of those.
+    tables = [(there, answers, result.pick("confidence", there))]
+    for name in ("suspects", "next", "novel"):
+        table = result.stored_table(name) or {}
+        if "label" not in table:
+            continue
+        if name == "suspects" and result.has("tags") and np.isin(there, table["rows"]).all():
+            return None  # that form's suggestions are put together from several doubts
+        confidence = table.get("confidence", np.full(len(table["rows"]), np.nan))
+        tables.append((table["rows"], table["label"], confidence))
+
+    names = result.classes or []
+    suggestions = defaultdict(set)
+    confidences = defaultdict(list)
+    for rows, labels, confidence in tables:
+        for at in np.flatnonzero(np.isin(rows, there)):
+            cell = "|".join(names[code] for code in np.ravel(labels[at]) if code >= 0)
+            suggestions[rows[at]].add(_key(cell or "[]"))
+            confidences[rows[at]].append(confidence[at])
+    same = [
+        any(_shows(line.confidence, value) for value in confidences[places[line.row]])
+        for line in lines
+    ]
+    if np.mean(same) < OF_RESULT:
+        return None
+    # After a class was renamed, the figures are still those of the form.
+    sizes = zip(names, result.summary["sizes"], strict=False)
+    retired = {_key(name) for name, size in sizes if not size}
+    return {line.row: suggestions[places[line.row]] | retired for line in lines}
+
+
+def _shows(cell: str, value: float) -> bool:
+    """Whether a cell holds `value`, as far as a spreadsheet keeps its digits."""
+    try:
+        return math.isclose(float(cell.replace(",", ".")), value, rel_tol=1e-5)
+    except ValueError:
+        return math.isnan(value)

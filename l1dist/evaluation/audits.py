@@ -1,0 +1,170 @@
+"""What an audit says of a run. A line that was skipped counts as wrong: people skip hard rows."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from l1dist.evaluation import precision, sampling
+from l1dist.evaluation.populations import Coverage
+from l1dist.evaluation.precision import Cuts, Tally, Thresholds
+from l1dist.labels import spellings
+from l1dist.labels.given import Audit
+
+Array = np.ndarray
+
+# An audit whose rows are surer than the others by this many standard errors has lost some.
+ERRORS = 3.7
+# The sizes of audit that are tried, as multiples of this one, to tell how many rows it lacks.
+ENLARGEMENTS = 1.25 ** np.arange(1, 21)
+
+
+@dataclass(frozen=True)
+class AuditLines:
+    """The lines of an audit that count, each beside the model's own answer for its row."""
+
+    rows: Array
+    truth: Array  # line × place: the auditor's classes, as `codes_of` gives them
+    answer: Array  # line × place: the model's classes, padded with −1
+    confidence: Array  # of that answer, before calibration
+    right: Array
+    blank: Array  # the auditor skipped it
+    weight: Array  # how many of today's rows it stands for
+
+    def where(self, kept: Array) -> "AuditLines":
+        """Returns some of the lines."""
+        return AuditLines(**{name: values[kept] for name, values in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What an audit shows."""
+
+    figures: dict[str, Any]  # the summary's `audit`
+    thresholds: Thresholds
+    curve: dict[str, Array] | None  # from the model's confidence to the true one
+    warnings: list[str]
+
+
+def codes_of(audit: Audit, classes: list[str]) -> Array:
+    """Returns each line's classes, padded with −1. A name that is no class gets `len(classes)`."""
+    codes = {name: code for code, name in enumerate(classes)}
+    spelt = defaultdict(list)
+    for name, code in codes.items():
+        spelt[spellings.plain(name)].append(code)
+
+    def code_of(name: str) -> int:
+        alike = spelt.get(spellings.plain(name), [])
+        return codes.get(name, alike[0] if len(alike) == 1 else len(classes))
+
+    found = [sorted(set(map(code_of, truth or ()))) for truth in audit.truth]
+    padded = np.full((len(found), max(1, *map(len, found))), -1, np.int32)
+    for line, own in zip(padded, found, strict=True):
+        line[: len(own)] = own
+    return padded
+
+
+def judge(sample: Array, sureness: Array, lines: AuditLines, coverage: Coverage) -> Findings:
+    """Returns the findings. `sureness` is the confidence of a random `sample` of the rows."""
+    whole = coverage.whole
+    dense = coverage.dense
+    lost = _lost(sureness[whole.rows[sample]], lines.confidence, lines.weight)
+    confidence = np.append(lines.confidence, lost)
+    right = np.append(lines.right, np.zeros(len(lost), bool))
+    skipped = np.append(lines.blank, np.ones(len(lost), bool))
+    weights = np.append(lines.weight, np.full(len(lost), lines.weight.mean()))
+
+    # The skipped lines and the rows that no form could have drawn are all wrong, then all right.
+    covered = whole.share * (1 - coverage.unidentified)
+    least_right = Tally.of(right, weights, whole.heaviest).lower_bound(0.025)
+    least_wrong = Tally.of(~right & ~skipped, weights, whole.heaviest).lower_bound(0.025)
+    figures = {
+        "rows": int((~lines.blank).sum()),
+        "accuracy": float(np.average(right, weights=weights / weights.max())),
+        "interval": [covered * least_right, 1 - covered * least_wrong],
+        "covered": round(covered, precision.DIGITS),
+    }
+
+    rows = sureness[dense.rows[sample]]
+    weights[: len(lines.rows)] *= dense.rows[lines.rows]
+    curve = precision.fit_curve(rows, confidence, right, weights) if rows.any() else None
+    cuts = Cuts.of(precision.calibrated(curve, rows))
+    confidence = precision.calibrated(curve, confidence)
+    tally = Tally.by_cut(cuts, confidence, right, weights, dense.heaviest)
+    search = _Search(cuts, tally, coverage, len(lines.rows))
+    thresholds = {str(level): search.threshold(level) for level in precision.PRECISIONS}
+    figures["best"] = search.best()
+    figures["more_rows"] = {
+        level: search.more_rows(float(level)) for level, at in thresholds.items() if at is None
+    }
+    return Findings(figures, thresholds, curve, _warnings(lines.blank, len(lost)))
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The search for thresholds in one audit."""
+
+    cuts: Cuts
+    tally: Tally
+    coverage: Coverage
+    lines: int
+
+    def threshold(self, level: float) -> dict[str, float] | None:
+        """Returns the threshold for a precision. Its share is of all rows, covered or not."""
+        found = precision.from_audit(self.cuts, self.tally, level, self.coverage.unidentified)
+        if found is None:
+            return None
+        return found | {
+            "share": round(found["share"] * self.coverage.dense.share, precision.DIGITS)
+        }
+
+    def best(self) -> dict[str, float] | None:
+        """Returns the highest precision in whole percent that has a threshold, with it."""
+        for percent in range(99, 0, -1):
+            found = self.threshold(percent / 100)
+            if found is not None:
+                return {"precision": percent / 100, **found}
+        return None
+
+    def more_rows(self, level: float) -> int | None:
+        """Returns about how many more lines like these would give a threshold, if any would."""
+        fresh = replace(self.coverage, unidentified=0)  # a new form stands for all of the rows
+        for times in ENLARGEMENTS:
+            larger = replace(self, tally=self.tally.enlarged(times), coverage=fresh)
+            if larger.threshold(level):
+                return 10 * int(np.ceil((times - 1) * self.lines / 10))
+        return None
+
+
+def _warnings(blank: Array, lost: int) -> list[str]:
+    warnings = []
+    if blank.any():
+        warnings.append(
+            f"{blank.sum():,} of the audit's {len(blank):,} lines are blank, and count as wrong; "
+            "fill them in, or delete the end of a form if nobody has looked at it"
+        )
+    if lost:
+        warnings.append(
+            "the audited rows are surer than the others, as if hard ones were deleted or have "
+            f"come since, so {lost:,} more count as wrong; draw a new audit, and keep it all"
+        )
+    return warnings
+
+
+def _lost(rows: Array, confidence: Array, weights: Array) -> Array:
+    """Returns the confidence of the lines that an audit lacks, if it has too few unsure rows."""
+    if not len(rows):
+        return confidence[:0]
+    ordered = np.sort(rows)
+    ranks = np.searchsorted(ordered, confidence) + np.searchsorted(ordered, confidence, "right")
+    shift = np.average(ranks, weights=weights) / (2 * len(rows)) - 0.5
+    if shift * np.sqrt(12 * sampling.effective(weights)) < ERRORS:
+        return confidence[:0]
+    # The surest rows were kept, so they tell how many lines each tenth of the rows should have.
+    tenth = (5 * ranks // len(rows)).clip(0, 9)
+    tenths = np.bincount(tenth, weights / weights.mean(), minlength=10)
+    fair = (np.cumsum(tenths[::-1]) / np.arange(1, 11))[1:].max()
+    gaps = np.diff(np.maximum.accumulate(np.append(0, np.cumsum(fair - tenths))).round())
+    middles = ordered[(np.arange(0.5, 10) * len(rows) / 10).astype(int)]
+    return np.repeat(middles, gaps.astype(int))

@@ -1,0 +1,1 @@
+"""The given labels: their tables, sources and joins, their classes, and votes."""

@@ -1,1 +1,0 @@
-"""Judging a run: whether its labels make sense, and what may be promised of its answers."""

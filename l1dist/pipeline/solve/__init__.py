@@ -1,1 +1,0 @@
-"""A method run over shards: load, rounds, checkpoints, and saving the answer."""

@@ -1,0 +1,1 @@
+"""A method run over shards: loading, rounds, checkpoints, and saving the answer."""
