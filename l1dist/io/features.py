@@ -13,11 +13,12 @@ from l1dist.io.columns import Column
 from l1dist.settings import MAX_FEATURES, MAX_ROWS
 from l1dist.store import files, packs
 
-# A task reads about this much, in whole stored chunks if they are at most LARGEST_BLOCK. Past
-# MOST_BLOCKS tasks the blocks grow, because a shuffle reads blocks × cells pieces.
+# A block is the run of rows that one task reads. It has about this many bytes, or this many rows.
 BLOCK_BYTES = 16 << 20
 BLOCK_ROWS = 1 << 17
+# A block may grow to this many bytes, so that it holds whole stored chunks.
 LARGEST_BLOCK = 128 << 20
+# Blocks also grow to keep their number near this, because the shuffle reads each once per cell.
 MOST_BLOCKS = 64
 
 
@@ -38,15 +39,19 @@ class InputTable(Protocol):
 
 @dataclass(frozen=True)
 class Features:
-    """A 2-D array that any worker can read in blocks of rows. Small enough to send to each task."""
+    """A 2-D array that any worker can read in blocks of rows.
+
+    Each format has a subclass that implements `read`. The object only describes the array, so it
+    is small enough to send with each task.
+    """
 
     path: str
     shape: tuple[int, int]
     dtype: np.dtype
-    chunk_rows: int
-    # Genes, a table's columns or xarray's coordinates; and the embedding model that made the rows.
+    chunk_rows: int  # how many rows are stored together, and so must be decoded together
+    # The names of the features: genes, a table's columns or xarray's coordinates.
     names: tuple[str, ...] | None = field(default=None, kw_only=True, repr=False)
-    model: str | None = field(default=None, kw_only=True)
+    model: str | None = field(default=None, kw_only=True)  # the embedding model that made the rows
     table: InputTable | None = field(default=None, kw_only=True, repr=False)
     # Opens the index that AnnData or pandas keeps of the rows, if there is one.
     open_index: Callable[[], Column | None] | None = field(
@@ -81,25 +86,30 @@ class Features:
 
     @property
     def row_bytes(self) -> int:
+        """The memory that one row takes, once its values have at least 32 bits."""
         return self.shape[1] * max(self.dtype.itemsize, 4)
 
     @property
     def block_rows(self) -> int:
-        largest = max(1, LARGEST_BLOCK // self.row_bytes)
+        """The number of rows in a block: a whole number of stored chunks, unless they are huge."""
+        most_rows = max(1, LARGEST_BLOCK // self.row_bytes)
+        if self.chunk_rows > most_rows:
+            return most_rows
         rows = min(BLOCK_ROWS, max(1, BLOCK_BYTES // self.row_bytes))
-        rows = min(max(rows, self.shape[0] // MOST_BLOCKS), largest)
-        if self.chunk_rows > largest:
-            return largest
-        chunks = min(round(rows / self.chunk_rows), largest // self.chunk_rows)
+        rows = max(rows, self.shape[0] // MOST_BLOCKS)
+        rows = min(rows, most_rows)
+        chunks = min(round(rows / self.chunk_rows), most_rows // self.chunk_rows)
         return max(1, chunks) * self.chunk_rows
 
     @property
     def blocks(self) -> list[tuple[int, int]]:
+        """The start and the stop of each block of rows."""
         rows = self.shape[0]
         step = self.block_rows
         return [(start, min(start + step, rows)) for start in range(0, rows, step)]
 
     def head(self, rows: int) -> Self:
+        """Return the same array, cut to its first `rows` rows."""
         return replace(self, shape=(rows, self.shape[1]))
 
     def named_by(self, open_names: Callable[[], Column]) -> Self:
@@ -111,12 +121,14 @@ class Features:
         return self
 
     def read(self, start: int, stop: int) -> np.ndarray:
+        """Return the rows from `start` up to `stop`."""
         raise NotImplementedError
 
     def select(self, names: Sequence[str] | None, fill: np.ndarray | None = None) -> "Features":
-        """The rows with the features `names`, in that order. One that they lack takes its `fill`.
+        """Return the rows with only the features `names`, in that order.
 
-        If either side has no names, or merely numbers its features, they stay as they are.
+        A feature that the rows lack takes its value from `fill`, which has one for each name. If
+        either side has no names, or merely numbers its features, the rows are returned unchanged.
         """
         if names is None or self.names is None or tuple(names) == self.names:
             return self
@@ -164,37 +176,44 @@ class Features:
         )
 
     def warnings(self) -> list[str]:
+        """Return what the user should know about how these rows are stored or were chosen."""
         if min(self.chunk_rows, self.shape[0]) > self.block_rows:
             return [*self.notes, self.rechunking]
         return list(self.notes)
 
 
 def counts(names: Sequence[str]) -> bool:
-    """Whether these are the names 0, 1, … that pandas and AnnData make up."""
+    """Return whether these are the names 0, 1, … that pandas and AnnData make up."""
     return all(name == str(at) for at, name in enumerate(names))
 
 
 @dataclass(frozen=True)
 class _Selected(Features):
+    """Some columns of another array, in a chosen order."""
+
     source: Features
-    columns: np.ndarray  # of `source`, or −1
-    fill: np.ndarray | None
+    columns: np.ndarray  # each feature's column in `source`, or −1 if it has none
+    fill: np.ndarray | None  # each feature's value where `source` lacks it
 
     @property
     def row_bytes(self) -> int:
         return max(super().row_bytes, self.source.row_bytes)
 
     def of(self, X: np.ndarray) -> np.ndarray:
-        X = X[:, self.columns]
-        return X if self.fill is None else np.where(self.columns < 0, self.fill, X)
+        """Return the selected features of `X`, which holds rows of the source."""
+        selected = X[:, self.columns]
+        if self.fill is None:
+            return selected
+        return np.where(self.columns < 0, self.fill, selected)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        return np.ascontiguousarray(self.of(self.source.read(start, stop)))
+        rows = self.source.read(start, stop)
+        return np.ascontiguousarray(self.of(rows))
 
 
 @dataclass(frozen=True)
 class ArrayFeatures(Features):
-    """For in-process runs only."""
+    """Rows that are held in memory. Only a job that runs in this process can use them."""
 
     array: np.ndarray
 
@@ -217,7 +236,7 @@ class ArrayFeatures(Features):
 
 @dataclass(frozen=True)
 class SavedFeatures(Features):
-    """Blocks that were written to scratch, one pack each."""
+    """Rows that were copied to the scratch folder, in one pack file for each block."""
 
     folder: str
 
@@ -232,11 +251,14 @@ class SavedFeatures(Features):
 
 @dataclass(frozen=True)
 class GivenGraph:
-    """Edge weights in memory or, in subclasses, in a file. One task reads them whole."""
+    """A matrix of edge weights that the user gives in place of features.
+
+    This class holds it in memory, and its subclasses read it from a file. One task reads it whole.
+    """
 
     path: str
     rows: int
-    entries: int
+    entries: int  # how many weights are stored
     matrix: Any = None
     # As in `Features`.
     open_index: Callable[[], Column | None] | None = field(
@@ -253,4 +275,5 @@ class GivenGraph:
             )
 
     def read(self) -> Any:
+        """Return the whole matrix, as a sparse array of SciPy."""
         return self.matrix

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ZarrFeatures(Features):
+    """A 2-D Zarr array. Values that xarray has packed into integers are unpacked."""
+
     missing: tuple[float, ...] = ()  # stored values that stand for no value
     packing: tuple[float, float] | None = None  # xarray's scale_factor and add_offset
 
@@ -37,7 +39,8 @@ class ZarrFeatures(Features):
                 )
         lost_chunks.check_rows(array, X, start, self.path, self.checks)
         if self.packing:
-            return X.astype(self.dtype) * self.packing[0] + self.packing[1]
+            scale, offset = self.packing
+            return X.astype(self.dtype) * scale + offset
         return X
 
 
@@ -61,11 +64,11 @@ def open_features(path: str) -> Features:
 
 @dataclass(frozen=True)
 class ZarrColumn(Column):
-    """`values` is the path of the values, or of the codes if there are `categories`."""
+    """A 1-D Zarr array, or a column that AnnData stores as several arrays."""
 
-    values: str
-    mask: str | None = None
-    categories: ZarrColumn | None = None
+    values: str  # the path of the values, or of their codes if there are categories
+    mask: str | None = None  # the path of the array that marks missing values
+    categories: ZarrColumn | None = None  # the value that each code stands for
 
     def read(self, start: int, stop: int) -> pa.ChunkedArray:
         array = arrays.open_node(self.values)
@@ -80,20 +83,27 @@ class ZarrColumn(Column):
         return from_numpy(values, self.name, missing)
 
     def check_written(self, checks: Checks) -> None:
-        """AnnData's categories are exempt: sorted cells often fill a chunk with the first."""
+        """Fail a check if a chunk of numeric labels seems never to have been written.
+
+        AnnData's categories are exempt, because sorted cells often fill a chunk with code 0.
+        """
         array = arrays.open_node(self.values)
-        if self.values == self.name and not self.categories and array.dtype.kind in "biuf":
-            values = arrays.read_rows(array, self.name)
-            # Among labels for all rows, a chunk of class 0 is nothing odd.
-            if (array.fill_value or 0) >= 0 and not (values >= 0).all():
-                for rows, _ in lost_chunks.empty_chunks(array, values, 0):
-                    where = f"rows {rows.start:,} to {rows.stop - 1:,}"
-                    return lost_chunks.fail(checks, self.name, where, array.fill_value)
-        return None
+        is_plain_array = self.values == self.name and not self.categories
+        if not is_plain_array or array.dtype.kind not in "biuf":
+            return
+        values = arrays.read_rows(array, self.name)
+        fill_is_a_class = (array.fill_value or 0) >= 0
+        # Where every row has a label, a whole chunk of class 0 is nothing odd.
+        if not fill_is_a_class or (values >= 0).all():
+            return
+        for rows, _ in lost_chunks.empty_chunks(array, values, 0):
+            where = f"rows {rows.start:,} to {rows.stop - 1:,}"
+            lost_chunks.fail(checks, self.name, where, array.fill_value)
+            return
 
 
 def open_column(path: str, role: str) -> ZarrColumn:
-    """A 1-D array, or a column of AnnData: plain, nullable, or categorical in either layout."""
+    """Return a 1-D array, or a column of AnnData that is plain, nullable or categorical."""
     frame, _, name = path.rpartition("/")
     if name == "_index" and not arrays.is_node(path) and arrays.is_node(frame):
         path = files.join(frame, str(arrays.open_node(frame).attrs.get("_index", name)))
