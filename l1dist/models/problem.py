@@ -101,9 +101,9 @@ class Known:
     bridge: Array  # of each component: the nearest node of a larger one, or −1
     given: RowLabels | None = None
     verified: RowLabels | None = None  # the given labels that are never overruled
+    chosen: RowLabels | None = None  # the given labels on rows that a run offered for review
     previous: RowLabels | None = None  # as the previous result numbers them
     previous_model: Arrays = field(default_factory=dict)  # its `Solution.model`
-    same_space: bool = False  # whether that model was fitted to points of this space
     most_clusters: int | None = None  # whose scores fit in the workers' memory, if that is a limit
 
 
@@ -118,6 +118,7 @@ class History:
     warnings: list[str] = field(default_factory=list)
     choices: list[str] = field(default_factory=list)  # lines for the log: what was chosen, why
     figures: dict[str, Any] = field(default_factory=dict)  # for the summary
+    failures: dict[str, str] = field(default_factory=dict)  # the message of each failed check
     notes: dict[str, Any] = field(default_factory=dict)  # for the model itself
 
 

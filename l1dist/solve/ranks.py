@@ -93,7 +93,7 @@ def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]
     )
     if solve.before:
         model = groups.read(solve.before.path).arrays
-        known = replace(known, previous_model=model, same_space=solve.before.same_space)
+        known = replace(known, previous_model=model)
     solution = yield from _with_checkpoints(
         method.solve(nodes, problem, known, state), solve, cells, state, comm
     )
