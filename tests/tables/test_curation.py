@@ -52,7 +52,7 @@ def test_twins_keep_a_labelled_row_show_conflicts_and_do_not_chain(made):
 
 @pytest.mark.parametrize("width", [12, 128])
 def test_groups_far_larger_than_a_list_keep_no_two_twins(jobs, approximate, monkeypatch, width):
-    monkeypatch.setattr("l1dist.tables.twins.BATCH", 200)
+    monkeypatch.setattr("l1dist.tables.kinds.duplicates.grouping.BATCH", 200)
     random = np.random.default_rng(0)
     centres = random.normal(size=(1200, 12)) @ np.linalg.qr(random.normal(size=(width, 12)))[0].T
     rows = np.repeat(centres, [900, 300, 40, 3, *[1] * 1196], axis=0)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 import l1dist
-from l1dist.tables import layout, selection
+from l1dist.tables.kinds.map import layout, selection
 from tests.samples import blobs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -10,9 +10,10 @@ from l1dist.cli.report.page import as_json, render
 from l1dist.errors import SettingsError
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue, columns, explanation, export, layout, selection
+from l1dist.tables import catalogue, columns, explanation, export
 from l1dist.tables.columns import Array
 from l1dist.tables.index import Index, has_index
+from l1dist.tables.kinds.map import layout, selection
 
 # Long texts are cut until all fit in so many bytes. Those of listed rows may be this much longer.
 TEXT_BYTES, LISTED_LENGTH = 7_000_000, 4

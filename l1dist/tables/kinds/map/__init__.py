@@ -10,7 +10,7 @@ JOBS = SOLVING
 
 
 def table(result: Result) -> Columns:
-    from l1dist.tables import layout, selection
+    from l1dist.tables.kinds.map import layout, selection
 
     rows = selection.select(result).rows
     z = layout.positions(*layout.between(result.graph, rows))

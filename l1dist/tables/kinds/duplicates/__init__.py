@@ -26,7 +26,7 @@ Distance = Annotated[
 
 def table(result: Result, *, similarity: Similarity = None, distance: Distance = None) -> Columns:
     """Largest group first. A group starts with the row to keep: a labelled one, or the first."""
-    from l1dist.tables.twins import leaders
+    from l1dist.tables.kinds.duplicates.grouping import leaders
 
     index, given = Index(result, "the table duplicates"), given_labels(result)
     radius = index.square(_distance(index, similarity, distance))
