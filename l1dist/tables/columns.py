@@ -15,20 +15,20 @@ Columns = dict[str, Array]
 Level = Annotated[int | None, Field(description="A level of --clusters auto; 0 is the coarsest.")]
 
 BATCH_ROWS = 1 << 18
+# The jobs whose results give each row a class or a cluster.
 LABELLING_JOBS = (*SOLVING, "predict")
 
 
-def runs(result: Result, rows: int | None = None) -> Iterator[tuple[int, int]]:
-    """The start and stop of each batch of the result's rows, or of `rows` others."""
-    rows = result.rows if rows is None else rows
+def batch_bounds(rows: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and stop of each batch of so many rows. No rows make one empty batch."""
     for start in range(0, max(rows, 1), BATCH_ROWS):
         yield start, min(start + BATCH_ROWS, rows)
 
 
 def named(codes: Array, classes: list[str] | None) -> Array:
-    """Class names, with None for unknown; clusters stay numbers, with −1.
+    """Return the class name of each code, or None for −1. Clusters have no names, and stay codes.
 
-    Several codes a row, padded with −1, give a list of names for each row.
+    A line of codes for each row, padded with −1, gives a list of names for each row.
     """
     if classes is None:
         return codes
@@ -39,87 +39,70 @@ def named(codes: Array, classes: list[str] | None) -> Array:
 
 
 def answer_member(result: Result) -> str:
-    """The member with the whole answer of each row."""
+    """Return the name of the stored array that holds all the labels of each row."""
     return "tags" if result.has("tags") else "labels"
 
 
 def ids_of(result: Result, rows: Array) -> Array:
+    """Return the ids of `rows`, which are their numbers if the job was given no ids."""
     return result.pick("ids", rows) if result.has("ids") else rows.astype(np.int64)
 
 
-def further(result: Result) -> list[str]:
-    """The members that end a table of rows."""
+def last_columns(result: Result) -> list[str]:
+    """Return the names of the stored arrays with which every table of the result's rows ends."""
     return [name for name in ("novelty", "text", "nearest", "distance") if result.has(name)]
 
 
 def describe_rows(result: Result, table: Mapping[str, Array]) -> Columns:
-    """The lines of `table`, which has `rows`, as people read them.
+    """Return a table of row numbers and class codes as people read it, with ids, names and texts.
 
-    `label` is the model's answer, or the table's own suggestion, and `confidence` is always that
-    label's. A graph store has neither, so they are empty.
+    `table` has the column `rows`. The `label` that is returned is the table's own suggestion if it
+    has one, and otherwise the model's answer. `confidence` is always that label's.
     """
-    rows, classes = table["rows"], result.classes
+    rows = table["rows"]
+    classes = result.classes
     if result.has("labels"):
-        answer, confidence = (result.pick(n, rows) for n in (answer_member(result), "confidence"))
-    else:
-        answer, confidence = np.full(len(rows), None), np.full(len(rows), np.nan, np.float32)
+        answer = result.pick(answer_member(result), rows)
+        confidence = result.pick("confidence", rows)
+    else:  # a graph job labels nothing
+        answer = np.full(len(rows), None)
+        confidence = np.full(len(rows), np.nan, np.float32)
     if "confidence" in table:
         confidence = table["confidence"]
     elif "label" in table:
         confidence = np.where(table["label"] == answer, confidence, np.nan)
+
     columns = {"id": ids_of(result, rows), "label": named(table.get("label", answer), classes)}
-    for key, name in (("given", "given"), ("before", "previous")):
-        if key in table:
-            as_list = table[key].ndim < answer.ndim  # an earlier result had one label a row
-            columns[name] = named(table[key][:, None] if as_list else table[key], classes)
+    for stored_name, name in (("given", "given"), ("before", "previous")):
+        if stored_name in table:
+            codes = table[stored_name]
+            if codes.ndim < answer.ndim:  # an earlier result had one label a row
+                codes = codes[:, None]
+            columns[name] = named(codes, classes)
     columns |= {name: table[name] for name in ("group", "size") if name in table}
     columns["confidence"] = confidence
     columns |= {name: table[name] for name in ("score", "drawn") if name in table}
-    return columns | {name: result.pick(name, rows) for name in further(result)}
+    columns |= {name: result.pick(name, rows) for name in last_columns(result)}
+    return columns
 
 
 def in_batches(result: Result, table: Mapping[str, Array]) -> Iterator[Columns]:
-    """`describe_rows`, for a table of any length."""
-    for start, stop in runs(result, len(table["rows"])):
-        yield describe_rows(result, {key: values[start:stop] for key, values in table.items()})
+    """Yield what `describe_rows` returns in batches, so that a table of any length fits."""
+    for start, stop in batch_bounds(len(table["rows"])):
+        yield describe_rows(result, take_lines(table, slice(start, stop)))
+
+
+def take_lines(table: Mapping[str, Array], lines: Array | slice) -> Columns:
+    """Return some lines of a table, chosen by positions, a mask or a slice."""
+    return {name: values[lines] for name, values in table.items()}
 
 
 def stored(result: Result, name: str) -> Columns:
-    """A table that the job left in the result."""
+    """Return a table that the job left in the result, or raise an error if it left none."""
     table = result.stored_table(name)
     if table is None:
         raise InputError(
-            f"{result.path} has no table {name}, as its release or its method makes none; run its "
-            "job again with --method auto and another OUTPUT"
+            f"{result.path} has no table {name}, because the release or the method that made it "
+            "writes none; run its job again with --method auto and another OUTPUT"
         )
     return table
-
-
-def given_labels(result: Result) -> tuple[Array, Array] | None:
-    """The labelled rows, ascending, and their given codes, if the result stored any.
-
-    With several labels a row, each has a line of codes, padded with −1.
-    """
-    table = result.stored_table("given")
-    if table is None or not len(table["rows"]):
-        return None
-    if result.has("tags"):
-        return by_row(table["rows"], table["given"])
-    order = np.argsort(table["rows"])
-    return table["rows"][order], table["given"][order]
-
-
-def given_names(given: tuple[Array, Array], rows: Array, classes: list[str] | None) -> Array:
-    """What `given_labels` has for each of `rows`, by name, or None."""
-    place = np.searchsorted(given[0], rows).clip(max=len(given[0]) - 1)
-    return np.where(given[0][place] == rows, named(given[1][place], classes), np.array(None))
-
-
-def by_row(rows: Array, codes: Array) -> tuple[Array, Array]:
-    """The distinct `rows`, and for each a line of its codes in order, padded with −1."""
-    order = np.lexsort((codes, codes < 0, rows))
-    found, first, line = np.unique(rows[order], return_index=True, return_inverse=True)
-    place = np.arange(len(rows)) - first[line]
-    lines = np.full((len(found), place.max(initial=0) + 1), -1, np.int32)
-    lines[line, place] = codes[order]
-    return found, lines

@@ -1,4 +1,4 @@
-"""Why a row has its label: the rows, and the labelled rows, that lie nearest to it."""
+"""`explain`: why a row has its label, shown by the rows and the labelled rows nearest to it."""
 
 from typing import Any
 
@@ -7,126 +7,140 @@ import numpy as np
 from l1dist.errors import InputError, brief
 from l1dist.store import snapshots
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, describe_rows, given_labels, given_names, named, runs
-from l1dist.tables.index import Index, squares_between
+from l1dist.tables.columns import Array, batch_bounds, describe_rows, named
+from l1dist.tables.index import Index
+from l1dist.tables.nearest import NearRows, nearest_labelled, nearest_rows
+from l1dist.tables.stored_labels import StoredLabels
 
+# An explanation shows so many rows, and so many labelled rows.
 SHOWN = 5
-# Distances to labelled rows are computed in blocks of this many rows by as many labels.
-BLOCK = 2048
+# No 64-bit integer is written with more characters.
+LONGEST_NUMBER = 21
 
 
 def explain(result: Result, id: object) -> dict[str, Any]:
-    """The row, with its `nearest` and `nearest_labelled` rows, in types that JSON has.
+    """Return what `explain --json` prints: the row, with `nearest` and `nearest_labelled` rows.
 
     `nearest_labelled` is None if the result stores no given labels.
     """
     with snapshots.unchanged(result):
-        index, row = Index(result, "explain"), row_of(result, id)
-        given, own = given_labels(result), np.array([row])
-        near, labelled = _nearest(index, row), (own[:0], np.zeros(0))
-        if given is not None:
-            found, distances = nearest_labelled(index, own, given[0], SHOWN)
-            labelled = found[found >= 0], distances[found >= 0]
-        rows = np.concatenate([own, near[0], labelled[0]])
-        columns = describe_rows(result, {"rows": rows})
-        runner_up = result.pick("runner_up", own) if result.has("runner_up") else np.array([-1])
-        [second] = named(runner_up, result.classes).tolist()
-        if given is not None:
-            columns["given"] = given_names(given, rows, result.classes)
-    values = zip(*(column.tolist() for column in columns.values()), strict=True)
-    first, *others = [dict(zip(columns, map(_plain, line), strict=True)) for line in values]
-    for line, distance in zip(others, [*near[1].tolist(), *labelled[1].tolist()], strict=True):
+        index = Index(result, "explain")
+        row = _row_with_id(result, id)
+        given = StoredLabels.of(result)
+        near = nearest_rows(index, row, SHOWN)
+        labelled = _labelled_near(index, row, given)
+        # All are described at once, so that each stored chunk is read once.
+        lines = _described(result, np.concatenate([[row], near.rows, labelled.rows]), given)
+        runner_up = _runner_up(result, row)
+
+    explanation, *others = lines
+    distances = np.concatenate([near.distances, labelled.distances])
+    for line, distance in zip(others, distances.tolist(), strict=True):
         line["distance"] = distance
-    return first | {
-        "runner_up": None if runner_up[0] < 0 else second,
-        "nearest": others[: len(near[0])],
-        "nearest_labelled": None if given is None else others[len(near[0]) :],
-    }
+    explanation["runner_up"] = runner_up
+    explanation["nearest"] = others[: len(near.rows)]
+    explanation["nearest_labelled"] = None if given is None else others[len(near.rows) :]
+    return explanation
 
 
-def in_words(found: dict[str, Any]) -> str:
-    """An explanation for a terminal."""
-    lines = [f"{key.replace('_', '-'):<12}{_shown(found[key])}" for key in _facts(found)]
-    if not found["nearest"]:
-        lines.append("This row is all zeros, or another stand-in for a failed item.")
-    for key, title in ("nearest", "nearest rows"), ("nearest_labelled", "nearest labelled rows"):
-        if found[key]:
-            keys = ["distance", "id", "given" if key == "nearest_labelled" else "label", "text"]
-            keys = [name for name in keys if name in _facts(found) or name in keys[:3]]
-            cells = [keys, *([brief(_shown(row[name])) for name in keys] for row in found[key])]
-            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-            table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
-            lines += ["", f"{title}:", *(f"  {line}" for line in table)]
-    return "\n".join(lines)
-
-
-def _facts(found: dict[str, Any]) -> list[str]:
-    keys = ("id", "text", "label", "given", "runner_up", "confidence", "novelty")
-    has_answer = found["confidence"] is not None
-    return [key for key in keys if found.get(key) is not None or (key == "label" and has_answer)]
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, list):
-        return " | ".join(map(_shown, value)) or "(none)"
-    if isinstance(value, float):
-        return f"{value:.3g}"
-    return "(none)" if value is None else " ".join(str(value).split())
-
-
-def row_of(result: Result, id: object) -> int:
-    """The row with this id. Whole numbers may be given as text, and text as a number."""
+def _row_with_id(result: Result, id: object) -> int:
+    """Return the row with this id. A whole number may be given as text, and text as a number."""
     text = str(id)
-    number = int(text) if text.removeprefix("-").isdecimal() and len(text) < 22 else None
-    if not result.has("ids"):
+    is_number = text.removeprefix("-").isdecimal() and len(text) <= LONGEST_NUMBER
+    number = int(text) if is_number else None
+    if result.has("ids"):
+        for start, stop in batch_bounds(result.rows):
+            ids = result.read("ids", start, stop)
+            wanted = number if ids.dtype.kind in "iu" else text
+            matches = np.flatnonzero(ids == wanted)
+            if len(matches):
+                return start + int(matches[0])
+        example = ids[:1].tolist()[0]
+        remedy = f"give one of its ids, such as {brief(repr(example))}"
+    else:
         if number is not None and 0 <= number < result.rows:
             return number
         remedy = f"it was made without --ids, so give a row number from 0 to {result.rows - 1}"
-    else:
-        for start, stop in runs(result):
-            ids = result.read("ids", start, stop)
-            if (found := np.flatnonzero(ids == (number if ids.dtype.kind in "iu" else text))).size:
-                return start + int(found[0])
-        remedy = f"give one of its ids, such as {brief(repr(ids[:1].tolist()[0]))}"
     raise InputError(f"{result.path} has no row with the id {brief(repr(text))}; {remedy}")
 
 
-def nearest_labelled(index: Index, rows: Array, labelled: Array, count: int) -> tuple[Array, Array]:
-    """For each of `rows`, the nearest other rows among `labelled`, and their distances.
-
-    The search is exact. Lines are padded with −1, at an infinite distance.
-    """
-    labelled = labelled[index.node_of[labelled] >= 0]
-    nodes = index.node_of[np.append(rows, labelled)]
-    points, hosts = np.split(index.points(nodes.clip(0)), [len(rows)])
-    found, squares = np.full((len(rows), count), -1), np.full((len(rows), count), np.inf)
-    for top in range(0, len(rows), BLOCK):
-        run = slice(top, top + BLOCK)
-        for left in range(0, len(labelled), BLOCK):
-            offered = labelled[left : left + BLOCK]
-            apart = squares_between(points[run], hosts[left : left + BLOCK])
-            apart[rows[run, None] == offered] = np.inf
-            names = np.hstack([found[run], np.broadcast_to(offered, apart.shape)])
-            apart = np.hstack([squares[run], apart])
-            best = np.argpartition(apart, count - 1, axis=1)[:, :count]
-            found[run], squares[run] = (np.take_along_axis(v, best, 1) for v in (names, apart))
-    squares[nodes[: len(rows)] < 0] = np.inf
-    order = np.lexsort((found, squares))
-    found, squares = (np.take_along_axis(values, order, 1) for values in (found, squares))
-    return np.where(np.isfinite(squares), found, -1), index.distances(squares)
+def _labelled_near(index: Index, row: int, given: StoredLabels | None) -> NearRows:
+    """Return the labelled rows that lie nearest to `row`, of which there may be none."""
+    if given is None:
+        return NearRows(np.zeros(0, int), np.zeros(0))
+    found = nearest_labelled(index, np.array([row]), given.rows, SHOWN)
+    exists = found.rows >= 0
+    return NearRows(found.rows[exists], found.distances[exists])
 
 
-def _nearest(index: Index, row: int) -> tuple[Array, Array]:
-    """The row's copies, and then the rows of its stored list, with their distances."""
-    node = index.node_of[[row]]
-    if node[0] < 0:
-        return node[:0], np.zeros(0)
-    nodes = np.append(node, index.graph.take("lists", "nodes", node))
-    squares = np.append(0, index.graph.take("lists", "distances", node))
-    _, place, rows = index.rows_of(nodes[None], SHOWN + 1)
-    others = np.flatnonzero(rows != row)[:SHOWN]
-    return rows[others], index.distances(squares[place[others]])
+def _described(result: Result, rows: Array, given: StoredLabels | None) -> list[dict[str, Any]]:
+    """Return each row's values by column, in types that JSON has."""
+    columns = describe_rows(result, {"rows": rows})
+    if given is not None:
+        columns["given"] = given.names(rows, result.classes)
+    lines: list[dict[str, Any]] = [{} for _ in rows]
+    for name, values in columns.items():
+        for line, value in zip(lines, values.tolist(), strict=True):
+            is_missing = isinstance(value, float) and np.isnan(value)
+            line[name] = None if is_missing else value
+    return lines
 
 
-def _plain(value: Any) -> Any:
-    return None if isinstance(value, float) and np.isnan(value) else value
+def _runner_up(result: Result, row: int) -> str | int | None:
+    """Return the row's second most likely class or cluster, or None if it has none."""
+    if not result.has("runner_up"):
+        return None
+    codes = result.pick("runner_up", np.array([row]))
+    if codes[0] < 0:
+        return None
+    return named(codes, result.classes).tolist()[0]
+
+
+def in_words(explanation: dict[str, Any]) -> str:
+    """Return what `explain` returned as text for a terminal."""
+    keys = _known_keys(explanation)
+    lines = [f"{key.replace('_', '-'):<12}{_as_text(explanation[key])}" for key in keys]
+    text_column = ["text"] if "text" in keys else []
+    if explanation["nearest"]:
+        lines += ["", "nearest rows:"]
+        lines += _aligned(explanation["nearest"], ["distance", "id", "label", *text_column])
+    else:
+        lines.append("This row is all zeros, or another stand-in for a failed item.")
+    labelled = explanation["nearest_labelled"]
+    if labelled:
+        lines += ["", "nearest labelled rows:"]
+        lines += _aligned(labelled, ["distance", "id", "given", *text_column])
+    return "\n".join(lines)
+
+
+def _known_keys(explanation: dict[str, Any]) -> list[str]:
+    """Return the keys that have something to say about the row itself, in the order of printing."""
+    known = {key for key, value in explanation.items() if value is not None}
+    if "confidence" in known:  # the row was judged, so having no label is an answer too
+        known.add("label")
+    order = ("id", "text", "label", "given", "runner_up", "confidence", "novelty")
+    return [key for key in order if key in known]
+
+
+def _aligned(rows: list[dict[str, Any]], columns: list[str]) -> list[str]:
+    """Return the indented lines of a table with a heading."""
+    table = [columns]
+    for row in rows:
+        table.append([brief(_as_text(row[name])) for name in columns])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = []
+    for cells in table:
+        padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+        lines.append("  " + "  ".join(padded).rstrip())
+    return lines
+
+
+def _as_text(value: Any) -> str:
+    """Return a value as one line of text."""
+    if value is None:
+        return "(none)"
+    if isinstance(value, list):
+        return " | ".join(map(_as_text, value)) or "(none)"
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return " ".join(str(value).split())

@@ -1,8 +1,13 @@
-"""A result's stored index, as rows and distances in the user's terms.
+"""A result's stored index, which tables ask about rows and about the distances between them.
 
-A distance is 1 − cosine under the cosine metric, and otherwise Euclidean. Both are measured after
-any --scale and --pca, between the points as they were stored.
+The index holds one *node* for each distinct row, so exact copies share a node. A node's *point*
+is its row as it was stored: after any --scale and --pca, and perhaps rounded to 8 bits.
+
+`squares` are squared Euclidean distances between points. A `distance` is what users see:
+1 − cosine under the cosine metric, and otherwise Euclidean.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,61 +20,87 @@ Array = np.ndarray
 
 
 def has_index(result: Result) -> bool:
+    """Return whether the result keeps the points of its rows."""
     return result.job != "predict" and result.graph.has_points
 
 
-class Index:
-    """A node is a distinct row. `squares` are squared distances between stored points."""
+@dataclass(frozen=True)
+class ListedRows:
+    """The rows of some lists of nodes. Each array has one entry for each row that was found."""
 
-    def __init__(self, result: Result, asker: str) -> None:
+    rows: Array
+    line: Array  # which list holds the row's node
+    place: Array  # where in that list the node stands
+
+
+class Index:
+    """The index of a finished result. `needed_by` names its user in the error if there is none."""
+
+    def __init__(self, result: Result, needed_by: str) -> None:
         if not has_index(result):
-            raise InputError(f"{asker} needs an index, and {result.path} {_why_none(result)}")
-        self.result, self.graph = result, result.graph
+            raise InputError(f"{needed_by} needs an index, and {result.path} {_why_none(result)}")
+        self.result = result
+        self.graph = result.graph
         space = groups.read(f"{self.graph.folder}/space", "cosine", "gain", "step")
-        self.cosine, self.rounded = bool(space["cosine"]), bool(space["step"])
+        self.cosine = bool(space["cosine"])
+        self.rounded = bool(space["step"])  # whether points are stored in 8 bits
+        # A length of 1 between points is this length between rows.
         self._unit = float((space["step"] or 1) / space["gain"])
 
     def distances(self, squares: Array) -> Array:
+        """Return squared distances between points as the distances that users see."""
         lengths = np.sqrt(squares, dtype=np.float64) * self._unit
         return lengths**2 / 2 if self.cosine else lengths
 
     def square(self, distance: float) -> float:
-        """The inverse of `distances`."""
-        length = ((2 * distance) ** 0.5 if self.cosine else distance) / self._unit
+        """Return a user's distance as a squared distance between points."""
+        length = (2 * distance) ** 0.5 if self.cosine else distance
+        length /= self._unit
         return length * length
 
     @property
     def node_of(self) -> Array:
-        """Each row's node, or −1 for a row that means nothing."""
+        """Each row's node. It is −1 for a blank row, such as the zeros of a failed embedding."""
         return self.graph.node_of
 
     def first_rows(self, nodes: Array) -> Array:
-        return self.rows_of(nodes[:, None], 1)[2]
+        """Return the first row of each node."""
+        return self.rows_of(nodes[:, None], 1).rows
 
-    def rows_of(self, nodes: Array, most: int) -> tuple[Array, Array, Array]:
-        """The first `most` rows of each list of `nodes`, in which −1 is none.
+    def rows_of(self, lists: Array, most: int) -> ListedRows:
+        """Return the first `most` rows of each list of nodes, with every copy counted as a row.
 
-        Returns the list and the place in it that each row comes from, and the row.
+        `lists` has one list on each line, padded with −1.
         """
-        rows = np.flatnonzero(np.isin(self.node_of, nodes[nodes >= 0], kind="table"))
+        # Sort the rows by node, so that the copies of a node are one run.
+        rows = np.flatnonzero(np.isin(self.node_of, lists[lists >= 0], kind="table"))
         rows = rows[np.argsort(self.node_of[rows], kind="stable")]
-        starts, stops = np.searchsorted(self.node_of[rows], [nodes, nodes + 1])
-        counts = np.diff((stops - starts).cumsum(axis=1).clip(max=most), prepend=0).ravel()
-        entry = np.repeat(np.arange(nodes.size), counts)
-        copy = np.arange(len(entry)) - (counts.cumsum() - counts)[entry]
-        return *np.divmod(entry, nodes.shape[1]), rows[starts.ravel()[entry] + copy]
+        starts, stops = np.searchsorted(self.node_of[rows], [lists, lists + 1])
+
+        # Each entry of a list gives its copies, until the list has given `most` rows.
+        given_so_far = (stops - starts).cumsum(axis=1).clip(max=most)
+        counts = np.diff(given_so_far, prepend=0).ravel()
+        entry = np.repeat(np.arange(lists.size), counts)
+        first_of_entry = counts.cumsum() - counts
+        copy = np.arange(len(entry)) - first_of_entry[entry]
+        line, place = np.divmod(entry, lists.shape[1])
+        return ListedRows(rows[starts.ravel()[entry] + copy], line, place)
 
     def part(self, kind: str, name: str, cell: int) -> Array:
+        """Return one stored array of a cell, such as the `nodes` of its neighbour `lists`."""
         return groups.read(part_path(self.graph.folder, kind, cell), name)[name]
 
     def points(self, nodes: Array) -> Array:
+        """Return the stored point of each node."""
         return self.graph.take("points", "points", nodes)
 
 
 def squares_between(X: Array, Y: Array) -> Array:
-    """All squared distances. Sums of 8-bit products lose next to nothing in float32."""
-    kind = np.float32 if X.dtype == np.int8 else np.float64
-    X, Y = X.astype(kind), Y.astype(kind)
+    """Return the squared distance from each point of X to each point of Y."""
+    # Sums of 8-bit products lose next to nothing in float32.
+    dtype = np.float32 if X.dtype == np.int8 else np.float64
+    X = X.astype(dtype)
+    Y = Y.astype(dtype)
     squares = X @ Y.T
     squares *= -2
     squares += np.einsum("ij,ij->i", X, X)[:, None]
@@ -78,6 +109,7 @@ def squares_between(X: Array, Y: Array) -> Array:
 
 
 def _why_none(result: Result) -> str:
+    """Return the end of the message for a result without an index: the cause and the remedy."""
     if result.job == "predict":
         return "is a prediction; give the result that it was predicted from"
     if result.record["features"] is None:

@@ -14,6 +14,8 @@ from l1dist.tables import catalogue, columns, explanation, export
 from l1dist.tables.columns import Array
 from l1dist.tables.index import Index, has_index
 from l1dist.tables.kinds.map import layout, selection
+from l1dist.tables.nearest import nearest_labelled
+from l1dist.tables.stored_labels import StoredLabels
 
 # Long texts are cut until all fit in so many bytes. Those of listed rows may be this much longer.
 TEXT_BYTES, LISTED_LENGTH = 7_000_000, 4
@@ -33,7 +35,7 @@ def write_report(path: str, target: str, *, overwrite: bool = False) -> None:
 def _gather(result: Result) -> dict[str, Any]:
     """A row is named by its place in `rows`, and a class by its code."""
     chosen, labels = selection.select(result), result.read("labels")
-    held, given = chosen.rows, columns.given_labels(result)
+    held, given = chosen.rows, StoredLabels.of(result)
 
     def places(rows: Array) -> Array:
         return np.where(rows < 0, -1, np.searchsorted(held, rows))
@@ -56,12 +58,12 @@ def _gather(result: Result) -> dict[str, Any]:
         z = layout.positions(*graph).round(2)
         rows |= {"x": z.real, "y": z.imag}
     if given is not None:
-        kept, count = np.isin(given[0], held), explanation.SHOWN
-        labelled, codes = given[0][kept], given[1][kept]
+        kept, count = np.isin(given.rows, held), explanation.SHOWN
+        labelled, codes = given.rows[kept], given.codes[kept]
         lists["given"] = {"rows": places(labelled), "given": codes, "total": len(kept)}
         if has_index(result) and len(held) * len(labelled) <= MOST_PAIRS:
-            near = explanation.nearest_labelled(Index(result, "the report"), held, labelled, count)
-            rows["near"] = places(near[0])
+            near = nearest_labelled(Index(result, "the report"), held, labelled, count)
+            rows["near"] = places(near.rows)
         else:
             rows["near"] = layout.reached_from(*graph, places(labelled), count)
     classes = {name: values[:MOST_CLASSES] for name, values in chosen.classes.items()}

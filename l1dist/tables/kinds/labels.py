@@ -5,17 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from l1dist.store.results import Result
-from l1dist.tables.columns import Columns, Level, further, named, runs
+from l1dist.tables.columns import Columns, Level, batch_bounds, last_columns, named
 
 OF_ROWS = True
 
 
 def table(result: Result, *, level: Level = None) -> Iterator[Columns]:
-    classes, several = result.classes, result.has("tags") and level is None
-    for run in runs(result):
-        answer = result.read("tags", *run) if several else result.codes(level, *run)
-        yield {
-            "id": result.read("ids", *run) if result.has("ids") else np.arange(*run),
-            "label": named(answer, classes),
-            **{name: result.read(name, *run) for name in ("confidence", *further(result))},
-        }
+    """Yield every row in the order of the input, with its label, or its cluster at `level`."""
+    classes = result.classes
+    for start, stop in batch_bounds(result.rows):
+        ids = result.read("ids", start, stop) if result.has("ids") else np.arange(start, stop)
+        if result.has("tags") and level is None:
+            codes = result.read("tags", start, stop)
+        else:
+            codes = result.codes(level, start, stop)
+        columns = {"id": ids, "label": named(codes, classes)}
+        for name in ("confidence", *last_columns(result)):
+            columns[name] = result.read(name, start, stop)
+        yield columns

@@ -5,14 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from l1dist.store.results import Result
-from l1dist.tables.columns import Columns, in_batches, stored
+from l1dist.tables.columns import Columns, in_batches, stored, take_lines
 
 JOBS = ("label",)
 OF_ROWS = True
 
 
 def table(result: Result) -> Iterator[Columns]:
-    """An audited row is left out: a label for it would never teach the model."""
-    offered, settled = stored(result, "next"), result.stored_table("settled")
-    free = ~np.isin(offered["rows"], settled["rows"] if settled else [])
-    return in_batches(result, {name: values[free] for name, values in offered.items()})
+    """Return the rows that the job chose, the most useful first.
+
+    Audited rows are left out, because the model never learns from their labels.
+    """
+    offered = stored(result, "next")
+    settled = result.stored_table("settled")  # the rows that are verified or audited
+    if settled:
+        is_open = ~np.isin(offered["rows"], settled["rows"])
+        offered = take_lines(offered, is_open)
+    return in_batches(result, offered)

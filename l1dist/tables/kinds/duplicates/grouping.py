@@ -1,9 +1,14 @@
-"""Choosing which near twins to keep: a greedy maximal independent set, so groups never chain.
+"""Grouping near duplicates around the nodes to keep, which are a greedy maximal independent set.
 
-The stored neighbour lists hold all the twins of most nodes. A node whose whole list is twins is
-crowded: it may have any number more. Only two crowded nodes can be twins without either listing
-the other, so only crowded nodes are compared again.
+Nodes are visited in order. One that is in no group yet is kept, and leads a group of its
+duplicates. So every member is near its leader, and groups never grow into chains.
+
+The stored neighbour lists hold all the duplicates of most nodes. A node whose whole list is
+duplicates is *crowded*: it may have any number more. Two nodes can be duplicates without either
+listing the other only if both are crowded, so only crowded nodes are searched again.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -14,96 +19,150 @@ from l1dist.tables.index import Index, squares_between
 
 Array = np.ndarray
 
+# So many nodes are visited between two searches among the crowded nodes.
 BATCH = 2048
-# Rounding to 8 bits moves a distance by about 0.4 steps. Twins must be nearer by this many steps.
+# Rounding to 8 bits moves a distance by about 0.4 steps. Duplicates must be nearer by this many.
 ROUNDING = 1.0
 
 
-def leaders(index: Index, radius: float, order: Array) -> tuple[Array, Array]:
-    """For each node, the kept one within the squared `radius`, and the squared distance to it.
+@dataclass(frozen=True)
+class DuplicateGroups:
+    """The group of each node."""
 
-    Nodes are kept in `order`. A kept node leads itself, and one without any twin has −1.
+    leader: Array  # the kept node, which may be the node itself; −1 if it has no duplicate
+    squares: Array  # the squared distance to the leader
+
+    def add(self, leader: int, nodes: Array, squares: Array) -> None:
+        """Put those of `nodes` that are in no group yet into the group of `leader`."""
+        is_free = self.leader[nodes] < 0
+        self.leader[nodes[is_free]] = leader
+        self.squares[nodes[is_free]] = squares[is_free]
+
+
+def group_nodes(index: Index, squared_radius: float, *, order: Array) -> DuplicateGroups:
+    """Return groups whose nodes lie within the radius of their leader.
+
+    `order` has all nodes, and the earlier of two duplicates is the one to keep.
     """
-    radius = min(max(radius**0.5 - ROUNDING * index.rounded, 0) ** 2, 1e37)
-    twins, crowded = _listed_twins(index, radius)
-    leader, squares = np.full(len(order), -1), np.zeros(len(order))
-    crowd = _Crowd(index, np.flatnonzero(crowded), radius)
+    radius = squared_radius**0.5
+    if index.rounded:
+        radius = max(radius - ROUNDING, 0)
+    limit = min(radius**2, 1e37)  # it must fit in a float32
+    listed, is_crowded = _listed_duplicates(index, limit)
+    search = _CrowdedSearch(index, np.flatnonzero(is_crowded), limit)
+    groups = DuplicateGroups(leader=np.full(len(order), -1), squares=np.zeros(len(order)))
 
-    def claim(nodes: Array, by: int, apart: Array) -> None:
-        free = leader[nodes] < 0
-        leader[nodes[free]], squares[nodes[free]] = by, apart[free]
-
-    order = order[np.diff(twins.indptr)[order] > 0]
+    has_duplicate = np.diff(listed.indptr) > 0
+    order = order[has_duplicate[order]]
     for start in range(0, len(order), BATCH):
         batch = order[start : start + BATCH]
-        batch = batch[leader[batch] < 0]
-        among = batch[crowded[batch]]
-        leader[among], squares[among] = crowd.nearest_kept(among)
-        among = among[leader[among] < 0]
-        points = crowd.side(among).point_set.points
-        apart = dict(zip(among.tolist(), squares_between(points, points), strict=True))
+        batch = batch[groups.leader[batch] < 0]
+
+        # A crowded node may belong to a leader of an earlier batch that does not list it.
+        crowded = batch[is_crowded[batch]]
+        groups.leader[crowded], groups.squares[crowded] = search.find_leaders(crowded)
+
+        # The other crowded nodes of this batch are all compared with each other.
+        crowded = crowded[groups.leader[crowded] < 0]
+        points = search.points(crowded)
+        squares_from = dict(zip(crowded.tolist(), squares_between(points, points), strict=True))
+
         for node in batch.tolist():
-            if leader[node] < 0:
-                listed = slice(twins.indptr[node], twins.indptr[node + 1])
-                leader[node], squares[node] = node, 0
-                claim(twins.indices[listed], node, twins.data[listed])
-                if node in apart:
-                    near = apart[node] <= radius
-                    claim(among[near], node, apart[node][near])
-        crowd.keep(among[leader[among] == among])
-    return leader, squares
+            if groups.leader[node] >= 0:
+                continue
+            groups.leader[node] = node
+            groups.squares[node] = 0
+            entries = slice(listed.indptr[node], listed.indptr[node + 1])
+            groups.add(node, listed.indices[entries], listed.data[entries])
+            if node in squares_from:
+                is_near = squares_from[node] <= limit
+                groups.add(node, crowded[is_near], squares_from[node][is_near])
+        search.add_leaders(crowded[groups.leader[crowded] == crowded])
+    return groups
 
 
-def _listed_twins(index: Index, radius: float) -> tuple[sparse.csr_array, Array]:
-    """The squared distances of the twins that either one lists, and the mask of crowded nodes."""
-    graph, found = index.graph, []
+def _listed_duplicates(index: Index, limit: float) -> tuple[sparse.csr_array, Array]:
+    """Return the duplicates in the stored neighbour lists, and the mask of the crowded nodes.
+
+    The duplicates are a symmetric matrix of squared distances, of at most `limit`.
+    """
+    graph = index.graph
+    sources = []
+    targets = []
+    values = []
+    is_crowded = []
     for cell in range(graph.cells):
-        nodes, squares = (index.part("lists", name, cell) for name in ("nodes", "distances"))
-        near = (squares <= radius) & (nodes >= 0)
-        own = (graph.starts[cell] + np.nonzero(near)[0]).astype(np.int32)
-        # A distance that has underflowed must still be an entry.
-        found.append((own, nodes[near], squares[near].clip(min(1e-37, radius)), near[:, -1]))
-    own, other, squares, crowded = map(np.concatenate, zip(*found, strict=True))
-    listed = sparse.csr_array((squares, (own, other)), shape=(graph.nodes, graph.nodes))
-    return listed.maximum(listed.T).tocsr(), crowded
+        neighbours = index.part("lists", "nodes", cell)
+        squares = index.part("lists", "distances", cell)
+        is_near = (squares <= limit) & (neighbours >= 0)
+        nodes = graph.starts[cell] + np.nonzero(is_near)[0]
+        sources.append(nodes.astype(np.int32))
+        targets.append(neighbours[is_near])
+        # A distance that has underflowed to zero must still be an entry of the matrix.
+        values.append(squares[is_near].clip(min(1e-37, limit)))
+        is_crowded.append(is_near[:, -1])
+    pairs = (np.concatenate(sources), np.concatenate(targets))
+    listed = sparse.csr_array((np.concatenate(values), pairs), shape=(graph.nodes, graph.nodes))
+    return listed.maximum(listed.T).tocsr(), np.concatenate(is_crowded)
 
 
-class _Crowd:
-    """The crowded `nodes`, each with the nearest kept twin that it has met."""
+class _CrowdedSearch:
+    """A search among the crowded `nodes` for leaders within the squared distance `limit`."""
 
-    def __init__(self, index: Index, nodes: Array, radius: float) -> None:
-        graph, self.nodes, self.radius = index.graph, nodes, radius
-        self.quantizer = Quantizer.of(graph.geometry().arrays)
-        point_set = self.quantizer.cells.like(index.points(nodes))
-        self.all = NeighborLists.empty(point_set, 1, nodes, np.full(len(nodes), radius))
-        leaves = [
-            graph.starts[c] + index.part("leaves", "starts", c)[:-1] for c in range(graph.cells)
+    def __init__(self, index: Index, nodes: Array, limit: float) -> None:
+        graph = index.graph
+        self._nodes = nodes
+        self._limit = limit
+        self._quantizer = Quantizer.of(graph.geometry().arrays)
+        point_set = self._quantizer.cells.like(index.points(nodes))
+        # For each crowded node, the nearest leader that it has been compared with so far.
+        self._nearest = NeighborLists.empty(point_set, 1, nodes, np.full(len(nodes), limit))
+        first_nodes = [
+            graph.starts[cell] + index.part("leaves", "starts", cell)[:-1]
+            for cell in range(graph.cells)
         ]
-        self.starts = np.searchsorted(nodes, np.concatenate([*leaves, [graph.nodes]]))
-        self.kept: list[NeighborLists] = []
+        self._leaf_starts = np.searchsorted(nodes, np.concatenate([*first_nodes, [graph.nodes]]))
+        # The leaders, in sets of decreasing size.
+        self._leaders: list[NeighborLists] = []
 
-    def side(self, nodes: Array) -> NeighborLists:
-        point_set = self.all.point_set.take(np.searchsorted(self.nodes, nodes))
-        return NeighborLists.empty(point_set, 1, nodes, np.full(len(nodes), self.radius))
+    def points(self, nodes: Array) -> Array:
+        """Return the points of some crowded nodes."""
+        return self._empty_lists(nodes).point_set.points
 
-    def keep(self, nodes: Array) -> None:
-        """They visit their nearest leaves, which spares most twins a search of all kept nodes."""
-        if len(nodes):
-            queries = self.side(nodes)
-            while self.kept and len(self.kept[-1].ids) <= len(nodes):  # few runs, seldom joined
-                nodes = np.append(self.kept.pop().ids, nodes)
-            self.kept.append(self.side(nodes))
-            leaves = self.quantizer.nearest(queries.point_set, self.quantizer.short)
-            who = np.nonzero(leaves >= 0)[0]
-            compare_leaves(queries, self.all, self.starts, who, leaves[leaves >= 0], mutual=True)
+    def add_leaders(self, nodes: Array) -> None:
+        """Make `nodes` leaders that later searches can find."""
+        if not len(nodes):
+            return
+        queries = self._empty_lists(nodes)
 
-    def nearest_kept(self, nodes: Array) -> tuple[Array, Array]:
-        """A kept twin of each of `nodes`, or −1, and its squared distance."""
-        places = np.searchsorted(self.nodes, nodes)
-        twin, squares = self.all.index[places, 0], self.all.distance[places, 0]
-        if (unmet := twin < 0).any():
-            queries = self.side(nodes[unmet])
-            for base in self.kept:
-                compare_all(queries, base)
-            twin[unmet], squares[unmet] = queries.index[:, 0], queries.distance[:, 0]
-        return twin, squares
+        # Merging a set only with smaller ones keeps the sets few, and seldom copies a point.
+        merged = nodes
+        while self._leaders and len(self._leaders[-1].ids) <= len(merged):
+            merged = np.append(self._leaders.pop().ids, merged)
+        self._leaders.append(self._empty_lists(merged))
+
+        # Each leader probes its nearest leaves, which spares most of its duplicates a full search.
+        leaves = self._quantizer.nearest(queries.point_set, self._quantizer.short)
+        is_probed = leaves >= 0
+        query = np.nonzero(is_probed)[0]
+        probed = leaves[is_probed]
+        compare_leaves(queries, self._nearest, self._leaf_starts, query, probed, mutual=True)
+
+    def find_leaders(self, nodes: Array) -> tuple[Array, Array]:
+        """Return a leader near each of `nodes`, or −1, and the squared distance to it."""
+        places = np.searchsorted(self._nodes, nodes)
+        leader = self._nearest.index[places, 0]
+        squares = self._nearest.distance[places, 0]
+        has_none = leader < 0
+        if has_none.any():
+            queries = self._empty_lists(nodes[has_none])
+            for leaders in self._leaders:
+                compare_all(queries, leaders)
+            leader[has_none] = queries.index[:, 0]
+            squares[has_none] = queries.distance[:, 0]
+        return leader, squares
+
+    def _empty_lists(self, nodes: Array) -> NeighborLists:
+        """Return the points of some crowded nodes, each with room for one neighbour."""
+        point_set = self._nearest.point_set.take(np.searchsorted(self._nodes, nodes))
+        return NeighborLists.empty(point_set, 1, nodes, np.full(len(nodes), self._limit))

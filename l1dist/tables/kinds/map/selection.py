@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, Columns, answer_member, given_labels
+from l1dist.tables.columns import Array, Columns, answer_member
 from l1dist.tables.kinds.suspects import suspects
 from l1dist.tables.profiles import profiles
+from l1dist.tables.stored_labels import StoredLabels
 
 MOST_ROWS, MOST_LABELLED, MOST_LISTED = 25_000, 5_000, 500
 DESCRIBED_CLASSES, TYPICAL_ROWS = 1_000, 3
@@ -28,8 +29,8 @@ def select(result: Result) -> Selection:
     order = np.lexsort((-figures["size"], figures["agreement"]))
     classes = {name: values[order] for name, values in figures.items()}
     classes["typical"] = classes["typical"][:DESCRIBED_CLASSES, :TYPICAL_ROWS]
-    given = given_labels(result)
-    labelled = np.zeros(0, int) if given is None else given[0]
+    given = StoredLabels.of(result)
+    labelled = np.zeros(0, int) if given is None else given.rows
     whole = _lists(result, labelled)
     lists = {name: {k: v[:MOST_LISTED] for k, v in table.items()} for name, table in whole.items()}
     needed = [classes["typical"][classes["typical"] >= 0], *(t["rows"] for t in lists.values())]
