@@ -1,7 +1,8 @@
-"""A stored graph with its index: Zarr groups for the whole, and for each kind of part of a cell.
+"""A stored graph and its index.
 
-A node is a distinct row. Nodes are numbered by cell, and by leaf inside it. docs/formats.md lists
-the arrays.
+A node is a distinct row, so duplicate rows share one. The nodes are divided among cells, which are
+regions of the space, and are numbered cell by cell. Each cell stores a few parts, such as its
+edges, and each part is a Zarr group. docs/formats.md lists their arrays.
 """
 
 from collections.abc import Mapping
@@ -12,68 +13,84 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from l1dist.store import files, format1, groups, packs
+from l1dist.store import earlier_formats, files, groups, packs
 from l1dist.store.packs import Section
 
 Array = np.ndarray
 
-# The parts of a cell. Only a kNN graph that is not lean has those of the index.
-GRAPH_PARTS, INDEX_PARTS = ("edges", "members"), ("leaves", "points", "lists")
+# The parts that every cell has.
+GRAPH_PARTS = ("edges", "members")
+# The parts that form the index. A given graph and a lean result lack them.
+INDEX_PARTS = ("leaves", "points", "lists")
 
 
 def part_path(folder: str, kind: str, cell: int) -> str:
+    """Return the path of the group that holds one part of a cell."""
     return files.join(folder, kind, f"{cell:05d}")
 
 
 def write_part(folder: str, kind: str, cell: int, **arrays: Array) -> None:
+    """Store `arrays` as one part of a cell."""
     groups.write(part_path(folder, kind, cell), Section(arrays))
 
 
 def read_part(folder: str, kind: str, cell: int) -> Section:
+    """Return one part of a cell."""
     return groups.read(part_path(folder, kind, cell))
 
 
 def write_cell(
     folder: str, cell: int, W: sparse.csr_array, rows: Array, nodes: Array, piece: Array
 ) -> None:
+    """Store a cell's edges and members.
+
+    `W` has a row for each of the cell's nodes. `rows` are the input rows in the cell, and `nodes`
+    has the node of each, counted within the cell. `piece` numbers the connected pieces of the cell.
+    """
     edges = {
         "indptr": W.indptr.astype("i8"),
         "columns": W.indices.astype("i4"),
         "weights": W.data.astype("f4"),
     }
+    members = {"rows": rows.astype("i4"), "nodes": nodes.astype("i4"), "piece": piece.astype("i4")}
     write_part(folder, "edges", cell, **edges)
-    members = {"rows": rows, "nodes": nodes, "piece": piece}
-    write_part(folder, "members", cell, **{n: v.astype("i4") for n, v in members.items()})
+    write_part(folder, "members", cell, **members)
 
 
 def first_rows(members: Section) -> Array:
-    """The first row of each of a cell's nodes."""
+    """Return the first input row of each of a cell's nodes."""
     first = np.empty(members["nodes"].max(initial=-1) + 1, np.int32)
-    first[members["nodes"][::-1]] = members["rows"][::-1]  # the last write stays
+    # The last assignment to a place wins, so going backwards leaves the first row.
+    first[members["nodes"][::-1]] = members["rows"][::-1]
     return first
 
 
 @dataclass(frozen=True)
 class Parts:
-    """Where a graph's cells are. Small enough to send with each task."""
+    """Reads the parts of a graph's cells. It is small enough to send with each task."""
 
     folder: str
-    format: int = 2
+    format: int = 2  # of the result; every format from 2 on stores its graph alike
 
     def read(self, kind: str, cell: int) -> Section:
-        return (format1.of_cell if self.format == 1 else read_part)(self.folder, kind, cell)
+        """Return one part of a cell."""
+        if earlier_formats.uses_packs(self.format):
+            return earlier_formats.read_packed_cell(self.folder, kind, cell)
+        return read_part(self.folder, kind, cell)
 
     def verify(self, kinds: tuple[str, ...], cell: int) -> None:
+        """Check some parts of a cell against their checksums."""
         for kind in kinds:
-            if self.format == 1:
+            if earlier_formats.uses_packs(self.format):
                 self.read(kind, cell)
             else:
                 groups.verify(part_path(self.folder, kind, cell))
 
     def copy(self, kinds: tuple[str, ...], cell: int, target: str, may_link: bool) -> None:
+        """Copy some parts of a cell to the graph at `target`, by hard links if `may_link`."""
         for kind in kinds:
             path = part_path(target, kind, cell)
-            if self.format == 1:
+            if earlier_formats.uses_packs(self.format):
                 groups.write(path, self.read(kind, cell))
             else:
                 groups.copy(part_path(self.folder, kind, cell), path, may_link=may_link)
@@ -81,12 +98,24 @@ class Parts:
 
 @dataclass(frozen=True)
 class StoredGraph:
-    """A handle to a stored graph. It holds a few numbers for each cell, never the edges.
+    """A handle to a stored graph. It holds a few numbers for each cell, and never the edges.
 
-    `meta` has `key` (the fingerprint of input and settings), `rows`, `recall`, `warnings`, and for
-    each cell its count of `nodes` and `entries`. A kNN graph also has `neighbors`, `exact`, and
-    each cell's `radius`: a squared distance that holds the neighbours of nearly all its nodes.
-    `search` has what the last fresh build measured. With an index, there is `point_bytes`.
+    `meta` is stored as JSON. For every graph it has:
+
+        key          the fingerprint of the input and the settings
+        rows         the number of input rows
+        nodes        the number of nodes in each cell
+        entries      the number of edge weights in each cell
+        recall       the share of the true neighbours that the search found
+        warnings     what the build had to tell the user
+
+    A graph of nearest neighbours adds:
+
+        neighbors    how many neighbours each node has
+        exact        whether the search was exact
+        radius       for each cell, a squared distance that holds nearly all its nodes' neighbours
+        search       what the last build from scratch measured
+        point_bytes  the size of a stored point, if the graph has an index
     """
 
     folder: str
@@ -96,8 +125,12 @@ class StoredGraph:
 
     @classmethod
     def open(cls, folder: str, format: int = 2) -> "StoredGraph":
-        found = format1.of_graph(folder, "meta") if format == 1 else groups.read(folder)
-        return cls(folder, found.meta, format)
+        """Return the graph in `folder`, which belongs to a result of this `format`."""
+        if earlier_formats.uses_packs(format):
+            root = earlier_formats.read_packed_graph(folder, "meta")
+        else:
+            root = groups.read(folder)
+        return cls(folder, root.meta, format)
 
     @classmethod
     def commit(
@@ -108,12 +141,13 @@ class StoredGraph:
         geometry: Mapping[str, Array],
         blank: Array | None = None,
     ) -> "StoredGraph":
-        """Write what describes the whole, once every cell is in place."""
+        """Store what describes the whole graph, and return it. Every cell must be in place."""
         graph = cls(folder, meta)
-        content: dict[str, Any] = {"components": components, "space": geometry} | {
-            kind: {} for kind in graph.kinds
-        }
-        content |= {"blank": {"rows": blank}} if meta.get("blank") else {}
+        content: dict[str, Any] = {"components": components, "space": geometry}
+        for kind in graph.kinds:
+            content[kind] = {}  # the parent group of that part of every cell
+        if meta.get("blank"):
+            content["blank"] = {"rows": blank}
         for name, arrays in content.items():
             groups.write(files.join(folder, name), Section(arrays))
         groups.write(folder, Section(meta=meta))
@@ -121,73 +155,87 @@ class StoredGraph:
 
     @property
     def rows(self) -> int:
+        """The number of input rows."""
         return self.meta["rows"]
 
     @property
     def cells(self) -> int:
+        """The number of cells."""
         return len(self.meta["nodes"])
 
     @property
     def has_points(self) -> bool:
+        """Whether the graph has an index, which holds each node's point."""
         return "point_bytes" in self.meta
 
     @cached_property
     def starts(self) -> Array:
-        """The first node of each cell, then the number of nodes."""
+        """The first node of each cell, followed by the number of nodes."""
         return np.cumsum([0, *self.meta["nodes"]], dtype=np.int64)
 
     @property
     def nodes(self) -> int:
+        """The number of nodes."""
         return int(self.starts[-1])
 
     @property
     def parts(self) -> Parts:
+        """The reader of the cells' parts."""
         return Parts(self.folder, self.format)
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return GRAPH_PARTS + INDEX_PARTS * self.has_points
+        """The parts that each cell has."""
+        return GRAPH_PARTS + INDEX_PARTS if self.has_points else GRAPH_PARTS
 
     def edges(self, cell: int) -> Section:
+        """Return a cell's rows of the weight matrix, as `indptr`, `columns` and `weights`."""
         return self.parts.read("edges", cell)
 
     def members(self, cell: int) -> Section:
+        """Return a cell's `rows`, `nodes` and `piece`, as `write_cell` describes them."""
         return self.parts.read("members", cell)
 
     def _whole(self, name: str) -> Section:
-        if self.format == 1:
-            return format1.of_graph(self.folder, name)
+        """Return one of the groups that describe the whole graph."""
+        if earlier_formats.uses_packs(self.format):
+            return earlier_formats.read_packed_graph(self.folder, name)
         return groups.read(files.join(self.folder, name))
 
     def verify_whole(self) -> None:
-        """Check all but the cells."""
-        for name in ["components", "space"] + ["blank"] * bool(self.meta.get("blank")):
-            if self.format == 1:
+        """Check everything but the cells against its checksums."""
+        names = ["components", "space"]
+        if self.meta.get("blank"):
+            names.append("blank")
+        for name in names:
+            if earlier_formats.uses_packs(self.format):
                 self._whole(name)
             else:
                 groups.verify(files.join(self.folder, name))
 
     def components(self) -> Section:
-        """`of_piece`, and by component (0 has most nodes) its `size` and its `bridge`.
+        """Return the graph's connected components, of which component 0 has the most nodes.
 
-        The bridge is the nearest node of a larger component, or −1.
+        `of_piece` has the component of each piece of a cell. `size` and `bridge` have a value for
+        each component. Its bridge is the nearest node of a larger component, or −1.
         """
         return self._whole("components")
 
     def geometry(self) -> Section:
-        """The space's arrays, the cells' `centres`, their twigs and leaves, and a sample's figures.
+        """Return the arrays that place a point in the index, or none for a given graph.
 
-        A given graph has none of them.
+        They hold the transformation of the rows, the centres of the cells and of their
+        subdivisions, and figures that were measured on a sample.
         """
         return self._whole("space")
 
     def blank_rows(self) -> Array:
-        """The rows that mean nothing, in order. They are among no cell's members."""
+        """Return the rows that carry no information, in order. They belong to no cell."""
         return self._whole("blank")["rows"] if self.meta.get("blank") else np.zeros(0, np.int32)
 
     @cached_property
     def node_of(self) -> Array:
-        """Each row's node, or −1 for a blank one."""
+        """The node of each row, or −1 for a blank row. Computing it reads every cell."""
         nodes = np.full(self.rows, -1, np.int32)
         for cell in range(self.cells):
             members = self.members(cell)
@@ -195,29 +243,46 @@ class StoredGraph:
         return nodes
 
     def take(self, kind: str, name: str, nodes: Array) -> Array:
-        """The lines of `nodes` in an array that has one for each node, read a cell at a time."""
+        """Return the values of `nodes` in the array `name` of the part `kind`.
+
+        That array must have a value for each node. Only the cells that hold `nodes` are read.
+        """
         order = np.argsort(nodes, kind="stable")
-        cuts, found = np.searchsorted(nodes[order], self.starts), None
-        for cell in np.flatnonzero(np.diff(cuts)).tolist() or [0]:
-            whole, places = self.parts.read(kind, cell)[name], order[cuts[cell] : cuts[cell + 1]]
-            if found is None:
-                found = np.empty((len(nodes), *whole.shape[1:]), whole.dtype)
-            found[places] = whole[nodes[places] - self.starts[cell]]
-        return np.asarray(found)
+        cuts = np.searchsorted(nodes[order], self.starts)
+        # Even for no nodes one cell is read, to learn the type and shape of the values.
+        cells = np.flatnonzero(np.diff(cuts)).tolist() or [0]
+        values = None
+        for cell in cells:
+            stored = self.parts.read(kind, cell)[name]
+            if values is None:
+                values = np.empty((len(nodes), *stored.shape[1:]), stored.dtype)
+            positions = order[cuts[cell] : cuts[cell + 1]]
+            values[positions] = stored[nodes[positions] - self.starts[cell]]
+        return np.asarray(values)
 
     def __reduce__(self) -> tuple:
-        """Without `node_of`, which must not travel with tasks."""
+        """Pickle the handle without the cached `node_of`, which is too large for a task."""
         return StoredGraph, (self.folder, self.meta, self.format, self.rebuilt)
 
     def to_scipy(self) -> sparse.csr_array:
-        """The whole graph in input row order, with each duplicate joined to its first copy."""
-        node_of, edges = self.node_of, [self.edges(cell) for cell in range(self.cells)]
-        first = np.unique(node_of, return_index=True)[1][-self.nodes :].astype(np.int32)
-        is_copy = (first[node_of] != np.arange(self.rows)) & (node_of >= 0)
-        copies = np.flatnonzero(is_copy).astype(np.int32)
-        originals = first[node_of[copies]]
-        lengths = np.concatenate([np.diff(part["indptr"]) for part in edges])
-        rows = np.concatenate([np.repeat(first, lengths), copies, originals])
-        columns = np.concatenate([first[packs.joined(edges, "columns")], originals, copies])
-        weights = np.append(packs.joined(edges, "weights"), np.ones(2 * len(copies), np.float32))
+        """Return the whole graph, with a row and a column for each input row.
+
+        A node's edges go to its first row. Each duplicate is joined to that row with weight 1.
+        """
+        node_of = self.node_of
+        _, first_row = np.unique(node_of, return_index=True)
+        first_row = first_row[-self.nodes :].astype(np.int32)  # without the entry for blank rows
+        is_duplicate = (first_row[node_of] != np.arange(self.rows)) & (node_of >= 0)
+        duplicates = np.flatnonzero(is_duplicate).astype(np.int32)
+        originals = first_row[node_of[duplicates]]
+
+        edges = [self.edges(cell) for cell in range(self.cells)]
+        degrees = np.concatenate([np.diff(part["indptr"]) for part in edges])
+        edge_rows = np.repeat(first_row, degrees)
+        edge_columns = first_row[packs.joined(edges, "columns")]
+        edge_weights = packs.joined(edges, "weights")
+
+        rows = np.concatenate([edge_rows, duplicates, originals])
+        columns = np.concatenate([edge_columns, originals, duplicates])
+        weights = np.append(edge_weights, np.ones(2 * len(duplicates), np.float32))
         return sparse.csr_array((weights, (rows, columns)), shape=(self.rows, self.rows))

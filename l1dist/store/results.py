@@ -1,4 +1,9 @@
-"""The result store: a Zarr format 3 group with the attribute `l1dist`, and `model/`."""
+"""A result on disk: `Draft` writes one, and `Result` reads it.
+
+A result is a Zarr group of format 3. Its members are arrays such as `labels`, its attribute
+`l1dist` records how it was made, and its folder `model/` holds the graph and the fitted model.
+docs/formats.md describes it.
+"""
 
 import datetime
 import glob
@@ -6,55 +11,69 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from l1dist.errors import DamagedError, InputError
-from l1dist.store import arrays, files, format1, groups, migrations
+from l1dist.store import arrays, earlier_formats, files, groups
 from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
+from l1dist.store.records import ResultRecord
 
 FORMAT = 3
-TEXT_CHUNK_ROWS = 1 << 15
-MODEL = "model"
-# Its groups: the graph and index, the answer by node, the method's own arrays, and tables.
-GRAPH, ANSWERS, FITTED, TABLES = "graph", "answers", "fitted", "tables"
-FEATURES = "features"  # the group that has the names of the features, if they have any
 
-# Name: (dimensions, type, fill value). Ids keep the type that they were given in.
-MEMBERS: dict[str, tuple[tuple[str, ...], Any, Any]] = {
-    "labels": (("row",), "int32", -1),
-    "confidence": (("row",), "float32", 0),
-    "novelty": (("row",), "float32", 0),
-    "runner_up": (("row",), "int32", -1),
-    "tags": (("row", "tag"), "int32", -1),
-    "nearest": (("row",), None, None),
-    "distance": (("row",), "float32", 0),
-    "levels": (("row", "level"), "int32", -1),
-    "probabilities": (("row", "class"), "float32", 0),  # only in an estimator's own store
-    "text": (("row",), str, ""),
-    "scores": (("row", "class"), "float32", 0),
-    "index": (("row",), str, ""),  # AnnData's own, if the job had no ids
-    "classes": (("class",), str, ""),
-    "ids": (("row",), None, None),
+MODEL = "model"
+# The groups in that folder.
+GRAPH = "graph"  # the graph and its index
+ANSWERS = "answers"  # the answer for each node, by cell
+FITTED = "fitted"  # the arrays of the fitted method
+TABLES = "tables"  # the tables that the run computed
+FEATURES = "features"  # the names of the features, if they have any
+
+# Text gets shorter chunks, because it is slow to decode and is often read for a few rows.
+TEXT_CHUNK_ROWS = 1 << 15
+
+
+class MemberType(NamedTuple):
+    """How one of a result's arrays is stored."""
+
+    dimensions: tuple[str, ...]
+    dtype: Any = None  # None for ids, which stay integers or text as they were given
+    fill_value: Any = None
+
+
+# Every array that a result may have, in the order in which its record lists them.
+MEMBERS = {
+    "labels": MemberType(("row",), "int32", -1),
+    "confidence": MemberType(("row",), "float32", 0),
+    "novelty": MemberType(("row",), "float32", 0),
+    "runner_up": MemberType(("row",), "int32", -1),
+    "tags": MemberType(("row", "tag"), "int32", -1),
+    "nearest": MemberType(("row",)),
+    "distance": MemberType(("row",), "float32", 0),
+    "levels": MemberType(("row", "level"), "int32", -1),
+    "probabilities": MemberType(("row", "class"), "float32", 0),  # only for an estimator
+    "text": MemberType(("row",), str, ""),
+    "scores": MemberType(("row", "class"), "float32", 0),
+    "index": MemberType(("row",), str, ""),  # AnnData's own, if the job had no ids
+    "classes": MemberType(("class",), str, ""),
+    "ids": MemberType(("row",)),
 }
 
 
 @dataclass(frozen=True)
-class Result:
-    """A finished store. `record` is its `l1dist` attribute."""
-
-    path: str
-    record: dict[str, Any]
+class Result(ResultRecord):
+    """A finished result. It reads its arrays only when they are asked for."""
 
     @classmethod
     def find(cls, path: str) -> "Result | None":
-        """The store at `path`, or None if there is none. A newer format is an error."""
+        """Return the result at `path`, or None if there is none. A newer format is an error."""
         try:
-            record = json.loads(files.read(files.join(path, "zarr.json")))["attributes"]["l1dist"]
+            root = json.loads(files.read(files.join(path, groups.METADATA)))
+            record = root["attributes"]["l1dist"]
             version = int(record["format"])
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
@@ -63,11 +82,11 @@ class Result:
                 f"{path} is in l1dist format {version}, and this release reads up to format "
                 f"{FORMAT}; upgrade l1dist"
             )
-        return cls(path, migrations.upgraded(record))
+        return cls(path, earlier_formats.upgraded_record(record))
 
     @classmethod
     def open(cls, path: str, jobs: tuple[str, ...] | None = None) -> "Result":
-        """The store at `path`, which one of `jobs` must have made."""
+        """Return the result at `path`, which must exist and have been made by one of `jobs`."""
         result = cls.find(path)
         if result is None:
             problem = "is not a finished l1dist result" if files.exists(path) else "does not exist"
@@ -79,75 +98,45 @@ class Result:
             )
         return result
 
-    @property
-    def job(self) -> str:
-        return self.record["settings"]["job"]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return self.record["summary"]
-
-    @property
-    def rows(self) -> int:
-        return self.summary["rows"]
+    # The members.
 
     @property
     def classes(self) -> list[str] | None:
+        """The name of the class that each code in `labels` stands for, if there are classes."""
         return self.read("classes").tolist() if self.has("classes") else None
 
-    @property
-    def format(self) -> int:
-        return self.record["format"]
-
-    def model(self, *names: str) -> str:
-        """The path of something in `model/`."""
-        return files.join(self.path, MODEL, *names)
-
-    @property
-    def graph(self) -> StoredGraph:
-        return StoredGraph.open(self.model(GRAPH), self.format)
-
-    @property
-    def has_fitted(self) -> bool:
-        return self.format > 1 and self.job in ("cluster", "label")
-
-    def feature_names(self) -> list[str] | None:
-        """Return the names of the features, or None if they had none."""
-        path = self.model(FEATURES)
-        if self.record.get("has_feature_names") or files.names(path):
-            return groups.read(path).meta
-        return None
-
-    def stored_table(self, name: str) -> dict[str, np.ndarray] | None:
-        """The columns of a table that the run left, if it left one."""
-        if self.has_fitted:
-            stored = name in groups.read(self.model(TABLES)).meta
-            found = groups.read(self.model(TABLES, name)) if stored else None
-        else:
-            found = format1.table(self.model(), name) if self.job == "label" else None
-        return None if found is None else dict(found.arrays)
-
-    def has(self, name: str) -> bool:
-        return name in self.record["members"]
-
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Rows of a member. Every chunk was written, so one that is absent has been lost."""
+        """Return a run of a member's rows, by default all of them."""
         path = files.join(self.path, name)
         array = arrays.open_node(path)
-        stop = array.shape[0] if stop is None else stop
-        for chunk in range(start // array.chunks[0], -(-stop // array.chunks[0])):
-            key = files.join(path, array.metadata.encode_chunk_key((chunk, 0)[: array.ndim]))
-            if not files.exists(key):
-                raise DamagedError(f"{key} is missing; restore it, or make the result again", key)
+        if stop is None:
+            stop = array.shape[0]
+        _require_chunks(array, path, start, stop)
         return arrays.read_rows(array, path, start, stop)
 
     def chunks(self, name: str) -> Iterator[np.ndarray]:
+        """Yield a member's rows, one stored chunk at a time."""
         array = arrays.open_node(files.join(self.path, name))
-        for start in range(0, array.shape[0], array.chunks[0]):
-            yield self.read(name, start, min(start + array.chunks[0], array.shape[0]))
+        length = array.shape[0]
+        chunk_rows = array.chunks[0]
+        for start in range(0, length, chunk_rows):
+            yield self.read(name, start, min(start + chunk_rows, length))
+
+    def pick(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """Return a member's values at `rows`. Only the chunks that hold them are read."""
+        array = arrays.open_node(files.join(self.path, name))
+        chunk_rows = array.chunks[0]
+        chunk_of_row = rows // chunk_rows
+        values = np.empty((len(rows), *array.shape[1:]), array.dtype)
+        for chunk in np.unique(chunk_of_row).tolist():
+            start = chunk * chunk_rows
+            stored = self.read(name, start, min(start + chunk_rows, self.rows))
+            in_chunk = chunk_of_row == chunk
+            values[in_chunk] = stored[rows[in_chunk] - start]
+        return values
 
     def codes(self, level: int | None, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """A run of the labels, or of one of the levels."""
+        """Return a run of the labels or, if `level` is given, of that level of the clusters."""
         if level is None:
             return self.read("labels", start, stop)
         if not self.has("levels"):
@@ -160,24 +149,48 @@ class Result:
             )
         return levels[:, level]
 
-    def pick(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """A member's values at some rows, read a chunk at a time."""
-        array = arrays.open_node(files.join(self.path, name))
-        step, values = array.chunks[0], np.empty((len(rows), *array.shape[1:]), array.dtype)
-        for chunk in np.unique(rows // step).tolist():
-            start, inside = chunk * step, rows // step == chunk
-            values[inside] = self.read(name, start, min(start + step, self.rows))[
-                rows[inside] - start
-            ]
-        return values
+    # The folder `model/`.
+
+    def model(self, *names: str) -> str:
+        """Return the path of `model/`, or of something in it."""
+        return files.join(self.path, MODEL, *names)
+
+    @property
+    def graph(self) -> StoredGraph:
+        """The stored graph. A prediction has none."""
+        return StoredGraph.open(self.model(GRAPH), self.format)
+
+    @property
+    def has_fitted(self) -> bool:
+        """Whether the result keeps a fitted model, with its answers and tables."""
+        return self.job in ("cluster", "label") and not earlier_formats.uses_packs(self.format)
+
+    def feature_names(self) -> list[str] | None:
+        """Return the names of the features, or None if they had none."""
+        path = self.model(FEATURES)
+        if self.record.get("has_feature_names") or files.names(path):
+            return groups.read(path).meta
+        return None
+
+    def stored_table(self, name: str) -> dict[str, np.ndarray] | None:
+        """Return the columns of a table that the run computed, or None if it did not."""
+        table = None
+        if self.has_fitted:
+            if name in groups.read(self.model(TABLES)).meta:
+                table = groups.read(self.model(TABLES, name))
+        elif self.job == "label":
+            table = earlier_formats.read_packed_table(self.model(), name)
+        return None if table is None else dict(table.arrays)
 
     def verify(self) -> None:
-        """Check every stored byte against its checksum."""
-        for name in self.record["members"]:
+        """Check every stored byte against its checksum, and raise an InputError if one differs."""
+        for name in self.members:
             for _ in self.chunks(name):
                 pass
-        if self.job == "predict":
-            return
+        if self.job != "predict":
+            self._verify_model()
+
+    def _verify_model(self) -> None:
         self.feature_names()
         graph = self.graph
         graph.verify_whole()
@@ -185,82 +198,132 @@ class Result:
             graph.parts.verify(graph.kinds, cell)
             if self.has_fitted and graph.has_points:
                 Parts(self.model()).verify((ANSWERS,), cell)
-        for name in fitted_groups(self.model()) if self.has_fitted else ():
-            groups.verify(self.model(name))
-        for name in ("suspects", "next") if self.format == 1 else ():
-            self.stored_table(name)
+        if self.has_fitted:
+            for name in fitted_groups(self.model()):
+                groups.verify(self.model(name))
+        else:
+            for name in earlier_formats.PACKED_TABLES:
+                self.stored_table(name)
+
+
+def _require_chunks(array: Any, path: str, start: int, stop: int) -> None:
+    """Raise if a chunk of these rows is absent, which Zarr would read as the fill value.
+
+    l1dist writes every chunk, so an absent one has been lost.
+    """
+    chunk_rows = array.chunks[0]
+    for chunk in range(start // chunk_rows, math.ceil(stop / chunk_rows)):
+        position = (chunk, 0)[: array.ndim]
+        key = files.join(path, array.metadata.encode_chunk_key(position))
+        if not files.exists(key):
+            raise DamagedError(f"{key} is missing; restore it, or make the result again", key)
 
 
 def fitted_groups(model: str) -> list[str]:
-    """The groups in the folder `model` that a solve leaves for the whole result."""
+    """Return the names of the groups in the folder `model` that hold the method and its tables."""
     tables = groups.read(files.join(model, TABLES)).meta
     return [FITTED, TABLES, *(f"{TABLES}/{name}" for name in tables)]
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A store being written. Each run of `chunk_rows` rows must have one writer."""
+    """A result that is being written. Each run of `chunk_rows` rows must have only one writer."""
 
     path: str
     rows: int
     chunk_rows: int
 
     def create(self, name: str, *, columns: int = 0, dtype: Any = None) -> Any:
-        dimensions, usual, fill = MEMBERS[name]
-        if usual is None:
-            dtype, fill = (dtype, 0) if dtype.kind in "iu" else (str, "")
-        sizes = dict.fromkeys(dimensions, (columns, columns))
-        is_text = (dtype or usual) is str  # slow to decode, and often read for a few rows
-        length = math.gcd(self.chunk_rows, TEXT_CHUNK_ROWS) if is_text else self.chunk_rows
-        sizes["row"] = self.rows, min(length, self.rows)
+        """Create the member `name` with no values yet, and return its Zarr array.
+
+        `columns` is the length of its dimension other than the rows. `dtype` replaces its usual
+        type, and is required for a member that holds ids.
+        """
+        member = MEMBERS[name]
+        fill_value = member.fill_value
+        if member.dtype is None and dtype.kind in "iu":
+            fill_value = 0
+        elif member.dtype is None:
+            dtype = str
+            fill_value = ""
+        elif dtype is None:
+            dtype = member.dtype
+
+        chunk_rows = self.chunk_rows
+        if dtype is str:
+            chunk_rows = math.gcd(chunk_rows, TEXT_CHUNK_ROWS)
+        chunk_rows = min(chunk_rows, self.rows)
         return zarr.create_array(
             arrays.store_for(files.join(self.path, name), read_only=False),
-            shape=[sizes[dimension][0] for dimension in dimensions],
-            chunks=tuple(sizes[dimension][1] for dimension in dimensions),
-            dtype=usual if dtype is None else dtype,
-            fill_value=fill,
+            shape=[self.rows if axis == "row" else columns for axis in member.dimensions],
+            chunks=tuple(chunk_rows if axis == "row" else columns for axis in member.dimensions),
+            dtype=dtype,
+            fill_value=fill_value,
             compressors=[ZstdCodec(level=1), Crc32cCodec()],
-            dimension_names=dimensions,
+            dimension_names=member.dimensions,
             zarr_format=3,
             overwrite=True,
         )
 
     def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
+        """Write a block of each member in `values`, from the row `start` on."""
         for name, block in values.items():
             store = arrays.store_for(files.join(self.path, name), read_only=False)
             array = zarr.open_array(store, mode="r+", zarr_format=3)
-            array.with_config({"write_empty_chunks": True})[start : start + len(block)] = block
+            # Every chunk is stored, so that a reader can tell when one has been lost.
+            array = array.with_config({"write_empty_chunks": True})
+            array[start : start + len(block)] = block
 
     def add(self, name: str, values: np.ndarray) -> None:
-        """A whole member that the driver holds: `ids` or `classes`."""
-        self.create(name, columns=len(values), dtype=values.dtype if name == "ids" else None)
+        """Create and write a member that the driver holds whole, such as `ids` or `classes`."""
+        dtype = values.dtype if name == "ids" else None
+        self.create(name, columns=len(values), dtype=dtype)
         self.write(0, {name: values})
 
     def seal(self, record: dict[str, Any]) -> None:
-        """Write the root. Its consolidated metadata also spares readers a listing of `model/`."""
-        members = [name for name in MEMBERS if name in files.names(self.path)]
-        listed = {
-            name: json.loads(files.read(files.join(self.path, name, "zarr.json")))
-            for name in members
-        }
-        if MODEL in files.names(self.path):
+        """Write the root's metadata with `record`, which makes the draft a finished result.
+
+        The metadata is consolidated, so that Zarr's readers need not list `model/`.
+        """
+        present = files.names(self.path)
+        members = [name for name in MEMBERS if name in present]
+        children = {name: self._metadata(name) for name in members}
+        if MODEL in present:
             groups.write(files.join(self.path, MODEL), Section())
-            listed[MODEL] = json.loads(files.read(files.join(self.path, MODEL, "zarr.json")))
-        record = {"format": FORMAT, **record, "members": members}
-        record["has_feature_names"] = groups.exists(files.join(self.path, MODEL, FEATURES))
-        inline = {"kind": "inline", "must_understand": False, "metadata": listed}
-        group = {"zarr_format": 3, "node_type": "group", "attributes": {"l1dist": record}}
-        text = json.dumps(group | {"consolidated_metadata": inline}, indent=1, allow_nan=False)
-        files.write(files.join(self.path, "zarr.json"), [text.encode()])
+            children[MODEL] = self._metadata(MODEL)
+        whole_record = {
+            "format": FORMAT,
+            **record,
+            "members": members,
+            "has_feature_names": groups.exists(files.join(self.path, MODEL, FEATURES)),
+        }
+        root = {
+            "zarr_format": 3,
+            "node_type": "group",
+            "attributes": {"l1dist": whole_record},
+            "consolidated_metadata": {
+                "kind": "inline",
+                "must_understand": False,
+                "metadata": children,
+            },
+        }
+        text = json.dumps(root, indent=1, allow_nan=False)
+        files.write(files.join(self.path, groups.METADATA), [text.encode()])
+
+    def _metadata(self, name: str) -> dict[str, Any]:
+        return json.loads(files.read(files.join(self.path, name, groups.METADATA)))
 
 
 def now() -> str:
-    """The time as stored, in a form that sorts as text."""
+    """Return the time as it is stored: in UTC, and in a form that sorts as text."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds")
 
 
 def as_pattern(path: str) -> str | None:
-    """`path` for `newest`, or None if it has no wildcards. A folder that exists has none."""
+    """Return `path` as a pattern for `newest`, or None if it has no wildcards.
+
+    Brackets and stars in the name of a folder that exists are not wildcards.
+    """
     folder = path
     while glob.has_magic(folder) and not files.exists(folder):
         folder = folder.rpartition("/")[0]
@@ -269,19 +332,27 @@ def as_pattern(path: str) -> str | None:
 
 
 def newest(pattern: str, jobs: tuple[str, ...] | None, *, other_than: str = "") -> Result | None:
-    """The most recently finished result that matches `pattern`, of one of `jobs` if given."""
-    matches = {files.absolute(path) for path in files.glob(pattern)}
-    matches = {path for path in matches if not files.same(path, other_than)}
-    found = [result for path in sorted(matches) if (result := Result.find(path))]
-    found = [result for result in found if jobs is None or result.job in jobs]
-    return max(found, key=lambda result: result.record["finished"], default=None)
+    """Return the last result to finish among those that match `pattern`, or None.
+
+    With `jobs`, only the results of those kinds of job count.
+    """
+    candidates = []
+    for path in sorted({files.absolute(match) for match in files.glob(pattern)}):
+        if files.same(path, other_than):
+            continue
+        result = Result.find(path)
+        if result is not None and (jobs is None or result.job in jobs):
+            candidates.append(result)
+    return max(candidates, key=lambda result: result.finished, default=None)
 
 
 def resolved(path: str, jobs: tuple[str, ...] | None = None, *, other_than: str = "") -> str:
-    """The absolute `path` itself or, if it is a pattern, its newest finished match."""
-    if (pattern := as_pattern(path)) is None:
+    """Return the absolute `path` itself or, if it is a pattern, the path of its newest result."""
+    pattern = as_pattern(path)
+    if pattern is None:
         return path
-    if (result := newest(pattern, jobs, other_than=other_than)) is None:
+    result = newest(pattern, jobs, other_than=other_than)
+    if result is None:
         kind = f" of a {' or '.join(jobs)} job" if jobs else ""
         raise InputError(f"no finished result{kind} matches {path}; check the pattern")
     return result.path
