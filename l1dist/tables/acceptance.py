@@ -16,17 +16,17 @@ from l1dist.tables.columns import Array, Columns, ids_of
 class Acceptance:
     """A threshold of confidence, and the rows that it does not speak for."""
 
-    confidence: float
-    excluded: Array  # their ids
+    confidence: float  # the lowest that is accepted
+    excluded: Array  # the ids of the rows that are never accepted
 
     @classmethod
     def of(cls, result: Result, precision: float) -> "Acceptance":
-        """Returns the rule for `precision`, or raises an error that says why there is none."""
+        """Return the rule for `precision`, or raises an error that says why there is none."""
         confidence = _threshold(result, precision)
         return cls(confidence, ids_of(result, np.flatnonzero(~_vouched(result))))
 
     def marks(self, columns: Columns) -> Array:
-        """Returns whether each line of a table of rows is accepted."""
+        """Return whether each line of a table of rows is accepted."""
         accepted = np.not_equal(columns["label"], np.array(None))
         accepted &= columns["confidence"] >= np.float32(self.confidence)
         if len(self.excluded):
@@ -35,7 +35,7 @@ class Acceptance:
 
 
 def _vouched(result: Result) -> Array:
-    """Returns the mask of the rows that the thresholds speak for, or that a person has checked."""
+    """Return the mask of the rows that the thresholds speak for, or that a person has checked."""
     stored = result.stored_table("vouched")
     if stored is not None:
         vouched = np.unpackbits(stored["bits"], count=result.rows).astype(bool)
@@ -48,7 +48,7 @@ def _vouched(result: Result) -> Array:
 
 
 def _vouched_in_format_3(result: Result) -> Array:
-    """Returns the rows that its audit reached, without those that it left out for their label."""
+    """Return the mask of the rows that the audit could have drawn in a result of format 3."""
     given = result.stored_table("given") or {"rows": np.zeros(0, int)}
     settled = result.stored_table("settled") or given
     audited = np.setdiff1d(settled["rows"], given["rows"])
@@ -61,7 +61,7 @@ def _vouched_in_format_3(result: Result) -> Array:
 
 
 def _threshold(result: Result, precision: float) -> float:
-    """Returns the lowest confidence that promises `precision` or more."""
+    """Return the lowest confidence that promises `precision` or more."""
     stored = result.summary.get("thresholds") or {}
     promised = {float(level): at["confidence"] for level, at in stored.items() if at}
     enough = [needed for level, needed in promised.items() if level >= precision]
@@ -78,6 +78,7 @@ def _threshold(result: Result, precision: float) -> float:
 
 
 def _remedy(result: Result, precision: float, promised: list[float]) -> str:
+    """Return what a user can do about a result that has no threshold for `precision`."""
     if result.job == "predict":
         return (
             "it is a prediction, and no audit could have drawn its new rows, which may be of other "

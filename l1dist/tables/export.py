@@ -11,6 +11,7 @@ from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables import catalogue
 
+# The settings that name a job's input files, and what a message calls each.
 _SOURCES = {
     "labels": "label table",
     "audit": "audit",
@@ -48,14 +49,15 @@ def replacing(result: Result, target: str, *, overwrite: bool = False) -> Iterat
         raise SettingsError(str(error)) from None
 
     def check_replaceable() -> None:
-        precious = not overwrite and files.is_file(target) and fs.size(inner)
-        if precious and not seals.is_untouched(target):
+        if overwrite or not files.is_file(target) or not fs.size(inner):
+            return
+        if not seals.is_untouched(target):
             raise InputError(
                 f"{target} exists, and l1dist did not write it as it is now: it may be a form "
                 "that was filled in, or another file; choose another name, or add --overwrite"
             )
 
-    check_target(result, target)
+    _check_target(result, target)
     check_replaceable()
     with files.replacing(target, [result.path]) as new:
         yield new
@@ -64,13 +66,14 @@ def replacing(result: Result, target: str, *, overwrite: bool = False) -> Iterat
     seals.seal(target, written)
 
 
-def check_target(result: Result, target: str) -> None:
+def _check_target(result: Result, target: str) -> None:
     """Refuse to write into the result, or over anything that it was made from."""
     if files.holds(result.path, target):
         raise InputError(f"{target} is inside {result.path}; choose another file")
     for name, role in _SOURCES.items():
-        given = result.record["settings"].get(name) or []
-        for source in [given] if isinstance(given, str) else given:
+        setting = result.record["settings"].get(name) or []
+        sources = [setting] if isinstance(setting, str) else setting
+        for source in sources:
             if isinstance(source, str) and files.holds(source, target):
                 relation = "is" if source == target else "is inside"
                 raise InputError(

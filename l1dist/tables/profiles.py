@@ -1,107 +1,167 @@
-"""What each class or cluster is like: its figures, its keywords, and examples that differ."""
+"""What each class or cluster is like, for the table `classes` and for the report."""
 
-from itertools import islice
+from dataclasses import dataclass
 
 import numpy as np
 
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, Columns, answer_member
+from l1dist.tables.columns import Array, answer_member
 from l1dist.tables.coverage import cover
 from l1dist.tables.index import Index, has_index, squares_between
 
 EXAMPLES = 5
-# A class is described from a sample of its rows: all classes share the first number, but each
-# has between the other two. Its examples are among the surest of the sample.
-ALL_SAMPLED, FEWEST_SAMPLED, MOST_SAMPLED = 60_000, 20, 1_000
+# A class is described from a sample of its rows. All classes share ALL_SAMPLED rows, but each has
+# from FEWEST_SAMPLED to MOST_SAMPLED.
+ALL_SAMPLED = 60_000
+FEWEST_SAMPLED = 20
+MOST_SAMPLED = 1_000
+# Its examples are chosen among so many rows of that sample.
 CANDIDATES = 100
 
 
-def profiles(result: Result, level: int | None = None) -> Columns:
-    """A line for each class, or for each cluster of a `level`; a vanished cluster has none.
+@dataclass(frozen=True)
+class Profiles:
+    """Each array has one line for each class or cluster."""
 
-    It has `code`, `size`, `confidence`, `agreement` and `confused`, which are NaN or −1 where they
-    were not measured; `typical` rows, padded with −1; and with text, a list of `keywords`.
-    """
-    answer, confidence = result.read(answer_member(result)), result.read("confidence")
+    code: Array
+    size: Array
+    confidence: Array  # the mean over its rows, or NaN if it was not measured
+    agreement: Array  # with its held-out labels, or NaN if it was not measured
+    confused: Array  # the code of the class that it is most often taken for, or −1
+    typical: Array  # rows that are examples of it and differ from each other, padded with −1
+    keywords: Array | None  # a list of words for each, if the result has text
+
+    def take(self, lines: Array) -> "Profiles":
+        """Return the profiles at some positions."""
+        return Profiles(
+            code=self.code[lines],
+            size=self.size[lines],
+            confidence=self.confidence[lines],
+            agreement=self.agreement[lines],
+            confused=self.confused[lines],
+            typical=self.typical[lines],
+            keywords=None if self.keywords is None else self.keywords[lines],
+        )
+
+
+def profiles(result: Result, level: int | None = None) -> Profiles:
+    """Return the profile of each class, or of each cluster that has rows at `level`."""
+    answer = result.read(answer_member(result))
+    confidence = result.read("confidence")
     labels = answer if level is None else result.codes(level)
-    is_answer = np.array_equal(labels, answer)
+    # The job measured confidence and agreement for its own answer, and for no other level.
+    is_measured = np.array_equal(labels, answer)
+
+    # List each pair of a row and one of its labels.
     labels = labels.reshape(result.rows, -1)
-    rows, code = np.nonzero(labels >= 0)[0], labels[labels >= 0]
-    size = np.bincount(code, minlength=len(result.summary["sizes"]) * is_answer)
-    figures = {
-        "code": np.arange(len(size)),
-        "size": size,
-        "confidence": np.full(len(size), np.nan),
-        "agreement": np.full(len(size), np.nan),
-        "confused": np.full(len(size), -1),
-    }
-    if is_answer:  # the rest was measured for the result's own labels, and for no other level
-        total = np.bincount(code, confidence[rows], len(size))
-        np.divide(total, size, out=figures["confidence"], where=size > 0)
+    rows = np.nonzero(labels >= 0)[0]
+    codes = labels[labels >= 0]
+    size = np.bincount(codes, minlength=len(result.summary["sizes"]) if is_measured else 0)
+
+    mean_confidence = np.full(len(size), np.nan)
+    agreement = np.full(len(size), np.nan)
+    confused = np.full(len(size), -1)
+    if is_measured:
+        total = np.bincount(codes, confidence[rows], len(size))
+        np.divide(total, size, out=mean_confidence, where=size > 0)
         stored = result.stored_table("classes") or {}
-        figures |= {name: stored[name] for name in ("agreement", "confused") if name in stored}
+        agreement = stored.get("agreement", agreement)
+        confused = stored.get("confused", confused)
+
     suspects = result.stored_table("suspects")
     if suspects is not None:  # a row whose label is in doubt describes no class
-        trusted = ~np.isin(rows, suspects["rows"])
-        rows = rows[trusted]
-        code = code[trusted]
-    samples, texts = _samples(rows, code, size), None
+        is_trusted = ~np.isin(rows, suspects["rows"])
+        rows = rows[is_trusted]
+        codes = codes[is_trusted]
+    samples = _samples(rows, codes, size)
+    texts = None
     if result.has("text"):
-        from l1dist.tables.keywords import keywords
+        texts = _split_like(samples, result.pick("text", np.concatenate(samples)))
 
-        texts = _like(samples, result.pick("text", np.concatenate(samples)))
-        found = keywords([part.tolist() for part in texts])
-        figures["keywords"] = np.fromiter(found, object, len(found))
-    figures["typical"] = _examples(result, samples, texts, confidence)
-    shown = (size > 0) | result.has("classes")
-    return {name: values[: len(size)][shown] for name, values in figures.items()}
+    every_code = Profiles(
+        code=np.arange(len(size)),
+        size=size,
+        confidence=mean_confidence,
+        agreement=agreement,
+        confused=confused,
+        typical=_examples(result, samples, texts, confidence),
+        keywords=None if texts is None else _keywords(texts),
+    )
+    # A class without rows is still shown, but a cluster without rows has vanished.
+    is_shown = (size > 0) | result.has("classes")
+    return every_code.take(np.flatnonzero(is_shown))
 
 
-def _samples(rows: Array, code: Array, size: Array) -> list[Array]:
-    """Some rows of each class, in random order."""
+def _samples(rows: Array, codes: Array, size: Array) -> list[Array]:
+    """Return some rows of each class, in random order."""
     quota = np.clip(ALL_SAMPLED // max(len(size), 1), FEWEST_SAMPLED, MOST_SAMPLED)
     draw = np.random.default_rng(0).random(len(rows))
-    drawn = np.flatnonzero(draw * size[code] < 2 * quota)
-    drawn = drawn[np.lexsort((draw[drawn], code[drawn]))]
-    ends = np.cumsum(np.bincount(code[drawn], minlength=len(size)))
+    # Only about twice the quota of each class is sorted.
+    drawn = np.flatnonzero(draw * size[codes] < 2 * quota)
+    drawn = drawn[np.lexsort((draw[drawn], codes[drawn]))]
+    ends = np.cumsum(np.bincount(codes[drawn], minlength=len(size)))
     return [part[:quota] for part in np.split(rows[drawn], ends[:-1])]
 
 
-def _like(parts: list[Array], values: Array) -> list[Array]:
-    return np.split(values, np.cumsum([len(part) for part in parts])[:-1])
+def _split_like(parts: list[Array], values: Array) -> list[Array]:
+    """Return `values` cut into pieces of the same lengths as `parts`."""
+    ends = np.cumsum([len(part) for part in parts])
+    return np.split(values, ends[:-1])
+
+
+def _keywords(texts: list[Array]) -> Array:
+    """Return a list of keywords for each class, given a sample of its texts."""
+    from l1dist.tables.keywords import keywords
+
+    found = keywords([part.tolist() for part in texts])
+    return np.fromiter(found, object, len(found))
 
 
 def _examples(
     result: Result, samples: list[Array], texts: list[Array] | None, confidence: Array
 ) -> Array:
-    """Rows that cover each class: by their points, or else their words, or else the surest."""
-    places = [_surer(confidence[sample]) for sample in samples]
-    rows = [sample[place] for sample, place in zip(samples, places, strict=True)]
+    """Return a line of rows that cover each class, padded with −1.
+
+    Rows are compared by their points, or without an index by their words. Without either, the rows
+    of the highest confidence are taken.
+    """
+    places = [_candidates(confidence[sample]) for sample in samples]
+    candidates = [sample[place] for sample, place in zip(samples, places, strict=True)]
     if has_index(result):
         index = Index(result, "examples")
-        rows = [part[np.unique(index.node_of[part], return_index=True)[1]] for part in rows]
-        points = _like(rows, index.points(index.node_of[np.concatenate(rows)]))
-        apart = (squares_between(part, part) for part in points)
+        candidates = [_without_copies(index, rows) for rows in candidates]
+        points = index.points(index.node_of[np.concatenate(candidates)])
+        matrices = (squares_between(part, part) for part in _split_like(candidates, points))
     elif texts is not None:
-        apart = (_unshared(part[place]) for part, place in zip(texts, places, strict=True))
+        pairs = zip(texts, places, strict=True)
+        matrices = (_jaccard_distances(part[place]) for part, place in pairs)
     else:
-        rows = [part[np.argsort(-confidence[part], kind="stable")] for part in rows]
-        apart = (1 - np.eye(len(part)) for part in rows)
-    typical = np.full((len(rows), EXAMPLES), -1)
-    for line, part, squares in zip(typical, rows, apart, strict=True):
-        chosen = list(islice(cover(squares), EXAMPLES)) if len(part) else []
-        line[: len(chosen)] = part[chosen]
+        candidates = [rows[np.argsort(-confidence[rows], kind="stable")] for rows in candidates]
+        # Rows that are all equally far apart are chosen in their order.
+        matrices = (1 - np.eye(len(rows)) for rows in candidates)
+
+    typical = np.full((len(candidates), EXAMPLES), -1)
+    for line, rows, matrix in zip(typical, candidates, matrices, strict=True):
+        if len(rows):
+            chosen = cover(matrix, EXAMPLES)
+            line[: len(chosen)] = rows[chosen]
     return typical
 
 
-def _surer(confidence: Array) -> Array:
-    """Places in a sample, without its least sure third, which may not belong."""
+def _candidates(confidence: Array) -> Array:
+    """Return positions in a sample, without its least confident third, which may not belong."""
     doubtful = len(confidence) // 3 if len(confidence) > 2 * EXAMPLES else 0
-    return np.sort(np.argsort(confidence, kind="stable")[doubtful:])[:CANDIDATES]
+    confident = np.argsort(confidence, kind="stable")[doubtful:]
+    return np.sort(confident)[:CANDIDATES]
 
 
-def _unshared(texts: Array) -> Array:
-    """The share of words that each two texts do not have in common."""
+def _without_copies(index: Index, rows: Array) -> Array:
+    _, first = np.unique(index.node_of[rows], return_index=True)
+    return rows[first]
+
+
+def _jaccard_distances(texts: Array) -> Array:
+    """Return, for each two texts, the share of their words that they do not have in common."""
     from l1dist.tables.keywords import words
 
     sets = [words(text) for text in texts.tolist()]

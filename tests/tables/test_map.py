@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 import l1dist
-from l1dist.tables.kinds.map import layout, selection
+from l1dist.tables.kinds.map import selection
+from l1dist.tables.kinds.map.coarse_graph import coarsen
 from tests.samples import blobs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -57,6 +58,6 @@ def test_a_graph_whose_last_cell_is_empty_has_a_map():
         meta={"entries": [12, 0]},
         edges=cells.__getitem__,
     )
-    places, W = layout.between(graph, np.array([0, 3]))
-    assert places.tolist() == [0, 1]
-    assert W[0, 1] > 0
+    coarse = coarsen(graph, np.array([0, 3]))
+    assert coarse.vertex_of.tolist() == [0, 1]
+    assert coarse.W[0, 1] > 0

@@ -1,5 +1,10 @@
-"""Gathering what the report shows from a result."""
+"""The data that the report's page shows, gathered from a result.
 
+The dictionaries here are the JSON that the templates and scripts read. In them, a row is named by
+its position among the rows that the page holds, and a class by its code.
+"""
+
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -10,66 +15,46 @@ from l1dist.cli.report.page import as_json, render
 from l1dist.errors import SettingsError
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import catalogue, columns, explanation, export
-from l1dist.tables.columns import Array
+from l1dist.tables import catalogue, export
+from l1dist.tables.columns import LABELLING_JOBS, Array, answer_member, ids_of
+from l1dist.tables.explanation import SHOWN
 from l1dist.tables.index import Index, has_index
-from l1dist.tables.kinds.map import layout, selection
+from l1dist.tables.kinds.map import layout
+from l1dist.tables.kinds.map.coarse_graph import CoarseGraph, coarsen, nearest_by_walks
+from l1dist.tables.kinds.map.selection import DESCRIBED_CLASSES, Selection, select
 from l1dist.tables.nearest import nearest_labelled
 from l1dist.tables.stored_labels import StoredLabels
 
-# Long texts are cut until all fit in so many bytes. Those of listed rows may be this much longer.
-TEXT_BYTES, LISTED_LENGTH = 7_000_000, 4
+# Long texts are cut until all of them fit in so many bytes.
+TEXT_BYTES = 7_000_000
+# The text of a listed row may be this many times as long as the others.
+LISTED_LENGTH = 4
 MOST_CLASSES = 20_000
-# With more pairs of a row and a labelled row, or without points, nearness is that of the graph.
+# The nearest labelled rows are found exactly for up to so many pairs of a row and a labelled row.
 MOST_PAIRS = 150_000_000
 
 
 def write_report(path: str, target: str, *, overwrite: bool = False) -> None:
+    """Write the page about the result at `path` to the file `target`."""
     if not target.lower().endswith((".html", ".htm")):
         raise SettingsError(f"{target} is not the name of a web page; end it with .html")
-    result = snapshots.open_result(files.absolute(path), columns.LABELLING_JOBS)
+    result = snapshots.open_result(files.absolute(path), LABELLING_JOBS)
     with export.replacing(result, target, overwrite=overwrite) as new, snapshots.unchanged(result):
-        Path(new).write_bytes(render(result, _gather(result)).encode(errors="replace"))
+        page = render(result, _gather(result))
+        Path(new).write_bytes(page.encode(errors="replace"))
 
 
 def _gather(result: Result) -> dict[str, Any]:
-    """A row is named by its place in `rows`, and a class by its code."""
-    chosen, labels = selection.select(result), result.read("labels")
-    held, given = chosen.rows, StoredLabels.of(result)
-
-    def places(rows: Array) -> Array:
-        return np.where(rows < 0, -1, np.searchsorted(held, rows))
-
-    lists = {
-        name: table | {"rows": places(table["rows"]), "total": chosen.totals[name]}
-        for name, table in chosen.lists.items()
-    }
-    rows: dict[str, Any] = {
-        "id": list(map(str, columns.ids_of(result, held).tolist())),  # JavaScript rounds integers
-        "label": result.pick(columns.answer_member(result), held),
-    }
-    members = ("confidence", "novelty", "runner_up")
-    rows |= {name: result.pick(name, held) for name in members if result.has(name)}
-    if result.has("text"):
-        listed = np.concatenate([held[:0], *(table["rows"] for table in lists.values())])
-        rows |= _texts(result.pick("text", held), listed)
-    if result.job != "predict":
-        graph = layout.between(result.graph, held)
-        z = layout.positions(*graph).round(2)
-        rows |= {"x": z.real, "y": z.imag}
-    if given is not None:
-        kept, count = np.isin(given.rows, held), explanation.SHOWN
-        labelled, codes = given.rows[kept], given.codes[kept]
-        lists["given"] = {"rows": places(labelled), "given": codes, "total": len(kept)}
-        if has_index(result) and len(held) * len(labelled) <= MOST_PAIRS:
-            near = nearest_labelled(Index(result, "the report"), held, labelled, count)
-            rows["near"] = places(near.rows)
-        else:
-            rows["near"] = layout.reached_from(*graph, places(labelled), count)
-    classes = {name: values[:MOST_CLASSES] for name, values in chosen.classes.items()}
-    classes["typical"] = places(classes["typical"])
-    classes["keywords"] = classes.get("keywords", held[:0])[: selection.DESCRIBED_CLASSES]
-    has_sources = result.stored_table("sources") is not None
+    """Return all the data of the page."""
+    selection = select(result)
+    given = StoredLabels.of(result)
+    labels = result.read("labels")
+    histogram, _ = np.histogram(result.read("confidence")[labels >= 0], bins=20, range=(0, 1))
+    sources = None
+    if result.stored_table("sources") is not None:
+        sources = catalogue.frame(result, "sources").to_dict("list")
+    run = next_run(result)
+    previous = result.record["previous"]
     return {
         "key": f"l1dist {result.record['key']} {result.record['finished']}",
         "job": result.job,
@@ -78,35 +63,110 @@ def _gather(result: Result) -> dict[str, Any]:
         "unknown": int((labels < 0).sum()),
         "several": result.has("tags"),
         "names": result.classes,
-        "rows": rows,
-        "lists": lists,
-        "classes": classes | {"total": len(chosen.classes["code"])},
-        "histogram": np.histogram(result.read("confidence")[labels >= 0], 20, (0, 1))[0].tolist(),
-        "sources": catalogue.frame(result, "sources").to_dict("list") if has_sources else None,
-        "next": next_run(result),
-    } | _change(result, labels)
+        "rows": _rows(result, selection, given),
+        "lists": _lists(selection, given),
+        "classes": _classes(selection),
+        "histogram": histogram.tolist(),
+        "sources": sources,
+        "next": None if run is None else dataclasses.asdict(run),
+        "before": previous["sizes"] if previous else None,
+        "sizes": result.summary["sizes"],
+        "moves": _moves(result, labels),
+    }
 
 
-def _texts(texts: Array, listed: Array) -> dict[str, Any]:
-    """The texts as far as they fit, and the whole `length` of each one that was cut."""
-    lengths, room = np.strings.str_len(texts), np.ones(len(texts))
-    room[listed] = LISTED_LENGTH
-    most = float(lengths.max())
+def _positions(held: Array, rows: Array) -> Array:
+    """Return the position of each of `rows` among the `held` ones. The padding −1 stays."""
+    return np.where(rows < 0, -1, np.searchsorted(held, rows))
+
+
+def _rows(result: Result, selection: Selection, given: StoredLabels | None) -> dict[str, Any]:
+    """Return the columns of the rows that the page holds."""
+    held = selection.rows
+    columns: dict[str, Any] = {
+        # Ids are text, because JavaScript rounds large integers.
+        "id": [str(id) for id in ids_of(result, held).tolist()],
+        "label": result.pick(answer_member(result), held),
+    }
+    for name in ("confidence", "novelty", "runner_up"):
+        if result.has(name):
+            columns[name] = result.pick(name, held)
+    if result.has("text"):
+        columns["text"], columns["length"] = _texts(result, selection)
+    if result.job != "predict":
+        graph = coarsen(result.graph, held)
+        z = layout.positions(graph).round(2)
+        columns["x"] = z.real
+        columns["y"] = z.imag
+        if given is not None:
+            columns["near"] = _near_labelled(result, held, given, graph)
+    return columns
+
+
+def _texts(result: Result, selection: Selection) -> tuple[list[str], Array]:
+    """Return the texts as far as they fit, and the whole length of each that was cut, or else 0."""
+    texts = result.pick("text", selection.rows)
+    lengths = np.strings.str_len(texts)
+    allowance = np.ones(len(texts))
+    for listing in selection.lists.values():
+        allowance[_positions(selection.rows, listing.head["rows"])] = LISTED_LENGTH
+    limit = float(lengths.max())
     while True:
-        ends = np.minimum(lengths, most * room).astype(int)
+        ends = np.minimum(lengths, limit * allowance).astype(int)
         if ends.sum() <= TEXT_BYTES:
             cut = [text[:end] for text, end in zip(texts, ends.tolist(), strict=True)]
             if len(as_json(cut).encode()) <= TEXT_BYTES:
-                return {"text": cut, "length": np.where(ends < lengths, lengths, 0)}
-        most *= 0.8
+                return cut, np.where(ends < lengths, lengths, 0)
+        limit *= 0.8
 
 
-def _change(result: Result, labels: Array) -> dict[str, Any]:
-    """The sizes before and now, and the commonest moves: from, to, and how many rows."""
-    previous, changed = result.record["previous"], result.stored_table("changed")
-    found = {"before": previous and previous["sizes"], "sizes": result.summary["sizes"]}
+def _near_labelled(result: Result, held: Array, given: StoredLabels, graph: CoarseGraph) -> Array:
+    """Return the nearest labelled rows of each held row: by points, or else along the graph."""
+    labelled = given.rows[np.isin(given.rows, held)]
+    if has_index(result) and len(held) * len(labelled) <= MOST_PAIRS:
+        near = nearest_labelled(Index(result, "the report"), held, labelled, SHOWN)
+        return _positions(held, near.rows)
+    return nearest_by_walks(graph, _positions(held, labelled), SHOWN)
+
+
+def _lists(selection: Selection, given: StoredLabels | None) -> dict[str, Any]:
+    """Return each list of rows by its name, with the `total` length of the whole list."""
+    held = selection.rows
+    lists = {}
+    for name, listing in selection.lists.items():
+        rows = _positions(held, listing.head["rows"])
+        lists[name] = {**listing.head, "rows": rows, "total": listing.total}
+    if given is not None:
+        is_held = np.isin(given.rows, held)
+        lists["given"] = {
+            "rows": _positions(held, given.rows[is_held]),
+            "given": given.codes[is_held],
+            "total": len(given.rows),
+        }
+    return lists
+
+
+def _classes(selection: Selection) -> dict[str, Any]:
+    """Return the columns of the table of classes. Only the first have examples and keywords."""
+    classes = selection.classes
+    return {
+        "code": classes.code[:MOST_CLASSES],
+        "size": classes.size[:MOST_CLASSES],
+        "confidence": classes.confidence[:MOST_CLASSES],
+        "agreement": classes.agreement[:MOST_CLASSES],
+        "confused": classes.confused[:MOST_CLASSES],
+        "typical": _positions(selection.rows, selection.typical),
+        "keywords": [] if classes.keywords is None else classes.keywords[:DESCRIBED_CLASSES],
+        "total": len(classes.code),
+    }
+
+
+def _moves(result: Result, labels: Array) -> list[list[int]]:
+    """Return the commonest changes since the previous result: old class, new class, and rows."""
+    changed = result.stored_table("changed")
     if not changed or result.has("tags"):
-        return found | {"moves": []}
+        return []
     pairs = np.column_stack([changed["before"], labels[changed["rows"]]])
-    moves = np.column_stack(np.unique(pairs, axis=0, return_counts=True))
-    return found | {"moves": moves[np.argsort(-moves[:, 2], kind="stable")[:MOST_CLASSES]].tolist()}
+    distinct, counts = np.unique(pairs, axis=0, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
+    return np.column_stack([distinct, counts])[commonest].tolist()

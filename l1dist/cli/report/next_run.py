@@ -2,64 +2,114 @@
 
 import re
 import shlex
+from dataclasses import dataclass
 from typing import Any
 
 from l1dist.settings import OPTIONS, Settings
 from l1dist.store import files
 from l1dist.store.results import Result
+from l1dist.tables.catalogue import flag
 
-# The page puts the time of the last correction here. So a browser never renames a later download,
-# and the job's OUTPUT is new.
+# The page replaces this with the time of the last correction. So a browser never renames a later
+# download, and the job's OUTPUT is new.
 STAMP = "00000000-000000"
 
 
-def next_run(result: Result) -> dict[str, Any] | None:
-    """The `form`'s name and the `command`, which is `python` if the job took data from memory."""
+@dataclass(frozen=True)
+class NextRun:
+    """What the page tells its reader to run after downloading the form."""
+
+    form: str  # the name of the form's file
+    command: str
+    python: bool  # whether the command is Python, because the job took its data from memory
+    stamp: str = STAMP  # the text in `form` and `command` that the page replaces
+
+
+def next_run(result: Result) -> NextRun | None:
+    """Return the job that takes the form, or None for a prediction, which has no form."""
     if result.job == "predict":
         return None
-    stored, path = result.record["settings"], files.redact(result.path)
+    path = files.redact(result.path)
+    options = _kept_options(result)
+    source = options.pop("input")
+    if result.job == "cluster":
+        form = f"names-{STAMP}.csv"
+        options["from_clusters"] = path
+        options["names"] = form
+    else:
+        form = f"corrections-{STAMP}.csv"
+        options["labels"] = [*_as_list(options.get("labels", [])), form]
+        options["previous"] = path
+    stem = re.sub(r"(-\d{8}-\d{6})?(\.zarr)?$", "", path)
+    output = f"{stem}-{STAMP}.zarr"
+
+    if _took_data_from_memory(source, options):
+        return NextRun(form, _python_call(source, output, options), python=True)
+    return NextRun(form, _shell_command(source, output, options), python=False)
+
+
+def _kept_options(result: Result) -> dict[str, Any]:
+    """Return the settings that the result's job was given, and that a label job should repeat."""
+    stored = result.record["settings"]
     left_out = {"output", "overwrite", "previous", *result.record["defaults"]}
     if result.job == "cluster":
         left_out |= {"method", "max_iter", "tol", "max_changed", "scores"}
-    values = {
-        name: stored[name]
-        for name, option in OPTIONS.items()
-        if "label" in option.jobs and name in stored and name not in left_out
-        if stored[name] != Settings.model_fields[name].default or name == "metric"
-    }
-    if result.job == "cluster":
-        values |= {"from_clusters": path, "names": (form := f"names-{STAMP}.csv")}
-    else:
-        form = f"corrections-{STAMP}.csv"
-        values |= {"labels": [*_each(values.get("labels", [])), form], "previous": path}
-    stem = re.sub(r"(-\d{8}-\d{6})?(\.zarr)?$", "", path)
-    source, output = values.pop("input"), f"{stem}-{STAMP}.zarr"
-
-    def held(name: str, value: Any) -> bool:
-        """A result records the option's name in place of data in memory. A column may bear it."""
-        columns = name in ("ids", "text") and not re.search(r"^input$|\.(np[yz]|zarr)\b", source)
-        return not columns and bool(re.fullmatch(rf"{name}(\[\d+\])?", str(value)))
-
-    def python(name: str, value: Any) -> str:
-        if isinstance(value, list):
-            return f"[{', '.join(python(name, item) for item in value)}]"
-        return value if held(name, value) else repr(value)
-
-    pairs = [(name, item) for name, value in values.items() for item in _each(value)]
-    if in_memory := any(held(*pair) for pair in [("input", source), *pairs]):
-        keywords = ", ".join(f"{name}={python(name, value)}" for name, value in values.items())
-        command = f"l1dist.label({python('input', source)}, {output!r}, {keywords})"
-    else:
-        flags = [word for pair in pairs for word in _flag(*pair)]
-        command = shlex.join(["l1dist", "label", source, output, *flags])
-    return {"form": form, "command": command, "python": in_memory, "stamp": STAMP}
+    kept = {}
+    for name, option in OPTIONS.items():
+        if "label" not in option.jobs or name not in stored or name in left_out:
+            continue
+        if name == "metric" or stored[name] != Settings.model_fields[name].default:
+            kept[name] = stored[name]
+    return kept
 
 
-def _each(value: Any) -> list[Any]:
+def _took_data_from_memory(source: str, options: dict[str, Any]) -> bool:
+    if _is_variable("input", source, source):
+        return True
+    return any(
+        _is_variable(name, item, source)
+        for name, value in options.items()
+        for item in _as_list(value)
+    )
+
+
+def _is_variable(name: str, value: Any, source: str) -> bool:
+    """Return whether a stored setting stands for data that the caller held in memory.
+
+    A result records such data by the option's own name, as in `labels` or `labels[1]`.
+    """
+    source_is_table = not re.search(r"^input$|\.(np[yz]|zarr)\b", source)
+    if name in ("ids", "text") and source_is_table:
+        return False  # the table may well have a column that is called "ids" or "text"
+    return re.fullmatch(rf"{name}(\[\d+\])?", str(value)) is not None
+
+
+def _python_call(source: str, output: str, options: dict[str, Any]) -> str:
+    arguments = [_python_value("input", source, source), repr(output)]
+    for name, value in options.items():
+        arguments.append(f"{name}={_python_value(name, value, source)}")
+    return f"l1dist.label({', '.join(arguments)})"
+
+
+def _python_value(name: str, value: Any, source: str) -> str:
+    """Return a setting as Python code, in which data from memory is a bare name."""
+    if isinstance(value, list):
+        items = [_python_value(name, item, source) for item in value]
+        return f"[{', '.join(items)}]"
+    return value if _is_variable(name, value, source) else repr(value)
+
+
+def _shell_command(source: str, output: str, options: dict[str, Any]) -> str:
+    words = ["l1dist", "label", source, output]
+    for name, value in options.items():
+        for item in _as_list(value):
+            words.append(flag(name))
+            if isinstance(item, dict):
+                words.append(",".join(f"{key}={share}" for key, share in item.items()))
+            elif item is not True:
+                words.append(str(item))
+    return shlex.join(words)
+
+
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def _flag(name: str, value: Any) -> list[str]:
-    if isinstance(value, dict):
-        value = ",".join(f"{key}={share}" for key, share in value.items())
-    return [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]

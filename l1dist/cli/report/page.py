@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a finished result."""
+"""Filling the report's templates, which gives one HTML page that needs no other file."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ SCRIPTS = ("parts.js", "form.js", "rows.js", "map.js", "report.js")
 
 
 def render(result: Result, data: dict[str, Any]) -> str:
-    """The page. Its policy lets it run these scripts only, and fetch nothing."""
+    """Return the page. Its security policy lets it run its own scripts only, and fetch nothing."""
     from bokeh.resources import Resources
 
     environment = jinja2.Environment(
@@ -26,22 +26,33 @@ def render(result: Result, data: dict[str, Any]) -> str:
     )
     environment.filters.update(number="{:,}".format, percent=_percent, json=as_json)
     scripts = ["\n".join(environment.get_template(name).render() for name in SCRIPTS)]
-    if "x" in data["rows"]:
-        scripts.insert(0, "\n".join(Resources("inline", components=["bokeh"]).js_raw))
+    has_map = "x" in data["rows"]
+    if has_map:
+        bokeh = Resources("inline", components=["bokeh"])
+        scripts.insert(0, "\n".join(bokeh.js_raw))
         data = data | {"plot": _plot()}
-    digests = (base64.b64encode(hashlib.sha256(text.encode()).digest()) for text in scripts)
+    settings = result.record["settings"]
     return environment.get_template("report.html").render(
         data=data,
         summary=result.summary,
-        settings={n: value for n, value in result.record["settings"].items() if value is not None},
+        settings={name: value for name, value in settings.items() if value is not None},
         finished=result.record["finished"],
         scripts=scripts,
-        allowed=" ".join(f"'sha256-{digest.decode()}'" for digest in digests),
+        allowed=" ".join(_policy_hash(script) for script in scripts),
     )
 
 
+def _policy_hash(script: str) -> str:
+    """Return the entry of a Content Security Policy that allows this script."""
+    digest = hashlib.sha256(script.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
+
+
 def _plot() -> Any:
-    """Empty layers, which the page fills. Bokeh reads markup and TeX, so it is given no text."""
+    """Return an empty Bokeh plot as JSON, which the page's script fills with the map.
+
+    Bokeh interprets markup and TeX, so it is never given a user's text.
+    """
     from bokeh.embed import json_item
     from bokeh.models import ColumnDataSource, Range1d
     from bokeh.plotting import figure
@@ -69,19 +80,22 @@ def _plot() -> Any:
 
 
 def as_json(value: Any) -> str:
-    """Safe inside a script element. An array's NaN is null."""
-
-    def plain(values: np.ndarray) -> Any:
-        if values.dtype.kind == "f":
-            values = np.ma.masked_invalid(values.astype(float).round(4))
-        return values.tolist()
-
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=plain)
+    """Return JSON that is safe inside a script element. `value` may hold NumPy arrays."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_array_as_list)
     return text.replace("<", "\\u003c")
 
 
+def _array_as_list(values: np.ndarray) -> Any:
+    """Return an array as a list, with floats rounded and with None for NaN."""
+    if values.dtype.kind == "f":
+        values = np.ma.masked_invalid(values.astype(float).round(4))
+    return values.tolist()
+
+
 def _percent(share: float) -> str:
-    """To one decimal, but never rounding a few rows away to none or all."""
+    """Return a percentage with one decimal, which never rounds a few rows away to none or all."""
     if 0 < share < 0.001:
         return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:.1%}"

@@ -1,11 +1,15 @@
-"""One file for each table, and named as the table is. `catalogue` finds them.
+"""One module for each table, named as the table is. `catalogue` finds them.
 
-A file has a docstring, whose first line is the table's help, and one function:
+A table with a large algorithm is a package. The first line of the module's docstring is the
+table's help. The module has one function, which returns the columns or yields them in batches:
 
     def table(result: Result, *, rows: Annotated[int, Field(ge=1, description="...")] = 100)
 
-It returns its columns, or yields them in batches. Each keyword is a flag of `export` and a keyword
-of `result.table`. A file may also set `JOBS`, the jobs whose stores have the table, and
-`OF_ROWS = True` if its lines have an `id`, a `label` and a `confidence`: the table then takes
-`for_review` and `precision` too. Every export loads every file, so slow imports go in functions.
+Each keyword becomes a flag of `export` and a keyword of `result.table`. The module may also set:
+
+- `JOBS`, the jobs whose results have the table. The default is cluster, label and predict.
+- `OF_ROWS = True`, if each line is a row with an `id`, a `label` and a `confidence`. The table then
+  takes `for_review` and `precision` too.
+
+Every export imports every table, so slow imports belong inside functions.
 """

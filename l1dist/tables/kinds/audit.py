@@ -19,9 +19,13 @@ Count = Annotated[int, Field(ge=1, description="How many rows.")]
 
 
 def table(result: Result, *, rows: Count = 400) -> Iterator[Columns]:
-    """Rows of the result's own audit are left out, so that the forms of several nights add up."""
-    # An earlier format does not tell its labelled rows, so those are drawn too.
-    taken = (result.stored_table("settled") or {"rows": np.zeros(0, int)})["rows"]
+    """Return random rows that are neither verified nor audited yet.
+
+    So the forms of several nights add up. Results of early formats do not record such rows, and
+    all of their rows can be drawn.
+    """
+    settled = result.stored_table("settled")
+    taken = settled["rows"] if settled else np.zeros(0, int)
     if len(taken) == result.rows:
         raise InputError(f"every row of {result.path} is verified or audited; none is left to draw")
     random = np.random.default_rng([result.record["settings"]["seed"], len(taken), 3])

@@ -10,4 +10,5 @@ OF_ROWS = True
 
 
 def table(result: Result) -> Iterator[Columns]:
+    """Return the rows that the job chose, each with its `group` and that group's `size`."""
     return in_batches(result, stored(result, "novel"))

@@ -5,12 +5,13 @@ import numpy as np
 from l1dist.errors import InputError
 from l1dist.store import groups, results
 from l1dist.store.results import Result
-from l1dist.tables.columns import Columns
+from l1dist.tables.columns import Columns, take_lines
 
 JOBS = ("label",)
 
 
 def table(result: Result) -> Columns:
+    """Return a line for each source, the most reliable first."""
     if result.stored_table("sources") is None:
         raise InputError(
             f"the labels of {result.path} are no votes; give the label table a column `source`, "
@@ -19,4 +20,4 @@ def table(result: Result) -> Columns:
     found = groups.read(result.model(results.TABLES, "sources"))
     order = np.argsort(-found["reliability"], kind="stable")
     columns = {"source": np.array(found.meta, object), **found.arrays}
-    return {name: values[order] for name, values in columns.items()}
+    return take_lines(columns, order)

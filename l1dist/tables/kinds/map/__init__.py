@@ -10,10 +10,14 @@ JOBS = SOLVING
 
 
 def table(result: Result) -> Columns:
-    from l1dist.tables.kinds.map import layout, selection
+    """Return the rows that the report draws, with `x` and `y`. Blank rows have no position."""
+    from l1dist.tables.kinds.map.coarse_graph import coarsen
+    from l1dist.tables.kinds.map.layout import positions
+    from l1dist.tables.kinds.map.selection import select
 
-    rows = selection.select(result).rows
-    z = layout.positions(*layout.between(result.graph, rows))
-    rows, z = rows[~np.isnan(z)], z[~np.isnan(z)].round(2)
-    columns = describe_rows(result, {"rows": rows})
-    return {"id": columns.pop("id"), "x": z.real, "y": z.imag} | columns
+    rows = select(result).rows
+    z = positions(coarsen(result.graph, rows))
+    is_drawn = ~np.isnan(z)
+    z = z[is_drawn].round(2)
+    described = describe_rows(result, {"rows": rows[is_drawn]})
+    return {"id": described["id"], "x": z.real, "y": z.imag} | described

@@ -1,77 +1,125 @@
-"""The rows that a report holds: those that it lists, labelled ones, and a sample of the rest."""
+"""The rows that a report holds and maps: those that it lists, labelled ones, and a sample."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, Columns, answer_member
+from l1dist.tables.columns import Array, Columns, answer_member, take_lines
 from l1dist.tables.kinds.suspects import suspects
-from l1dist.tables.profiles import profiles
+from l1dist.tables.profiles import Profiles, profiles
 from l1dist.tables.stored_labels import StoredLabels
 
-MOST_ROWS, MOST_LABELLED, MOST_LISTED = 25_000, 5_000, 500
-DESCRIBED_CLASSES, TYPICAL_ROWS = 1_000, 3
+# A report holds at most so many rows, and prefers so many labelled ones to the others.
+MOST_ROWS = 25_000
+MOST_LABELLED = 5_000
+# A list, such as that of the suspects, is cut to this length.
+MOST_LISTED = 500
+# So many classes are described, each by so many typical rows.
+DESCRIBED_CLASSES = 1_000
+TYPICAL_ROWS = 3
 # A small class is sampled more densely, so that about this many of its rows are held.
 CLASS_ROWS = 60
 
 
 @dataclass(frozen=True)
+class Listing:
+    """One of the report's lists of rows."""
+
+    head: Columns  # its first lines, with the column `rows`
+    total: int  # how many lines the whole list has
+
+
+@dataclass(frozen=True)
 class Selection:
+    """What a report shows of a result."""
+
     rows: Array  # ascending
-    lists: dict[str, Columns]  # the first lines of each, with their `rows`
-    totals: dict[str, int]
-    classes: Columns  # their profiles: least agreement first, and then the largest
+    lists: dict[str, Listing]  # by name
+    classes: Profiles  # those of least agreement first, and then the largest
+    typical: Array  # a line of rows for each class that is described, padded with −1
 
 
 def select(result: Result) -> Selection:
-    figures = profiles(result)
-    order = np.lexsort((-figures["size"], figures["agreement"]))
-    classes = {name: values[order] for name, values in figures.items()}
-    classes["typical"] = classes["typical"][:DESCRIBED_CLASSES, :TYPICAL_ROWS]
+    """Return the same selection every time for the same result."""
+    classes = profiles(result)
+    classes = classes.take(np.lexsort((-classes.size, classes.agreement)))
+    typical = classes.typical[:DESCRIBED_CLASSES, :TYPICAL_ROWS]
     given = StoredLabels.of(result)
     labelled = np.zeros(0, int) if given is None else given.rows
-    whole = _lists(result, labelled)
-    lists = {name: {k: v[:MOST_LISTED] for k, v in table.items()} for name, table in whole.items()}
-    needed = [classes["typical"][classes["typical"] >= 0], *(t["rows"] for t in lists.values())]
+
+    lists = {}
+    needed = [typical[typical >= 0]]
+    for name, table in _whole_lists(result, labelled).items():
+        head = take_lines(table, slice(MOST_LISTED))
+        lists[name] = Listing(head, total=len(table["rows"]))
+        needed.append(head["rows"])
     rows = _sample(result, np.concatenate(needed), labelled)
-    return Selection(rows, lists, {name: len(t["rows"]) for name, t in whole.items()}, classes)
+    return Selection(rows, lists, classes, typical)
 
 
-def _lists(result: Result, labelled: Array) -> dict[str, Columns]:
-    stored = {name: result.stored_table(name) for name in ("suspects", "next", "novel", "changed")}
-    lists = {name: table for name, table in stored.items() if table is not None}
+def _whole_lists(result: Result, labelled: Array) -> dict[str, Columns]:
+    """Return the lists that the result has, by name, with the most urgent rows first."""
+    lists = {}
+    for name in ("suspects", "next", "novel", "changed"):
+        table = result.stored_table(name)
+        if table is not None:
+            lists[name] = table
     if "suspects" in lists:
         lists["suspects"] = suspects(result)
-    if novel := lists.get("novel"):  # a few rows of each group, and then more
-        order = np.argsort(novel["group"], kind="stable")
-        group = novel["group"][order]
-        turn = (np.arange(len(group)) - np.searchsorted(group, group)) // TYPICAL_ROWS
-        order = order[np.argsort(turn, kind="stable")]
-        lists["novel"] = {name: values[order] for name, values in novel.items()}
-    rows = np.arange(result.rows)
-    if result.job != "predict":  # one of each set of copies, and none that means nothing
-        nodes, rows = np.unique(node_of := result.graph.node_of, return_index=True)
-        rows = rows[(nodes >= 0) & ~np.isin(nodes, node_of[labelled])]
-    doubts = {} if result.job == "label" else {"unsure": -result.read("confidence")}
-    doubts |= {"unlike": result.read("novelty")} if result.has("novelty") else {}
-    for name, doubt in doubts.items():
-        lists[name] = {"rows": rows[np.argsort(-doubt[rows], kind="stable")]}
+    if lists.get("novel"):
+        lists["novel"] = _groups_in_turn(lists["novel"])
+
+    rows = _distinct_unlabelled(result, labelled)
+    if result.job != "label":
+        confidence = result.read("confidence")[rows]
+        lists["unsure"] = {"rows": rows[np.argsort(confidence, kind="stable")]}
+    if result.has("novelty"):
+        novelty = result.read("novelty")[rows]
+        lists["unlike"] = {"rows": rows[np.argsort(-novelty, kind="stable")]}
     return lists
 
 
+def _groups_in_turn(novel: Columns) -> Columns:
+    """Return the table with a few rows of each group first, then a few more of each, and so on."""
+    novel = take_lines(novel, np.argsort(novel["group"], kind="stable"))
+    group = novel["group"]
+    place_in_group = np.arange(len(group)) - np.searchsorted(group, group)
+    return take_lines(novel, np.argsort(place_in_group // TYPICAL_ROWS, kind="stable"))
+
+
+def _distinct_unlabelled(result: Result, labelled: Array) -> Array:
+    """Return one row of each set of copies that is neither blank nor labelled."""
+    if result.job == "predict":  # a prediction has no graph to tell its copies
+        return np.arange(result.rows)
+    node_of = result.graph.node_of
+    nodes, first_rows = np.unique(node_of, return_index=True)
+    return first_rows[(nodes >= 0) & ~np.isin(nodes, node_of[labelled])]
+
+
 def _sample(result: Result, needed: Array, labelled: Array) -> Array:
+    """Return at most MOST_ROWS rows, in ascending order.
+
+    Each row draws a random key, and the lowest keys win. Keys are lowered for small classes, more
+    so for labelled rows and the first row of each class, and most for the `needed` rows.
+    """
     if result.rows <= MOST_ROWS:
         return np.arange(result.rows)
-    codes = result.read(answer_member(result)).reshape(result.rows, -1) + 1  # 0 is unknown
+    # Codes are shifted by one, so that the unknown rows are class 0.
+    codes = result.read(answer_member(result)).reshape(result.rows, -1) + 1
     size = np.bincount(codes.ravel())
     size[0] = (codes[:, 0] == 0).sum()
+    # A row with several labels counts for the rarest of them.
     rarest = np.where(codes > 0, size[codes], result.rows).argmin(axis=1)
     codes = codes[np.arange(result.rows), rarest]
+
     quota = min(CLASS_ROWS, MOST_ROWS / 4 / len(size))
-    turn = np.random.default_rng(0).random(result.rows)
-    turn *= (size * (MOST_ROWS / result.rows / quota)).clip(max=1)[codes]
-    turn[labelled[np.argsort(turn[labelled])[:MOST_LABELLED]]] -= 1
-    turn[np.unique(codes, return_index=True)[1]] -= 1
-    turn[needed] = -3
-    return np.sort(np.argpartition(turn, MOST_ROWS)[:MOST_ROWS])
+    share_of_quota = size * (MOST_ROWS / result.rows / quota)  # what an even sample would hold
+    key = np.random.default_rng(0).random(result.rows)
+    key *= share_of_quota.clip(max=1)[codes]
+    preferred = labelled[np.argsort(key[labelled])[:MOST_LABELLED]]
+    key[preferred] -= 1
+    _, first_of_class = np.unique(codes, return_index=True)
+    key[first_of_class] -= 1
+    key[needed] = -3
+    return np.sort(np.argpartition(key, MOST_ROWS)[:MOST_ROWS])
