@@ -40,7 +40,7 @@ expect.set_options(timeout=30_000)
 def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("results") / "it's here"
     folder.mkdir()
-    made = SimpleNamespace(jobs=Jobs(folder), rows=folder / "rows.parquet")
+    made = SimpleNamespace(jobs=Jobs(folder), rows=folder / "rows.parquet", pages={})
     pd.DataFrame({"key": IDS, "words": TEXT.tolist(), "v": list(X)}).to_parquet(made.rows)
     given = pd.DataFrame(
         {"id": IDS[LABELLED], "label": NAMES[y + (np.arange(640) == WRONG)][LABELLED]}
@@ -55,16 +55,22 @@ def made(tmp_path_factory):
 
 
 @pytest.fixture
-def report(page, command, tmp_path):
-    """Opens a result's report. At the end, nothing has been fetched, run or complained of."""
+def report(made, page, command):
+    """Opens a result's report. At the end, nothing has been fetched, run or complained of.
+
+    The tests share each result's page, unless they ask for a `fresh` one.
+    """
     trouble = []
     page.on("request", lambda request: request.url.startswith("file:") or trouble.append(request))
     page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
     page.on("pageerror", lambda error: trouble.append(error.stack))
 
-    def show(result):
-        command("report", result, file := tmp_path / "report.html")
-        page.goto(file.as_uri())
+    def show(result, *, fresh=False):
+        pages = {} if fresh else made.pages
+        if result not in pages:
+            pages[result] = made.jobs.path(".html")
+            command("report", result, pages[result])
+        page.goto(pages[result].as_uri())
         page.wait_for_selector("body[data-ready]")
         assert not re.search(r"\b(undefined|null|NaN|nan|None(?! yet))\b", page.inner_text("body"))
         assert page.locator("img").count() == 0
@@ -270,7 +276,7 @@ def test_a_large_result_shows_a_sample_and_says_so(made, report, page, monkeypat
     for name, value in {"MOST_ROWS": 200, "MOST_LISTED": 10, "MOST_LABELLED": 30}.items():
         monkeypatch.setattr(selection, name, value)
     monkeypatch.setattr(content, "TEXT_BYTES", 12_000)
-    report(made.label)
+    report(made.label, fresh=True)
     assert "a sample of 200 of the 640 rows" in page.inner_text("#sample")
     held = l1dist.load(made.label).table("map")["id"].tolist()
     assert {*listed(page, "suspects"), *listed(page, "next"), *listed(page, "unlike")} <= {*held}
@@ -280,3 +286,25 @@ def test_a_large_result_shows_a_sample_and_says_so(made, report, page, monkeypat
     assert words == ["l1dist", "explain", str(made.label), absent]
     page.locator("#suspects").get_by_text("Show more (3,006 characters)").click()
     assert re.search(r"holds \d+ of 3,006 characters", page.inner_text("#suspects"))
+
+
+def test_rows_that_no_label_reaches_and_suspects_are_shown_for_a_given_graph(made, report, page):
+    labels = pd.DataFrame({"id": LABELLED, "label": made.given["label"]})
+    made.jobs.label(knn_weights(X), labels, method="spread")  # which leaves the dogs unknown
+    report(made.jobs.output)
+    assert "no path to a label" in page.inner_text("body")
+    assert str(WRONG) in listed(page, "suspects")
+
+
+def test_a_prediction_has_a_report(made, report, page):
+    made.jobs.predict(made.label, X[:50] + 0.01)
+    report(made.jobs.output)
+    assert "50 rows" in page.inner_text("body")
+    assert NAMES[2] in page.inner_text("#classes")
+
+
+def test_a_second_clustering_shows_what_changed(made, report, page):
+    made.jobs.cluster(made.rows, 3, previous=made.cluster, **made.named)
+    report(made.jobs.output)
+    assert "640 rows" in page.inner_text("body")
+    assert "changed" in page.inner_text("#news")

@@ -14,7 +14,7 @@ def table(result: Result) -> Columns:
     """Return a line for each source, the most reliable first."""
     if result.stored_table("sources") is None:
         raise InputError(
-            f"the labels of {result.path} are no votes; give the label table a column `source`, "
+            f"the labels of {result.path} name no sources; give the label table a column `source`, "
             "and run the job again"
         )
     found = groups.read(result.model(results.TABLES, "sources"))

@@ -1,14 +1,13 @@
-"""`export` and `report` on real results."""
+"""`export` on real results."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
 from tests.doors import Jobs, contents, table
-from tests.samples import blobs, few_labels, knn_weights, read
+from tests.samples import blobs, few_labels, read
 
 X, y = blobs(240, centres=4)
 IDS = np.array([f"r{row}" for row in range(len(X))], np.dtypes.StringDType())
@@ -27,12 +26,8 @@ def made(tmp_path_factory):
     made.label = jobs.output
     jobs.predict(made.label, X[:50] + 0.01)
     made.predict = jobs.output
-    jobs.cluster(X[:, :2], 3)
-    jobs.cluster(X[:, :2], 2, previous=jobs.output)
+    jobs.cluster(X[:, :2], 2)
     made.cluster = jobs.output
-    sparse.save_npz(weights := jobs.path(".npz"), knn_weights(X))
-    jobs.label(weights, table(ROWS, NAMES[GIVEN]))
-    made.given = jobs.output
     jobs.graph(X)
     made.graph = jobs.output
     return made
@@ -89,21 +84,3 @@ def test_an_export_that_is_impossible_or_harmful_is_refused(made, command, tmp_p
         assert cause in command("export", *words, exits=exits).err
     assert contents(made.label.parent) == before
     assert not list(tmp_path.iterdir())
-
-
-def test_every_kind_of_result_has_a_self_contained_report(made, command, tmp_path, page):
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
-    phrases = {
-        "label": ["240", "ant", IDS[WRONG[0]], "no path to a label"],
-        "given": ["240", "bee", str(WRONG[1])],
-        "cluster": ["240", "changed"],
-        "predict": ["50", "cat"],
-    }
-    for kind, expected in phrases.items():
-        command("report", getattr(made, kind), target := tmp_path / f"{kind}.html")
-        page.goto(target.as_uri())
-        text = page.inner_text("body")
-        assert all(phrase in text for phrase in expected), text
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)").count(False) == 0
-    assert all(url.startswith(("data:", tmp_path.as_uri())) for url in requests)
