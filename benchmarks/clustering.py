@@ -37,9 +37,9 @@ VARIANTS = {
 }
 # Other values of the main constants that were chosen on the embedding sets.
 RETUNED = (
-    "search.GRAPH_DIMENSIONS=7",
-    "search.GRAPH_DIMENSIONS=18",
-    "clouds.SHRINKAGE=0.7",
+    "merit.GRAPH_DIMENSIONS=7",
+    "merit.GRAPH_DIMENSIONS=18",
+    "coordinates.SHRINKAGE=0.7",
     "tree.NECK=0",
 )
 TOPIC_SHARE, NIGHTLY_SHARE = 0.02, 0.01

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from l1dist.linalg.partition import group_by
-from l1dist.models.clustering.pieces import Pieces
+from l1dist.models.clustering.coarse import CoarseGraph
 
 Array = np.ndarray
 
@@ -19,7 +19,7 @@ ADJOINING = 0.25
 
 
 @dataclass(frozen=True)
-class Regions:
+class DensityRegions:
     """Groups of rows, joined wherever the density between them has no clear dip."""
 
     of_group: Array  # each group's region
@@ -30,7 +30,7 @@ class Regions:
         return int(self.of_group.max()) + 1
 
 
-def regions(groups: Pieces, sample: Array, group_of_sample: Array) -> Regions:
+def regions(groups: CoarseGraph, sample: Array, group_of_sample: Array) -> DensityRegions:
     """Return the regions that the `groups` form, judged by the coordinates of a sample of rows."""
     first, second, link = _adjoining(groups)
     members = [sample[rows] for rows in group_by(group_of_sample, len(groups))]
@@ -49,12 +49,12 @@ def regions(groups: Pieces, sample: Array, group_of_sample: Array) -> Regions:
 
     inside = region[first] == region[second]
     if not inside.any():
-        return Regions(region, 0.0)
+        return DensityRegions(region, 0.0)
     depths = np.maximum(1 - (middle + error) / np.maximum(side, 1), 0)
-    return Regions(region, float(depths[inside].mean()))
+    return DensityRegions(region, float(depths[inside].mean()))
 
 
-def _adjoining(groups: Pieces) -> tuple[Array, Array, Array]:
+def _adjoining(groups: CoarseGraph) -> tuple[Array, Array, Array]:
     """Return the two groups of each pair that adjoins, and the edge weight between them."""
     links = sparse.triu(groups.W).tocoo()
     strongest = groups.W.max(axis=1).toarray().ravel()

@@ -1,6 +1,7 @@
-"""A clustering job on one shard: set crumbs aside, run the method, and give the clusters ids.
+"""A clustering job on one shard: set tiny components aside, run the method, and give ids.
 
-A crumb is a component of the graph that is too small to be a cluster.
+A component of the graph is tiny if it is too small to be a cluster. Its bridge is the nearest node
+of a larger component, and it joins that node's cluster at the end.
 """
 
 from collections.abc import Callable, Generator
@@ -9,29 +10,35 @@ from dataclasses import replace
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.models.clustering import identities, number, pieces, tallies
-from l1dist.models.clustering.cuts import CRUMB_SHARE
+from l1dist.models.clustering import coarse, counting, identities, number
+from l1dist.models.clustering.moves import TINY_SHARE
 from l1dist.models.problem import History, Known, Nodes, Pause, Problem, Solution, State
 
 Array = np.ndarray
-Inside = Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solution]]
+ClusterMethod = Callable[[Nodes, Problem, Known, State], Generator[Pause, None, Solution]]
 
-# A clump of so few nodes is apart only because it fills its own neighbour lists. It is a crumb
+# A clump of so few nodes is apart only because it fills its own neighbour lists. It is tiny
 # too, unless clusters are small anyway and it has this share of an average one.
 CLUMP_NODES = 25
 CLUMP_SHARE = 0.1
-# No edge supports a crumb's cluster, only nearness.
-CRUMB_CONFIDENCE = 0.25
+# No edge supports the cluster of a tiny component, only nearness.
+BRIDGED_CONFIDENCE = 0.25
 
 
 def cluster(
-    nodes: Nodes, problem: Problem, known: Known, state: State, *, inside: Inside, crumbs: bool
+    nodes: Nodes,
+    problem: Problem,
+    known: Known,
+    state: State,
+    *,
+    method: ClusterMethod,
+    skip_tiny: bool,
 ) -> Generator[Pause, None, Solution]:
-    """Return the clusters that `inside` finds. With `crumbs`, tiny components take no part."""
+    """Return the clusters that `method` finds. With `skip_tiny`, tiny components take no part."""
     k = problem.columns
     history = state.history
     if k:
-        components = solved_components(known.size, k, crumbs=crumbs)
+        components = solved_components(known.size, k, skip_tiny=skip_tiny)
     else:
         least = problem.min_cluster_size or number.smallest(nodes.total_rows())
         problem = replace(problem, min_cluster_size=least)
@@ -43,9 +50,9 @@ def cluster(
     inner_known = known
     if known.previous is not None:
         inner_known = replace(known, previous=known.previous.restrict(kept))
-    solution = yield from inside(inner, problem, inner_known, state)
-    found = tallies.count(inner.graph.comm, solution.labels)
-    solution = _with_rivals(inner, solution, found).expand(kept)
+    solution = yield from method(inner, problem, inner_known, state)
+    found = counting.cluster_count(inner.graph.comm, solution.labels)
+    solution = _with_runners_up(inner, solution, found).expand(kept)
 
     if components > k > 1 and nodes.points is None:
         history.figures.setdefault("failures", {})["components"] = (
@@ -59,7 +66,7 @@ def cluster(
             "one cluster; give a number of clusters to split them all the same"
         )
     if components < len(known.size):
-        fate = _place_crumbs(nodes, solution, known.bridge, components)
+        fate = _place_tiny_components(nodes, solution, known.bridge, components)
         rows = nodes.total_rows() - inner.total_rows()
         left_out = len(known.size) - components
         history.warnings.append(
@@ -68,21 +75,21 @@ def cluster(
     return _with_ids(nodes, solution, found, problem, known, history)
 
 
-def solved_components(size: Array, k: int, *, crumbs: bool) -> int:
-    """Return how many components, largest first, take part. The rest are lone nodes and crumbs."""
+def solved_components(size: Array, k: int, *, skip_tiny: bool) -> int:
+    """Return how many components, largest first, take part. The rest are single nodes or tiny."""
     connected = int((size > 1).sum())
     if size[:connected].sum() < k:
         raise InputError(
             f"only {size[:connected].sum():,} nodes of the graph have edges, and {k:,} clusters "
             "need more; ask for fewer clusters"
         )
-    if not crumbs:
+    if not skip_tiny:
         return connected
     average = size.sum() / k
     clump = min(CLUMP_NODES, CLUMP_SHARE * average)
-    large = int((size >= max(CRUMB_SHARE * average, clump)).sum())
+    large = int((size >= max(TINY_SHARE * average, clump)).sum())
     if size[:large].sum() < max(k, size.sum() / 2):
-        return connected  # a graph that is mostly crumbs has no other structure to go by
+        return connected  # most of the graph is tiny components, so they are all there is
     return min(large, connected)
 
 
@@ -97,20 +104,20 @@ def _large_components(size: Array, least: int) -> int:
     return large
 
 
-def _place_crumbs(nodes: Nodes, solution: Solution, bridge: Array, solved: int) -> str:
-    """Give the crumbs clusters in place, if they have bridges. Return their fate in words."""
+def _place_tiny_components(nodes: Nodes, solution: Solution, bridge: Array, solved: int) -> str:
+    """Give them clusters in place, if they have bridges. Return what became of them, in words."""
     if bridge[-1] < 0:
         return "were left unknown (-1)"
     _follow_bridges(nodes, solution.labels, bridge, solved)
     if "levels" in solution.members:
         for level in solution.members["levels"].T:
             _follow_bridges(nodes, level, bridge, solved)
-    solution.confidence[nodes.component >= solved] = CRUMB_CONFIDENCE
+    solution.confidence[nodes.component >= solved] = BRIDGED_CONFIDENCE
     return "joined the cluster of their nearest rows"
 
 
 def _follow_bridges(nodes: Nodes, labels: Array, bridge: Array, solved: int) -> None:
-    """Give each crumb, in place, the label at the other end of its bridge."""
+    """Give each tiny component, in place, the label at the other end of its bridge."""
     graph = nodes.graph
     local = bridge[solved:] - graph.start
     mine = (local >= 0) & (local < graph.n)
@@ -118,21 +125,22 @@ def _follow_bridges(nodes: Nodes, labels: Array, bridge: Array, solved: int) -> 
     ends[0, mine] = labels[local[mine]]
     ends[1, mine] = nodes.component[local[mine]]
     found, components = graph.comm.allreduce(ends, np.maximum)
-    for index in np.flatnonzero(found < 0):  # it leads to a larger crumb, which is settled by now
+    for index in np.flatnonzero(found < 0):  # it leads to a larger tiny one, settled by now
         found[index] = found[components[index] - solved]
-    crumb = nodes.component >= solved
-    labels[crumb] = found[nodes.component[crumb] - solved]
+    tiny = nodes.component >= solved
+    labels[tiny] = found[nodes.component[tiny] - solved]
 
 
-def _with_rivals(nodes: Nodes, solution: Solution, k: int) -> Solution:
+def _with_runners_up(nodes: Nodes, solution: Solution, k: int) -> Solution:
     """Return the solution with the cluster that each cluster, and each node, is most linked to.
 
-    A node that has no edge to another cluster takes its own cluster's rival.
+    A node that has no edge to another cluster takes the one that its own cluster is most linked to.
     """
     labels = solution.labels
-    confused = tallies.largest_in_rows(pieces.gather(nodes, labels).W)
-    other = tallies.voted(nodes.graph, labels, k, -np.inf)
-    members = {**solution.members, "runner_up": np.where(other == labels, confused[labels], other)}
+    confused = counting.largest_in_rows(coarse.gather(nodes, labels).W)
+    other = counting.neighbour_vote(nodes.graph, labels, k, -np.inf)
+    runner_up = np.where(other == labels, confused[labels], other)
+    members = {**solution.members, "runner_up": runner_up}
     return replace(solution, members=members, tables={"classes": {"confused": confused}})
 
 
@@ -177,7 +185,7 @@ def _with_ids(
 
 def _level_with_ids(nodes: Nodes, level: Array, ids: Array) -> Array:
     """Return the level under `ids` if it is the chosen one, and else under ids by first row."""
-    count = tallies.count(nodes.graph.comm, level)
+    count = counting.cluster_count(nodes.graph.comm, level)
     if count != len(ids):
         ids = identities.ids_by_first_row(nodes, level, count)
     return _renamed(level, ids)

@@ -2,17 +2,22 @@
 
 import numpy as np
 
-from l1dist.models.clustering import clouds, number, tree
-from l1dist.models.clustering.clouds import Features
-from l1dist.models.clustering.pieces import by_group
-from l1dist.models.clustering.search import Gathered
+from l1dist.models.clustering import number, spherical, tree
+from l1dist.models.clustering.coarse import by_group
+from l1dist.models.clustering.coordinates import PrincipalCoordinates
+from l1dist.models.clustering.space import SearchSpace
 from l1dist.models.problem import Nodes
 
 Array = np.ndarray
 
 
 def around(
-    nodes: Nodes, features: Features | None, labels: Array, k: int, least: int, seed: int
+    nodes: Nodes,
+    coordinates: PrincipalCoordinates | None,
+    labels: Array,
+    k: int,
+    least: int,
+    seed: int,
 ) -> Array:
     """Return nested clusterings with ¼ to 8 times k clusters, as local node × level.
 
@@ -20,23 +25,23 @@ def around(
     """
     comm = nodes.graph.comm
     most = min(8 * k, number.finest(nodes.total_rows(), least))
-    top = Gathered.of(nodes, features, most, seed, labels)
-    cluster = np.zeros(len(top.pieces), np.int32)
-    cluster[top.of_node] = labels
+    space = SearchSpace.of(nodes, coordinates, most, seed, within=labels)
+    cluster = np.zeros(len(space.graph), np.int32)
+    cluster[space.of_node] = labels
     cluster = comm.allreduce(cluster, np.maximum)
-    of_piece = comm.from_root(lambda: _nested(top, cluster, k, max(k, most), least))
-    return of_piece[top.of_node]
+    nested = comm.from_root(lambda: _nested(space, cluster, k, max(k, most), least))
+    return nested[space.of_node]
 
 
-def _nested(top: Gathered, cluster: Array, k: int, most: int, least: int) -> Array:
-    """Return piece × level: the cuts of a tree in which the k clusters `cluster` are one cut."""
-    whole = top.directed(top.averaged(most), cluster)
-    finest = tree.grow(whole, most, fence=cluster).cut()
-    finest = clouds.polished(whole.fenced(cluster), finest)
-    finest = tree.absorbed(whole, finest, least, cluster)
+def _nested(space: SearchSpace, cluster: Array, k: int, most: int, least: int) -> Array:
+    """Return coarse node × level: the cuts of a tree, one of which is the k clusters `cluster`."""
+    graph = space.directions(space.smoothed(most), whitened_by=cluster)
+    finest = tree.grow(graph, most, within=cluster).cut()
+    finest = spherical.on_coarse_graph(graph.within(cluster), finest)
+    finest = tree.absorb_small(graph, finest, least, within=cluster)
 
-    below = tree.grow(whole.merged(finest), k, fence=by_group(cluster, finest))
-    above = tree.grow(whole.merged(cluster), 2)
+    below = tree.grow(graph.merged(finest), k, within=by_group(cluster, finest))
+    above = tree.grow(graph.merged(cluster), 2)
     finer = [below.cut(factor * k)[finest] for factor in (4, 2)]
     coarser = [above.cut(round(k / factor))[cluster] for factor in (2, 4)]
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from l1dist.errors import SettingsError
 from l1dist.models import published
-from l1dist.models.clustering import clouds, job, model, paper, pieces, refinement
+from l1dist.models.clustering import coarse, coordinates, job, model, paper, refinement
 from l1dist.models.problem import Method, Problem
 
 # LOBPCG's blocks, and the memberships beside them.
 BLOCKS = 6.5
-# A node of the gathered level: its edges and coordinates, and the copies that merging makes.
+# A node of the coarse graph: its edges and coordinates, and the copies that merging makes.
 GATHERED_NODE_BYTES = 3000
 # The published method's blocks have a column for each cluster.
 MOST_DENSE = 1000
@@ -23,9 +23,9 @@ ASSUMED_CLUSTERS = 64
 def _values(problem: Problem) -> tuple[float, float]:
     """Return how many values a solve holds for each node at its peak, and how many it sends."""
     columns = min(problem.columns or refinement.COLUMNS, refinement.COLUMNS)
-    coordinates = min(problem.columns or clouds.COORDINATES, clouds.COORDINATES)
-    averaging = coordinates / 4 + 3 * columns
-    held = max(BLOCKS * columns, averaging)
+    features = min(problem.columns or coordinates.COORDINATES, coordinates.COORDINATES)
+    smoothing = features / 4 + 3 * columns  # a feature takes one byte, and a value four
+    held = max(BLOCKS * columns, smoothing)
     if "scores" in problem.keep:
         clusters = problem.columns or problem.previous_width or ASSUMED_CLUSTERS
         held += 2 * clusters
@@ -45,9 +45,9 @@ _AUTO = Method(
     "cluster",
     "auto",
     refinement.STOPPING,
-    partial(job.cluster, inside=model.cluster, crumbs=True),
+    partial(job.cluster, method=model.cluster, skip_tiny=True),
     values=_values,
-    shared=lambda problem, n: GATHERED_NODE_BYTES * min(n, pieces.most_gathered(problem.columns)),
+    shared=lambda problem, n: GATHERED_NODE_BYTES * min(n, coarse.most_gathered(problem.columns)),
     uses_points=True,
     predict=model.predict,
 )
@@ -58,7 +58,7 @@ METHODS = (
         "cluster",
         "paper",
         published.STOPPING,
-        partial(job.cluster, inside=paper.cluster, crumbs=False),
+        partial(job.cluster, method=paper.cluster, skip_tiny=False),
         values=lambda problem: (14 * problem.columns, problem.columns),
         dtype=np.float64,
         check=_check_paper,

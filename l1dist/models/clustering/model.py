@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.models.clustering import clouds, levels, pieces, refinement, start, tree
-from l1dist.models.clustering.clouds import Features
+from l1dist.models.clustering import coarse, levels, refinement, smoothing, start, tree
+from l1dist.models.clustering.coordinates import PrincipalCoordinates, unit
 from l1dist.models.problem import Arrays, Known, Nodes, Pause, Problem, Solution, State, by_vote
 from l1dist.models.voting import Neighbourhood
 
@@ -22,9 +22,9 @@ def cluster(
     least = 0
     if not problem.columns:
         least = problem.min_cluster_size or 0
-    features = Features.of(nodes, problem.seed)
+    coordinates = PrincipalCoordinates.of(nodes, problem.seed)
     if not state.arrays:
-        chosen = yield from start.choose(nodes, features, problem, known, least)
+        chosen = yield from start.choose(nodes, coordinates, problem, known, least)
         yield _begin(nodes, state, chosen, least)
     k = notes["clusters"]
     _check_room_for_scores(k, known.most_clusters)
@@ -33,19 +33,19 @@ def cluster(
     labels = solution.labels
     for_next_night = {"cut": start.cut_share(nodes, labels)} | notes["kept"]
     model = {name: np.array([value]) for name, value in for_next_night.items()}
-    if features is not None and notes["features"]:
-        model |= _clouds(nodes, features, labels, k)
+    if coordinates is not None and notes["features"]:
+        model |= _cluster_means(nodes, coordinates, labels, k)
     members = {}
     if not problem.columns:
         yield Pause("levels")
-        members["levels"] = levels.around(nodes, features, labels, k, least, problem.seed)
+        members["levels"] = levels.around(nodes, coordinates, labels, k, least, problem.seed)
     return replace(solution, members=members, model=model)
 
 
 def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str, Array]:
     """Return the neighbours' vote, or the nearest of their clusters if the features drew those.
 
-    A new row is averaged as the run's own were, with its neighbours' cluster means for them.
+    A new row is smoothed as the run's own were. Each neighbour counts as its cluster's mean.
     """
     answer = by_vote(problem, model, around)
     W = around.W
@@ -61,7 +61,7 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
 
     if "means" in model and around.points is not None:
         voted = answer["labels"]
-        nearest = _nearest_cloud(model, around.points, row, label, weight)
+        nearest = _nearest_mean(model, around.points, row, label, weight)
         answer["runner_up"] = np.where(nearest == voted, answer["runner_up"], voted)
         answer["labels"] = nearest
         backing = weight * around.known["confidence"][node] * (label == nearest[row])
@@ -74,16 +74,17 @@ def predict(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str,
     return answer
 
 
-def _begin(nodes: Nodes, state: State, chosen: start.Start, least: int) -> Pause:
+def _begin(nodes: Nodes, state: State, chosen: start.StartingClusters, least: int) -> Pause:
     """Put the starting clusters into the state, and return the pause before the first step."""
     history = state.history
     labels = chosen.labels
     if least:
-        clusters = pieces.gather(nodes, labels)
-        labels = tree.absorbed(clusters, np.arange(len(clusters)), least)[labels]
+        clusters = coarse.gather(nodes, labels)
+        labels = tree.absorb_small(clusters, np.arange(len(clusters)), least)[labels]
     pause = refinement.begin(nodes, state, labels.astype(np.int32), chosen.anchored)
-    kept = {"turnover": chosen.turnover, "lag": chosen.lag, "cut": chosen.cut}
-    history.notes["kept"] = {name: value for name, value in kept.items() if value is not None}
+    history.notes["kept"] = {"turnover": chosen.turnover}
+    if chosen.cut is not None:
+        history.notes["kept"]["cut"] = chosen.cut
     history.notes["features"] = chosen.by_features
     if chosen.continued:
         history.figures["continued"] = True
@@ -101,30 +102,34 @@ def _check_room_for_scores(k: int, most: int | None) -> None:
         )
 
 
-def _nearest_cloud(model: Arrays, X: Array, row: Array, label: Array, weight: Array) -> Array:
+def _nearest_mean(model: Arrays, X: Array, row: Array, label: Array, weight: Array) -> Array:
     """Return the best label of each row of X among the `label` of its entries, or −1 for none."""
     means = model["means"][label]
     pull = float(model["pull"][0])
     shares = (pull * weight / np.bincount(row, weight)[row]).astype(np.float32)
     Z = (1 - pull) * (X - model["origin"]) @ model["axes"]
     np.add.at(Z, row, shares[:, None] * means)
-    closeness = np.einsum("ij,ij->i", Z[row], clouds.unit(means))
+    closeness = np.einsum("ij,ij->i", Z[row], unit(means))
     order = np.argsort(closeness, kind="stable")
     best = np.full(len(X), -1, np.int32)
     best[row[order]] = label[order]  # the last write stays
     return best
 
 
-def _clouds(nodes: Nodes, features: Features, labels: Array, k: int) -> dict[str, Array]:
-    """Return what `predict` needs of the feature model."""
-    means = features.means(labels)
-    A = features.whitening(means[features.sampled(labels)])
-    # What is left of a node's own point in its mean over the steps.
-    pace = clouds.pace(nodes.graph.n_global, k)
-    own = np.mean((1 - pace) ** np.arange(clouds.STEPS + 1))
+def _cluster_means(
+    nodes: Nodes, coordinates: PrincipalCoordinates, labels: Array, k: int
+) -> dict[str, Array]:
+    """Return what `predict` needs to find a new row's nearest cluster.
+
+    `origin` and `axes` map a point to whitened coordinates, in which `means` are the clusters'.
+    Smoothing moves a point the share `pull` of the way to its neighbours.
+    """
+    means = coordinates.means(labels)
+    A = coordinates.whitening(means[coordinates.sampled(labels)])
+    own = smoothing.own_share(nodes.graph.n_global, k)
     return {
-        "origin": features.basis.origin,
-        "axes": features.basis.axes @ A,
+        "origin": coordinates.basis.origin,
+        "axes": coordinates.basis.axes @ A,
         "means": means @ A,
         "pull": np.array([1 - own]),
     }

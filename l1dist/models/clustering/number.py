@@ -5,14 +5,16 @@ dimensions, and the knee of the tree of merges is right for everything else. Dat
 between the two kinds, so the number moves gradually from one count to the other.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from l1dist.models.clustering import clouds, cuts, density, search, tree
-from l1dist.models.clustering.pieces import Pieces
-from l1dist.models.clustering.search import Choice, Gathered
+from l1dist.models.clustering import cuts, density, search, tree
+from l1dist.models.clustering.coarse import CoarseGraph
+from l1dist.models.clustering.coordinates import effective_dimensions
+from l1dist.models.clustering.search import Candidate
+from l1dist.models.clustering.space import SearchSpace
 from l1dist.models.problem import Nodes
 
 Array = np.ndarray
@@ -40,14 +42,14 @@ PLATEAU = 0.01
 
 
 @dataclass(frozen=True)
-class Estimate:
+class NumberEstimate:
     """A number of clusters, and the range of numbers that fit the data about as well."""
 
     count: int
     fewest: int
     most: int
-    reason: str
-    labels: Array | None = None  # of the pieces, if counting the clusters has also found them
+    reason: str  # how it was found, in words for the log
+    labels: Array | None = None  # of the coarse nodes, if counting the clusters has also found them
 
     def allows(self, count: int) -> bool:
         return self.fewest <= count <= self.most
@@ -55,10 +57,10 @@ class Estimate:
 
 @dataclass(frozen=True)
 class _Grouping:
-    """The graph's communities, as one order of the pieces gives them."""
+    """The graph's communities, as one order of the coarse nodes gives them."""
 
-    of_piece: Array
-    groups: Pieces
+    labels: Array  # the community of each coarse node
+    groups: CoarseGraph  # with a node for each community
 
 
 def smallest(rows: int) -> int:
@@ -71,85 +73,91 @@ def finest(rows: int, least: int) -> int:
     return max(1, int(rows / least / AVERAGE_OVER_SMALLEST))
 
 
-def scanned(rows: int, least: int) -> int:
+def tree_leaves(rows: int, least: int) -> int:
     """Return how many leaves the knee's tree has. A large `least` does not make them fewer."""
     return finest(rows, min(least, smallest(rows)))
 
 
-def estimate(nodes: Nodes, top: Gathered, least: int) -> Estimate:
+def estimate(nodes: Nodes, space: SearchSpace, least: int) -> NumberEstimate:
     """Return how many clusters of at least `least` rows the data shows. Communicates."""
     graph = nodes.graph
     comm = graph.comm
-    if top.features is None:
+    if space.coordinates is None:
         degree = float(comm.allreduce(len(graph.indices))) / graph.n_global
-        return comm.each([partial(_by_modularity, top.pieces, least, degree)])[0]
-    groupings = comm.each([partial(_grouping, top, least, order) for order in range(ORDERS)])
-    return comm.each([partial(_by_features, top, least, groupings)])[0]
+        return comm.each([partial(_by_modularity, space.graph, least, degree)])[0]
+    groupings = comm.each([partial(_grouping, space, least, order) for order in range(ORDERS)])
+    return comm.each([partial(_by_features, space, least, groupings)])[0]
 
 
-def clusters(nodes: Nodes, top: Gathered, found: Estimate) -> Choice:
-    """Return as many clusters of the pieces as were `found`. Communicates."""
+def clusters(nodes: Nodes, space: SearchSpace, found: NumberEstimate) -> Candidate:
+    """Return as many clusters of the coarse graph as were `found`. Communicates."""
     if found.labels is not None:
-        return Choice(found.labels, False, found.reason)
-    choice = search.best(nodes, top, found.count)
-    return Choice(choice.labels, choice.by_features, f"{found.reason}, and {choice.reason}")
+        return Candidate(found.labels, False, found.reason)
+    chosen = search.best(nodes, space, found.count)
+    return replace(chosen, reason=f"{found.reason}, and {chosen.reason}")
 
 
-def _one_cluster(pieces: Pieces) -> Estimate:
-    labels = np.zeros(len(pieces), np.int32)
-    return Estimate(1, 1, 1, "one cluster, as no group stands apart", labels)
+def _one_cluster(graph: CoarseGraph) -> NumberEstimate:
+    labels = np.zeros(len(graph), np.int32)
+    return NumberEstimate(1, 1, 1, "one cluster, as no group stands apart", labels)
 
 
-def _by_modularity(pieces: Pieces, least: int, degree: float) -> Estimate:
+def _by_modularity(graph: CoarseGraph, least: int, degree: float) -> NumberEstimate:
     """Return the communities of a graph without features, unless chance would give as good."""
-    labels = tree.absorbed(pieces, cuts.communities(pieces, 1.0), least)
-    groups = pieces.merged(labels)
+    labels = tree.absorb_small(graph, cuts.communities(graph, 1.0), least)
+    groups = graph.merged(labels)
     # What a random graph of this size and degree reaches (Guimerà, Sales-Pardo and Amaral).
-    chance = (1 - 2 / pieces.count.sum() ** 0.5) * (2 / max(degree, 2)) ** (2 / 3)
+    chance = (1 - 2 / graph.count.sum() ** 0.5) * (2 / max(degree, 2)) ** (2 / 3)
     if _modularity(groups) <= max(chance, 0):
-        return _one_cluster(pieces)
+        return _one_cluster(graph)
     count = len(groups)
-    return Estimate(count, count, count, "the graph's communities, by modularity", labels)
+    return NumberEstimate(count, count, count, "the graph's communities, by modularity", labels)
 
 
-def _grouping(top: Gathered, least: int, order: int) -> _Grouping:
-    pieces = top.pieces
-    random = np.random.default_rng([top.seed, order])
-    place = random.permutation(len(pieces)).astype(np.int32)
-    shuffled = pieces.having(pieces.Z[:, :0]).merged(place)
+def _grouping(space: SearchSpace, least: int, order: int) -> _Grouping:
+    """Return the communities that the Louvain method finds in one random order of the nodes."""
+    graph = space.graph
+    random = np.random.default_rng([space.seed, order])
+    place = random.permutation(len(graph)).astype(np.int32)
+    shuffled = graph.without_features().merged(place)
     communities = cuts.communities(shuffled, APART)[place]
-    of_piece = tree.absorbed(pieces, communities, least)
-    return _Grouping(of_piece, pieces.merged(of_piece))
+    labels = tree.absorb_small(graph, communities, least)
+    return _Grouping(labels, graph.merged(labels))
 
 
-def _by_features(top: Gathered, least: int, groupings: list[_Grouping]) -> Estimate:
+def _by_features(space: SearchSpace, least: int, groupings: list[_Grouping]) -> NumberEstimate:
     """Return a number between the density's count and the knee's."""
     apart = [each for each in groupings if _stand_apart(each.groups)]
-    if 2 * len(apart) < len(groupings) or top.pieces.rows.sum() < 2 * least:
-        return _one_cluster(top.pieces)
-    found = _between_density_and_knee(top, least, apart)
+    if 2 * len(apart) < len(groupings) or space.graph.rows.sum() < 2 * least:
+        return _one_cluster(space.graph)
+    found = _between_density_and_knee(space, least, apart)
     if len(apart) == len(groupings):
         return found
-    return Estimate(found.count, 1, found.most, found.reason, found.labels)
+    return replace(found, fewest=1)
 
 
-def _between_density_and_knee(top: Gathered, least: int, groupings: list[_Grouping]) -> Estimate:
-    assert top.features is not None
-    sample = top.features.sample
+def _between_density_and_knee(
+    space: SearchSpace, least: int, groupings: list[_Grouping]
+) -> NumberEstimate:
+    """Return a geometric mean of the two counts, weighted by how far the density can be trusted."""
+    assert space.coordinates is not None
+    sample = space.coordinates.sample
     spreads = []
     for each in groupings:
-        centres = each.groups.Z[each.of_piece[top.of_sample]]
-        spreads.append(clouds.dimensions(sample - centres))
+        centres = each.groups.Z[each.labels[space.of_sample]]
+        spreads.append(effective_dimensions(sample - centres))
     dimensions = float(np.mean(spreads))
     if dimensions >= DIMENSIONS[1]:
-        return _knee(top, least)
+        return _knee(space, least)
 
-    tries = [density.regions(g.groups, sample, g.of_piece[top.of_sample]) for g in groupings]
+    tries = []
+    for each in groupings:
+        tries.append(density.regions(each.groups, sample, each.labels[space.of_sample]))
     counts = [regions.count for regions in tries]
     depths = [regions.depth for regions in tries]
     median = int(np.argsort(counts, kind="stable")[len(counts) // 2])
     weight = _knee_weight(dimensions, float(np.mean(depths)))
-    knee = _knee(top, least)
+    knee = _knee(space, least)
     count = _between(counts[median], knee.count, weight)
 
     extremes = [count]
@@ -161,10 +169,15 @@ def _between_density_and_knee(top: Gathered, least: int, groupings: list[_Groupi
     most = max(extremes)
 
     if count == counts[median] and (weight < 0.5 or count == 1):
-        labels = tries[median].of_group[groupings[median].of_piece]
-        return Estimate(count, fewest, most, "the regions between dips in the density", labels)
-    reason = f"a number from the density's {counts[median]:,} and the tree's {knee.count:,}"
-    return Estimate(count, fewest, most, reason)
+        labels = tries[median].of_group[groupings[median].labels]
+        return NumberEstimate(
+            count, fewest, most, "the regions between dips in the density", labels
+        )
+    reason = (
+        f"a number between the {counts[median]:,} that the density shows and the "
+        f"{knee.count:,} at the knee of the tree of merges"
+    )
+    return NumberEstimate(count, fewest, most, reason)
 
 
 def _knee_weight(dimensions: float, depth: float) -> float:
@@ -179,40 +192,40 @@ def _between(first: int, second: int, weight: float) -> int:
     return round(first ** (1 - weight) * second**weight)
 
 
-def _modularity(groups: Pieces) -> float:
+def _modularity(groups: CoarseGraph) -> float:
     total = groups.volume.sum()
     return 1 - groups.W.sum() / total - np.square(groups.volume / total).sum()
 
 
-def _stand_apart(groups: Pieces) -> bool:
+def _stand_apart(groups: CoarseGraph) -> bool:
     """Return whether the groups share far less edge weight than chance would give their sizes."""
     total = groups.volume.sum()
     by_chance = 1 - np.square(groups.volume / total).sum()
     return len(groups) > 1 and bool(groups.W.sum() / total <= APART * by_chance)
 
 
-def _knee(top: Gathered, least: int) -> Estimate:
+def _knee(space: SearchSpace, least: int) -> NumberEstimate:
     """Return the cut of the tree at which explaining more stops paying for the clusters' entropy.
 
     Entropy is in units of that of the tree's leaves, which explain about all that can be.
     """
-    rows = int(top.pieces.rows.sum())
-    leaf_count = max(2, min(scanned(rows, least), len(top.pieces) // 2))
-    averaged = top.averaged(leaf_count)
-    leaf = top.parts(averaged, leaf_count)
-    directed = top.directed(averaged, leaf)
-    leaves = directed.merged(leaf)
+    rows = int(space.graph.rows.sum())
+    leaf_count = max(2, min(tree_leaves(rows, least), len(space.graph) // 2))
+    smoothed = space.smoothed(leaf_count)
+    leaf = space.small_clusters(smoothed, leaf_count)
+    directions = space.directions(smoothed, whitened_by=leaf)
+    leaves = directions.merged(leaf)
     merges = tree.grow(leaves, 2)
-    centre = directed.count @ directed.Z / directed.count.sum()
+    centre = directions.count @ directions.Z / directions.count.sum()
 
-    def variance(level: Pieces) -> float:
+    def variance(level: CoarseGraph) -> float:
         return max(level.count @ np.square(level.Z - centre).sum(axis=1), 1e-30)
 
-    def entropy(level: Pieces) -> float:
+    def entropy(level: CoarseGraph) -> float:
         shares = level.volume / level.volume.sum()
         return -shares @ np.log(shares)
 
-    total_variance = variance(directed)
+    total_variance = variance(directions)
     entropy_unit = entropy(leaves) / ENTROPY
 
     def worth(k: int) -> float:
@@ -225,4 +238,6 @@ def _knee(top: Gathered, least: int) -> Estimate:
     worths = np.array([worth(k) for k in tried.tolist()])
     as_good = tried[worths >= worths.max() - PLATEAU]
     best = int(tried[worths.argmax()])
-    return Estimate(best, int(as_good.min()), int(as_good.max()), "a number by the tree")
+    return NumberEstimate(
+        best, int(as_good.min()), int(as_good.max()), "a number at the knee of the tree of merges"
+    )

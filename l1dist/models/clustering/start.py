@@ -7,71 +7,70 @@ from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from l1dist.linalg.comm import Comm
-from l1dist.models.clustering import number, previous, search, tallies
-from l1dist.models.clustering.clouds import Features
-from l1dist.models.clustering.previous import Inherited
-from l1dist.models.clustering.search import Choice, Gathered
+from l1dist.models.clustering import counting, identities, number, previous, search
+from l1dist.models.clustering.coordinates import PrincipalCoordinates
+from l1dist.models.clustering.previous import InheritedClusters
+from l1dist.models.clustering.search import Candidate
+from l1dist.models.clustering.space import SearchSpace
 from l1dist.models.problem import Arrays, Known, Nodes, Pause, Problem
 
 Array = np.ndarray
 
 # The previous clusters are taken without a search until this share of the nodes has come since
-# the last one. After it they stay, unless their merit has fallen behind by as much.
+# the last one. After a search they stay, unless their merit is behind by as much.
 TOLERANCE = 0.05
-# Clusters that another version found may start this far behind, so that an upgrade changes little.
-MOST_INHERITED_LAG = 0.25
 
 
 @dataclass(frozen=True)
-class Start:
+class StartingClusters:
     """A shard's starting clusters, and what the next night needs to know of them."""
 
     labels: Array
-    anchored: Array  # the mask of the nodes that lean to their cluster
-    reason: str
+    anchored: Array  # the mask of the nodes that IRLS moves only by a wide margin
+    reason: str  # why these were chosen, in words for the log
     by_features: bool  # whether the features drew the boundaries
     continued: bool = False  # whether these are the previous result's clusters
     turnover: float = 0.0  # the share of the nodes that have come since the last search
-    # How far their merit was behind a search's when they were taken over; None until that search.
-    lag: float | None = 0.0
     cut: float | None = None  # their `cut_share` after the last search, unless that was tonight
 
 
 def choose(
-    nodes: Nodes, features: Features | None, problem: Problem, known: Known, least: int
-) -> Generator[Pause, None, Start]:
+    nodes: Nodes,
+    coordinates: PrincipalCoordinates | None,
+    problem: Problem,
+    known: Known,
+    least: int,
+) -> Generator[Pause, None, StartingClusters]:
     """Return the previous clusters if they still fit the data, and otherwise fresh ones."""
-    stored = known.previous_model
     old = previous.inherit(nodes, problem, known, least)
     if old is not None:
-        unsearched = _without_a_search(nodes, problem, old, stored)
+        unsearched = _without_a_search(nodes, problem, old, known.previous_model)
         if unsearched is not None:
             return unsearched
 
     yield Pause("contracting")
-    most = problem.columns or number.scanned(nodes.total_rows(), least) // 4
+    most = problem.columns or number.tree_leaves(nodes.total_rows(), least) // 4
     if old is not None:
         most = max(most, old.k)
-    top = Gathered.of(nodes, features, most, problem.seed)
+    space = SearchSpace.of(nodes, coordinates, most, problem.seed)
 
     yield Pause("merging")
     if old is not None and problem.columns != 1:
-        outcome = _after_a_search(nodes, top, problem, old, stored, least)
-        if isinstance(outcome, Start):
+        outcome = _after_a_search(nodes, space, problem, old, least)
+        if isinstance(outcome, StartingClusters):
             return outcome
-        choice = outcome
+        chosen = outcome
     elif problem.columns:
-        choice = search.best(nodes, top, problem.columns)
+        chosen = search.best(nodes, space, problem.columns)
     else:
-        choice = number.clusters(nodes, top, number.estimate(nodes, top, least))
+        chosen = number.clusters(nodes, space, number.estimate(nodes, space, least))
 
     yield Pause("averaging")
-    anchored = np.full(nodes.graph.n, choice.by_features)
-    return Start(search.lifted(nodes, top, choice), anchored, choice.reason, choice.by_features)
+    labels = search.on_full_graph(nodes, space, chosen)
+    anchored = np.full(nodes.graph.n, chosen.by_features)
+    return StartingClusters(labels, anchored, chosen.reason, chosen.by_features)
 
 
 def cut_share(nodes: Nodes, labels: Array) -> float:
@@ -81,8 +80,8 @@ def cut_share(nodes: Nodes, labels: Array) -> float:
 
 
 def _without_a_search(
-    nodes: Nodes, problem: Problem, old: Inherited, stored: Arrays
-) -> Start | None:
+    nodes: Nodes, problem: Problem, old: InheritedClusters, stored: Arrays
+) -> StartingClusters | None:
     """Return the previous clusters, or None if so much has changed that a search is due."""
     if "cut" not in stored or nodes.graph.comm.allreduce((old.labels < 0).sum()):
         return None
@@ -93,54 +92,48 @@ def _without_a_search(
         return None
     why = f"only {turnover:.1%} of the rows have come since the last search"
     kept = _continued(old, why, by_features="means" in stored)
-    lag = float(stored["lag"][0]) if "lag" in stored else None
-    return replace(kept, turnover=turnover, lag=lag, cut=cut)
+    return replace(kept, turnover=turnover, cut=cut)
 
 
 def _after_a_search(
-    nodes: Nodes, top: Gathered, problem: Problem, old: Inherited, stored: Arrays, least: int
-) -> Start | Choice:
-    """Return the previous clusters, or the fresh clusters of the pieces that replace them."""
-    shape = (len(top.pieces), old.k)
-    rows_in_pieces = tallies.table(nodes.graph.comm, top.of_node, old.labels, nodes.rows, shape)
-    old_of_piece = tallies.largest_in_rows(rows_in_pieces)
-    fresh = search.best(nodes, top, old.k, old_of_piece)
-    if "lag" in stored:
-        lag = float(stored["lag"][0])
-        behind = fresh.lag - lag
-    else:
-        lag = max(fresh.lag, 0)
-        behind = fresh.lag - MOST_INHERITED_LAG
+    nodes: Nodes, space: SearchSpace, problem: Problem, old: InheritedClusters, least: int
+) -> StartingClusters | Candidate:
+    """Return the previous clusters, or the fresh ones that replace them."""
+    shape = (len(space.graph), old.k)
+    overlap = counting.contingency(nodes.graph.comm, space.of_node, old.labels, nodes.rows, shape)
+    old_coarse = counting.largest_in_rows(overlap)
+    fresh = search.best(nodes, space, old.k, old_coarse)
 
     if not problem.columns:
-        replacement = _open_replacement(nodes, top, least, old_of_piece, old.k, fresh, behind)
+        replacement = _open_replacement(nodes, space, least, old_coarse, old.k, fresh)
         if replacement is not None:
             return replacement
-    elif behind > TOLERANCE:
+    elif fresh.lead > TOLERANCE:
         return fresh
 
     kept = _continued(old, "fresh ones are no clear gain", by_features=fresh.by_features)
-    labels = search.completed(old.labels, old_of_piece, fresh.labels, top.of_node)
-    return replace(kept, labels=labels, lag=lag)
+    of_coarse_node = search.completed(old_coarse, fresh.labels)[space.of_node]
+    return replace(kept, labels=np.where(old.labels < 0, of_coarse_node, old.labels))
 
 
 def _open_replacement(
-    nodes: Nodes, top: Gathered, least: int, old: Array, k: int, fresh: Choice, behind: float
-) -> Choice | None:
-    """Return what replaces the k clusters `old` of the pieces when the number is open, if any.
+    nodes: Nodes, space: SearchSpace, least: int, old: Array, k: int, fresh: Candidate
+) -> Candidate | None:
+    """Return what replaces the k clusters `old` when the number is open, or None if they stay.
 
-    `fresh` has k clusters too, and the merit of the old ones is `behind` its merit. A search's
-    luck alone can put them a little behind, so a gain must also pay for the rows that it moves.
+    `fresh` has k clusters too. A search's luck alone can give it a small lead in merit, so the
+    lead must also pay for the rows that would move.
     """
-    found = number.estimate(nodes, top, least)
+    lead = fresh.lead
+    found = number.estimate(nodes, space, least)
     too_few = k < found.fewest
-    if behind <= TOLERANCE and not too_few:
+    if lead <= TOLERANCE and not too_few:
         return None
     if found.labels is not None or not found.allows(k):
-        fresh = number.clusters(nodes, top, found)
-    moved = _moved_share(top.pieces.rows, old, fresh.labels)
+        fresh = number.clusters(nodes, space, found)
+    moved = _moved_share(space.graph.rows, old, fresh.labels)
 
-    clearly_worse = behind > TOLERANCE + moved
+    clearly_worse = lead > TOLERANCE + moved
     clearly_too_few = 2 * k <= found.fewest
     cheaply_extended = too_few and moved <= TOLERANCE
     if clearly_worse or clearly_too_few or cheaply_extended:
@@ -149,20 +142,17 @@ def _open_replacement(
 
 
 def _moved_share(rows: Array, old: Array, fresh: Array) -> float:
-    """Return the share of the pieces' `rows` that change cluster, under the best pairing of ids."""
-    count = int(old.max()) + 1
-    shared = tallies.table(Comm(), old, fresh, rows, (count, int(fresh.max()) + 1))
-    # Each old cluster also has a column of its own, which stands for no partner. Every entry is
-    # one more than the rows that stay.
-    shared.data += 1
-    choices = sparse.hstack([shared, sparse.eye_array(count)], format="csr")
-    pairs = min_weight_full_bipartite_matching(choices, maximize=True)
-    staying = choices[pairs].sum() - count
-    return float(1 - staying / rows[old >= 0].sum())
+    """Return the share of the coarse nodes' `rows` that change cluster, if ids are best paired."""
+    shape = (int(old.max()) + 1, int(fresh.max()) + 1)
+    partner = identities.best_partners(counting.contingency(Comm(), old, fresh, rows, shape))
+    had_cluster = old >= 0
+    moves = had_cluster & (partner[old] != fresh)
+    return float(rows[moves].sum() / rows[had_cluster].sum())
 
 
-def _continued(old: Inherited, why: str, *, by_features: bool) -> Start:
+def _continued(old: InheritedClusters, why: str, *, by_features: bool) -> StartingClusters:
     reason = "the previous clusters"
-    if old.topics:
-        reason += f" and {old.topics:,} of new rows"
-    return Start(old.labels, old.placed, f"{reason}, as {why}", by_features, continued=True)
+    if old.new_clusters:
+        reason += f" and {old.new_clusters:,} that new rows form"
+    reason += f", as {why}"
+    return StartingClusters(old.labels, old.placed, reason, by_features, continued=True)

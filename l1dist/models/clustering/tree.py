@@ -1,6 +1,7 @@
-"""The tree of merges between pieces. Any number of clusters is a cut of it.
+"""Agglomerative clustering of a coarse graph. Any number of clusters is a cut of its tree.
 
-It grows in rounds, at a cost that follows the edges. Nothing here communicates.
+Only adjacent nodes merge, and many pairs merge in each round, so the time follows the number of
+edges. Nothing here communicates.
 """
 
 from collections.abc import Callable
@@ -12,146 +13,210 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from l1dist.linalg.aggregation import renumber
-from l1dist.models.clustering.pieces import Pieces, by_group
+from l1dist.models.clustering.coarse import CoarseGraph, by_group
 
 Array = np.ndarray
-# What it costs to merge the pieces a and b, which share the weight `link`. Infinity forbids it.
-Price = Callable[[Pieces, Array, Array, Array], Array]
+# Returns the cost of merging each node a[i] with b[i], given the edge weight link[i] between them.
+# An infinite cost forbids the merge.
+Linkage = Callable[[CoarseGraph, Array, Array, Array], Array]
 
-# A round offers a merge to this share of the surplus pieces, the cheapest first. Larger rounds
+# A round offers a merge to this share of the surplus nodes, the cheapest first. Larger rounds
 # force poor merges while better ones are still to come.
 ROUND = 0.3
-# Ward's price is divided by this power of the share of edge weight that two pieces have in
-# common. At 0 thin necks are ignored; from 0.5 up, loose pockets outlast real clusters.
+# Ward's cost is divided by this power of the share of edge weight that two nodes have in common.
+# At 0 a thin neck between them is ignored; from 0.5 up, loose pockets outlast real clusters.
 NECK = 0.25
-# Pieces that share less than this part of their volume, or no edge, count as sharing that much.
+# Nodes that share less than this part of their volume, or no edge, count as sharing that much.
 LEAST_LINK = 1e-4
 
 
 @dataclass(frozen=True)
-class Tree:
+class MergeTree:
+    """The merges of an agglomerative clustering."""
+
     leaves: int
-    merges: Array  # in order, each as one leaf from either side
+    merges: Array  # a row for each merge, in order, with one leaf from either side
 
     def cut(self, k: int = 1) -> Array:
-        """Each leaf's cluster, when k are left or the merges end."""
+        """Return each leaf's cluster at the point where k are left, or where the merges end."""
         a, b = self.merges[: max(0, self.leaves - k)].T
-        links = sparse.coo_array((np.ones(len(a), bool), (a, b)), shape=(self.leaves,) * 2)
+        shape = (self.leaves, self.leaves)
+        links = sparse.coo_array((np.ones(len(a), bool), (a, b)), shape=shape)
         return connected_components(links, directed=False)[1]
 
 
-def by_link(pieces: Pieces, a: Array, b: Array, link: Array) -> Array:
-    """Average linkage, raised for large pieces so that all grow at about the same pace."""
-    u, v = pieces.volume[a], pieces.volume[b]
+def average_linkage(graph: CoarseGraph, a: Array, b: Array, link: Array) -> Array:
+    """Return the cost by average linkage, raised for large nodes so that all grow at one pace."""
+    u = graph.volume[a]
+    v = graph.volume[b]
     return u * v * (u + v) / np.maximum(link, LEAST_LINK**2 * np.minimum(u, v))
 
 
-def by_scatter(pieces: Pieces, a: Array, b: Array, link: Array) -> Array:
-    """Ward's price, raised for a thin neck; `by_link` for pieces without features."""
-    if not pieces.Z.shape[1]:
-        return by_link(pieces, a, b, link)
-    light, few = 1 / pieces.volume, 1 / pieces.count
-    neck = np.maximum(link * (light[a] + light[b]), LEAST_LINK)
-    return _squared_gaps(pieces.Z, a, b) / (few[a] + few[b]) / neck**NECK
+def ward_linkage(graph: CoarseGraph, a: Array, b: Array, link: Array) -> Array:
+    """Return Ward's cost, raised for a thin neck. Without features, use average linkage."""
+    if not graph.has_features:
+        return average_linkage(graph, a, b, link)
+    per_volume = 1 / graph.volume
+    per_count = 1 / graph.count
+    ward = _squared_distances(graph.Z, a, b) / (per_count[a] + per_count[b])
+    neck = np.maximum(link * (per_volume[a] + per_volume[b]), LEAST_LINK)
+    return ward / neck**NECK
 
 
-def grow(pieces: Pieces, k: int, price: Price = by_scatter, fence: Array | None = None) -> Tree:
-    """Merge until k pieces are left, or no more may be. No merge crosses `fence`."""
-    leaves, merges = len(pieces), [np.zeros((0, 2), int)]
-    leaf, fence = np.arange(leaves), np.zeros(leaves, np.int32) if fence is None else fence
-    while (n := len(pieces)) > k:
-        a, b, link = _neighbours(pieces, fence)
-        cost = price(pieces, a, b, link)
-        offers = _cheapest(a, b, cost, n)
-        offers = offers[np.argsort(cost[offers], kind="stable")]
-        offered = max(1, int(ROUND * (n - k)))
-        pairs = _matching(a[offers], b[offers], n, offered, False)
-        if 10 * len(pairs) < min(offered, len(offers)):  # nearly all want the same few hubs
-            pairs = _matching(a[offers], b[offers], n, offered, True)
+def grow(
+    graph: CoarseGraph, k: int, linkage: Linkage = ward_linkage, within: Array | None = None
+) -> MergeTree:
+    """Return the merges that leave k nodes, or all that are allowed if those leave more.
+
+    Nodes whose labels in `within` differ never merge.
+    """
+    leaves = len(graph)
+    merges = [np.zeros((0, 2), int)]
+    leaf = np.arange(leaves)  # one leaf of each present node
+    if within is None:
+        within = np.zeros(leaves, np.int32)
+    while len(graph) > k:
+        pairs = _next_merges(graph, k, linkage, within)
         if not len(pairs):
             break
         merges.append(leaf[pairs])
-        group: Array = np.arange(n)
+        group: Array = np.arange(len(graph))
         group[pairs[:, 1]] = pairs[:, 0]
         group = renumber(group)
-        pieces, leaf, fence = pieces.merged(group), by_group(leaf, group), by_group(fence, group)
-    return Tree(leaves, np.vstack(merges))
+        graph = graph.merged(group)
+        leaf = by_group(leaf, group)
+        within = by_group(within, group)
+    return MergeTree(leaves, np.vstack(merges))
 
 
-def absorbed(pieces: Pieces, labels: Array, least: int, fence: Array | None = None) -> Array:
-    """`labels`, with each cluster of fewer than `least` rows merged into another."""
-
-    def price(pieces: Pieces, a: Array, b: Array, link: Array) -> Array:
-        small = np.minimum(pieces.rows[a], pieces.rows[b]) < least
-        return np.where(small, by_scatter(pieces, a, b, link), np.inf)
-
-    fence = None if fence is None else by_group(fence, labels)
-    return grow(pieces.merged(labels), 1, price, fence).cut()[labels]
+def merge_clusters(
+    graph: CoarseGraph, labels: Array, k: int, linkage: Linkage = ward_linkage
+) -> Array:
+    """Return each node's cluster, after the clusters `labels` have been merged into k."""
+    return grow(graph.merged(labels), k, linkage).cut()[labels]
 
 
-def _neighbours(pieces: Pieces, fence: Array) -> tuple[Array, Array, Array]:
-    """The pairs that may merge, and their links.
+def absorb_small(
+    graph: CoarseGraph, labels: Array, least: int, within: Array | None = None
+) -> Array:
+    """Return `labels`, with each cluster of fewer than `least` rows merged into another."""
 
-    A piece with no edge inside its fence is paired with the nearest there: by its features, or
-    else by its size.
-    """
-    W, n = pieces.W, len(pieces)
-    a, b = np.repeat(np.arange(n), np.diff(W.indptr)), W.indices
-    met = np.flatnonzero((a < b) & (fence[a] == fence[b]) & (W.data > 0))
-    a, b, link = a[met], b[met].astype(np.int64), W.data[met].astype(float)
-    alone = np.bincount(fence)[fence] > 1
-    alone[a] = alone[b] = False
-    if not alone.any():
-        return a, b, link
+    def only_small(clusters: CoarseGraph, a: Array, b: Array, link: Array) -> Array:
+        small = np.minimum(clusters.rows[a], clusters.rows[b]) < least
+        return np.where(small, ward_linkage(clusters, a, b, link), np.inf)
+
+    if within is not None:
+        within = by_group(within, labels)
+    return grow(graph.merged(labels), 1, only_small, within).cut()[labels]
+
+
+def _next_merges(graph: CoarseGraph, k: int, linkage: Linkage, within: Array) -> Array:
+    """Return the disjoint pairs of nodes that merge in one round, the cheapest first."""
+    n = len(graph)
+    a, b, link = _allowed_pairs(graph, within)
+    cost = linkage(graph, a, b, link)
+    offers = _cheapest(a, b, cost, n)
+    offers = offers[np.argsort(cost[offers], kind="stable")]
+    turns = max(1, int(ROUND * (n - k)))
+    pairs = _matching(a[offers], b[offers], n, turns, False)
+    if 10 * len(pairs) < min(turns, len(offers)):  # nearly all want the same few hubs
+        pairs = _matching(a[offers], b[offers], n, turns, True)
+    return pairs
+
+
+def _allowed_pairs(graph: CoarseGraph, within: Array) -> tuple[Array, Array, Array]:
+    """Return the two nodes of each pair that may merge, and the edge weight between them."""
+    W = graph.W
+    sources = np.repeat(np.arange(len(graph)), np.diff(W.indptr))
+    targets = W.indices
+    same_label = within[sources] == within[targets]
+    edges = np.flatnonzero((sources < targets) & same_label & (W.data > 0))
+    a = sources[edges]
+    b = targets[edges].astype(np.int64)
+    link = W.data[edges].astype(float)
+
+    isolated = np.bincount(within)[within] > 1  # it shares its label, but has no edge inside that
+    isolated[a] = False
+    isolated[b] = False
+    if isolated.any():
+        a = np.append(a, np.flatnonzero(isolated))
+        b = np.append(b, _nearest_with_same_label(graph, within, isolated))
+        link = np.append(link, np.zeros(isolated.sum()))
+    return a, b, link
+
+
+def _nearest_with_same_label(graph: CoarseGraph, within: Array, wanted: Array) -> Array:
+    """Return the nearest such node to each of the mask `wanted`, by features or else by volume."""
     from sklearn.neighbors import NearestNeighbors  # it takes a second to load
 
-    near = np.flatnonzero(np.isin(fence, fence[alone]))
-    Z = (pieces.Z if pieces.Z.shape[1] else pieces.volume[:, None])[near].astype(float)
-    Z = np.column_stack([Z / (np.linalg.norm(Z, axis=1).max() or 1), 3.0 * fence[near]])
-    two = near[NearestNeighbors(n_neighbors=2).fit(Z).kneighbors(Z[alone[near]])[1]]
-    own = np.flatnonzero(alone)
-    other = np.where(two[:, 0] == own, two[:, 1], two[:, 0])
-    return np.append(a, own), np.append(b, other), np.append(link, np.zeros(len(own)))
+    candidates = np.flatnonzero(np.isin(within, within[wanted]))
+    Z = graph.Z if graph.has_features else graph.volume[:, None]
+    Z = Z[candidates].astype(float)
+    longest = np.linalg.norm(Z, axis=1).max()
+    if longest > 0:
+        Z /= longest
+    # Rows are now at most 2 apart, so this column puts those of another label further than any.
+    Z = np.column_stack([Z, 3.0 * within[candidates]])
+    index = NearestNeighbors(n_neighbors=2).fit(Z)
+    nearest, second = candidates[index.kneighbors(Z[wanted[candidates]])[1]].T
+    return np.where(nearest == np.flatnonzero(wanted), second, nearest)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _squared_gaps(Z: Array, a: Array, b: Array) -> Array:
+def _squared_distances(Z: Array, a: Array, b: Array) -> Array:
     out = np.empty(len(a))
     for e in range(len(a)):
-        x, y, gap = Z[a[e]], Z[b[e]], np.float32(0)
+        x = Z[a[e]]
+        y = Z[b[e]]
+        square = np.float32(0)
         for column in range(len(x)):
-            gap += (x[column] - y[column]) * (x[column] - y[column])
-        out[e] = gap
+            square += (x[column] - y[column]) * (x[column] - y[column])
+        out[e] = square
     return out
 
 
 @njit(cache=True, nogil=True)
 def _cheapest(a: Array, b: Array, cost: Array, n: int) -> Array:
-    """The pairs that are the cheapest of one of their pieces, at a finite cost."""
+    """Return the pairs that are the cheapest for one of their two nodes, at a finite cost."""
     least = np.full(n, np.inf)
     for e in range(len(a)):
-        least[a[e]], least[b[e]] = min(least[a[e]], cost[e]), min(least[b[e]], cost[e])
+        least[a[e]] = min(least[a[e]], cost[e])
+        least[b[e]] = min(least[b[e]], cost[e])
     return np.flatnonzero((cost <= np.maximum(least[a], least[b])) & (cost < np.inf))
 
 
 @njit(cache=True, nogil=True)
-def _matching(a: Array, b: Array, n: int, offered: int, siblings: bool) -> Array:
-    """Disjoint pairs, taken in order until `offered` pieces have had their turn.
+def _matching(a: Array, b: Array, n: int, turns: int, two_hop: bool) -> Array:
+    """Return disjoint pairs, taken in order until `turns` nodes have had their turn.
 
-    With `siblings`, two pieces that wanted the same taken one are paired with each other.
+    With `two_hop`, two nodes that wanted the same matched node are paired with each other.
     """
-    pairs, count = np.empty((offered, 2), np.int64), 0
-    seen, taken, waiting = np.zeros(n, np.bool_), np.zeros(n, np.bool_), np.arange(n)
+    pairs = np.empty((turns, 2), np.int64)
+    count = 0
+    seen = np.zeros(n, np.bool_)
+    matched = np.zeros(n, np.bool_)
+    last_refused = np.arange(n)  # for a matched node, the last that wanted it too
     for e in range(len(a)):
-        i, j = (b[e], a[e]) if taken[a[e]] else (a[e], b[e])
-        offered -= (not seen[i]) + (not seen[j])
-        seen[i] = seen[j] = True
-        if siblings and taken[j]:
-            waiting[j], j = i, waiting[j]
-        if i != j and not taken[i] and not taken[j] and count < len(pairs):
-            pairs[count, 0], pairs[count, 1] = i, j
-            taken[i] = taken[j] = True
+        i = np.int64(a[e])
+        j = np.int64(b[e])
+        if matched[i]:
+            i, j = j, i
+        if not seen[i]:
+            turns -= 1
+        if not seen[j]:
+            turns -= 1
+        seen[i] = True
+        seen[j] = True
+        if two_hop and matched[j]:
+            partner = last_refused[j]
+            last_refused[j] = i
+            j = partner
+        if i != j and not matched[i] and not matched[j] and count < len(pairs):
+            pairs[count, 0] = i
+            pairs[count, 1] = j
+            matched[i] = True
+            matched[j] = True
             count += 1
-        if offered <= 0:
+        if turns <= 0:
             break
     return pairs[:count]

@@ -8,15 +8,15 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 from l1dist.models.clustering import tree
+from l1dist.models.clustering.coarse import CoarseGraph
 from l1dist.models.clustering.cuts import search
-from l1dist.models.clustering.pieces import Pieces
 from tests.models.clustering.solving import few_trials  # noqa: F401
 
 
 def with_volume(W):
     W = sparse.csr_array(W + W.T, dtype=np.float32)
     ones = np.ones(W.shape[0])
-    return Pieces(W, W @ ones, ones, ones, np.zeros((len(ones), 0), np.float32))
+    return CoarseGraph(W, W @ ones, ones, ones, np.zeros((len(ones), 0), np.float32))
 
 
 def neighbour_graph(X):
@@ -45,16 +45,16 @@ def test_the_seed_fixes_the_answer_at_any_scale_of_weight():
     np.testing.assert_array_equal(search(graph, 7, seed=3), search(scaled, 7, seed=3))
 
 
-def test_every_number_is_a_cut_of_the_tree_and_cuts_nest_inside_the_fence():
+def test_every_number_is_a_cut_of_the_tree_and_cuts_nest_inside_given_groups():
     X, y = make_blobs(200, centers=[[0, 0], [3, 0], [0, 40]], random_state=0)
-    fence = (y == 1).astype(np.int32)  # its other side has two components
-    merges, finer = tree.grow(neighbour_graph(X).having(X), 1, fence=fence), np.arange(200)
+    groups = (y == 1).astype(np.int32)  # its other side has two components
+    merges, finer = tree.grow(neighbour_graph(X).with_features(X), 1, within=groups), np.arange(200)
     for k in range(199, 1, -1):
         labels = merges.cut(k)
         assert labels.max() + 1 == k
         assert len(set(zip(finer, labels, strict=True))) == k + 1
         finer = labels
-    assert adjusted_rand_score(fence, merges.cut(1)) == 1
+    assert adjusted_rand_score(groups, merges.cut(1)) == 1
 
 
 def test_clusters_of_very_unequal_size_are_found():

@@ -14,7 +14,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from l1dist.errors import SettingsError
 from l1dist.linalg.cg import Convergence
-from l1dist.models.clustering import model, pieces, refinement, search
+from l1dist.models.clustering import coarse, merit, model, refinement
 from l1dist.models.methods import choose
 from l1dist.models.problem import Problem, State
 from l1dist.models.voting import Neighbourhood
@@ -70,7 +70,7 @@ def test_a_tight_clump_does_not_take_a_cluster_of_embeddings():
 @pytest.mark.parametrize("k", [5, 40, 0])
 @pytest.mark.parametrize("gathered", [700, 30_000])
 def test_labels_do_not_depend_on_the_shards(k, gathered, monkeypatch):
-    monkeypatch.setattr(pieces, "most_gathered", lambda k: gathered)
+    monkeypatch.setattr(coarse, "most_gathered", lambda k: gathered)
     X, y = topics(1500, k or 8, noise=1.2)
     W = weights(X)
     one, *others = (solve(X, k, W=W, shards=shards) for shards in (1, 2, 7))
@@ -87,7 +87,7 @@ def test_lobpcg_lowers_the_variation_and_mends_lifted_boundaries(k, monkeypatch)
     if k > 2:
         X, y = make_blobs(60 * k, centers=4.5 * np.argwhere(np.ones((6, 6))), random_state=0)
     W = weights(X)
-    monkeypatch.setattr(pieces, "most_gathered", lambda k: max(150, 10 * k))
+    monkeypatch.setattr(coarse, "most_gathered", lambda k: max(150, 10 * k))
     found = solve(X, k, W=W, method="multilevel", keep=("scores",))
     monkeypatch.setattr(refinement, "lobpcg", lambda *_, **__: (None, Convergence(0, 0.0)))
     idle = solve(X, k, W=W, method="multilevel", keep=("scores",))
@@ -107,7 +107,7 @@ def test_scores_are_orthonormal_with_a_column_for_each_cluster(k):
 def test_shared_columns_give_the_labels_of_a_column_each(monkeypatch):
     X, _ = make_blobs(3000, 3, centers=60, cluster_std=0.8, random_state=0)
     X = X[X[:, 0].argsort()]  # so that cells are regions, as they are in a job
-    monkeypatch.setattr(pieces, "most_gathered", lambda k: 600)
+    monkeypatch.setattr(coarse, "most_gathered", lambda k: 600)
     stopping = replace(refinement.STOPPING, max_iter=0)
     shared, start = (
         solve(X, 60, method="multilevel").labels,
@@ -158,8 +158,8 @@ def test_a_refused_step_has_not_converged(monkeypatch):
     X, _ = make_blobs(600, centers=[[0, 0], [3, 0], [0, 3]], random_state=0)
     assert solve(X, 3).history.converged
     refine = refinement.refine
-    monkeypatch.setattr(refinement, "LOYALTY", -1)  # every row wants to leave
-    monkeypatch.setattr(search, "GRAPH_DIMENSIONS", 0)
+    monkeypatch.setattr(refinement, "ANCHOR_MARGIN", -1)  # every row wants to leave
+    monkeypatch.setattr(merit, "GRAPH_DIMENSIONS", 0)
     monkeypatch.setattr(refinement, "refine", lambda *given: refine(*given[:3], len(X)))
     history = solve(X, 3).history
     assert history.changing[-1] == 0

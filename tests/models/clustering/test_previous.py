@@ -77,14 +77,19 @@ def test_previous_labels_that_do_not_fit_the_data_are_dropped(k, first):
     assert ari(Y, night.labels) > 0.97
 
 
-def test_clusters_of_another_version_stay_though_they_are_somewhat_worse():
-    fresh, random = solve(X, 6), np.random.default_rng(0)
-    worse = np.where(random.random(len(X)) < 0.02, (fresh.labels + 1) % 6, fresh.labels)
-    ours = replace(fresh, labels=worse, model=fresh.model | {"turnover": np.ones(1)})
-    assert "continued" not in solve(X, 6, before=ours).history.figures
-    night = solve(X, 6, before=replace(ours, model={}))
+def test_clusters_without_a_stored_model_stay_if_they_are_as_good_as_fresh_ones():
+    fresh = solve(X, 6)
+    night = solve(X, 6, before=replace(fresh, model={}))
     assert night.history.figures["continued"]
-    assert night.model["lag"][0] > 0.05
+    assert changed(fresh, night) == 0
+
+
+def test_clusters_that_are_clearly_worse_are_replaced_at_a_search():
+    fresh = solve(X, 6)
+    spoilt = np.random.default_rng(0).random(len(X)) < 0.02
+    worse = np.where(spoilt, (fresh.labels + 1) % 6, fresh.labels)
+    before = replace(fresh, labels=worse, model=fresh.model | {"turnover": np.ones(1)})
+    assert "continued" not in solve(X, 6, before=before).history.figures
 
 
 def test_another_number_of_clusters_keeps_the_ids_that_it_can(first):

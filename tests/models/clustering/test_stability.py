@@ -37,7 +37,7 @@ def test_clusters_stay_when_a_search_finds_quite_other_ones_that_are_a_little_be
         choice = best(nodes, top, k, previous)
         labels = choice.labels.copy()
         labels[::3] = (labels[::3] + 1) % k
-        return replace(choice, labels=labels, lag=0.1)
+        return replace(choice, labels=labels, lead=0.1)
 
     monkeypatch.setattr(search, "best", lucky)
     night = solve(X, 0, before=due_for_a_search(first, first.labels), shards=2)
