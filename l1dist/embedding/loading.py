@@ -11,7 +11,6 @@ from l1dist.errors import InputError, SettingsError
 from l1dist.io.model_identity import ModelIdentity
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _lock = threading.Lock()
 

@@ -6,24 +6,31 @@ Arabic letter by letter. The vectors of such texts say next to nothing about the
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import regex
 
 from l1dist.embedding.network import Network, Window
+from l1dist.io.table_reader import quoted
 
 # A model reads a script if its vocabulary has this many pieces of several letters in it. In a
 # script that has a character for each word, this many single characters do as well.
 FEWEST_PIECES = 50
 FEWEST_CHARACTERS = 1000
+# Up to this share of a table's distinct texts, or this many, may be unreadable and end as unknown.
+MOST_UNREADABLE_SHARE = 0.2
+FEW_UNREADABLE = 3
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-# A script without spaces is taken to have a word in every few characters.
+# A script without spaces is taken to have a word in every few characters. In any other script a
+# lone letter is no word, since it is often a sign, as μ is.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}"
 _WORD = regex.compile(
     r"(?V1)\p{Han}{1,2}|[\p{Hiragana}\p{Katakana}][\p{Hiragana}\p{Katakana}ー]{0,2}"
     r"|\p{Line_Break=Complex_Context}{1,5}"
-    rf"|[\p{{L}}--[{_UNSPACED}]][\p{{L}}\p{{M}}--[{_UNSPACED}]]*"
+    rf"|[\p{{L}}--[{_UNSPACED}]][\p{{L}}\p{{M}}--[{_UNSPACED}]]+"
 )
 
 
@@ -67,6 +74,20 @@ class Readability:
         by_pieces = {script for script, count in long.items() if count >= FEWEST_PIECES}
         by_characters = {script for script, count in single.items() if count >= FEWEST_CHARACTERS}
         return by_pieces | by_characters
+
+
+def too_many_unreadable(texts: Sequence[str], readable: np.ndarray, model: str) -> str | None:
+    """Return a message if the model cannot read more than a few of these distinct texts."""
+    unreadable = np.flatnonzero(~readable)
+    tolerated = max(MOST_UNREADABLE_SHARE * len(texts), FEW_UNREADABLE)
+    if readable.any() and len(unreadable) <= tolerated:
+        return None
+    example = "" if model == MULTILINGUAL_MODEL else f", such as {MULTILINGUAL_MODEL}"
+    return (
+        f"the model {model} cannot read {len(unreadable) / len(texts):.0%} of the texts, such as "
+        f"{quoted(texts[unreadable[0]])}, whose script is not in its vocabulary, so their rows "
+        f"would be unknown; choose a --model for their language{example}"
+    )
 
 
 def _script(letter: str) -> str:

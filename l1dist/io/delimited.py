@@ -35,8 +35,12 @@ class _Header:
     cells: list[str]
 
 
-def open_sheet(path: str, likeness: Likeness) -> Sheet | None:
-    """Return the table under the line that is most like a header, or None for an empty file."""
+def open_sheet(path: str, likeness: Likeness, *, empty_rows: bool = False) -> Sheet | None:
+    """Return the table under the line that is most like a header, or None for an empty file.
+
+    With `empty_rows`, a row whose cells are all empty is kept. A line with nothing on it is such
+    a row only between the rows of a table of one column, where spreadsheets write it so.
+    """
     with open_text(path, SAVE_AS) as text:
         lines = [line.lstrip("\ufeff") for line in islice(text, HEADER_LINES)]
     headers = _possible_headers(lines)
@@ -50,7 +54,7 @@ def open_sheet(path: str, likeness: Likeness) -> Sheet | None:
     names = header.cells
     if _has_row_names(lines, header):
         names = ["", *names]
-    records = partial(_records, path, header.above, header.separator, len(names))
+    records = partial(_records, path, header.above, header.separator, len(names), empty_rows)
     return Sheet(names, header.above + 1, "line", records)
 
 
@@ -110,11 +114,12 @@ def _has_row_names(lines: list[str], header: _Header) -> bool:
     return header.separator == "\t" or _has_no_bare_prose(lines, header, rows)
 
 
-def _records(path: str, above: int, separator: str, width: int) -> Records:
+def _records(path: str, above: int, separator: str, width: int, empty_rows: bool) -> Records:
     with open_text(path, SAVE_AS) as text:
         rest = islice(text, above, None)
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
         next_line = above + 1
+        blank_lines: list[int] = []
         try:
             next(reader)
             next_line = above + reader.line_num + 1
@@ -122,7 +127,15 @@ def _records(path: str, above: int, separator: str, width: int) -> Records:
                 line = next_line
                 last_line = above + reader.line_num
                 next_line = last_line + 1
+                if empty_rows and width == 1:
+                    if not cells:
+                        blank_lines.append(line)
+                        continue
+                    yield from ((blank, [""]) for blank in blank_lines)
+                    blank_lines = []
                 if not is_filled(cells):
+                    if empty_rows and len(cells) >= width:
+                        yield line, [""] * width
                     continue
                 if len(cells) != width:
                     cells = _fitted(cells, width, separator, f"{path} line {line}")

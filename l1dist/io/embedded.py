@@ -4,32 +4,56 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from l1dist.io.model_identity import ModelIdentity
 from l1dist.store import containers, files
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 COLUMN = "embedding"
-MODEL_KEY, RECORD_KEY = b"l1dist.model", b"l1dist.embed"
+MODEL_KEY = b"l1dist.model"
+RECORD_KEY = b"l1dist.embed"
 GROUP_ROWS = 1 << 13
 
 
 @dataclass(frozen=True)
-class Record:
-    model: str
+class Provenance:
+    """How a file was made, as its metadata says."""
+
+    model: ModelIdentity
     text: str  # the column that was embedded
-    columns: list[str]
+    columns: list[str]  # of the input
     table: str  # a fingerprint of the input
-    probe: list[float]  # the model's vector of `encoder.PROBE`
+    unreadable: int = 0  # how many rows have a text that the model cannot read
+    # Version 1.2 embedded only the start of a long text, and embedded unreadable texts too.
+    reads_whole: bool = True
+
+    def to_metadata(self) -> dict[bytes, bytes]:
+        record = self.model.to_record() | {
+            "text": self.text,
+            "columns": self.columns,
+            "table": self.table,
+            "unreadable": self.unreadable,
+        }
+        return {MODEL_KEY: self.model.name.encode(), RECORD_KEY: json.dumps(record).encode()}
 
 
-def record(path: str) -> Record | None:
-    """None unless `embed` wrote the file, and no column has been added to it since."""
+def model_of(schema: pa.Schema) -> ModelIdentity | None:
+    """Return the model that a file's metadata names, if it names one."""
+    metadata = schema.metadata or {}
+    if RECORD_KEY in metadata:
+        return ModelIdentity.from_record(json.loads(metadata[RECORD_KEY]))
+    name = metadata.get(MODEL_KEY)
+    return ModelIdentity(name.decode(errors="replace")) if name else None
+
+
+def provenance(path: str) -> Provenance | None:
+    """Return None unless `embed` wrote the file, and no column has been added to it since."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -39,14 +63,24 @@ def record(path: str) -> Record | None:
     try:
         with fs.open(inner, "rb") as file:
             schema = pq.read_schema(file)
-        found = Record(**json.loads((schema.metadata or {})[RECORD_KEY]))
+        record = json.loads((schema.metadata or {})[RECORD_KEY])
     except (pa.ArrowInvalid, KeyError):
         return None
-    return found if schema.names == [*found.columns, COLUMN] else None
+    model = ModelIdentity.from_record(record)
+    if model is None or schema.names != [*record["columns"], COLUMN]:
+        return None
+    return Provenance(
+        model,
+        record["text"],
+        record["columns"],
+        record["table"],
+        record.get("unreadable", 0),
+        reads_whole="probes" in record,
+    )
 
 
 def read(path: str, text: str) -> Iterator[tuple[pa.Array, np.ndarray]]:
-    """The texts and their vectors, a batch at a time."""
+    """Yield the texts and their vectors, a batch at a time."""
     import pyarrow.parquet as pq
 
     fs, inner = files.filesystem(path)
@@ -57,15 +91,19 @@ def read(path: str, text: str) -> Iterator[tuple[pa.Array, np.ndarray]]:
 
 
 def write(
-    path: str, made: Record, schema: pa.Schema, batches: Iterable[tuple[pa.RecordBatch, np.ndarray]]
+    path: str,
+    made: Provenance,
+    schema: pa.Schema,
+    batches: Iterable[tuple[pa.RecordBatch, np.ndarray]],
 ) -> None:
-    """To a local path."""
+    """Write batches of rows that have this schema, each with its vectors, to a local path."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    width = len(made.probe)
+    width = len(made.model.probes[0])
+    metadata = (schema.metadata or {}) | made.to_metadata()
     schema = schema.append(pa.field(COLUMN, pa.list_(pa.float32(), width)))
-    schema = schema.with_metadata({MODEL_KEY: made.model, RECORD_KEY: json.dumps(asdict(made))})
+    schema = schema.with_metadata(metadata)
     with pq.ParquetWriter(path, schema, use_dictionary=False, write_page_checksum=True) as writer:
         for batch, vectors in batches:
             column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)

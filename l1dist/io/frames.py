@@ -36,11 +36,12 @@ def held_rows(
         except NotNumbersError:
             pass
     frame = X.compute() if hasattr(X, "compute") else X
-    rows = typed_rows.open_features(name, _to_arrow(frame), wanted, taken, _place)
+    rows = typed_rows.open_features(name, to_arrow(frame), wanted, taken, _place)
     return replace(rows, open_index=index_opener(frame))
 
 
-def _to_arrow(frame: Any) -> pa.Table:
+def to_arrow(frame: Any) -> pa.Table:
+    """Return the columns of a frame, without its index. Mixed types become text."""
     import pyarrow as pa
 
     if not hasattr(frame, "iloc"):

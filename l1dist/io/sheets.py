@@ -21,7 +21,7 @@ class Sheet:
     header: list[str]
     line: int  # of the header, counted from 1
     unit: str  # what messages call a place in it: "line" or "row"
-    records: Callable[[], Records]  # as wide as the header, and without blank rows
+    records: Callable[[], Records]  # as wide as the header
     # By position, the message for each column that holds numbers whose last digits were lost.
     rounded: Mapping[int, str] = field(default_factory=dict)
 

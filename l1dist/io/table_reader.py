@@ -108,12 +108,17 @@ class Table:
 
 
 def open_table(
-    name: str, expected: Sequence[str] | sheets.Likeness = (), *, held: Any = None
+    name: str,
+    expected: Sequence[str] | sheets.Likeness = (),
+    *,
+    held: Any = None,
+    empty_rows: bool = False,
 ) -> Table:
     """The table at the path `name`, or the frame `held`.
 
     The header is the first line that has most of the `expected` columns, so titles may stand
-    above it. With none expected, it is the first line that is not blank.
+    above it. With none expected, it is the first line that is not blank. `empty_rows` keeps the
+    rows of a CSV file or a workbook whose cells are all empty.
     """
     if held is not None:
         return _from_frame(name, held)
@@ -130,12 +135,12 @@ def open_table(
     if head == b"\x93NUM":
         raise InputError(f"{name} is a NumPy array; {sheets.SAVE_AS}")
     if head in workbooks.SIGNATURES:
-        sheet = workbooks.open_sheet(name, likeness)
+        sheet = workbooks.open_sheet(name, likeness, empty_rows=empty_rows)
     elif json_lines.is_json(name, sheets.SAVE_AS):
         types = json_lines.column_types(name)
         return Table(name, list(types), True, "line", partial(_json_batches, name, types))
     else:
-        sheet = delimited.open_sheet(name, likeness)
+        sheet = delimited.open_sheet(name, likeness, empty_rows=empty_rows)
     if sheet is None:
         raise sheets.EmptyTableError(f"{name} is empty; it needs a header and some rows")
     return _from_sheet(name, sheet, likeness)

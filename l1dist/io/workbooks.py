@@ -45,8 +45,11 @@ class _Worksheet:
         return next(filter(is_filled, below), [])
 
 
-def open_sheet(path: str, likeness: Likeness) -> Sheet | None:
-    """Return the table whose header is most like the wanted one, or None if there is none."""
+def open_sheet(path: str, likeness: Likeness, *, empty_rows: bool = False) -> Sheet | None:
+    """Return the table whose header is most like the wanted one, or None if there is none.
+
+    With `empty_rows`, a row whose cells are all empty is kept.
+    """
     data = files.read(path)
     with containers.blamed(path, "a workbook without a password"):
         worksheets = list(_worksheets(data, likeness))
@@ -63,7 +66,7 @@ def open_sheet(path: str, likeness: Likeness) -> Sheet | None:
     def records() -> Iterator[tuple[int, list[str]]]:
         for line, row in enumerate(chosen.rows[chosen.top + 1 :], chosen.top + 2):
             cells = _texts(row)
-            if is_filled(cells):
+            if empty_rows or is_filled(cells):
                 yield line, cells
 
     return Sheet(chosen.header, chosen.top + 1, "row", records, _rounded_columns(path, chosen))

@@ -5,86 +5,84 @@ added, changed or sorted, also between a kill and the rerun, and no text is embe
 """
 
 import contextlib
-import hashlib
 import os
 import tempfile
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from l1dist.errors import DamagedError, InputError, SettingsError, some
+from l1dist.checks.verdicts import Checks
+from l1dist.embedding import destination, loading, tasks
+from l1dist.embedding.destination import Destination
+from l1dist.embedding.encoder import Encoder
+from l1dist.embedding.readability import too_many_unreadable
+from l1dist.embedding.text_rows import TextRows
+from l1dist.embedding.text_table import TextTable
+from l1dist.embedding.vector_store import VectorStore
 from l1dist.events import Event, Listener, StageStarted
-from l1dist.io import embedded, encoder, parquet
-from l1dist.io.columns import plain
-from l1dist.io.table_reader import Table, named, open_table
 from l1dist.jobs import summaries
-from l1dist.runtime.clusters import Site
+from l1dist.runtime.base import InProcess
+from l1dist.runtime.clusters import CPU_COUNT, Site
 from l1dist.runtime.run import Run, check_reach, key_of
 from l1dist.settings import Settings
-from l1dist.store import files, packs
-from l1dist.store.packs import Section
+from l1dist.store import files
 from l1dist.store.work import Work
 
-Array = np.ndarray
-
-# A task takes seconds, which is all that a kill can lose, and sorts enough texts to pad little.
-TASK_TEXTS = 1024
-KEY = np.dtype("S16")
-_EMPTY = b""
+# This many distinct texts show whether the model can read the table.
+SAMPLE_TEXTS = 2000
+# Unless workers are asked for, this many tasks run in this process, which has the model loaded.
+MOST_TASKS_IN_PROCESS = 8
 
 
 @dataclass(frozen=True)
 class Plan:
-    table: Table
-    text: int  # the position of the column
-    output: str
-    model: str
-    last: embedded.Record | None  # of the OUTPUT whose vectors may be kept
+    """An embed job whose input, model and output have been opened."""
+
+    settings: Settings
+    source: TextTable
+    encoder: Encoder
+    destination: Destination
+    checks: Checks
+    sources: list[str]  # the path of the input, unless that is a frame
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a run of the job did."""
+
+    status: str
+    unreadable: int  # how many rows have a text that the model cannot read
+    embedded: int = 0  # how many distinct texts were embedded
+    cut: int = 0  # how many of those were too long to be read whole
 
 
 def plan(settings: Settings, held: Any = None) -> Plan:
-    """Raises what the job would raise before its first task."""
-    encoder.require()
-    output = files.absolute(settings.output)
-    if not output.lower().endswith(parquet.SUFFIXES):
-        raise SettingsError(f"embed writes Parquet; end the name {settings.output} in .parquet")
-    source = settings.input if held is not None else files.absolute(settings.input)
-    if held is None and files.holds(source, output):
-        raise InputError(f"OUTPUT {output} is, or is inside, the input; choose another OUTPUT")
-    column = settings.as_written("text")
-    table = open_table(source, [column], held=held)
-    text = table.position(column, "name the one with the texts in --text")
-    if twice := sorted({repr(name) for name in table.header if table.header.count(name) > 1}):
-        raise InputError(f"{source} has several columns called {some(twice)}; rename all but one")
-    if named(table.header, embedded.COLUMN):
-        raise InputError(f'{source} has a column "{embedded.COLUMN}" already; rename or remove it')
+    """Open everything that the job needs, and raise what it would raise before reading the rows."""
     is_folder = settings.model and os.path.isdir(settings.model)
-    model = encoder.model_name(settings.model if is_folder else settings.as_written("model"))
-    last = embedded.record(output)
-    if files.exists(output) and not (last and last.model == model):
-        if not settings.overwrite:
-            what = f"vectors of the model {last.model}" if last else "what embed did not write"
-            raise InputError(
-                f"OUTPUT {output} holds {what}; add --overwrite to replace it, or choose another "
-                + ("OUTPUT or that --model" if last else "OUTPUT")
-            )
-        last = None
-    return Plan(table, text, output, model, last)
+    model = loading.model_name(settings.model if is_folder else settings.as_written("model"))
+    loading.require_extra(model)
+    path = files.absolute(settings.input) if held is None else None
+    output = destination.checked_path(settings.output, path)
+    source = TextTable.open(path or settings.input, settings.as_written("text"), held)
+    checks = Checks(settings.allow or ())
+    for name, message in source.doubts:
+        checks.fail(name, message)
+    encoder = loading.load_encoder(model, settings.prompt, int8=settings.int8)
+    opened = Destination.open(output, encoder.identity, overwrite=settings.overwrite)
+    return Plan(settings, source, encoder, opened, checks, [path] if path else [])
 
 
 def run_embed(
     settings: Settings, site: Site, listener: Listener, held: Any = None
 ) -> dict[str, Any]:
+    """Run the job, and return its summary."""
     began = time.perf_counter()
     with files.explained(), contextlib.ExitStack() as stack:
         job = plan(settings, held)
-        work = Work(job.output, settings.scratch and files.absolute(settings.scratch))
-        work.sources = sources = [] if held is not None else [job.table.name]
+        work = Work(job.destination.path, settings.scratch and files.absolute(settings.scratch))
+        work.sources = job.sources
         stack.enter_context(work.claimed())
 
         def heard(event: Event) -> None:
@@ -93,46 +91,24 @@ def run_embed(
             listener(event)
 
         run = Run(site.quick_look(heard), work.scratch)
-        disk = stack.enter_context(_on_disk(run))
-        with run.stage("scan"):
-            rows = _Rows.copy(job, os.path.join(disk, "rows"))
-        summary: dict[str, Any] = {"status": "up-to-date", "job": "embed"}
-        summary |= {"output": files.redact(job.output)}
-        summary |= {"model": job.model, "embedded": 0, "cut": 0}
-        text, last = job.table.header[job.text], job.last
-        if not (last and (last.table, last.text) == (rows.fingerprint, text)):
-            known = _Vectors(os.path.join(disk, "vectors"), job)
-            done = run.folder("vectors", key_of(job.model))
-            with run.stage("reuse"):
-                for texts, vectors in embedded.read(job.output, last.text) if last else ():
-                    known.add(_keys(_strings(texts, job.output)), vectors)
-                saved = known.add_saved(done)
-                run.resumed = bool(saved)
-                tasks = _tasks(run, rows, known)
-            if tasks:
-                work.keep()
-                with run.stage("start"):
-                    opened = site.open(len(rows.keys), files.redact(job.output), heard)
-                    run.runtime = stack.enter_context(opened)
-                    if site.is_remote:
-                        check_reach(run, [job.model] * os.path.isdir(job.model))
-                with run.stage("embed"):
-                    run.runtime.map("embed", _embed, [(job.model, path, done) for path in tasks])
-            with run.stage("write"):
-                count = known.add_saved(done) - saved
-                made = embedded.Record(
-                    job.model, text, job.table.header, rows.fingerprint, known.probe
-                )
-                with files.replacing(job.output, sources) as path:
-                    embedded.write(path, made, rows.schema, known.beside(rows))
-            summary |= {"status": "done", "embedded": count, "cut": known.cut}
-        counts = {"rows": len(rows.keys), "empty": int((rows.keys == _EMPTY).sum())}
-        return summary | counts | summaries.of_run(run, time.perf_counter() - began)
+
+        def start_workers(rows: int) -> None:
+            opened = site.open(rows, files.redact(job.destination.path), heard)
+            run.runtime = stack.enter_context(opened)
+
+        disk = stack.enter_context(_local_folder(run))
+        rows = _scan(run, job, disk)
+        if job.destination.last and job.destination.is_current(rows):
+            tally = Tally("up-to-date", job.destination.last.unreadable)
+        else:
+            work.keep()
+            tally = _embed(run, job, rows, disk, site, start_workers)
+        return _summary(job, rows, tally) | summaries.of_run(run, time.perf_counter() - began)
 
 
 @contextlib.contextmanager
-def _on_disk(run: Run) -> Iterator[str]:
-    """A local folder for the driver's own copies, in scratch where that is local."""
+def _local_folder(run: Run) -> Iterator[str]:
+    """Yield a local folder for the driver's own copies, in scratch where that is local."""
     home = run.folder("copies", uuid.uuid4().hex) if files.is_local(run.scratch) else None
     if home:
         os.makedirs(home)
@@ -140,122 +116,65 @@ def _on_disk(run: Run) -> Iterator[str]:
         yield folder
 
 
-def _strings(column: pa.Array | pa.ChunkedArray, name: str) -> list[str]:
-    chunks = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-    values = plain(chunks, name).cast(pa.large_string())
-    return [text.strip() for text in values.fill_null("").to_pylist()]
+def _scan(run: Run, job: Plan, disk: str) -> TextRows:
+    """Copy the table, and check that the model can read it."""
+    with run.stage("scan"):
+        rows = TextRows.copy(job.source, os.path.join(disk, "rows"))
+        sample = rows.sample(SAMPLE_TEXTS)
+        readable = job.encoder.can_read(sample)
+        message = too_many_unreadable(sample, readable, job.encoder.identity.name)
+        job.checks.judge("unreadable-texts", message)
+    run.warn([*job.source.warnings, *job.checks.warnings])
+    return rows
 
 
-def _keys(texts: Iterable[str]) -> Array:
-    digests = (text and hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts)
-    return np.array([digest or _EMPTY for digest in digests], KEY)
+def _embed(
+    run: Run, job: Plan, rows: TextRows, disk: str, site: Site, start_workers: Callable[[int], None]
+) -> Tally:
+    """Embed the texts that have no vector yet, and write the output."""
+    model = job.encoder.identity
+    store = VectorStore(os.path.join(disk, "vectors"), rows, job.encoder.width)
+    saved = tasks.SavedVectors(run.folder("vectors", key_of(model.name, model.prompt)), model)
+    with run.stage("reuse"):
+        job.destination.reuse(store, job.encoder)
+        if job.destination.has_table(rows) and not store.missing.any():
+            return Tally("up-to-date", store.unreadable_rows)
+        run.resumed = saved.collect(store).embedded > 0
+        folder = run.folder("texts", uuid.uuid4().hex)
+        packs = tasks.save_texts(rows.texts(store.missing), model, folder)
+    if packs:
+        settings = job.settings
+        is_small = settings.workers is None and len(packs) <= MOST_TASKS_IN_PROCESS
+        stays = not site.is_remote and (settings.workers == 0 or is_small)
+        if stays:
+            run.runtime = InProcess(listener=run.runtime.emit)
+        else:
+            with run.stage("start"):
+                start_workers(len(rows))
+                if site.is_remote:
+                    check_reach(run, [model.name] if os.path.isdir(model.name) else [])
+        # A worker runs a task on each of its threads. This process runs one on all of its cores.
+        threads = (settings.threads or CPU_COUNT) if stays else 1
+        with run.stage("embed"):
+            calls = [(pack, saved.folder, settings.int8, threads) for pack in packs]
+            run.runtime.map("embed", tasks.embed_pack, calls)
+    with run.stage("write"):
+        new = saved.collect(store)
+        job.destination.write(rows, store, job.sources)
+    return Tally("done", store.unreadable_rows, new.embedded, new.cut)
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """A copy of the input, which cannot change under the job, and the key of each row's text."""
-
-    path: str
-    schema: pa.Schema
-    text: int
-    keys: Array
-    fingerprint: str
-
-    @classmethod
-    def copy(cls, job: Plan, path: str) -> "_Rows":
-        table, keys, writer = job.table, [], None
-        where = f'{table.name} column "{table.header[job.text]}"'
-        with contextlib.ExitStack() as stack:
-            for cells in table.batches(range(len(table.header))):
-                part = pa.table(cells.columns, table.header).combine_chunks()
-                keys.append(_keys(_strings(part[job.text], where)))
-                writer = writer or stack.enter_context(pa.ipc.new_stream(path, part.schema))
-                writer.write_table(part, embedded.GROUP_ROWS)
-        if not any((part != _EMPTY).any() for part in keys):
-            raise InputError(f"{where} holds no text; name the one with the texts in --text")
-        with open(path, "rb") as file:
-            fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(path, part.schema, job.text, np.concatenate(keys), fingerprint)
-
-    def batches(self) -> Iterator[tuple[pa.RecordBatch, slice]]:
-        stop = 0
-        with pa.OSFile(self.path) as file:
-            for batch in pa.ipc.open_stream(file):
-                stop += len(batch)
-                yield batch, slice(stop - len(batch), stop)
-
-
-class _Vectors:
-    """The vectors that are known, in a file, and their keys in memory."""
-
-    def __init__(self, path: str, job: Plan) -> None:
-        self._path, self._job = path, job
-        self._packs: set[str] = set()
-        self.keys = [np.zeros(0, KEY)]
-        self.probe = job.last.probe if job.last else []
-        self.embedded = self.cut = 0
-
-    def add(self, keys: Array, vectors: Array) -> None:
-        self.keys.append(keys)
-        with open(self._path, "ab") as file:
-            file.write(np.ascontiguousarray(vectors, np.float32).data)
-
-    def add_saved(self, folder: str) -> int:
-        """Take up what tasks have left, and return how many texts they embedded."""
-        for name in files.names(folder):
-            if name in self._packs or not name.endswith(".pack"):
-                continue
-            try:
-                saved = packs.read(files.join(folder, name))
-            except DamagedError:  # its texts count as new again
-                files.remove(files.join(folder, name))
-                continue
-            self.probe = self.probe or saved.meta["probe"]
-            if not encoder.same_model(self.probe, saved.meta["probe"]):
-                files.remove(folder)
-                raise InputError(
-                    f"the model {self._job.model} has changed since some texts of "
-                    f"{self._job.output} were embedded; restore it, or choose another OUTPUT"
-                )
-            self.add(saved["keys"].view(KEY), saved["vectors"])
-            self._packs.add(name)
-            self.embedded += len(saved["vectors"])
-            self.cut += saved.meta["cut"]
-        return self.embedded
-
-    def beside(self, rows: _Rows) -> Iterator[tuple[pa.RecordBatch, Array]]:
-        """Each batch of rows with its vectors. An empty text gets zeros: an unknown row."""
-        keys, first = np.unique(np.concatenate(self.keys), return_index=True)
-        for batch, run in rows.batches():
-            wanted = rows.keys[run]
-            places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-            if ((keys[places] != wanted) & (wanted != _EMPTY)).any():
-                raise DamagedError("saved vectors were damaged; run the same command again")
-            # Mapped anew for each batch, so that the pages that were read do not add up.
-            stored = np.memmap(self._path, np.float32, "r").reshape(-1, len(self.probe))
-            yield batch, stored[first[places]] * (wanted != _EMPTY)[:, None]
-
-
-def _tasks(run: Run, rows: _Rows, known: _Vectors) -> list[str]:
-    """Save the distinct texts that have no vector yet, in one pack for each task."""
-    keys, first = np.unique(rows.keys, return_index=True)
-    new = np.zeros(len(rows.keys), bool)
-    new[first[~np.isin(keys, np.concatenate(known.keys)) & (keys != _EMPTY)]] = True
-    folder, paths, left = run.folder("texts", uuid.uuid4().hex), [], int(new.sum())
-    waiting: list[str] = []
-    for batch, places in rows.batches():
-        waiting += _strings(batch[rows.text].filter(new[places]), rows.path)
-        while waiting and len(waiting) >= min(TASK_TEXTS, left):
-            texts, waiting = waiting[:TASK_TEXTS], waiting[TASK_TEXTS:]
-            paths.append(files.join(folder, f"{key_of(texts)}.pack"))
-            packs.write(paths[-1], [Section(meta=texts)])
-            left -= len(texts)
-    return paths
-
-
-def _embed(model: str, path: str, done: str) -> None:
-    texts = packs.read(path).meta
-    found = encoder.encode(model, texts)
-    arrays = {"keys": _keys(texts).view(np.uint8), "vectors": found.vectors}
-    saved = Section(arrays, {"cut": found.cut, "probe": found.probe})
-    packs.write(files.join(done, path.rpartition("/")[2]), [saved])
+def _summary(job: Plan, rows: TextRows, tally: Tally) -> dict[str, Any]:
+    model = job.encoder.identity
+    return {
+        "status": tally.status,
+        "job": "embed",
+        "output": files.redact(job.destination.path),
+        "model": model.name,
+        "prompt": model.prompt or None,
+        "rows": len(rows),
+        "embedded": tally.embedded,
+        "cut": tally.cut,
+        "empty": rows.empty,
+        "unreadable": tally.unreadable,
+    }
