@@ -3,16 +3,17 @@
 FROM python:3.13-slim
 
 ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
+    HF_HOME=/var/cache/l1dist/huggingface \
     MALLOC_ARENA_MAX=1 \
     PYTHONUNBUFFERED=1
 
-# `l1dist embed` needs `text` too, which brings PyTorch and so gigabytes.
-ARG EXTRAS=s3,anndata
+# Any embedding model but the default needs `models` too, which brings PyTorch and so gigabytes.
+ARG EXTRAS=s3,anndata,text
 
 COPY . /src
 RUN pip install --no-cache-dir -c /src/constraints.txt "/src[$EXTRAS]" \
     && useradd --uid 1000 --create-home l1dist \
-    && install -d -o l1dist -g l1dist /var/cache/l1dist /jobs
+    && install -d -o l1dist -g l1dist /var/cache/l1dist "$HF_HOME" /jobs
 
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 1000:1000

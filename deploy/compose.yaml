@@ -12,6 +12,8 @@ x-l1dist: &l1dist
   # The driver and the workers must find input, scratch and output at the same path.
   volumes:
     - "${L1DIST_JOBS:-../jobs}:/jobs"
+    # The model that embeds texts is downloaded once, for all containers.
+    - "models:/var/cache/l1dist/huggingface"
 
 services:
   scheduler:
@@ -39,3 +41,6 @@ services:
     profiles: [job]
     command: [l1dist, run, /jobs/nightly.toml, --set, "dask.scheduler=tcp://scheduler:8786"]
     depends_on: [worker]
+
+volumes:
+  models:

@@ -38,11 +38,13 @@ def _embedding_lines(summary: dict[str, Any]) -> list[SummaryLine]:
         f"{summary['rows']:,} rows, {summary['embedded']:,} texts embedded by {summary['model']}, "
         f"{_duration(summary)}"
     )
-    checks = (
-        f"{summary['cut']:,} new texts were cut to the model's length; "
-        f"{summary['empty']:,} rows have no text, and will be unknown"
-    )
-    return [SummaryLine("result", result), SummaryLine("checks", checks)]
+    meanings = {
+        "empty": "rows have no text, and will be unknown",
+        "unreadable": "rows have a text that the model cannot read, and will be unknown",
+        "cut": "new texts were so long that only parts from all over them were read",
+    }
+    counts = [f"{summary[key]:,} {words}" for key, words in meanings.items() if summary[key]]
+    return [SummaryLine("result", result), SummaryLine("checks", "; ".join(counts))]
 
 
 def _counts(summary: dict[str, Any]) -> list[str]:

@@ -49,9 +49,9 @@ def _plan_embedding(settings: Settings) -> Printout:
     job = embedding.plan(settings)
     facts = {
         "job": "embed",
-        "input": printable(job.table.name),
-        "model": printable(job.model),
-        "output": printable(job.output),
+        "input": printable(job.source.name),
+        "model": printable(job.encoder.identity.name),
+        "output": printable(job.destination.path),
     }
     return Printout(facts, "\n".join(_fact_lines(facts)))
 
