@@ -108,3 +108,14 @@ def write(
         for batch, vectors in batches:
             column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)
             writer.write_batch(pa.record_batch([*batch.columns, column], schema=schema))
+
+
+@dataclass(frozen=True)
+class Record:
+    model: str
+    probe: tuple[float, ...]
+
+
+def record(path: str) -> Record | None:
+    found = provenance(path)
+    return Record(found.model.name, found.model.probes[0]) if found else None
