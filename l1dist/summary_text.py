@@ -23,7 +23,7 @@ def describe(summary: dict[str, Any]) -> str:
 def summary_lines(summary: dict[str, Any]) -> list[SummaryLine]:
     """Return what is worth saying of a summary, apart from its status, output and warnings."""
     if summary["job"] == "embed":
-        return _embedding_lines(summary)
+        return [line for line in _embedding_lines(summary) if line.text]
     lines = [
         SummaryLine("result", ", ".join(_counts(summary))),
         SummaryLine("checks", ", ".join(_checks(summary))),

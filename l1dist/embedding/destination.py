@@ -47,7 +47,7 @@ class Destination:
         )
 
     def has_table(self, rows: TextRows) -> bool:
-        """Return whether the file that is there was made from these rows, under this model's name."""
+        """Return whether the last file was made from these rows, under this model's name."""
         last = self.last
         if last is None or last.model.name != self.model.name:
             return False

@@ -60,5 +60,7 @@ class TextTable:
         for cells in table.batches(range(len(table.header))):
             part = pa.table(cells.columns, table.header)
             if schema is None:
-                schema = part.schema.with_metadata(pandas_metadata.of_file(table, part.schema) or {})
+                schema = part.schema.with_metadata(
+                    pandas_metadata.of_file(table, part.schema) or {}
+                )
             yield part.replace_schema_metadata(schema.metadata or None)

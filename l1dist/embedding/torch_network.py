@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 from tqdm.std import tqdm
@@ -26,10 +27,8 @@ class TorchNetwork:
 
     def __init__(self, name: str, prompt: str | None) -> None:
         self._model = _load(name)
-        self._batch_tokens = GPU_BATCH_TOKENS
-        if self._model.device.type == "cpu":
-            self._model.float()  # half precision is slow there, and rounds every step
-            self._batch_tokens = CPU_BATCH_TOKENS
+        is_on_cpu = self._model.device.type == "cpu"
+        self._batch_tokens = CPU_BATCH_TOKENS if is_on_cpu else GPU_BATCH_TOKENS
         if prompt is None:
             prompt = self._model.prompts.get(self._model.default_prompt_name) or ""
         self.prompt = prompt
@@ -60,7 +59,8 @@ def _load(name: str) -> Any:
     if multiprocessing.parent_process():  # a killed worker would leak tqdm's own semaphore
         tqdm.set_lock(threading.RLock())
     try:
-        return SentenceTransformer(name)
+        # In half precision every step rounds, so the vectors would depend on the device.
+        return SentenceTransformer(name, model_kwargs={"dtype": torch.float32})
     except Exception as error:  # each library that reads a model's files has errors of its own
         remedy = (
             f"run `hf download {name} --local-dir FOLDER` on a machine that has one, copy the "

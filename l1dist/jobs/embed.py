@@ -69,7 +69,9 @@ def plan(settings: Settings, held: Any = None) -> Plan:
     checks = Checks(settings.allow or ())
     for name, message in source.doubts:
         checks.fail(name, message)
-    encoder = loading.load_encoder(model, getattr(settings, "prompt", None), int8=getattr(settings, "int8", False))
+    encoder = loading.load_encoder(
+        model, getattr(settings, "prompt", None), int8=getattr(settings, "int8", False)
+    )
     opened = Destination.open(output, encoder.identity, overwrite=settings.overwrite)
     return Plan(settings, source, encoder, opened, checks, [path] if path else [])
 
@@ -156,7 +158,9 @@ def _embed(
         # A worker runs a task on each of its threads. This process runs one on all of its cores.
         threads = (settings.threads or CPU_COUNT) if stays else 1
         with run.stage("embed"):
-            calls = [(pack, saved.folder, getattr(settings, "int8", False), threads) for pack in packs]
+            calls = [
+                (pack, saved.folder, getattr(settings, "int8", False), threads) for pack in packs
+            ]
             run.runtime.map("embed", tasks.embed_pack, calls)
     with run.stage("write"):
         new = saved.collect(store)

@@ -9,8 +9,14 @@ from itertools import chain
 import regex
 
 KEYWORDS = 8
-# Only the start of a text is read, and of all classes together about this many characters.
-TEXT_LENGTH, ALL_LENGTH = 500, 1_500_000
+# Of each text this many characters are read, and of all classes together about this many.
+TEXT_LENGTH = 500
+ALL_LENGTH = 1_500_000
+# What this share of the long texts have in common, such as a banner, does not count as read.
+STOCK_SHARE = 0.1
+STOCK_SAMPLE = 300
+# The search for a text's own words ends after this many characters.
+LONGEST_SEARCH = 50_000
 # A keyword is in at least this many times the share of its class's texts as of the others'.
 LIFT = 2.5
 # So rare a word elsewhere is as good as absent there.
@@ -31,13 +37,16 @@ _UNSPACED = [
 ]
 # A Thai or Lao vowel that is written first belongs with the next character.
 _CHARACTER = regex.compile(r"\p{Logical_Order_Exception}?\X")
+_ASIAN_PUNCTUATION = regex.compile("[。、，！？：]")
 _PARTICLE = regex.compile(r"\p{Hiragana}")
 
 
 def keywords(classes: Sequence[Sequence[str]]) -> list[list[str]]:
     """The keywords of each class, best first, from a sample of its texts in random order."""
     share = max(ALL_LENGTH // max(len(classes), 1), 2 * TEXT_LENGTH)
-    counted = [_counts(texts, share) for texts in classes]
+    samples = [_first_texts(texts, share) for texts in classes]
+    stock = _stock_phrases(samples)
+    counted = [_counts([_excerpt(text, stock) for text in sample]) for sample in samples]
     total: Counter[str] = Counter()
     for found, _ in counted:
         total.update(found)
@@ -47,12 +56,52 @@ def keywords(classes: Sequence[Sequence[str]]) -> list[list[str]]:
 
 def words(text: str) -> set[str]:
     """The words of a text, and where a script has no spaces, all that may be words."""
-    text = _plain(text)
+    text = _plain(text[:TEXT_LENGTH])
     return _spaced(text).union(map("".join, _runs(text)))
 
 
+def _first_texts(texts: Sequence[str], length: int) -> list[str]:
+    """Return the first texts that are not empty, until about `length` characters will be read."""
+    taken = []
+    for text in filter(None, texts):
+        taken.append(text)
+        length -= min(len(text), TEXT_LENGTH)
+        if length < 0:
+            break
+    return taken
+
+
+def _phrases(text: str) -> dict[str, None]:
+    """Return in order the distinct stretches of a text between spaces or Asian punctuation."""
+    return dict.fromkeys(_ASIAN_PUNCTUATION.sub(" ", text[:LONGEST_SEARCH]).split())
+
+
+def _stock_phrases(samples: list[list[str]]) -> set[str]:
+    """Return the phrases that many of the long texts have, as those of a banner or a form."""
+    long = [text for sample in samples for text in sample if len(text) > TEXT_LENGTH]
+    chosen = long[:: max(1, len(long) // STOCK_SAMPLE)]
+    counts = Counter(chain.from_iterable(map(_phrases, chosen)))
+    fewest = max(2, STOCK_SHARE * len(chosen))
+    return {phrase for phrase, count in counts.items() if count >= fewest}
+
+
+def _excerpt(text: str, stock: set[str]) -> str:
+    """Return the start of a text, as far as it takes to hold `TEXT_LENGTH` of its own phrases."""
+    if len(text) <= TEXT_LENGTH:
+        return text
+    taken = []
+    left = TEXT_LENGTH
+    for phrase in _phrases(text):
+        taken.append(phrase[:TEXT_LENGTH])
+        if phrase not in stock:
+            left -= len(phrase) + 1
+        if left <= 0:
+            break
+    return " ".join(taken)
+
+
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFC", text[:TEXT_LENGTH]).replace("İ", "i").lower()
+    return unicodedata.normalize("NFC", text).replace("İ", "i").lower()
 
 
 def _spaced(text: str) -> set[str]:
@@ -68,13 +117,9 @@ def _runs(text: str) -> Iterator[tuple[str, ...]]:
                 yield from zip(*(letters[start:] for start in range(length)), strict=False)
 
 
-def _counts(texts: Sequence[str], length: int) -> tuple[Counter[str], int]:
-    """How many texts have each word, and how many were read: about `length` characters."""
-    read = []
-    for text in filter(None, texts):
-        read.append(_plain(text))
-        if (length := length - len(read[-1])) < 0:
-            break
+def _counts(texts: Sequence[str]) -> tuple[Counter[str], int]:
+    """Return how many of the texts have each word, and how many texts there are."""
+    read = [_plain(text) for text in texts]
     found = Counter(chain.from_iterable(map(_spaced, read)))
     runs = Counter(chain.from_iterable(set(_runs(text)) for text in read))
     # Japanese writes its grammar in hiragana, so a word is taken to have none at either end.
