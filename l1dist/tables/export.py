@@ -71,7 +71,7 @@ def _check_target(result: Result, target: str) -> None:
     if files.holds(result.path, target):
         raise InputError(f"{target} is inside {result.path}; choose another file")
     for name, role in _SOURCES.items():
-        setting = result.record["settings"].get(name) or []
+        setting = result.settings.get(name) or []
         sources = [setting] if isinstance(setting, str) else setting
         for source in sources:
             if isinstance(source, str) and files.holds(source, target):

@@ -29,7 +29,7 @@ def match_obs(result: Result, target: str, obs_columns: list[str]) -> Array:
     else:
         return _by_position(result, target, len(_read_obs(target, INDEX)))
 
-    folder, _, id_column = (result.record["settings"]["ids"] or "").rpartition("/")
+    folder, _, id_column = (result.settings["ids"] or "").rpartition("/")
     ids_were_index = result.has("index") or (folder.endswith("/obs") and id_column == INDEX)
     if not ids_were_index:
         # Ids from a graph store or from a caller's array name no column, so "id" is tried too.
@@ -110,7 +110,9 @@ def _by_position(result: Result, target: str, cells: int) -> Array:
 
 def _changed_matrix(result: Result, target: str) -> str | None:
     """Return the path of the AnnData's matrix that the job read, if it is no longer the same."""
-    recorded = result.record["features"] or {}
+    recorded = result.input
+    if recorded is None:  # the job was given a graph
+        return None
     _, input_matrix = _input_matrix(result)
     # Rows that a caller held in memory, or saved apart, may be any of the file's matrices.
     names = [input_matrix] if input_matrix else anndata_reader.matrices(target)
@@ -121,11 +123,11 @@ def _changed_matrix(result: Result, target: str) -> str | None:
             continue
         if not isinstance(matrix, Features):
             continue
-        if not input_matrix and list(matrix.shape) != recorded.get("shape"):
+        if not input_matrix and tuple(matrix.shape) != (recorded.rows, recorded.width):
             continue
-        if scanner.fingerprint_of(matrix) == recorded["fingerprint"]:
+        if scanner.fingerprint_of(matrix) == recorded.fingerprint:
             return None
-        if input_matrix or _unordered_hash(matrix) == recorded.get("unordered"):
+        if input_matrix or _unordered_hash(matrix) == recorded.unordered_fingerprint:
             return matrix.path
     return None
 
@@ -138,6 +140,6 @@ def _unordered_hash(matrix: Features) -> int:
 
 def _input_matrix(result: Result) -> tuple[str, str]:
     """Return the AnnData that the job read and the matrix in it, or else two empty strings."""
-    features = result.record["features"] or {}
-    match = formats.IN_ANNDATA.fullmatch(features.get("path", ""))
+    path = result.input.path if result.input else ""
+    match = formats.IN_ANNDATA.fullmatch(path)
     return (match[1], match[2]) if match else ("", "")

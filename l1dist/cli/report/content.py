@@ -54,9 +54,9 @@ def _gather(result: Result) -> dict[str, Any]:
     if result.stored_table("sources") is not None:
         sources = catalogue.frame(result, "sources").to_dict("list")
     run = next_run(result)
-    previous = result.record["previous"]
+    previous = result.previous
     return {
-        "key": f"l1dist {result.record['key']} {result.record['finished']}",
+        "key": f"l1dist {result.key} {result.finished}",
         "job": result.job,
         "path": files.redact(result.path),
         "total": result.rows,
@@ -69,7 +69,7 @@ def _gather(result: Result) -> dict[str, Any]:
         "histogram": histogram.tolist(),
         "sources": sources,
         "next": None if run is None else dataclasses.asdict(run),
-        "before": previous["sizes"] if previous else None,
+        "before": previous.sizes if previous else None,
         "sizes": result.summary["sizes"],
         "moves": _moves(result, labels),
     }

@@ -50,8 +50,8 @@ def next_run(result: Result) -> NextRun | None:
 
 def _kept_options(result: Result) -> dict[str, Any]:
     """Return the settings that the result's job was given, and that a label job should repeat."""
-    stored = result.record["settings"]
-    left_out = {"output", "overwrite", "previous", *result.record["defaults"]}
+    stored = result.settings
+    left_out = {"output", "overwrite", "previous", *result.unset_options}
     if result.job == "cluster":
         left_out |= {"method", "max_iter", "tol", "max_changed", "scores"}
     kept = {}

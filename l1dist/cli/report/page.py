@@ -31,12 +31,12 @@ def render(result: Result, data: dict[str, Any]) -> str:
         bokeh = Resources("inline", components=["bokeh"])
         scripts.insert(0, "\n".join(bokeh.js_raw))
         data = data | {"plot": _plot()}
-    settings = result.record["settings"]
+    settings = result.settings
     return environment.get_template("report.html").render(
         data=data,
         summary=result.summary,
         settings={name: value for name, value in settings.items() if value is not None},
-        finished=result.record["finished"],
+        finished=result.finished,
         scripts=scripts,
         allowed=" ".join(_policy_hash(script) for script in scripts),
     )

@@ -28,7 +28,7 @@ def table(result: Result, *, rows: Count = 400) -> Iterator[Columns]:
     taken = settled["rows"] if settled else np.zeros(0, int)
     if len(taken) == result.rows:
         raise InputError(f"every row of {result.path} is verified or audited; none is left to draw")
-    random = np.random.default_rng([result.record["settings"]["seed"], len(taken), 3])
+    random = np.random.default_rng([result.settings["seed"], len(taken), 3])
     drawn = other_rows(result.rows, taken, rows, random)
     stamps = np.full(len(drawn), stamp_of_result(result), object)
     return in_batches(result, {"rows": drawn, "drawn": stamps})

@@ -11,7 +11,7 @@ OF_ROWS = True
 
 def table(result: Result) -> Iterator[Columns]:
     """Return the rows that changed, each with its `previous` label."""
-    if result.record["previous"] is None:
+    if result.previous is None:
         raise InputError(
             f"{result.path} was compared with no earlier result; run its job with --previous"
         )
