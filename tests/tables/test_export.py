@@ -86,7 +86,7 @@ def test_lists_come_back(tmp_path, suffix):
 
 
 def export(target, *batches, overwrite=False):
-    result = SimpleNamespace(path="/no/result", record={"settings": {}})
+    result = SimpleNamespace(path="/no/result", settings={})
     with files.explained(), replacing(result, str(target), overwrite=overwrite) as new:
         write_table(new, chain(*batches), kind=table_format(str(target)), form=True)
 

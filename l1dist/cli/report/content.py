@@ -20,7 +20,7 @@ from l1dist.tables.columns import LABELLING_JOBS, Array, answer_member, ids_of
 from l1dist.tables.explanation import SHOWN
 from l1dist.tables.index import Index, has_index
 from l1dist.tables.kinds.map import layout
-from l1dist.tables.kinds.map.coarse_graph import CoarseGraph, coarsen, nearest_by_walks
+from l1dist.tables.kinds.map.coarse_graph import MapGraph, coarsen, nearest_by_walks
 from l1dist.tables.kinds.map.selection import DESCRIBED_CLASSES, Selection, select
 from l1dist.tables.nearest import nearest_labelled
 from l1dist.tables.stored_labels import StoredLabels
@@ -120,7 +120,7 @@ def _texts(result: Result, selection: Selection) -> tuple[list[str], Array]:
         limit *= 0.8
 
 
-def _near_labelled(result: Result, held: Array, given: StoredLabels, graph: CoarseGraph) -> Array:
+def _near_labelled(result: Result, held: Array, given: StoredLabels, graph: MapGraph) -> Array:
     """Return the nearest labelled rows of each held row: by points, or else along the graph."""
     labelled = given.rows[np.isin(given.rows, held)]
     if has_index(result) and len(held) * len(labelled) <= MOST_PAIRS:

@@ -19,14 +19,14 @@ COUNTED_EDGES = 4_000_000
 
 
 @dataclass(frozen=True)
-class CoarseGraph:
+class MapGraph:
     """A graph with a vertex for each distinct one of some rows."""
 
     vertex_of: Array  # for each of those rows; −1 for a blank row
     W: sparse.csr_array  # the symmetric weights between vertices
 
 
-def coarsen(graph: StoredGraph, rows: Array) -> CoarseGraph:
+def coarsen(graph: StoredGraph, rows: Array) -> MapGraph:
     """Return the graph between `rows`. Each other node is merged into the first to reach it."""
     nodes = np.setdiff1d(graph.node_of[rows], -1)
     vertex_of_node = _grow_regions(graph, nodes)
@@ -47,7 +47,7 @@ def coarsen(graph: StoredGraph, rows: Array) -> CoarseGraph:
     shape = (len(nodes), len(nodes))
     W = sparse.csr_array((np.concatenate(weights), ends), shape=shape, dtype=float)
     W = row_normalised(_strongest(W + W.T, NEIGHBOURS).sqrt())
-    return CoarseGraph(vertex_of_node[graph.node_of[rows]], W + W.T)
+    return MapGraph(vertex_of_node[graph.node_of[rows]], W + W.T)
 
 
 def _grow_regions(graph: StoredGraph, nodes: Array) -> Array:
@@ -79,7 +79,7 @@ def _edges(graph: StoredGraph, cell: int) -> tuple[Array, Array, Array]:
     return np.repeat(nodes, np.diff(edges["indptr"])), edges["columns"], edges["weights"]
 
 
-def nearest_by_walks(graph: CoarseGraph, sources: Array, count: int) -> Array:
+def nearest_by_walks(graph: MapGraph, sources: Array, count: int) -> Array:
     """Return a line for each row, with the `count` of `sources` whose short walks reach it most.
 
     Rows are named by their positions in `graph.vertex_of`. Lines are padded with −1.

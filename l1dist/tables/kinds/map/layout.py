@@ -7,7 +7,7 @@ A position in the plane is the complex number x + iy.
 import numpy as np
 from scipy import sparse
 
-from l1dist.tables.kinds.map.coarse_graph import CoarseGraph, row_normalised
+from l1dist.tables.kinds.map.coarse_graph import MapGraph, row_normalised
 
 Array = np.ndarray
 
@@ -21,7 +21,7 @@ GRAVITY = 3e-4
 MOMENTUM = 0.8
 
 
-def positions(graph: CoarseGraph) -> Array:
+def positions(graph: MapGraph) -> Array:
     """Return the position of each of the graph's rows, or NaN for a blank row."""
     random = np.random.default_rng(0)
     z = _first_positions(graph.W, random)

@@ -23,7 +23,7 @@ CLASS_ROWS = 60
 
 
 @dataclass(frozen=True)
-class Listing:
+class RowList:
     """One of the report's lists of rows."""
 
     head: Columns  # its first lines, with the column `rows`
@@ -35,7 +35,7 @@ class Selection:
     """What a report shows of a result."""
 
     rows: Array  # ascending
-    lists: dict[str, Listing]  # by name
+    lists: dict[str, RowList]  # by name
     classes: Profiles  # those of least agreement first, and then the largest
     typical: Array  # a line of rows for each class that is described, padded with −1
 
@@ -52,7 +52,7 @@ def select(result: Result) -> Selection:
     needed = [typical[typical >= 0]]
     for name, table in _whole_lists(result, labelled).items():
         head = take_lines(table, slice(MOST_LISTED))
-        lists[name] = Listing(head, total=len(table["rows"]))
+        lists[name] = RowList(head, total=len(table["rows"]))
         needed.append(head["rows"])
     rows = _sample(result, np.concatenate(needed), labelled)
     return Selection(rows, lists, classes, typical)
