@@ -1,12 +1,10 @@
 """`l1dist status`, which says what became of the latest run that was aimed at a path."""
 
-from typing import Any
-
 from l1dist.cli.console import Printout
 from l1dist.errors import InputError
 from l1dist.store import claims, files, results
 from l1dist.store.results import Result
-from l1dist.store.work import Work
+from l1dist.store.work import RunState, Work
 from l1dist.summary_text import describe
 
 
@@ -33,31 +31,30 @@ def status(path: str) -> Printout:
 
 
 def _latest_run(
-    claim: dict[str, Any] | None, unpublished: dict[str, Any] | None, result: Result | None
+    claim: claims.Holder | None, unpublished: RunState | None, result: Result | None
 ) -> Printout | None:
     """Return the state of the latest run, or None if there is no trace of one.
 
     `claim` is that of a live run, and `unpublished` is what a run without a result has recorded.
     """
     if claim:
-        host = claim["machine"][0]
         return Printout(
-            {"state": "running", "stage": claim["stage"], "pid": claim["pid"]},
-            f"running: stage {claim['stage']}, process {claim['pid']} on {host}",
+            {"state": "running", "stage": claim.stage, "pid": claim.pid},
+            f"running: stage {claim.stage}, process {claim.pid} on {claim.host}",
         )
     if unpublished:
-        if unpublished["status"] == "rejected":
+        if unpublished.status == "rejected":
             return Printout(
-                {"state": "rejected", "rejected": unpublished["summary"]},
-                f"rejected: {unpublished['reason']}",
+                {"state": "rejected", "rejected": unpublished.summary},
+                f"rejected: {unpublished.reason}",
             )
-        if result is None or result.record["finished"] <= unpublished.get("time", ""):
-            stage = unpublished.get("stage")
+        if result is None or result.finished <= unpublished.time:
+            stage = unpublished.stage
             return Printout(
                 {"state": "interrupted", "stage": stage},
                 f"interrupted in stage {stage or 'start'}: the same command resumes",
             )
     if result is None:
         return None
-    to_the_second = result.record["finished"][:19]
+    to_the_second = result.finished[:19]
     return Printout({"state": "finished"}, f"finished at {to_the_second} UTC")

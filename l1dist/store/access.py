@@ -1,6 +1,7 @@
-"""Who may read what l1dist writes: nobody who could not read what it replaces or was made from.
+"""POSIX permissions of the files that l1dist writes.
 
-This is about POSIX permissions. An object store has its bucket's policy instead.
+Nobody may read such a file who could not read the file that it replaces, or the data that it was
+made from. In an object store, the bucket's policy decides instead.
 """
 
 import contextlib
@@ -13,8 +14,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _ACL = "system.posix_acl_access"
-_NO_GROUP = -1
-# Of a folder with more entries than this, the first stand for the rest.
+_NO_GROUP = -1  # stands for "only the owner"; as an argument of chown, it changes nothing
+# Only this many entries of a source folder are looked at.
 _SAMPLE = 200
 
 
@@ -31,23 +32,35 @@ def inherit(new: str, old: str) -> None:
             os.removexattr(new, _ACL)
         shutil.copystat(old, new)
         os.utime(new)
-        if os.stat(new).st_gid != before.st_gid:  # so the old group's members now count as others
-            both = before.st_mode >> 3 & before.st_mode & 0o7
-            os.chmod(new, before.st_mode & 0o700 | both << 3 | both)
+        if os.stat(new).st_gid != before.st_gid:
+            # The group could not be kept. So the new group and all others get only the rights
+            # that both the old group and others had.
+            group_rights = (before.st_mode & stat.S_IRWXG) >> 3
+            other_rights = before.st_mode & stat.S_IRWXO
+            common = group_rights & other_rights
+            os.chmod(new, (before.st_mode & stat.S_IRWXU) | (common << 3) | common)
 
 
 def inherit_all(new: str, old: str, old_file: str) -> None:
-    """`inherit` for a tree: its folders from the folder `old`, and its files from `old_file`."""
+    """Give the folders of the tree `new` the rights of `old`, and its files those of `old_file`."""
     wanted = _rights(old_file)
     for folder, _, names in os.walk(new, topdown=False):
-        for path in (os.path.join(folder, name) for name in names):
+        for name in names:
+            path = os.path.join(folder, name)
             if _rights(path) != wanted:
-                if os.stat(path).st_nlink > 1:  # another result has it too, and must not change
-                    os.replace(shutil.copyfile(path, path + ".own"), path)
+                _break_hard_link(path)
                 inherit(path, old_file)
         inherit(folder, old)
-        with contextlib.suppress(OSError):  # or it could be neither moved nor ever replaced
+        # Without all of the owner's rights, the folder could be neither moved nor replaced.
+        with contextlib.suppress(OSError):
             os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
+
+
+def _break_hard_link(path: str) -> None:
+    """Copy a file that another result shares, so that the other's rights do not change."""
+    if os.stat(path).st_nlink > 1:
+        copy = shutil.copyfile(path, path + ".own")
+        os.replace(copy, path)
 
 
 def restrict(
@@ -55,8 +68,9 @@ def restrict(
 ) -> None:
     """Close `path` to whoever cannot read all of the local `sources`.
 
-    A folder that holds both a source and the `destination` of `path` guards both, and so does not
-    count. With `regroup`, `path` may pass to the group that the sources are open to.
+    `destination` is where `path` will be moved to. A folder above both it and a source protects
+    both alike, so its rights are ignored. With `regroup`, `path` may be given to the group that
+    can read the sources.
     """
     if os.name != "posix":
         return
@@ -69,29 +83,45 @@ def restrict(
         with contextlib.suppress(OSError):
             os.chown(path, -1, group)
     now = os.stat(path)
-    closed = 0o007 if now.st_gid == group and not _has_acl(path) else 0o077
+    closed = stat.S_IRWXO
+    if now.st_gid != group or _has_acl(path):
+        closed |= stat.S_IRWXG
     with contextlib.suppress(PermissionError):  # another user's run made it, from the same sources
         os.chmod(path, stat.S_IMODE(now.st_mode) & ~closed)
 
 
 def _required_groups(source: str, shared: set[Path]) -> Iterator[int]:
-    """The group that a reader must be in, for each step to `source` that is not open to all."""
-    source = os.path.expanduser(source)
-    found = [source] if os.path.exists(source) else glob.iglob(source, recursive=True)
-    entries = list(itertools.islice((e for top in found for e in _entries(top)), _SAMPLE))
-    # A path that runs on into a file, as `cells.h5ad/X` does, has that file among its parents.
-    ends = {Path(os.path.realpath(entry)) for entry in entries or [source]}
-    for step in ends.union(*(end.parents for end in ends)) - shared:
-        with contextlib.suppress(OSError):
+    """Yield each group that a reader of `source` must be in, ignoring the folders `shared`."""
+    for step in _steps_to(source) - shared:
+        try:
             status = step.stat()
-            bit = stat.S_IXOTH if stat.S_ISDIR(status.st_mode) else stat.S_IROTH
-            if not status.st_mode & bit << 3:
-                yield _NO_GROUP
-            elif not status.st_mode & bit:  # under an ACL, the group's bits are only a limit
-                yield _NO_GROUP if _has_acl(str(step)) else status.st_gid
+        except OSError:
+            continue
+        is_folder = stat.S_ISDIR(status.st_mode)
+        group_may = status.st_mode & (stat.S_IXGRP if is_folder else stat.S_IRGRP)
+        others_may = status.st_mode & (stat.S_IXOTH if is_folder else stat.S_IROTH)
+        if not group_may:
+            yield _NO_GROUP
+        elif not others_may:  # under an ACL, the group's bits are only an upper limit
+            yield _NO_GROUP if _has_acl(str(step)) else status.st_gid
+
+
+def _steps_to(source: str) -> set[Path]:
+    """Return the files of a path or pattern, and all the folders on the way to them."""
+    source = os.path.expanduser(source)
+    matches = [source] if os.path.exists(source) else glob.iglob(source, recursive=True)
+    entries = itertools.chain.from_iterable(map(_entries, matches))
+    sample = list(itertools.islice(entries, _SAMPLE))
+    steps = set()
+    # A path that runs on into a file, as `cells.h5ad/X` does, has that file among its parents.
+    for entry in sample or [source]:
+        path = Path(os.path.realpath(entry))
+        steps.update([path, *path.parents])
+    return steps
 
 
 def _entries(top: str) -> Iterator[str]:
+    """Yield `top`, and every file below it that is not hidden."""
     yield top
     for folder, folders, names in os.walk(top):
         folders[:] = [name for name in folders if not name.startswith(".")]

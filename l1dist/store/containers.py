@@ -1,4 +1,4 @@
-"""Files that hold many arrays, named by a path that runs on into them: `cells.h5ad/obsm/X_pca`."""
+"""Zip and HDF5 files, whose arrays are named by a path such as `cells.h5ad/obsm/X_pca`."""
 
 import contextlib
 import functools
@@ -12,54 +12,68 @@ from typing import Any
 from l1dist.errors import InputError, L1DistError
 from l1dist.store import files
 
-MARKERS = ("zarr.json", ".zgroup", ".zarray")
+MARKERS = ("zarr.json", ".zgroup", ".zarray")  # each makes its folder a Zarr array or group
 _SUFFIXES = {".zip": "zip", ".h5ad": "hdf5"}
-_PARTS = r"/(?:X|raw|layers|obs[mp]?|var)(?:/|$)"  # of AnnData, where a query ends
+# The start of a path within AnnData, which is where the query of a signed URL ends.
+_ANNDATA_PART = r"/(?:X|raw|layers|obs[mp]?|var)(?:/|$)"
+# The part of a URL that names a zip or .h5ad file, with any query.
+_FILE_URL = re.compile(rf"(?i).*?://[^/]*/[^?]*?\.(?:zip|h5ad)(\?.*?(?={_ANNDATA_PART}|$))?(?=/|$)")
 _MAGIC = {b"PK\x03\x04": "zip", b"\x89HDF": "hdf5"}
 
 
 @dataclass(frozen=True)
 class Member:
-    """What is called `name` in `file`, whose `kind` is zip or hdf5. The root's name is empty."""
+    """A place inside a zip or HDF5 file."""
 
     file: str
-    name: str
-    kind: str
+    name: str  # the path within the file, which is empty for its root
+    kind: str  # "zip" or "hdf5"
 
 
 def is_signed(path: str) -> bool:
-    """Whether this is a URL with a query, which names one file and never a folder."""
+    """Return whether this is a URL with a query, which names one file and never a folder."""
     return re.match(r"https?://.*\?", path) is not None
 
 
 def file_first(path: str) -> str:
-    """`https://host/a.h5ad?signature/X` for `https://host/a.h5ad/X?signature`."""
+    """Return the URL with the member's name after the query, so that it starts with the file's.
+
+    For example, `https://host/a.h5ad/X?signature` becomes `https://host/a.h5ad?signature/X`.
+    """
     return re.sub(r"(?i)^(http[^?]*?\.(?:zip|h5ad))(/[^?]*)(\?.*)", r"\1\3\2", path)
 
 
 def member(path: str) -> Member | None:
-    """Where `path` leads, if that is a zip or HDF5 file or lies inside one."""
+    """Return where `path` leads if it is a zip or HDF5 file or lies inside one, or else None."""
     if files.is_local(path):
         file = path
         while not os.path.exists(file) and file != os.path.dirname(file):
             file = os.path.dirname(file)
-    else:  # each look costs a request, so the name must tell
+    else:  # each look costs a request, so only the suffix can tell
         path = file_first(path)
-        named = re.match(
-            rf"(?i).*?://[^/]*/[^?]*?\.(?:zip|h5ad)(\?.*?(?={_PARTS}|$))?(?=/|$)", path
-        )
-        file = named[0] if named else ""
-    if not (file and files.is_file(file)):
+        match = _FILE_URL.match(path)
+        file = match[0] if match else ""
+    if not file or not files.is_file(file):
         return None
-    kind = _SUFFIXES.get(os.path.splitext(file.split("?")[0])[1].lower()) or _MAGIC.get(
-        files.read(file, 0, 4)
-    )
-    return Member(file, path[len(file) :].strip("/"), kind) if kind else None
+    kind = _kind(file)
+    if kind is None:
+        return None
+    return Member(file, path.removeprefix(file).strip("/"), kind)
+
+
+def _kind(file: str) -> str | None:
+    """Return "zip" or "hdf5", going by the file's suffix or else its first bytes, or None."""
+    without_query = file.partition("?")[0]
+    suffix = os.path.splitext(without_query)[1].lower()
+    if suffix in _SUFFIXES:
+        return _SUFFIXES[suffix]
+    return _MAGIC.get(files.read(file, 0, 4))
 
 
 def outermost(path: str) -> str:
-    """The file or folder that a worker must see in order to read `path`, which may be a pattern."""
-    if inside := member(path):
+    """Return the file or folder that holds `path`, which may be a member or a pattern."""
+    inside = member(path)
+    if inside is not None:
         return inside.file
     while glob.has_magic(path) and not path.startswith("http") and not files.exists(path):
         path = path.rpartition("/")[0]
@@ -67,19 +81,25 @@ def outermost(path: str) -> str:
 
 
 def located(path: str) -> tuple[Any, str]:
-    """As `files.filesystem`, but it leads into zip files."""
+    """Return a file system and the path within it. A zip file counts as a file system."""
     inside = member(path)
     if inside is None or inside.kind != "zip":
         return files.filesystem(path)
     fs, inner = files.filesystem(inside.file)
     archive, top = _archive(inside.file, fs.ukey(inner), os.getpid())
-    spelt_out = f"{inside.name}/".startswith(top)
-    return archive, (inside.name if spelt_out else top + inside.name).rstrip("/")
+    name = inside.name
+    if not f"{name}/".startswith(top):  # the user may leave out the archive's one top folder
+        name = top + name
+    return archive, name.rstrip("/")
 
 
 @functools.lru_cache(maxsize=2)
 def _archive(path: str, version: str, process: int) -> tuple[Any, str]:
-    """An open zip file, and the store's folder in it: `zip -r` adds one, and Zarr adds none."""
+    """Return an open zip file, and the folder in it that holds the store, which may be "".
+
+    `zip -r` adds such a folder, and Zarr does not. `version` and `process` only key the cache, so
+    that a replaced file or a forked process opens the file again.
+    """
     from fsspec.implementations.zip import ZipFileSystem
 
     fs, inner = files.filesystem(path)
@@ -87,12 +107,17 @@ def _archive(path: str, version: str, process: int) -> tuple[Any, str]:
         archive = ZipFileSystem(fs.open(inner, "rb"))
     names = archive.zip.namelist()
     tops = {name.partition("/")[0] for name in names} - {"__MACOSX"}
-    return archive, f"{tops.pop()}/" if len(tops) == 1 and not tops & set(MARKERS) else ""
+    if len(tops) == 1 and tops.isdisjoint(MARKERS):
+        return archive, f"{tops.pop()}/"
+    return archive, ""
 
 
 @contextlib.contextmanager
 def blamed(path: str, kind: str) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged file into an InputError. Outages pass."""
+    """Turn whatever a library raises in the block into an InputError that calls `path` damaged.
+
+    `kind` is what the file was read as. Failures of the storage itself are raised unchanged.
+    """
     try:
         yield
     except (L1DistError, MemoryError):

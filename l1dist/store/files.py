@@ -1,4 +1,7 @@
-"""Paths and bytes, on a local disk or behind any fsspec URL."""
+"""Paths and bytes, on a local disk or behind any URL that fsspec opens.
+
+A path is a string with forward slashes. It is local unless it has a scheme such as `s3://`.
+"""
 
 import contextlib
 import os
@@ -20,21 +23,22 @@ T = TypeVar("T")
 
 # Requests and flushes spend their time waiting, so this many are made at once.
 AT_ONCE = 16
-# Other names for the same store.
+# Schemes that are another name for the same kind of store.
 _SCHEMES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs"}
 # The names of a job's work folder, and of its folder inside the user's scratch folder.
 _WORK = re.compile(r"(\.l1dist-work|/l1dist-[0-9a-f]{12})$")
 
-# Under a name of its own, so that the program's other uses of S3 stay as they are.
+# Our S3 driver has a protocol name of its own, so that a caller's other uses of S3 do not change.
 fsspec.register_implementation("l1dist-s3", "l1dist.store.s3.PatientS3", errtxt="s3fs is missing")
 
 
 def is_local(path: str) -> bool:
+    """Return whether `path` is on a disk, and not a URL."""
     return "://" not in path
 
 
 def absolute(path: str) -> str:
-    """The one spelling of a path, which means the same to workers in other folders."""
+    """Return the canonical form of a path, which also holds for workers in other folders."""
     path = re.sub(r"^(file|local)://", "", path)
     if not is_local(path):
         return path.rstrip("/")
@@ -42,11 +46,19 @@ def absolute(path: str) -> str:
 
 
 def join(path: str, *names: str) -> str:
+    """Return the path of `names`, each inside the one before, below `path`."""
     return "/".join([path.rstrip("/"), *names])
 
 
+def upward(path: str) -> Iterator[str]:
+    """Yield `path`, and then each folder above it."""
+    while os.path.basename(path):
+        yield path
+        path = path.rsplit("/", 1)[0]
+
+
 def _place(path: str) -> tuple[str, str]:
-    """The store and the path in it, spelt one way and ending in a slash."""
+    """Return the canonical scheme, and the rest of the path with a slash at its end."""
     if is_local(path):
         return "", join(os.path.normcase(path).replace("\\", "/"), "")
     scheme, _, rest = path.partition("://")
@@ -54,26 +66,28 @@ def _place(path: str) -> tuple[str, str]:
 
 
 def holds(folder: str, path: str) -> bool:
-    """Whether `path` is `folder` or lies inside it. Both are absolute."""
+    """Return whether `path` is `folder` or lies inside it. Both must be absolute."""
     return same_store(folder, path) and _place(path)[1].startswith(_place(folder)[1])
 
 
 def same(first: str, second: str) -> bool:
-    """Whether two absolute paths name one place, as `s3://b/x` and `s3a://b/x` do."""
+    """Return whether two absolute paths name one place, as `s3://b/x` and `s3a://b/x` do."""
     return _place(first) == _place(second)
 
 
 def same_store(first: str, second: str) -> bool:
+    """Return whether both paths are local, or both are in the same kind of object store."""
     return _place(first)[0] == _place(second)[0]
 
 
 def redact(text: str) -> str:
-    """Hide the credentials and query string of every URL in `text`."""
+    """Return `text` with the credentials and the query of every URL hidden."""
     text = re.sub(r"(?<=://)(?:[^\s/@:]*:\S*|[^\s/@]+)@", "***@", text)
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1?***", text)
 
 
 def storage_options(path: str) -> dict[str, Any]:
+    """Return the options with which fsspec should open `path`."""
     # A cached listing would hide what other processes have written since.
     options: dict[str, Any] = {} if is_local(path) else {"use_listings_cache": False}
     if _place(path)[0] == "s3":
@@ -84,6 +98,7 @@ def storage_options(path: str) -> dict[str, Any]:
 
 
 def filesystem(path: str) -> tuple[Any, str]:
+    """Return fsspec's file system for `path`, and the path as that file system spells it."""
     if is_local(path):
         return fsspec.filesystem("file"), path
     if re.match(r"s3a?://([^/]*[:@]|.*\?.*=)", path):
@@ -113,6 +128,7 @@ def _unmasked() -> Iterator[None]:
 
 
 def exists(path: str) -> bool:
+    """Return whether there is a file or folder at `path`. An outage raises an error."""
     fs, inner = filesystem(path)
     try:
         with _unmasked():
@@ -123,12 +139,13 @@ def exists(path: str) -> bool:
 
 
 def is_file(path: str) -> bool:
+    """Return whether there is a file at `path`."""
     fs, inner = filesystem(path)
     return exists(path) and fs.info(inner)["type"] == "file"
 
 
 def names(folder: str) -> list[str]:
-    """The entries of a folder, or none if it is missing."""
+    """Return the sorted names of a folder's entries, or none if it is missing."""
     fs, inner = filesystem(folder)
     try:
         with _unmasked():
@@ -139,22 +156,25 @@ def names(folder: str) -> list[str]:
 
 
 def walk(folder: str) -> list[str]:
-    """Every file below a folder, relative to it."""
+    """Return the path of every file below a folder, relative to that folder."""
     fs, inner = filesystem(folder)
     return [path[len(inner.rstrip("/")) + 1 :] for path in fs.find(inner)]
 
 
 def glob(pattern: str) -> list[str]:
-    """The matches, spelt as the pattern is: a driver has its own names for schemes and hosts."""
+    """Return the paths that match `pattern`, with the scheme and host spelt as they are there."""
     fs, inner = filesystem(pattern)
     if is_local(pattern):
         return fs.glob(inner)
-    head = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0] + "/"
-    skip = len(fs._strip_protocol(head).strip("/"))
-    return [head + path.lstrip("/")[skip:].lstrip("/") for path in fs.glob(inner)]
+    # A driver returns its own spelling of the fixed folder, which is replaced by the pattern's.
+    before_wildcards = re.split(r"[*?\[]", pattern)[0]
+    folder = before_wildcards.rpartition("/")[0] + "/"
+    skipped = len(fs._strip_protocol(folder).strip("/"))
+    return [folder + path.lstrip("/")[skipped:].lstrip("/") for path in fs.glob(inner)]
 
 
 def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
+    """Return a file's bytes from `start` up to `stop`, by default all of them."""
     if not is_local(path):
         fs, inner = filesystem(path)
         with _unmasked():
@@ -165,7 +185,10 @@ def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
 
 
 def make_folder(path: str) -> None:
-    """Make a local folder and its parents, but no work folder: a late task must not revive one."""
+    """Make a local folder and its parents.
+
+    A job's work folder is never made here, so that a late task cannot bring a removed one back.
+    """
     if path and not os.path.isdir(path):
         if _WORK.search(path):
             raise TemporaryError(f"{path} was removed while the job ran; run the command again")
@@ -197,36 +220,49 @@ def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
 
 @contextlib.contextmanager
 def replacing(path: str, sources: Iterable[str] = ()) -> Iterator[str]:
-    """Yield a local path at which to write a user's file, which then becomes `path`, whole.
+    """Yield a temporary local path to write a file at. After the block, that file becomes `path`.
 
     It keeps the mode, owner and group of a file that it replaces, and is closed to whoever cannot
     read all of `sources`. If the block raises, `path` is left as it was.
     """
-    local = is_local(path := absolute(path))
-    fs, inner = filesystem(path)
-    if (os.path.exists(path) and not os.path.isfile(path)) if local else fs.isdir(inner):
+    path = absolute(path)
+    if _is_folder_or_device(path):
         raise InputError(f"{redact(path)} is a folder or a device; choose another name")
-    folder, name = os.path.split(path) if local else (tempfile.gettempdir(), "upload")
+    if not is_local(path):
+        with tempfile.TemporaryDirectory(prefix=".l1dist-") as private:
+            new = os.path.join(private, "upload")
+            yield new
+            fs, inner = filesystem(path)
+            fs.put_file(new, inner)
+        return
+    folder, name = os.path.split(path)
     os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".l1dist-", dir=folder) as private:
-        yield (new := os.path.join(private, name))
-        if not local:
-            fs.put_file(new, inner)
-            return
+        new = os.path.join(private, name)
+        yield new
         flush(new)
-        if replaces := os.path.exists(path):
+        replaces = os.path.exists(path)
+        if replaces:
             access.inherit(new, path)
         access.restrict(new, on_disk(sources), destination=path, regroup=not replaces)
         os.replace(new, path)
     flush(folder)
 
 
+def _is_folder_or_device(path: str) -> bool:
+    if is_local(path):
+        return os.path.exists(path) and not os.path.isfile(path)
+    fs, inner = filesystem(path)
+    return fs.isdir(inner)
+
+
 def on_disk(paths: Iterable[str]) -> list[str]:
+    """Return the absolute form of those of `paths` that are local."""
     return [path for path in map(absolute, paths) if is_local(path)]
 
 
 def copy(source: str, target: str) -> None:
-    """Copy one file. An object store does that by itself, and no byte passes through here."""
+    """Copy one file. Within an object store the server copies it, so nothing is downloaded."""
     if is_local(target) or not same_store(source, target):
         write(target, [read(source)])
     else:
@@ -235,13 +271,13 @@ def copy(source: str, target: str) -> None:
 
 
 def together(action: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
-    """`action` of each path, several at a time."""
+    """Call `action` on several paths at a time, and yield its results in their order."""
     with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="l1dist-files") as pool:
         yield from pool.map(action, paths)
 
 
 def link(source: str, target: str) -> bool:
-    """Give a local file a second name, if the file system allows it."""
+    """Make `target` a hard link to `source`, and return whether that was possible."""
     if is_local(source) and is_local(target):
         with contextlib.suppress(OSError):
             make_folder(os.path.dirname(target))
@@ -251,7 +287,7 @@ def link(source: str, target: str) -> bool:
 
 
 def flush(path: str) -> None:
-    """Put a local file, or a folder's list of names, on the disk."""
+    """Wait until a local file, or a folder's list of entries, is safely on the disk."""
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -261,7 +297,7 @@ def flush(path: str) -> None:
 
 
 def rename(source: str, target: str) -> None:
-    """Give a file or a local folder another name, which on a disk outlasts a power cut."""
+    """Rename a file or a local folder. On a disk, the new name survives a power cut."""
     if not is_local(source):
         copy(source, target)
         remove_file(source)
@@ -272,12 +308,19 @@ def rename(source: str, target: str) -> None:
 
 
 def flush_all(top: str) -> None:
-    """A journal commits together the flushes that wait together."""
-    paths = [os.path.join(at, name) for at, _, found in os.walk(top) for name in [*found, "."]]
+    """Flush a local folder and everything in it.
+
+    Many flushes are made at once, so that the file system's journal commits them together.
+    """
+    paths = []
+    for folder, _, file_names in os.walk(top):
+        paths += [os.path.join(folder, name) for name in file_names]
+        paths.append(folder)
     list(together(flush, paths))
 
 
 def remove_file(path: str) -> None:
+    """Delete one file, if it is there."""
     fs, inner = filesystem(path)
     with contextlib.suppress(FileNotFoundError):
         fs.rm_file(inner)

@@ -1,4 +1,4 @@
-"""Pack files: named, checksummed sections of arrays, for saved work.
+"""Pack files, in which a job saves its work. Each holds named, checksummed sections of arrays.
 
 Any section can be fetched by one ranged read. All integers are little-endian.
 
@@ -28,13 +28,16 @@ from l1dist.store import files
 MAGIC = b"L1DPACK2"
 # The first read takes this much, which holds most directories and the whole of a small pack.
 _HEAD = 4096
+_DIRECTORY_START = 16  # after the magic and the directory's length
+_LARGEST_DIRECTORY = 2**30
 
+# Where each section of a file starts and stops, in bytes.
 Directory = dict[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Section:
-    """Arrays that were read are read-only views of the file's bytes."""
+    """Arrays by name, and any JSON value as `meta`. Arrays that were read are read-only."""
 
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     meta: Any = None
@@ -44,55 +47,68 @@ class Section:
 
 
 def section(**arrays: np.ndarray) -> Section:
+    """Return a section that holds these arrays."""
     return Section(arrays)
 
 
 def write(path: str, sections: Mapping[str, Section] | Sequence[Section]) -> Directory:
-    """Returns where each section lies in the file. A list's sections are named 0, 1, …"""
-    named = (
-        sections if isinstance(sections, Mapping) else {str(i): s for i, s in enumerate(sections)}
-    )
-    places, body, end = {}, [], 0
-    for name, item in named.items():
-        body += (pieces := _encode(name, item))
-        places[name] = end, (end := end + sum(map(len, pieces)))
+    """Write a pack, and return where each section lies in it. A list's are named 0, 1, …"""
+    if not isinstance(sections, Mapping):
+        sections = {str(number): item for number, item in enumerate(sections)}
+    places = {}
+    body = []
+    start = 0
+    for name, item in sections.items():
+        buffers = _encode(name, item)
+        body += buffers
+        stop = start + sum(len(buffer) for buffer in buffers)
+        places[name] = (start, stop)
+        start = stop
     listing = b"".join(_encode("", Section(meta=places)))
     files.write(path, [MAGIC, struct.pack("<Q", len(listing)), listing, *body])
-    return _shifted(places, 16 + len(listing))
+    return _shifted(places, _DIRECTORY_START + len(listing))
 
 
 def read(path: str, name: str = "0") -> Section:
+    """Return one section of a pack."""
     head, places = _open(path)
     start, stop = places[name]
-    return (
-        decode(path, name, head[start:stop])
-        if stop <= len(head)
-        else read_at(path, name, start, stop)
-    )
+    return _from_head_or_file(path, name, head, start, stop)
 
 
 def directory(path: str) -> Directory:
+    """Return where each section of a pack lies."""
     return _open(path)[1]
 
 
 def read_at(path: str, name: str | int, start: int, stop: int) -> Section:
+    """Return a section whose place is known already, with a single read."""
     with reading(path):
         return decode(path, name, files.read(path, start, stop))
 
 
 def joined(sections: Sequence[Section], name: str) -> np.ndarray:
+    """Return the arrays called `name` of all `sections`, one after another."""
     return np.concatenate([item[name] for item in sections])
 
 
 def _open(path: str) -> tuple[bytes, Directory]:
+    """Return the first bytes of a pack, and its directory."""
     with reading(path):
         head = files.read(path, 0, _HEAD)
         magic, length = struct.unpack_from("<8sQ", head)
-    if magic != MAGIC or length > 2**30:
+    if magic != MAGIC or length > _LARGEST_DIRECTORY:
         raise damaged(path)
-    end = 16 + length
-    listing = decode(path, "", head[16:end]) if end <= len(head) else read_at(path, "", 16, end)
-    return head, _shifted(listing.meta, end)
+    stop = _DIRECTORY_START + length
+    listing = _from_head_or_file(path, "", head, _DIRECTORY_START, stop)
+    return head, _shifted(listing.meta, stop)
+
+
+def _from_head_or_file(path: str, name: str, head: bytes, start: int, stop: int) -> Section:
+    """Return a section, without another read if it lies within the file's first bytes."""
+    if stop <= len(head):
+        return decode(path, name, head[start:stop])
+    return read_at(path, name, start, stop)
 
 
 def _shifted(places: Mapping[str, Sequence[int]], by: int) -> Directory:
@@ -101,7 +117,7 @@ def _shifted(places: Mapping[str, Sequence[int]], by: int) -> Directory:
 
 @contextlib.contextmanager
 def reading(path: str) -> Iterator[None]:
-    """Word what goes wrong in reading a file of ours that is missing, cut short or garbled."""
+    """Raise a DamagedError if the block finds l1dist's own file missing, cut short or garbled."""
     try:
         yield
     except DamagedError:
@@ -118,41 +134,51 @@ def reading(path: str) -> Iterator[None]:
 
 
 def as_bytes(array: np.ndarray) -> np.ndarray:
-    """The array's bytes, without a copy where they lie in order."""
+    """Return the array's bytes. They are copied only if the array is not contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
+def _padding(length: int) -> int:
+    """Return how many bytes bring `length` up to a multiple of 8."""
+    return -length % 8
+
+
 def _encode(name: str, item: Section) -> list[Any]:
+    """Return the bytes of a section as a list of buffers, so that no array is copied."""
     arrays = {key: np.asarray(array) for key, array in item.arrays.items()}
     layout = [[key, array.dtype.str, array.shape] for key, array in arrays.items()]
     header = json.dumps({"index": name, "meta": item.meta, "arrays": layout}).encode()
-    header += b" " * (-len(header) % 8)
-    pieces: list[Any] = [struct.pack("<I", len(header)), header]
+    header += b" " * _padding(len(header))
+    buffers: list[Any] = [struct.pack("<I", len(header)), header]
     for array in arrays.values():
-        pieces += [as_bytes(array), bytes(-array.nbytes % 8)]
+        buffers.append(as_bytes(array))
+        buffers.append(bytes(_padding(array.nbytes)))
     checksum = 0
-    for piece in pieces:
-        checksum = google_crc32c.extend(checksum, piece)
-    return [struct.pack("<I", checksum), *(memoryview(piece) for piece in pieces)]
+    for buffer in buffers:
+        checksum = google_crc32c.extend(checksum, buffer)
+    return [struct.pack("<I", checksum), *(memoryview(buffer) for buffer in buffers)]
 
 
 def decode(path: str, name: str | int, data: bytes) -> Section:
-    if (
-        len(data) < 8
-        or struct.pack("<I", google_crc32c.value(np.frombuffer(data, np.uint8)[4:])) != data[:4]
-    ):
+    """Return the section that `data` holds, once its checksum and its name have been checked."""
+    if len(data) < 8:
         raise damaged(path)
-    position = 8 + struct.unpack_from("<I", data, 4)[0]
+    checksum, header_length = struct.unpack_from("<II", data)
+    if google_crc32c.value(np.frombuffer(data, np.uint8)[4:]) != checksum:
+        raise damaged(path)
+    position = 8 + header_length
     header = json.loads(data[8:position])
     if header["index"] != name:
         raise damaged(path)
     arrays = {}
     for key, dtype, shape in header["arrays"]:
         # frombuffer refuses object types, so reading a pack never unpickles.
-        arrays[key] = np.frombuffer(data, dtype, math.prod(shape), position).reshape(shape)
-        position += arrays[key].nbytes + -arrays[key].nbytes % 8
+        array = np.frombuffer(data, dtype, math.prod(shape), position).reshape(shape)
+        arrays[key] = array
+        position += array.nbytes + _padding(array.nbytes)
     return Section(arrays, header["meta"])
 
 
 def damaged(path: str, problem: str = "fails its checksum") -> DamagedError:
+    """Return the error for a damaged file that l1dist wrote."""
     return DamagedError(f"{path} {problem}; restore it, or run the job that made it again", path)

@@ -1,7 +1,8 @@
-"""Moving a whole, staged result into place, so that no reader finds a partial one.
+"""Moving a finished draft into place, so that no reader ever finds a partial result.
 
-On a disk that is a rename. An object store has none, so there the metadata files that make a
-result visible are deleted first and written last, and a marker lets the next run finish the job.
+On a disk, that is a rename. An object store cannot rename, so there the files are copied. The
+metadata files that make a result visible are deleted first and written last, and a marker file lets
+the next run finish a copy that was cut off.
 """
 
 import contextlib
@@ -12,95 +13,153 @@ from collections.abc import Callable, Sequence
 
 from l1dist.store import access, files
 
-STAGED, REPLACED, MARKER = "staged", "replaced", "publishing"
+# Names in the work folder.
+STAGED = "staged"  # the new result, once it is on the same disk or store as the output
+REPLACED = "replaced"  # on a disk, the old result after it has been moved aside
+MARKER = "publishing"  # in an object store, a file that holds the path of the new result
 
-# Hears how many files have been copied, and of how many.
+# Constants of Linux's renameat2.
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+
+# Called with the number of files that have been copied, and their total number.
 Progress = Callable[[int, int], None]
 
 
-def _quietly(done: int, total: int) -> None:
-    pass
+def no_progress(done: int, total: int) -> None:
+    """Report nothing."""
 
 
 def publish(
-    staged: str, work: str, output: str, progress: Progress = _quietly, sources: Sequence[str] = ()
+    staged: str,
+    work: str,
+    output: str,
+    progress: Progress = no_progress,
+    sources: Sequence[str] = (),
 ) -> None:
     """Replace `output` by the folder `staged`. `work` is the work folder beside `output`.
 
-    On a disk, the result is no more open than the one that it replaces, or than `sources`.
+    On a disk, nobody can read the result who could not read the one it replaces, or `sources`.
     """
-    ready = files.join(work, STAGED)
-    if not files.is_local(output):
-        # An old result goes only once the new one is in the store: this machine may not come back.
-        if not files.same_store(staged, output) and files.names(output):
-            _move(staged, ready, progress)
-            staged = ready
-        files.write(files.join(work, MARKER), [staged.encode()])
-        recover(work, output, progress)
-        return
-    _move(staged, ready, progress)
-    if os.path.exists(old_file := files.join(output, "zarr.json")):
-        access.inherit_all(ready, output, old_file)
-    elif os.path.exists(output):  # an empty folder, which the user has made ready
+    if files.is_local(output):
+        ready = files.join(work, STAGED)
+        _move(staged, ready, progress)
+        _set_permissions(ready, output, sources)
+        _rename_into_place(ready, work, output)
+    else:
+        _publish_by_copying(staged, work, output, progress)
+
+
+def _set_permissions(ready: str, output: str, sources: Sequence[str]) -> None:
+    old_root = files.join(output, "zarr.json")
+    output_exists = os.path.exists(output)
+    if os.path.exists(old_root):
+        access.inherit_all(ready, output, old_root)
+    elif output_exists:  # an empty folder, which the user has prepared
         access.inherit(ready, output)
-    regroup = not os.path.exists(output)
-    access.restrict(ready, files.on_disk(sources), destination=output, regroup=regroup)
+    access.restrict(ready, files.on_disk(sources), destination=output, regroup=not output_exists)
+
+
+def _rename_into_place(ready: str, work: str, output: str) -> None:
     files.flush_all(ready)  # so that a power cut cannot publish empty files
-    if not (os.path.exists(output) and exchange_folders(ready, output)):
-        if os.path.exists(output):
-            files.rename(output, files.join(work, REPLACED))
+    if not os.path.exists(output):
+        files.rename(ready, output)
+    elif not exchange_folders(ready, output):
+        files.rename(output, files.join(work, REPLACED))
         files.rename(ready, output)
     recover(work, output)
     files.flush(os.path.dirname(output))
 
 
-def recover(work: str, output: str, progress: Progress = _quietly) -> None:
-    """Finish or undo a publication that was cut off. The caller holds the claim."""
+def _publish_by_copying(staged: str, work: str, output: str, progress: Progress) -> None:
+    # An old result is deleted only once the new one is in the store, since this machine may fail.
+    if not files.same_store(staged, output) and files.names(output):
+        ready = files.join(work, STAGED)
+        _move(staged, ready, progress)
+        staged = ready
+    files.write(files.join(work, MARKER), [staged.encode()])
+    _finish_copying(work, output, progress)
+
+
+def recover(work: str, output: str) -> None:
+    """Finish or undo a publication that was cut off. The caller must hold the claim."""
     if not is_unfinished(work):
         return
     if files.is_local(output):
-        replaced = files.join(work, REPLACED)
-        if not os.path.exists(output):
-            files.rename(replaced, output)
-        files.flush(os.path.dirname(output))  # the new result is durable before the old one goes
-        files.remove(replaced)
-        return
-    named = files.read(files.join(work, MARKER)).decode()
-    staged = named if "/" in named else files.join(work, STAGED)  # as release 1.0 left it
-    # It may have been deleted, or be on another machine. Then only a whole OUTPUT is kept.
-    at_hand = files.exists(files.join(staged, "zarr.json"))
-    if at_hand or not files.exists(files.join(output, "zarr.json")):
-        for wave in reversed(_waves(output)):
-            list(files.together(files.remove_file, [files.join(output, name) for name in wave]))
-    if at_hand:
+        _finish_renaming(work, output)
+    else:
+        _finish_copying(work, output, no_progress)
+
+
+def _finish_renaming(work: str, output: str) -> None:
+    """Delete the old result or, if the new one never arrived, put the old one back."""
+    replaced = files.join(work, REPLACED)
+    if not os.path.exists(output):
+        files.rename(replaced, output)
+    files.flush(os.path.dirname(output))  # the new result is durable before the old one goes
+    files.remove(replaced)
+
+
+def _finish_copying(work: str, output: str, progress: Progress) -> None:
+    """Copy the result that the marker names to `output`, and remove the marker.
+
+    That result may have been deleted, or be on another machine. Then `output` is kept if it is
+    whole, and deleted if it is not.
+    """
+    marker = files.join(work, MARKER)
+    staged = files.read(marker).decode()
+    if "/" in staged and _is_whole(staged):  # a damaged marker holds no path
+        _delete(output)
         _copy(staged, output, progress)
-    files.remove(files.join(work, MARKER))
+    elif not _is_whole(output):
+        _delete(output)
+    files.remove(marker)
+
+
+def _is_whole(result: str) -> bool:
+    return files.exists(files.join(result, "zarr.json"))
 
 
 def is_unfinished(work: str) -> bool:
-    """Whether OUTPUT may be missing or incomplete until `recover` has run."""
+    """Return whether the output may be missing or incomplete until `recover` has run."""
     return files.exists(files.join(work, REPLACED if files.is_local(work) else MARKER))
 
 
-def _visibility(name: str) -> int:
-    """Data first, then the metadata of arrays, with `labels` and the root last."""
-    return {"labels/zarr.json": 2, "zarr.json": 3}.get(name, int(name.endswith("zarr.json")))
+def _copy_order(name: str) -> int:
+    """Return when a file is copied: data, then arrays' metadata, then `labels`, then the root."""
+    if name == "zarr.json":
+        return 3
+    if name == "labels/zarr.json":
+        return 2
+    if name.endswith("zarr.json"):
+        return 1
+    return 0
 
 
-def _waves(folder: str) -> list[list[str]]:
-    """The files below `folder`, in groups that may each be copied at once."""
-    names = sorted(files.walk(folder), key=_visibility)
-    return [list(wave) for _, wave in itertools.groupby(names, _visibility)]
+def _batches(folder: str) -> list[list[str]]:
+    """Return the files below `folder` in ordered batches, each of which may be copied at once."""
+    names = sorted(files.walk(folder), key=_copy_order)
+    return [list(batch) for _, batch in itertools.groupby(names, _copy_order)]
+
+
+def _delete(result: str) -> None:
+    """Delete a result's files, starting with those that make it visible."""
+    for batch in reversed(_batches(result)):
+        paths = [files.join(result, name) for name in batch]
+        list(files.together(files.remove_file, paths))
 
 
 def _copy(source: str, target: str, progress: Progress) -> None:
-    def copy(name: str) -> None:
+    def copy_file(name: str) -> None:
         files.copy(files.join(source, name), files.join(target, name))
 
-    waves = _waves(source)
-    copied = (end for wave in waves for end in files.together(copy, wave))
-    for done, _ in enumerate(copied, 1):
-        progress(done, sum(map(len, waves)))
+    batches = _batches(source)
+    total = sum(len(batch) for batch in batches)
+    done = 0
+    for batch in batches:
+        for _ in files.together(copy_file, batch):
+            done += 1
+            progress(done, total)
 
 
 def _move(source: str, target: str, progress: Progress) -> None:
@@ -115,9 +174,11 @@ def _move(source: str, target: str, progress: Progress) -> None:
 
 
 def exchange_folders(first: str, second: str) -> bool:
-    """Swap two folders in one step, where Linux and the file system can."""
-    rename = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
-    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
-    return bool(
-        rename and rename(here, os.fsencode(first), here, os.fsencode(second), exchange) == 0
-    )
+    """Swap two folders in one step, and return whether the system could do that."""
+    if os.name != "posix":
+        return False
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    if rename is None:
+        return False
+    status = rename(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
+    return status == 0

@@ -1,7 +1,7 @@
 """Reading a result that a job with `--overwrite` may replace at any moment.
 
-Readers take no lock. Every publication changes the root's record, which goes first and comes last,
-so whatever was read between two equal readings of it belongs to one result.
+Readers take no lock. Publishing removes the old record first and writes the new one last. So if
+the record is the same before and after a read, all that was read belongs to one result.
 """
 
 import contextlib
@@ -14,7 +14,10 @@ from l1dist.store.work import Work
 
 
 def open_result(path: str, jobs: tuple[str, ...] | None = None) -> Result:
-    """As `Result.open`, but `path` may be a pattern, and a result being published is exit 75."""
+    """Return the result at `path`, or the newest one if `path` is a pattern.
+
+    A result that is being replaced at this moment raises a TemporaryError.
+    """
     path = resolved(path, jobs)
     try:
         return Result.open(path, jobs)
@@ -29,9 +32,10 @@ def open_result(path: str, jobs: tuple[str, ...] | None = None) -> Result:
 
 @contextlib.contextmanager
 def unchanged(*results: Result | None) -> Iterator[None]:
-    """Raise a temporary error, in place of any other, if one was replaced since it was opened.
+    """Raise a TemporaryError after the block if one of `results` has been replaced or removed.
 
-    Use nothing that was read inside the block until the block has ended.
+    That error takes the place of any that the block raised, which it may well have caused. Do not
+    act on what was read inside the block until the block has ended.
     """
     try:
         yield
@@ -42,7 +46,7 @@ def unchanged(*results: Result | None) -> Iterator[None]:
 
 
 def confirm(*results: Result | None) -> None:
-    """Raise unless each of `results` is still the one at its path."""
+    """Raise a TemporaryError unless each of `results` is still the one at its path."""
     for result in filter(None, results):
         now = Result.find(result.path)
         if now is None or now.record != result.record:

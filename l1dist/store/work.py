@@ -1,54 +1,75 @@
-"""The folder beside OUTPUT that holds a run's claim and, by default, its saved work."""
+"""The work folder beside a job's output. It holds the claim, the state and the saved work."""
 
 import contextlib
 import hashlib
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from l1dist.errors import InputError, some
-from l1dist.store import access, arrays, claims, files, publication
-from l1dist.store.results import MEMBERS, Result, now
+from l1dist.store import access, claims, files, publication, user_stores
+from l1dist.store.results import MEMBERS, MODEL, Result, now
 
 SUFFIX = ".l1dist-work"
 STATE = "state.json"
 
 
+@dataclass(frozen=True)
+class RunState:
+    """What a run that published no result has left in its work folder."""
+
+    status: str  # "interrupted" or "rejected"
+    stage: str | None = None  # the stage that it had reached
+    time: str = ""  # when this was recorded, as `results.now` returns it
+    summary: dict[str, Any] | None = None  # of a rejected run
+    reason: str | None = None  # why it was rejected
+
+
 class Work:
-    """The work folder of `output`. Only `claimed` and what follows it write anything."""
+    """The work folder of `output`. A job writes to it only inside `claimed`."""
 
     claim: claims.Claim
 
     def __init__(self, output: str, scratch: str | None = None) -> None:
         self.output = output
         self.folder = output + SUFFIX
-        self.sources: list[str] = []  # what the job copies from, and so may not be more open than
+        # The paths that the job reads. Who cannot read them may not read what it writes either.
+        self.sources: list[str] = []
         # A folder of our own inside the user's, so that clearing up can delete nothing of theirs.
         name = f"l1dist-{hashlib.sha256(output.encode()).hexdigest()[:12]}"
         self.scratch = files.join(scratch, name) if scratch else files.join(self.folder, "scratch")
 
-    def state(self) -> dict[str, Any] | None:
-        """What the last run left: its `status` (interrupted or rejected), `stage` and `summary`."""
+    def state(self) -> RunState | None:
+        """Return what the last run left, or None if it finished or there was none."""
         try:
-            return json.loads(files.read(files.join(self.folder, STATE)))
+            stored = json.loads(files.read(files.join(self.folder, STATE)))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             # An object store cannot refuse a late worker's write, so scratch alone means nothing.
             left = set(files.names(self.folder)) - {"scratch"}
-            return {"status": "interrupted"} if left else None
+            return RunState("interrupted") if left else None
+        return RunState(
+            status=stored["status"],
+            stage=stored.get("stage"),
+            time=stored.get("time", ""),
+            summary=stored.get("summary"),
+            reason=stored.get("reason"),
+        )
 
     def record(self, status: str, **details: Any) -> None:
+        """Store the run's state. `details` are further fields of `RunState`."""
         state = {"status": status, "stage": self.claim.stage, "time": now(), **details}
         files.write(files.join(self.folder, STATE), [json.dumps(state).encode()])
 
     def enter_stage(self, stage: str) -> None:
-        """Record what a reader should find if this run dies. A run that was taken over stops."""
+        """Record the stage in case this run dies. Raise if another run has taken over."""
         self.claim.confirm()
         self.claim.stage = stage
         self.record("interrupted")
 
     def recover(self) -> None:
-        """Mend a publication that was cut off, before anything reads OUTPUT."""
+        """Finish or undo a publication that was cut off. Call this before reading the output."""
         if publication.is_unfinished(self.folder):
             claim = claims.Claim(self.folder, self.output)
             try:
@@ -58,15 +79,19 @@ class Work:
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Hold the claim. If the run ends with no work worth keeping, nothing is left behind."""
+        """Hold the claim while the block runs, and clean up after it.
+
+        After success, the work folder is removed. After a failure, saved work is kept for the next
+        run. Bad input alone leaves nothing new behind, unless `keep` was called.
+        """
         created = [*_missing_folders(self.scratch), *_missing_folders(self.folder)]
         self._keep = bool(files.names(self.scratch))
-        cut_off = self.state() is not None
+        last_run_unfinished = self.state() is not None
         self.claim = claims.Claim(self.folder, self.output)
         try:
             publication.recover(self.folder, self.output)
-            if cut_off:
-                self._tell_parents()
+            if last_run_unfinished:
+                self._renew_parent_metadata()
             for folder in files.on_disk([self.folder, self.scratch]):
                 os.makedirs(folder, exist_ok=True)
                 access.restrict(folder, files.on_disk([*self.sources, self.output]))
@@ -83,10 +108,11 @@ class Work:
                 self._leave([self.folder, *created])
 
     def keep(self) -> None:
-        """From here on the saved work is worth keeping, whatever goes wrong."""
+        """Keep the saved work from now on, whatever goes wrong."""
         self._keep = True
 
     def _leave(self, folders: list[str]) -> None:
+        """Release the claim, and remove unwanted work and those of `folders` that are empty."""
         try:
             self.claim.confirm()
             if not self._keep and not publication.is_unfinished(self.folder):
@@ -101,31 +127,39 @@ class Work:
                 os.rmdir(folder)  # only if it is empty
 
     def publish(
-        self, staged: str, progress: publication.Progress = lambda done, total: None
+        self, staged: str, progress: publication.Progress = publication.no_progress
     ) -> None:
+        """Move the finished draft at `staged` to the output."""
         self.claim.confirm()
         self.check_output({})  # somebody may have put files there while the job ran
         self.check_replaceable()
         publication.publish(staged, self.folder, self.output, progress, self.sources)
-        self._tell_parents()
+        self._renew_parent_metadata()
 
-    def _tell_parents(self) -> None:
+    def _renew_parent_metadata(self) -> None:
         """Renew the consolidated metadata of the Zarr groups that OUTPUT is inside."""
-        with arrays.editing(self.output.rpartition("/")[0]):
+        with user_stores.editing(self.output.rpartition("/")[0]):
             pass
 
     def check_output(self, sources: dict[str, str | None]) -> None:
-        """Refuse an OUTPUT whose replacement would destroy or disturb one of `sources`, by role."""
+        """Refuse an output whose replacement would destroy or disturb something else.
+
+        `sources` has the job's other paths, by their role in messages. They are remembered.
+        """
         output = self.output
-        self.sources += [p for role, p in sources.items() if p and role != "scratch folder"]
         for role, path in sources.items():
-            if path and (files.holds(output, path) or files.holds(self.folder, path)):
+            if not path:
+                continue
+            if files.holds(output, path) or files.holds(self.folder, path):
                 relation = "is" if files.same(path, output) else "holds"
                 raise InputError(f"OUTPUT {output} {relation} the {role}; choose another OUTPUT")
-            if path and role != "scratch folder" and files.holds(path, output):
+            if role == "scratch folder":  # it may hold the output, and nothing is read from it
+                continue
+            if files.holds(path, output):
                 raise InputError(f"OUTPUT {output} is inside the {role}; choose another OUTPUT")
+            self.sources.append(path)
         parent = output.rsplit("/", 1)[0]
-        if Result.find(parent) or arrays.is_closed_to_results(parent):
+        if Result.find(parent) or user_stores.is_closed_to_results(parent):
             raise InputError(
                 f"OUTPUT {output} is inside the store {parent}, whose readers it would break; "
                 "put it beside that store"
@@ -140,8 +174,10 @@ class Work:
 
     def check_replaceable(self) -> None:
         """Refuse to replace a result to which somebody has added files, other than hidden ones."""
-        ours = {*MEMBERS, "model", "zarr.json"}
-        if added := [n for n in files.names(self.output) if n not in ours and n[0] != "."]:
+        ours = {*MEMBERS, MODEL, "zarr.json"}
+        visible = [name for name in files.names(self.output) if not name.startswith(".")]
+        added = [name for name in visible if name not in ours]
+        if added:
             raise InputError(
                 f"OUTPUT {self.output} also holds {some(added)}, which replacing it would delete; "
                 "move that away, or choose another OUTPUT"
@@ -149,6 +185,7 @@ class Work:
 
 
 def _missing_folders(path: str) -> list[str]:
+    """Return the local folders that creating `path` would create, including itself."""
     missing = []
     while files.is_local(path) and not os.path.exists(path):
         missing.append(path)

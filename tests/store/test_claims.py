@@ -46,7 +46,7 @@ def test_a_live_process_is_named_and_a_killed_one_blocks_nobody(tmp_path, endles
         until(lambda: holder.stdout)
         with pytest.raises(InputError, match=f"another run is writing out .process {holder.pid}"):
             claim(tmp_path)
-        assert claims.holder(str(tmp_path))["pid"] == holder.pid
+        assert claims.holder(str(tmp_path)).pid == holder.pid
         holder.send(signal.SIGKILL)
         until(lambda: not holder.group())  # dead, though not yet reaped
         assert claims.holder(str(tmp_path)) is None

@@ -94,14 +94,6 @@ def test_a_marker_without_its_staged_result_deletes_nothing():
     assert not publication.is_unfinished(f"{root}/work")
 
 
-def test_a_marker_of_release_1_0_is_followed():
-    root = f"memory://{uuid.uuid4().hex}"
-    fill(f"{root}/work/staged", NEW)
-    fill(f"{root}/work", {publication.MARKER: b"staged"})
-    publication.recover(f"{root}/work", f"{root}/out")
-    assert content(f"{root}/out") == NEW
-
-
 @pytest.mark.parametrize(("local", "old"), [(False, OLD), (False, {}), (True, {}), (True, OLD)])
 def test_no_file_passes_through_the_driver_twice_or_alone(local, old, tmp_path, monkeypatch):
     root = f"memory://{uuid.uuid4().hex}"
