@@ -1,8 +1,11 @@
-"""One value a row, whatever holds it. Ids, labels and text all arrive as Arrow, null if missing."""
+"""Columns with one value for each row, such as ids, labels and text.
+
+Whatever holds a column, it is read as an Arrow array in which a missing value is null.
+"""
 
 from __future__ import annotations
 
-import contextlib
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -27,12 +30,14 @@ class Column:
     rows: int
 
     def read(self, start: int, stop: int) -> pa.ChunkedArray:
+        """Return the rows from `start` up to `stop`, in the type in which they are stored."""
         raise NotImplementedError
 
     def check_written(self, checks: Checks) -> None:
         """Fail if labels were lost from the store, and read as a class."""
 
     def check(self, rows: int, role: str) -> None:
+        """Raise unless the column has `rows` entries. `role` is its use, such as "ids"."""
         if self.rows != rows:
             raise InputError(
                 f"{self.name} has {self.rows:,} entries but the input has {rows:,} rows; {role} "
@@ -40,15 +45,20 @@ class Column:
             )
 
     def plain(self, start: int = 0, stop: int | None = None) -> pa.ChunkedArray:
-        """Rows as numbers, booleans, dates or large strings, with null for NaN too."""
+        """Return a run of rows, by default all, converted as the function `plain` does."""
         return plain(self.read(start, self.rows if stop is None else stop), self.name)
 
 
 def plain(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Return the values as numbers, booleans, dates or large strings, with null for NaN.
+
+    Lists are refused. `name` is for messages.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+    is_dictionary = pa.types.is_dictionary(values.type)
+    kind = values.type.value_type if is_dictionary else values.type
     if pa.types.is_nested(kind):
         raise InputError(
             f"{name} holds {kind}; it needs one string or integer a row, so convert it or name "
@@ -57,13 +67,20 @@ def plain(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     if isinstance(kind, pa.BaseExtensionType):  # UUIDs, or the intervals of pandas.cut
         cells = values.to_pandas() if "pandas" in kind.extension_name else values.to_pylist()
         return from_numpy(np.array(cells, object), name)
-    if pa.types.is_dictionary(values.type):
+    if is_dictionary:
         values = pa.chunked_array([part.dictionary_decode() for part in values.chunks], kind)
+    if kind == pa.float16():
+        values = values.cast(pa.float32())
     if pa.types.is_floating(kind):
-        values = values.cast(pa.float32()) if kind == pa.float16() else values
         return pc.if_else(pc.is_nan(values), None, values)
-    if not any(word in str(kind) for word in ("string", "binary", "null")):
-        return values
+    if any(word in str(kind) for word in ("string", "binary", "null")):
+        return _as_large_strings(values, name)
+    return values
+
+
+def _as_large_strings(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    import pyarrow as pa
+
     try:
         values = values.cast(pa.large_string())
         values.validate(full=True)
@@ -73,7 +90,7 @@ def plain(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
 
 
 def from_numpy(values: np.ndarray, name: str, missing: Any = None) -> pa.ChunkedArray:
-    """`missing` marks more rows as null than those that hold None, NaN or pandas' NA."""
+    """Return a NumPy array as a column. None, NA and the rows that `missing` marks become null."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -96,6 +113,7 @@ def from_numpy(values: np.ndarray, name: str, missing: Any = None) -> pa.Chunked
 
 
 def _from_objects(values: np.ndarray, name: str) -> pa.Array:
+    """Return Python objects as bytes or as numbers if they all are such, and otherwise as text."""
     import pandas as pd
     import pyarrow as pa
 
@@ -106,14 +124,18 @@ def _from_objects(values: np.ndarray, name: str) -> pa.Array:
     if kinds and all(issubclass(kind, bytes) for kind in kinds):
         return pa.array(values, pa.large_binary(), missing)
     if kinds and all(issubclass(kind, int | float | np.number) for kind in kinds):
-        numbers = np.array(np.where(missing, values[missing.argmin()], values).tolist())
-        if numbers.dtype.kind in "biu" or any(issubclass(k, float | np.floating) for k in kinds):
+        # A real value stands in for the missing ones, so that they do not change the type.
+        stand_in = values[missing.argmin()]
+        numbers = np.array(np.where(missing, stand_in, values).tolist())
+        has_floats = any(issubclass(kind, float | np.floating) for kind in kinds)
+        # Integers that fit no integer type would be rounded, so they become text instead.
+        if has_floats or numbers.dtype.kind in "biu":
             return pa.array(numbers, mask=missing)
     return pa.array([str(value) for value in values], pa.large_string(), missing)
 
 
 def from_codes(codes: np.ndarray, categories: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    """A categorical, in which a negative code is a missing value."""
+    """Return the category that each code stands for, or null for a negative code."""
     import pyarrow as pa
 
     if codes.dtype.kind not in "iu" or (codes >= len(categories)).any():
@@ -122,15 +144,18 @@ def from_codes(codes: np.ndarray, categories: pa.ChunkedArray, name: str) -> pa.
 
 
 def from_any(values: Any, name: str) -> pa.ChunkedArray:
-    """A list, or a 1-D array of NumPy, pandas, Polars, Arrow or Dask."""
+    """Return a list, or a 1-D array of NumPy, pandas, Polars, Arrow or Dask, as a column."""
     import pandas as pd
     import pyarrow as pa
 
     if hasattr(values, "compute"):
         values = values.compute()
-    if isinstance(values, pa.Array | pa.ChunkedArray) or hasattr(values, "to_arrow"):
-        values = values.to_arrow() if hasattr(values, "to_arrow") else values
-        return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    if hasattr(values, "to_arrow"):
+        values = values.to_arrow()
+    if isinstance(values, pa.ChunkedArray):
+        return values
+    if isinstance(values, pa.Array):
+        return pa.chunked_array([values])
     if isinstance(values, list | tuple):  # NumPy would turn NaN among strings into "nan"
         values = np.fromiter(values, object, len(values))
     if np.ndim(values) != 1:
@@ -146,15 +171,16 @@ def from_any(values: Any, name: str) -> pa.ChunkedArray:
 
 
 def integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text as integers, if all of it is written as they are: not `007`."""
-    with contextlib.suppress(ValueError):
-        if (numbers := cells.cast("int64")).cast(cells.type).equals(cells):
-            return numbers
-    return cells
+    """Return text as integers if that loses nothing, and otherwise unchanged. `007` stays text."""
+    try:
+        numbers = cells.cast("int64")
+    except ValueError:
+        return cells
+    return numbers if numbers.cast(cells.type).equals(cells) else cells
 
 
 def to_text(values: pa.ChunkedArray) -> np.ndarray:
-    """Arrow's strings as NumPy's, with the empty string for null."""
+    """Return Arrow's strings as NumPy's, with the empty string for null."""
     text = np.empty(len(values), TEXT)
     for at in range(0, len(values), STRINGS_AT_ONCE):
         run = values.slice(at, STRINGS_AT_ONCE).fill_null("")
@@ -163,7 +189,7 @@ def to_text(values: pa.ChunkedArray) -> np.ndarray:
 
 
 def as_strings(values: pa.ChunkedArray, name: str) -> list[str]:
-    """A plain column as ids or labels are written: `3` for 3.0, and the empty string for null."""
+    """Return a plain column as ids or labels are written: "3" for 3.0, and "" for null."""
     import pyarrow as pa
 
     if not pa.types.is_floating(values.type):
@@ -175,4 +201,10 @@ def as_strings(values: pa.ChunkedArray, name: str) -> list[str]:
             f"{name}: {numbers[inexact][0]} is too large to be exact in {numbers.dtype}; store "
             "the column as integers or strings"
         )
-    return ["" if v != v else str(int(v)) if v.is_integer() else str(v) for v in numbers]
+    return [_float_as_string(number) for number in numbers]
+
+
+def _float_as_string(number: np.floating) -> str:
+    if math.isnan(number):
+        return ""
+    return str(int(number)) if number.is_integer() else str(number)

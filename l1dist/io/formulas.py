@@ -1,7 +1,7 @@
-"""The apostrophes that keep a CSV cell from being run by a spreadsheet or trimmed by a reader.
+"""Apostrophes that keep a spreadsheet from running a CSV cell, and a reader from trimming it.
 
-`unguard(guard(text).strip(PADDING)) == text` for every text. Apostrophes that are already there
-are skipped in deciding what to guard, so `'=x` is written `''=x`, and `'tis` stays as it is.
+Guarding can always be undone: `unguard(guard(text).strip(PADDING)) == text`. For that, a text that
+looks guarded already gets one more apostrophe, so `'=x` becomes `''=x`. `'tis` stays as it is.
 """
 
 from __future__ import annotations
@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 PADDING = " \t\r\n\u00a0\u3000\0"
 _RISKY_START = f"[-=+@{PADDING}]"
 # Where Excel splits at ";", it ignores the quotes around a cell. A new cell then starts here.
-_BREAK, _RISKY_REST = r"([;\t\r\n])", r"""('*[ "]*[-=+@])"""
+_BREAK = r"([;\t\r\n])"
+_RISKY_REST = r"""('*[ "]*[-=+@])"""
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 
 def guard(cells: pa.Array) -> pa.Array:
-    """Put `'` before a formula or a leading blank, and after a trailing blank."""
+    """Return the cells with `'` before a formula or a leading blank, and after a trailing one."""
     import pyarrow.compute as pc
 
     cells = pc.replace_substring_regex(cells, _BREAK + _RISKY_REST, r"\1'\2")
@@ -36,7 +37,7 @@ def guard(cells: pa.Array) -> pa.Array:
 
 
 def unguard(cells: pa.Array) -> pa.Array:
-    """Remove the apostrophes that `guard` adds, and no others."""
+    """Return the cells without the apostrophes that `guard` adds. Others stay."""
     import pyarrow.compute as pc
 
     cells = pc.replace_substring_regex(cells, f"{_BREAK}'{_RISKY_REST}", r"\1\2")

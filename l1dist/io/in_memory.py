@@ -24,6 +24,8 @@ class NotNumbersError(InputError):
 
 @dataclass(frozen=True)
 class HeldColumn(Column):
+    """A column that is held in memory."""
+
     values: pa.ChunkedArray
 
     @classmethod
@@ -36,9 +38,9 @@ class HeldColumn(Column):
 
 
 def plain_rows(X: Any, name: str = "X") -> Any:
-    """`X` without what NumPy would misread: masks, NA, a column of vectors, bfloat16.
+    """Return `X` without what NumPy would misread: masks, NA, a column of vectors, or bfloat16.
 
-    Anything else comes back as it is, so that scikit-learn can still see a frame's names.
+    Anything else is returned as it is, so that scikit-learn can still see a frame's names.
     """
     if hasattr(X, "obsm") and hasattr(X, "obs"):
         keys = [f"{name}.obsm[{key!r}]" for key in X.obsm]
@@ -54,18 +56,23 @@ def plain_rows(X: Any, name: str = "X") -> Any:
     if str(getattr(X, "dtype", "")) == "bfloat16":
         return X.astype(np.float32)
     if hasattr(X, "columns") and hasattr(X, "iloc"):
-        if X.shape[1] == 1 and len(X) and np.ndim(X.iloc[0, 0]):
-            return _stacked(X.iloc[:, 0], name)
-        nullable = {
-            column: float
-            for column, kind in X.dtypes.items()
-            if kind.kind in "biuf" and not isinstance(kind, np.dtype)
-        }
-        return X.astype(nullable) if nullable else X
-    column = len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
-    if (column or isinstance(X, list | tuple)) and any(np.ndim(row) for row in X):
+        return _plain_frame(X, name)
+    is_column = len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
+    if (is_column or isinstance(X, list | tuple)) and any(np.ndim(row) for row in X):
         return _stacked(X, name)
     return X
+
+
+def _plain_frame(frame: Any, name: str) -> Any:
+    """Return a frame's single column of vectors as a matrix, or the frame with NaN for NA."""
+    if frame.shape[1] == 1 and len(frame) and np.ndim(frame.iloc[0, 0]):
+        return _stacked(frame.iloc[:, 0], name)
+    nullable = {
+        column: float
+        for column, kind in frame.dtypes.items()
+        if kind.kind in "biuf" and not isinstance(kind, np.dtype)
+    }
+    return frame.astype(nullable) if nullable else frame
 
 
 def _unmasked(block: np.ndarray) -> np.ndarray:
@@ -73,20 +80,23 @@ def _unmasked(block: np.ndarray) -> np.ndarray:
 
 
 def _stacked(vectors: Any, name: str) -> np.ndarray:
+    """Return a sequence of vectors as a matrix. They must all have one length."""
     rows = list(vectors)
     lengths = np.array([len(row) if np.ndim(row) else -1 for row in rows])
     usual = np.bincount(lengths[lengths >= 0]).argmax()
-    if len(odd := np.flatnonzero(lengths != usual)):
+    odd = np.flatnonzero(lengths != usual)
+    if len(odd):
         others = some(["null" if n < 0 else n for n in np.unique(lengths[odd]).tolist()])
         raise InputError(
             f"{name} has vectors of length {others}, first in rows {some(odd[:5].tolist())}, where "
             f"most have length {usual}; remove those rows, or embed all rows with one model"
         )
-    return plain_rows(np.ma.array(rows) if any(map(np.ma.isMA, rows)) else np.array(rows), name)
+    matrix = np.ma.array(rows) if any(map(np.ma.isMA, rows)) else np.array(rows)
+    return plain_rows(matrix, name)
 
 
 def held_features(X: Any, name: str = "X") -> ArrayFeatures:
-    """Any 2-D array, frame, list or column of vectors. A Dask array stays lazy."""
+    """Return a 2-D array, frame, list or column of vectors as features. Dask's stay lazy."""
     if sparse.issparse(X):
         raise InputError(f"{name} is sparse, but features must be dense; convert it with toarray()")
     open_index = index_opener(X)
@@ -121,7 +131,7 @@ def index_opener(frame: Any) -> Callable[[], Column] | None:
 
 
 def _feature_names(X: Any) -> tuple[str, ...] | None:
-    """Of a table of Arrow, pandas, Polars or Dask, or of an array of xarray."""
+    """Return the columns' names in a table of Arrow, pandas, Polars or Dask, or in xarray."""
     names = getattr(X, "column_names", getattr(X, "columns", None))
     if names is None and hasattr(X, "indexes"):
         names = X.indexes.get(X.dims[-1])
@@ -129,5 +139,5 @@ def _feature_names(X: Any) -> tuple[str, ...] | None:
 
 
 def held_input(X: Any, name: str = "X") -> ArrayFeatures | GivenGraph:
-    """Features or, as in a `.npz` file, a sparse matrix of edge weights."""
+    """Return `X` as features or, if it is a sparse matrix, as a graph's edge weights."""
     return GivenGraph(name, X.shape[0], X.nnz, X) if sparse.issparse(X) else held_features(X, name)

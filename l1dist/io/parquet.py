@@ -36,10 +36,10 @@ OPEN_CURSORS = 8
 
 @dataclass(frozen=True)
 class Part:
-    """One file, with the input's rows `start` to `stop`."""
+    """One file of a dataset, which holds the dataset's rows from `start` up to `stop`."""
 
     path: str
-    size: int
+    size: int  # in bytes, when the file was opened
     start: int
     stop: int
     keys: tuple[tuple[str, Any], ...] = ()  # the columns that its folders give, as in year=2026
@@ -47,21 +47,23 @@ class Part:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A file, or a folder's files. `names` are the first file's columns."""
+    """A Parquet file, or the files of a folder, as one table."""
 
     path: str
     parts: tuple[Part, ...]
-    names: tuple[str, ...]
-    listing: folders.Listing | None = None
-    model: str | None = None
-    # No cursor outlives the opening that made it: the file may since have been replaced.
+    names: tuple[str, ...]  # the columns of the first file
+    listing: folders.Listing | None = None  # if it is a folder or a pattern
+    model: str | None = None  # the embedding model that the files record
+    # Differs each time the path is opened, so that no cursor is reused on a file that was replaced.
     opening: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
     @property
     def rows(self) -> int:
+        """The number of rows in all files."""
         return self.parts[-1].stop
 
     def column(self, name: str) -> ParquetColumn:
+        """Return one column, without reading it yet."""
         return ParquetColumn(f'{self.path} column "{name}"', self.rows, self, name)
 
     def current_column(self, name: str) -> ParquetColumn:
@@ -74,7 +76,7 @@ class Dataset:
     def batches(
         self, columns: tuple[str, ...], start: int, stop: int
     ) -> Iterator[tuple[Part, int, list[pa.Array]]]:
-        """Rows of columns in small pieces, each with its file and the number of its first row."""
+        """Yield a run of rows in small batches, each as its file, its first row and its values."""
         while start < stop:
             part = self.parts[bisect.bisect_right(self.parts, start, key=lambda part: part.stop)]
             with reading(part):
@@ -83,14 +85,19 @@ class Dataset:
                     count, values = cursor.next(start, stop)
                     yield part, start, values
                     start += count
-            _leave_cursor(cursor, unfinished=start < cursor.end)
+            if start < cursor.end:
+                _keep_cursor(cursor)
 
 
+# What a cursor reads: the opening of the dataset, the file, and the columns.
 _Key = tuple[str, Part, tuple[str, ...]]
 
 
 class _Cursor:
-    """A forward reader of the row group that holds `row`. It has decoded `batch`, from row `at`."""
+    """Reads forward through the row group that holds `row`.
+
+    `batch` is what it decoded last, and starts at the dataset's row `at`. The group stops at `end`.
+    """
 
     def __init__(self, key: _Key, row: int) -> None:
         self.key = key
@@ -104,16 +111,16 @@ class _Cursor:
         if ends[-1] != part.stop:
             raise _changed(part)
         group = bisect.bisect_right(ends, row) - 1
-        self.at, self.end = ends[group : group + 2]
+        self.at = ends[group]
+        self.end = ends[group + 1]
         chunks = column_chunks(file, group, stored)
         size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
-        step = max(1, BATCH_BYTES * (self.end - self.at) // max(size, BATCH_BYTES))
-        self.reader = file.iter_batches(step, [group], stored, use_threads=False)
+        batch_rows = max(1, BATCH_BYTES * (self.end - self.at) // max(size, BATCH_BYTES))
+        self.reader = file.iter_batches(batch_rows, [group], stored, use_threads=False)
         self.batch: Any = []
 
     def next(self, start: int, stop: int) -> tuple[int, list[pa.Array]]:
-        import pyarrow as pa
-
+        """Return how many rows it read from `start` towards `stop`, and each column's values."""
         while self.at + len(self.batch) <= start:
             self.at += len(self.batch)
             batch = next(self.reader, None)
@@ -121,35 +128,45 @@ class _Cursor:
                 raise ValueError("a row group has fewer rows than its footer says")
             self.batch = batch
         count = min(stop, self.end, self.at + len(self.batch)) - start
-        return count, [
-            pa.repeat(self.keys[name], count)
-            if name in self.keys
-            else _with_names(
-                self.batch.column(name).slice(start - self.at, count), self.schema, name
-            )
-            for name in self.columns
-        ]
+        return count, [self._values(name, start, count) for name in self.columns]
+
+    def _values(self, name: str, start: int, count: int) -> pa.Array:
+        import pyarrow as pa
+
+        if name in self.keys:
+            return pa.repeat(self.keys[name], count)
+        values = self.batch.column(name).slice(start - self.at, count)
+        return _with_class_names(values, self.schema, name)
 
 
-def _with_names(values: pa.Array, schema: pa.Schema, column: str) -> pa.Array:
-    """Hugging Face stores a ClassLabel as a number, and the classes' names in the schema."""
+def _class_names(schema: pa.Schema, column: str) -> list[str] | None:
+    """Return the names of a ClassLabel column of Hugging Face, or None for any other column."""
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features") or {}
+    feature = features.get(column) or {}
+    # A column of lists describes its items in either of two ways.
+    feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+    if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+        return feature["names"]
+    return None
+
+
+def _with_class_names(values: pa.Array, schema: pa.Schema, column: str) -> pa.Array:
+    """Return the values, with Hugging Face's numbers of classes replaced by their names."""
     import pyarrow as pa
 
-    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    kind = (about.get("info", {}).get("features") or {}).get(column) or {}
-    kind = kind[0] if isinstance(kind, list) else kind.get("feature", kind)
-    several = pa.types.is_nested(values.type)
-    if not isinstance(kind, dict) or kind.get("_type") != "ClassLabel":
+    classes = _class_names(schema, column)
+    if classes is None:
         return values
-    codes = values.flatten() if several else values
-    if not pa.types.is_integer(codes.type):  # it was converted since, and the schema kept
+    holds_lists = pa.types.is_nested(values.type)
+    codes = values.flatten() if holds_lists else values
+    if not pa.types.is_integer(codes.type):  # it has been converted, but kept its old metadata
         return values
-    classes = pa.chunked_array([kind["names"]])
-    names = from_codes(codes.fill_null(-1).to_numpy(), classes, column).combine_chunks()
-    if not several:
-        return names
-    ends = np.r_[0, vectors.lengths(values).clip(0).cumsum()]
-    return pa.LargeListArray.from_arrays(ends, names, mask=values.is_null())
+    names = from_codes(codes.fill_null(-1).to_numpy(), pa.chunked_array([classes]), column)
+    if not holds_lists:
+        return names.combine_chunks()
+    offsets = np.r_[0, vectors.lengths(values).clip(0).cumsum()]
+    return pa.LargeListArray.from_arrays(offsets, names.combine_chunks(), mask=values.is_null())
 
 
 _cursors: collections.deque[_Cursor] = collections.deque(maxlen=OPEN_CURSORS)
@@ -157,6 +174,7 @@ _lock = threading.Lock()
 
 
 def _take_cursor(key: _Key, row: int) -> _Cursor:
+    """Return the kept cursor that is nearest before `row` in its row group, or a new one."""
     with _lock:
         behind = [c for c in _cursors if c.key == key and c.at <= row < c.end]
         if behind:
@@ -166,18 +184,19 @@ def _take_cursor(key: _Key, row: int) -> _Cursor:
     return _Cursor(key, row)
 
 
-def _leave_cursor(cursor: _Cursor, *, unfinished: bool) -> None:
-    if unfinished:
-        with _lock:
-            _cursors.append(cursor)
+def _keep_cursor(cursor: _Cursor) -> None:
+    with _lock:
+        _cursors.append(cursor)
 
 
 def open_file(path: str) -> pq.ParquetFile:
+    """Return a reader of the file that checks the checksums of its pages."""
     import pyarrow.parquet as pq
 
     fs, inner = files.filesystem(path)
     # Arrow buffers by itself. The file closes with the last reference to it.
-    file = fs.open(inner, "rb", **({} if files.is_local(path) else {"cache_type": "none"}))
+    options = {} if files.is_local(path) else {"cache_type": "none"}
+    file = fs.open(inner, "rb", **options)
     return pq.ParquetFile(
         file, buffer_size=BATCH_BYTES, pre_buffer=False, page_checksum_verification=True
     )
@@ -197,6 +216,7 @@ def _changed(part: Part) -> TemporaryError:
 
 @contextlib.contextmanager
 def reading(part: Part) -> Iterator[None]:
+    """Report an error in the block as damage to the file, or as a change if its size differs."""
     try:
         with containers.blamed(part.path, "a Parquet table"):
             yield
@@ -207,15 +227,20 @@ def reading(part: Part) -> Iterator[None]:
 
 
 def group_rows(file: pq.ParquetFile) -> list[int]:
+    """Return the number of rows in each row group."""
     return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
 
 
 def column_chunks(file: pq.ParquetFile, group: int, columns: Collection[str]) -> list[Any]:
-    wanted, chunks = set(columns), file.metadata.row_group(group)
-    return [chunks.column(at) for at, p in enumerate(file.reader.column_paths) if p[0] in wanted]
+    """Return the metadata of the chunks that hold `columns` in one row group."""
+    wanted = set(columns)
+    row_group = file.metadata.row_group(group)
+    paths = file.reader.column_paths
+    return [row_group.column(at) for at, path in enumerate(paths) if path[0] in wanted]
 
 
 def column_types(schema: pa.Schema, path: str, columns: Collection[str]) -> list[pa.DataType]:
+    """Return the type of each of `columns`, which the file must have exactly once."""
     for column in columns:
         count = len(schema.get_all_field_indices(column))
         if count != 1:
@@ -247,51 +272,73 @@ def find(path: str) -> Dataset | None:
 
 
 def open_dataset(location: Location) -> Dataset:
-    """Read the footer of each file, and return the files with their rows."""
+    """Read the footer of each file, and return the files as one table."""
+    listing = location.listing(SUFFIXES)
+    paths = listing.paths if listing else [location.path]
+    partitions = _partition_columns(listing) if listing else {}
+    parts: list[Part] = []
+    file_of_model: dict[str, str] = {}
+    start = 0
+    for number, path in enumerate(paths):
+        with containers.blamed(path, "a Parquet table"):
+            file = open_file(path)
+            schema = file.schema_arrow
+            stop = start + sum(group_rows(file))
+            keys = {
+                key: values[number] for key, values in partitions.items() if key not in schema.names
+            }
+            parts.append(Part(path, _size(path), start, stop, tuple(keys.items())))
+        if number == 0:
+            names = (*schema.names, *keys)
+        model = (schema.metadata or {}).get(embedded.MODEL_KEY)
+        if model:
+            file_of_model.setdefault(model.decode(errors="replace"), path)
+        start = stop
+    return Dataset(location.path, tuple(parts), names, listing, _only_model(file_of_model))
+
+
+def _partition_columns(listing: folders.Listing) -> dict[str, list[Any]]:
+    """Return the columns that folders such as year=2026 give, with a value for each file."""
     import pyarrow as pa
 
-    path = location.path
-    listing = location.listing(SUFFIXES)
-    keys = [folders.partition(name) for name in listing.names] if listing else [{}]
-    typed = {
-        key: integers(pa.chunked_array([[of.get(key) for of in keys]], pa.string())).to_pylist()
-        for key in dict.fromkeys(key for of in keys for key in of)
-    }
-    parts: list[Part] = []
-    models: dict[bytes, str] = {}
-    for at, name in enumerate(listing.paths if listing else [path]):
-        with containers.blamed(name, "a Parquet table"):
-            file = open_file(name)
-            schema = file.schema_arrow
-            start = parts[-1].stop if parts else 0
-            stop = start + sum(group_rows(file))
-            own = {key: values[at] for key, values in typed.items() if key not in schema.names}
-            if not parts:
-                names = (*schema.names, *own)
-            models.setdefault((schema.metadata or {}).get(embedded.MODEL_KEY, b""), name)
-            parts.append(Part(name, _size(name), start, stop, tuple(own.items())))
-    made = [(model.decode(errors="replace"), name) for model, name in models.items() if model]
-    if len(made) > 1:
+    partitions = [folders.partition(name) for name in listing.names]
+    columns = {}
+    for key in dict.fromkeys(itertools.chain.from_iterable(partitions)):
+        texts = [partition.get(key) for partition in partitions]
+        columns[key] = integers(pa.chunked_array([texts], pa.string())).to_pylist()
+    return columns
+
+
+def _only_model(file_of_model: dict[str, str]) -> str | None:
+    """Return the embedding model that the files record, if any. Several are an error."""
+    models = list(file_of_model)
+    if len(models) > 1:
+        first, second = models[:2]
         raise InputError(
-            f"{made[0][1]} was embedded by {made[0][0]}, but {made[1][1]} by {made[1][0]}; embed "
-            "all rows with one model"
+            f"{file_of_model[first]} was embedded by {first}, but {file_of_model[second]} by "
+            f"{second}; embed all rows with one model"
         )
-    return Dataset(path, tuple(parts), names, listing, made[0][0] if made else None)
+    return models[0] if models else None
 
 
 def pandas_index(dataset: Dataset) -> str | range | None:
-    """The column that holds the index of a table saved by pandas, or its range of numbers."""
+    """Return the index of a table that pandas saved: its column's name, its range, or None."""
     with reading(dataset.parts[0]):
-        written = open_file(dataset.parts[0].path).schema_arrow.pandas_metadata or {}
-        index = written.get("index_columns", [])
-        if len(index) != 1 or isinstance(index[0], str):
-            return index[0] if len(index) == 1 and index[0] in dataset.names else None
-        numbers = range(index[0]["start"], index[0]["stop"], index[0]["step"])
+        metadata = open_file(dataset.parts[0].path).schema_arrow.pandas_metadata or {}
+        levels = metadata.get("index_columns", [])
+        if len(levels) != 1:
+            return None
+        index = levels[0]
+        if isinstance(index, str):
+            return index if index in dataset.names else None
+        numbers = range(index["start"], index["stop"], index["step"])
     return numbers if len(numbers) == dataset.rows else None
 
 
 @dataclass(frozen=True)
 class ParquetColumn(Column):
+    """One column of a dataset. Its files may store it in different types."""
+
     dataset: Dataset
     column: str
     kind: pa.DataType | None = None  # if it is set, every run of rows is read in this type

@@ -1,7 +1,7 @@
-"""Telling a file that l1dist wrote, and that nobody has changed since, from any other.
+"""Recognising a file that l1dist wrote and that nobody has changed since.
 
-A CSV has no room for a mark. So the digest of the file is kept in an extended attribute or, where
-a store has none, in a hidden file beside it.
+A CSV has no room for a mark. So the file's digest, its seal, is kept in an extended attribute. If
+the store has no such attributes, it is kept in a hidden file beside it.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ _ATTRIBUTE = "user.l1dist.sha256"
 
 
 def digest(path: str) -> bytes:
+    """Return the SHA-256 of a file, in hexadecimal."""
     fs, inner = files.filesystem(path)
     with fs.open(inner, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest().encode()
@@ -28,17 +29,19 @@ def seal(path: str, written: bytes) -> None:
 
 
 def is_untouched(path: str) -> bool:
+    """Return whether l1dist wrote the file, and it has not been changed since."""
     found = _recorded(path)
     return bool(found) and digest(path) in found
 
 
 def is_broken(path: str) -> bool:
-    """Whether l1dist wrote a file at `path`, and it has been changed since."""
+    """Return whether l1dist wrote a file at `path`, and it has been changed since."""
     found = _recorded(path)
     return bool(found) and digest(path) not in found
 
 
 def _recorded(path: str) -> list[bytes]:
+    """Return the digests that are recorded for `path`, in either place."""
     found = []
     with contextlib.suppress(OSError):  # a store may hide an absent file behind "access denied"
         found.append(files.read(_beside(path)))

@@ -1,4 +1,4 @@
-"""Each row's text, which tables and the report show. No process needs to hold all of it."""
+"""Each row's text. It is read in runs of rows, so that no process needs to hold all of it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Text:
-    """A column, and a digest of each run of its rows as they were when the job opened it."""
+    """A column of texts, with a digest of each run of rows as it was when the job opened it."""
 
     # Text is read and fingerprinted in runs of this many rows. Stored fingerprints depend on it.
     RUN_ROWS: ClassVar[int] = 1 << 16
@@ -27,19 +27,23 @@ class Text:
 
     @classmethod
     def of(cls, column: Column, rows: int) -> Self:
+        """Read the column through, and return it with its digests. It must have `rows` entries."""
         column.check(rows, "texts")
-        return cls(column, tuple(_digest(_run(column, at)) for at in range(0, rows, Text.RUN_ROWS)))
+        digests = [_digest(_run(column, start)) for start in range(0, rows, Text.RUN_ROWS)]
+        return cls(column, tuple(digests))
 
     @property
     def fingerprint(self) -> str:
+        """A hash of all the texts."""
         return hashlib.sha256(b"".join(self.digests)).hexdigest()[:32]
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        """Missing text is empty. Raises `TemporaryError` if these rows have changed."""
-        parts = [
-            to_text(self._unchanged(at)[max(start - at, 0) : stop - at])
-            for at in range(start - start % Text.RUN_ROWS, stop, Text.RUN_ROWS)
-        ]
+        """Return a run of texts, with "" for a missing one. If they have changed, this raises."""
+        parts = []
+        for run_start in range(start - start % Text.RUN_ROWS, stop, Text.RUN_ROWS):
+            run = self._unchanged(run_start)
+            wanted = run[max(start - run_start, 0) : stop - run_start]
+            parts.append(to_text(wanted))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _unchanged(self, start: int) -> pa.ChunkedArray:
@@ -50,6 +54,7 @@ class Text:
 
 
 def changed(name: str) -> TemporaryError:
+    """Return the error for an input that changed while the job was reading it."""
     return TemporaryError(
         f"{name} changed while the job was reading it; run the same command again once it is no "
         "longer being written"
@@ -57,14 +62,12 @@ def changed(name: str) -> TemporaryError:
 
 
 def _run(column: Column, start: int) -> pa.ChunkedArray:
-    return (
-        column.plain(start, min(start + Text.RUN_ROWS, column.rows))
-        .cast("large_string")
-        .fill_null("")
-    )
+    stop = min(start + Text.RUN_ROWS, column.rows)
+    return column.plain(start, stop).cast("large_string").fill_null("")
 
 
 def _digest(values: pa.ChunkedArray) -> bytes:
+    """Return a hash of the strings' lengths and bytes, however Arrow has laid them out."""
     whole = values.combine_chunks()
     _, offsets, data = whole.buffers()
     ends = np.frombuffer(offsets, np.int64)[whole.offset : whole.offset + len(whole) + 1]

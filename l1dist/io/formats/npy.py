@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import itertools
 import math
 import re
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def _values(path: str, dtype: np.dtype, offset: int, start: int, count: int) -> np.ndarray:
+    """Return `count` values from the value `start` on. The first value is at byte `offset`."""
     first = offset + start * dtype.itemsize
     data = files.read(path, first, first + count * dtype.itemsize)
     if len(data) != count * dtype.itemsize:
@@ -33,19 +33,23 @@ def _values(path: str, dtype: np.dtype, offset: int, start: int, count: int) -> 
 
 @dataclass(frozen=True)
 class NpyFeatures(Features):
-    offset: int
-    column_length: int  # in Fortran order; else 0
+    """A 2-D array in one file."""
+
+    offset: int  # the byte at which the values start
+    column_length: int  # the stored number of rows if the file is in Fortran order, or else 0
 
     is_plain: ClassVar[bool] = True
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        rows = self.column_length
-        columns = self.shape[1]
-        where = self.path, self.dtype, self.offset
-        if rows:
-            parts = [_values(*where, k * rows + start, stop - start) for k in range(columns)]
-            return np.stack(parts, 1)
-        return _values(*where, start * columns, (stop - start) * columns).reshape(-1, columns)
+        rows = stop - start
+        width = self.shape[1]
+        if not self.column_length:
+            return self._run(start * width, rows * width).reshape(-1, width)
+        columns = [self._run(column * self.column_length + start, rows) for column in range(width)]
+        return np.stack(columns, axis=1)
+
+    def _run(self, start: int, count: int) -> np.ndarray:
+        return _values(self.path, self.dtype, self.offset, start, count)
 
 
 @dataclass(frozen=True)
@@ -55,17 +59,22 @@ class JoinedFeatures(Features):
     parts: tuple[NpyFeatures, ...]
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        ends = itertools.accumulate((part.shape[0] for part in self.parts), initial=0)
-        blocks = [
-            part.read(max(start - at, 0), min(stop - at, part.shape[0]))
-            for part, at in zip(self.parts, ends, strict=False)
-            if start - part.shape[0] < at < stop
-        ]
+        blocks = []
+        part_start = 0
+        for part in self.parts:
+            part_stop = part_start + part.shape[0]
+            if part_start < stop and start < part_stop:
+                first = max(start, part_start) - part_start
+                last = min(stop, part_stop) - part_start
+                blocks.append(part.read(first, last))
+            part_start = part_stop
         return np.concatenate(blocks, dtype=self.dtype)
 
 
 @dataclass(frozen=True)
 class NpyColumn(Column):
+    """A 1-D array in one file, whose path is the column's name."""
+
     dtype: np.dtype
     offset: int
 
@@ -75,11 +84,13 @@ class NpyColumn(Column):
 
 
 def open_features(path: str) -> NpyFeatures:
+    """Return the rows of one file, of which only the header is read yet."""
     shape, fortran, dtype, offset = _layout(path, 2)
     return NpyFeatures(path, shape, dtype, 1, offset, shape[0] if fortran else 0)
 
 
 def open_folder(path: str, listing: Listing) -> JoinedFeatures:
+    """Return the rows of all the listed files, which must be batches of one array."""
     kinds = {re.sub(r"\d+", "*", name) for name in listing.names}
     if path == listing.top and len(kinds) > 1:
         raise InputError(
@@ -109,7 +120,7 @@ def _column(location: Location, role: str) -> NpyColumn:
 
 
 def _layout(path: str, dimensions: int) -> tuple[Any, bool, np.dtype, int]:
-    """The shape, whether it is in Fortran order, the type, and where the values start."""
+    """Return the shape, whether the order is Fortran's, the type, and the values' first byte."""
     fs, inner = files.filesystem(path)
     with fs.open(inner, "rb") as file:
         shape, fortran, dtype = read_header(path, file)

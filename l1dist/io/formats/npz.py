@@ -16,6 +16,8 @@ from l1dist.store import files
 
 
 class NpzGraph(GivenGraph):
+    """A sparse matrix of edge weights in a file."""
+
     def read(self) -> Any:
         data = files.read(self.path)
         try:
@@ -30,6 +32,7 @@ class NpzGraph(GivenGraph):
 
 
 def open_graph(path: str) -> NpzGraph:
+    """Return the graph in a file, of which only the size is read yet."""
     fs, inner = files.filesystem(path)
     try:
         with fs.open(inner, "rb") as file, zipfile.ZipFile(file) as archive:
