@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -45,6 +46,11 @@ class Text:
             wanted = run[max(start - run_start, 0) : stop - run_start]
             parts.append(to_text(wanted))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def runs(self) -> Iterator[pa.ChunkedArray]:
+        """Yield all the texts in runs of `RUN_ROWS`, as large strings without nulls."""
+        for start in range(0, self.column.rows, Text.RUN_ROWS):
+            yield self._unchanged(start)
 
     def _unchanged(self, start: int) -> pa.ChunkedArray:
         values = _run(self.column, start)

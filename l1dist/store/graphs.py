@@ -116,6 +116,8 @@ class StoredGraph:
         radius       for each cell, a squared distance that holds nearly all its nodes' neighbours
         search       what the last build from scratch measured
         point_bytes  the size of a stored point, if the graph has an index
+        words        how much the words of the rows' texts count, if they do
+        asked_words  then also the value of `--words`, or None if it was left out
     """
 
     folder: str
@@ -140,6 +142,7 @@ class StoredGraph:
         components: Mapping[str, Array],
         geometry: Mapping[str, Array],
         blank: Array | None = None,
+        lexicon: Mapping[str, Array] | None = None,
     ) -> "StoredGraph":
         """Store what describes the whole graph, and return it. Every cell must be in place."""
         graph = cls(folder, meta)
@@ -148,6 +151,8 @@ class StoredGraph:
             content[kind] = {}  # the parent group of that part of every cell
         if meta.get("blank"):
             content["blank"] = {"rows": blank}
+        if graph.has_lexicon:
+            content["lexicon"] = lexicon
         for name, arrays in content.items():
             groups.write(files.join(folder, name), Section(arrays))
         groups.write(folder, Section(meta=meta))
@@ -167,6 +172,16 @@ class StoredGraph:
     def has_points(self) -> bool:
         """Whether the graph has an index, which holds each node's point."""
         return "point_bytes" in self.meta
+
+    @property
+    def word_weight(self) -> float:
+        """How much the words of the rows' texts count beside their vectors, or 0."""
+        return self.meta.get("words", 0.0)
+
+    @property
+    def has_lexicon(self) -> bool:
+        """Whether the graph can read new texts. A lean one cannot, since that would show words."""
+        return self.has_points and self.word_weight > 0
 
     @cached_property
     def starts(self) -> Array:
@@ -207,6 +222,8 @@ class StoredGraph:
         names = ["components", "space"]
         if self.meta.get("blank"):
             names.append("blank")
+        if self.has_lexicon:
+            names.append("lexicon")
         for name in names:
             if earlier_formats.uses_packs(self.format):
                 self._whole(name)
@@ -228,6 +245,10 @@ class StoredGraph:
         subdivisions, and figures that were measured on a sample.
         """
         return self._whole("space")
+
+    def lexicon(self) -> Section:
+        """Return the arrays that turn a text into word coordinates, if the graph has them."""
+        return self._whole("lexicon") if self.has_lexicon else Section()
 
     def blank_rows(self) -> Array:
         """Return the rows that carry no information, in order. They belong to no cell."""
