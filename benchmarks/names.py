@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import l1dist
 from benchmarks.bench import Bench, command, read
-from l1dist.io import encoder
+from l1dist.embedding.loading import load_encoder
 
 SETS = ("banking77", "clinc150", "snips", "atis", "20news", "tweet_emotion", "trec50", "mr")
 
@@ -33,7 +33,7 @@ def names(bench: Bench) -> dict:
         graph, truth, X = _texts(bench, name)
         classes = np.unique(truth)
         words = [re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", k).lower() for k in classes]
-        vectors = encoder.encode(encoder.DEFAULT_MODEL, words).vectors
+        vectors = load_encoder().encode(words).vectors
         found = _answers(bench, graph, classes=dict(zip(classes.tolist(), vectors, strict=True)))
         guesses = {"l1dist": found["label"], "nearest": classes[(X @ vectors.T).argmax(axis=1)]}
         figures[name] = {k: round(100 * float((v == truth).mean()), 1) for k, v in guesses.items()}

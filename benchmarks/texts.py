@@ -1,36 +1,180 @@
-"""`embed` beside its library, on DATA/phrases.csv: 202,000 distinct texts in a column `text`."""
+"""The speed, memory and quality of `embed`.
 
-import time
+DATA holds phrases.csv, with a million distinct phrases in a column `text`, and NAME.tsv.gz for each
+labelled set, with a class, a tab and a text on each line.
+"""
 
+import gzip
+import importlib.util
+import sys
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
-from benchmarks.bench import Bench, command
-from l1dist.io import encoder
+import l1dist
+from benchmarks.bench import Bench, command, read
+from benchmarks.datasets import draw_labels
+from benchmarks.measure import Measured, measure
+from l1dist.embedding.loading import DEFAULT_MODEL
 
-ROWS, PEER_ROWS = 200_000, 30_000
+PHRASES = 60_000
+POSTS = 4000
+MILLION = 1_000_000
+LABELLED_SETS = ("banking77", "snips", "stackoverflow", "agnews", "trec50", "tweet_emotion")
+LABELLED_ROWS = 4000
+LABELS_PER_CLASS = 10
+DRAWS = 2
+LATE_ROWS = 400
+
+# Each peer is a whole process, which reads the same file and saves its vectors.
+_PEER = """
+import sys, numpy, pandas
+texts = pandas.read_csv(sys.argv[1], keep_default_na=False, dtype=str)["text"].tolist()
+from {module} import {model_class}
+numpy.save(sys.argv[2], list({model_class}("{model}").{method}(texts)))
+print("{{}}")
+"""
+PEERS = {
+    "sentence_transformers": ("SentenceTransformer", "encode"),
+    "fastembed": ("TextEmbedding", "embed"),
+}
 
 
-def embed(bench: Bench) -> dict:
-    """Whole processes on 2 workers. The library has both cores, and its start is not counted."""
-    from sentence_transformers import SentenceTransformer
+def _phrases(bench: Bench, rows: int) -> list[str]:
+    table = pd.read_csv(bench.data / "phrases.csv", keep_default_na=False, dtype=str, nrows=rows)
+    return table["text"].tolist()
 
-    texts = pd.read_csv(bench.data / "phrases.csv", keep_default_na=False)
-    source, output, runs = bench.work / "texts.csv", bench.work / "texts.parquet", []
-    output.unlink(missing_ok=True)
-    for rows in (ROWS, ROWS + ROWS // 100):
-        texts[:rows].to_csv(source, index=False)
-        runs.append(bench.run("embed", source, output, "--text", "text", "--workers", 2))
-    model = SentenceTransformer(encoder.DEFAULT_MODEL, device="cpu")
-    began = time.perf_counter()
-    model.encode(texts["text"][:PEER_ROWS].tolist())
-    peer, ours = PEER_ROWS / (time.perf_counter() - began), ROWS / runs[0].seconds
+
+def _labelled(bench: Bench, name: str, rows: int) -> tuple[list[str], np.ndarray]:
+    """Return a random sample of a set's texts, and the number of each one's class."""
+    with gzip.open(bench.data / f"{name}.tsv.gz", "rt", encoding="utf-8", newline="\n") as file:
+        lines = [line.rstrip("\n").split("\t", 1) for line in file]
+    chosen = np.random.default_rng(0).permutation(len(lines))[:rows]
+    classes = np.unique([lines[row][0] for row in chosen], return_inverse=True)[1]
+    return [lines[row][1] for row in chosen], classes
+
+
+def _saved(bench: Bench, texts: list[str]) -> Path:
+    path = bench.work / "texts.csv"
+    pd.DataFrame({"text": texts}).to_csv(path, index=False)
+    return path
+
+
+def _embed(bench: Bench, source: Path, *flags: str, fresh: bool = True) -> tuple[Measured, Path]:
+    output = bench.work / "texts.parquet"
+    if fresh:
+        output.unlink(missing_ok=True)
+    return bench.run("embed", source, output, "--text", "text", *flags), output
+
+
+def _vectors(path: Path) -> np.ndarray:
+    column = pq.read_table(path, columns=["embedding"])["embedding"].combine_chunks()
+    return column.flatten().to_numpy().reshape(len(column), -1)
+
+
+def _rates(bench: Bench, texts: list[str]) -> dict:
+    """Return the rate of each program, and the cosine of its vectors with sentence-transformers'."""
+    source = _saved(bench, texts)
+    seconds = {}
+    vectors = {}
+    for module, (model_class, method) in PEERS.items():
+        if not importlib.util.find_spec(module):
+            continue
+        names = {"module": module, "model_class": model_class, "method": method}
+        program = _PEER.format(model=DEFAULT_MODEL, **names)
+        saved = bench.work / "peer.npy"
+        seconds[module] = measure(sys.executable, "-c", program, source, saved).seconds
+        vectors[module] = np.load(saved)
+    for name, flags in {"l1dist": [], "l1dist --int8": ["--int8"]}.items():
+        run, output = _embed(bench, source, *flags)
+        seconds[name] = run.seconds
+        vectors[name] = _vectors(output)
+    figures = {}
+    for name in seconds:
+        cosines = (vectors[name] * vectors["sentence_transformers"]).sum(axis=1)
+        figures[name] = {
+            "seconds": round(seconds[name], 1),
+            "texts_a_second": round(len(texts) / seconds[name]),
+            "over_library": round(seconds["sentence_transformers"] / seconds[name], 2),
+            "mean_cosine": round(float(cosines.mean(dtype=float)), 6),
+        }
+    return figures
+
+
+def phrases(bench: Bench) -> dict:
+    """Short texts, beside the peers."""
+    return _rates(bench, _phrases(bench, PHRASES))
+
+
+def posts(bench: Bench) -> dict:
+    """20news, beside the peers. They read only the start of a long post, and l1dist all of it."""
+    return _rates(bench, _labelled(bench, "20news", POSTS)[0])
+
+
+def _fresh_and_rerun(bench: Bench, *flags: str) -> dict:
+    texts = _phrases(bench, MILLION)
+    fresh, _ = _embed(bench, _saved(bench, texts), *flags)
+    more = [f"{text} anew" for text in texts[: len(texts) // 100]]
+    rerun, output = _embed(bench, _saved(bench, texts + more), *flags, fresh=False)
+    output.unlink()
     return {
-        "runs": [run.figures() for run in runs],
-        "texts_a_second": {"l1dist": round(ours), "library": round(peer)},
-        "over_library": round(ours / peer, 2),
-        "rerun_over_fresh": round(runs[1].seconds / runs[0].seconds, 3),
+        "fresh": fresh.figures(),
+        "rerun": rerun.figures() | {"embedded": rerun.summary["embedded"]},
+        "rerun_over_fresh": round(rerun.seconds / fresh.seconds, 3),
     }
 
 
+def million(bench: Bench) -> dict:
+    """The time and each process's peak memory for a million phrases, and then with 1% more."""
+    return _fresh_and_rerun(bench)
+
+
+def million_int8(bench: Bench) -> dict:
+    """The same with --int8."""
+    return _fresh_and_rerun(bench, "--int8")
+
+
+def _accuracy(bench: Bench, texts: list[str], classes: np.ndarray, **options: object) -> float:
+    """Return the percentage of unlabelled texts that get their class, in the mean over draws."""
+    rows = bench.work / "texts.parquet"
+    rows.unlink(missing_ok=True)
+    l1dist.embed(pd.DataFrame({"text": texts}), rows, "text", workers=0, **options)
+    scores = []
+    for seed in range(DRAWS):
+        given = draw_labels(classes, LABELS_PER_CLASS, seed, 0.0)
+        output = bench.fresh()
+        l1dist.label(rows, output, given, workers=0)
+        found = np.append(read(output / "classes").astype(int), -1)[read(output / "labels")]
+        scores.append((found == classes)[given < 0].mean())
+    return round(100 * float(np.mean(scores)), 2)
+
+
+def int8_labels(bench: Bench) -> dict:
+    """The accuracy of labels from exact vectors, and from those of --int8."""
+    figures = {}
+    for name in LABELLED_SETS:
+        texts, classes = _labelled(bench, name, LABELLED_ROWS)
+        figures[name] = {
+            "float": _accuracy(bench, texts, classes),
+            "int8": _accuracy(bench, texts, classes, int8=True),
+        }
+    gaps = [scores["int8"] - scores["float"] for scores in figures.values()]
+    return figures | {"mean_gap": round(float(np.mean(gaps)), 2)}
+
+
+def late_topics(bench: Bench) -> dict:
+    """The accuracy on the requests of snips, alone and after a notice of about 300 tokens."""
+    notice = " ".join(
+        f"Notice {number}: this message came from outside the company, so do not open its links "
+        "or files unless you know the sender."
+        for number in range(1, 13)
+    )
+    texts, classes = _labelled(bench, "snips", LATE_ROWS)
+    late = [f"Ticket {4000 + row}. {notice} {text}" for row, text in enumerate(texts)]
+    return {"alone": _accuracy(bench, texts, classes), "late": _accuracy(bench, late, classes)}
+
+
 if __name__ == "__main__":
-    command([embed], __doc__)()
+    command([phrases, posts, million, million_int8, int8_labels, late_topics], __doc__)()

@@ -42,7 +42,8 @@ def explained(error: Exception, name: str, offline_remedy: str) -> L1DistError:
         )
     if any(isinstance(cause, LocalEntryNotFoundError | OfflineModeIsEnabled) for cause in causes):
         return InputError(
-            f"the model {name} is not in the cache, and cannot be fetched ({detail}). {offline}"
+            f"the model {name} is not in the cache, and cannot be fetched ({detail}); "
+            f"check its name. {offline}"
         )
     return InputError(f"cannot load the model {name} ({detail}); check --model. {offline}")
 

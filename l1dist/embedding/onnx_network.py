@@ -16,7 +16,7 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 MAX_TOKENS = 256
 # A batch has about this many tokens, so that its activations stay in the processor's cache.
-BATCH_TOKENS = 512
+BATCH_TOKENS = 1024
 
 
 class OnnxNetwork:

@@ -1,19 +1,25 @@
 """The note in a Parquet file from which pandas, and the other jobs, restore a table's index."""
 
-import json
-from typing import Any
+from __future__ import annotations
 
-import pandas as pd
+import json
+from typing import TYPE_CHECKING, Any
+
 import pyarrow as pa
 
 from l1dist.io import frames, parquet
 from l1dist.io.table_reader import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _KEY = b"pandas"
 
 
 def frame_with_index(frame: pd.DataFrame) -> pa.Table:
     """Return a frame's columns and its index, as pandas would store them."""
+    import pandas as pd
+
     table = frames.to_arrow(frame)
     described = [
         _entry(field.name, str(dtype))
@@ -26,7 +32,8 @@ def frame_with_index(frame: pd.DataFrame) -> pa.Table:
         name = None if index.name is None else str(index.name)
         note = _note([{"kind": "range", "name": name, **bounds}], described)
         return table.replace_schema_metadata(note)
-    levels = frames.to_arrow(index.to_frame(index=False, allow_duplicates=True))
+    by_level = {level: index.get_level_values(level) for level in range(index.nlevels)}
+    levels = frames.to_arrow(pd.DataFrame(by_level))
     stored_names = []
     for level, values in enumerate(levels.columns):
         name = None if index.names[level] is None else str(index.names[level])

@@ -1,6 +1,7 @@
 """Any model of sentence-transformers, on the device that the library picks."""
 
 import multiprocessing
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -62,8 +63,9 @@ def _load(name: str) -> Any:
         # In half precision every step rounds, so the vectors would depend on the device.
         return SentenceTransformer(name, model_kwargs={"dtype": torch.float32})
     except Exception as error:  # each library that reads a model's files has errors of its own
+        on_hub = "NAME" if os.path.isabs(name) else name
         remedy = (
-            f"run `hf download {name} --local-dir FOLDER` on a machine that has one, copy the "
+            f"run `hf download {on_hub} --local-dir FOLDER` on a machine that has one, copy the "
             "folder here, and give it as --model"
         )
         raise hub.explained(error, name, remedy) from None

@@ -102,9 +102,13 @@ def write(
 
     width = len(made.model.probes[0])
     metadata = (schema.metadata or {}) | made.to_metadata()
+    # Vectors do not compress, and trying would halve the speed of writing and reading them.
+    compression = dict.fromkeys(schema.names, "snappy")
     schema = schema.append(pa.field(COLUMN, pa.list_(pa.float32(), width)))
     schema = schema.with_metadata(metadata)
-    with pq.ParquetWriter(path, schema, use_dictionary=False, write_page_checksum=True) as writer:
+    with pq.ParquetWriter(
+        path, schema, compression=compression, use_dictionary=False, write_page_checksum=True
+    ) as writer:
         for batch, vectors in batches:
             column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)
             writer.write_batch(pa.record_batch([*batch.columns, column], schema=schema))

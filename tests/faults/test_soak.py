@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import l1dist
-from l1dist.io import encoder
+from l1dist.embedding.loading import load_encoder
 from l1dist.store.results import Result
 from tests.doors import contents
 from tests.processes import Cluster, command, until, work_folder
@@ -178,7 +178,7 @@ def test_a_kill_of_embed_leaves_the_old_table_or_the_new(seed, tmp_path):
         kill(run, run.workers() if seed % 2 else [], chance)
     assert len(pd.read_parquet(output)) in ((3000,) if seed % 2 else (50, 3000))
     l1dist.embed(source, output, "t", workers=0)
-    expected = encoder.encode(encoder.DEFAULT_MODEL, texts[::100]).vectors
+    expected = load_encoder().encode(texts[::100]).vectors
     assert np.stack(pd.read_parquet(output)["embedding"])[::100] == pytest.approx(
         expected, abs=1e-5
     )

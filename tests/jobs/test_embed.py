@@ -1,16 +1,19 @@
-"""The embed job. These tests download the default model; only they and the text guide need one."""
+"""The embed job. These tests download the default model."""
 
-import shutil
+import json
 import signal
 import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import l1dist
-from l1dist.io import encoder
+from l1dist.embedding.loading import DEFAULT_MODEL, load_encoder
+from l1dist.embedding.tasks import TASK_TEXTS
+from l1dist.io.model_identity import PROBE_TEXTS
 from tests.processes import command as process
 from tests.processes import until, work_folder
 
@@ -21,6 +24,7 @@ TOPICS = {
 TEXTS = [
     f"{text} {when}" for when in ("today", "again", "now") for t in TOPICS.values() for text in t
 ]
+THAI = "บัตรของฉันหมดอายุ"
 
 
 def vectors(path):
@@ -38,14 +42,12 @@ def embed(tmp_path):
     return run
 
 
-def test_each_row_gets_the_librarys_vector_and_keeps_its_columns(embed):
-    from sentence_transformers import SentenceTransformer
-
-    texts = [*TEXTS, "", TEXTS[0], "  ", "word " * 300]
+def test_each_row_gets_its_texts_vector_and_keeps_its_columns(embed):
+    texts = [*TEXTS, "", TEXTS[0], "  ", "word " * 300, THAI, THAI]
     summary = embed(texts)
-    assert [summary[key] for key in ("rows", "embedded", "empty", "cut")] == [28, 25, 2, 1]
-    expected = SentenceTransformer(encoder.DEFAULT_MODEL).encode(texts)
-    expected[[24, 26]] = 0
+    assert [summary[key] for key in ("rows", "embedded", "empty", "unreadable")] == [30, 25, 2, 2]
+    expected = load_encoder().encode(texts).vectors
+    assert np.flatnonzero(~expected.any(axis=1)).tolist() == [24, 26, 28, 29]
     assert vectors(embed.output) == pytest.approx(expected, abs=1e-5)
     assert pd.read_parquet(embed.output)["id"][7] == "07"
     assert pq.read_schema(embed.output).metadata[b"l1dist.model"].decode() == summary["model"]
@@ -83,7 +85,7 @@ def test_later_jobs_use_cosine_and_leave_empty_texts_unknown(embed, jobs):
 
 
 def test_a_killed_job_resumes_on_a_cluster(tmp_path):
-    texts = [f"{n} {n % 7}" for n in range(4000)]
+    texts = [str(n) for n in range(2 * TASK_TEXTS)]
     pd.DataFrame({"t": texts}).to_csv(source := tmp_path / "in.csv", index=False)
     words = ["embed", source, output := tmp_path / "out.parquet", "--text", "t", "--json"]
     with process(*words, "--workers", 0) as run:
@@ -94,28 +96,54 @@ def test_a_killed_job_resumes_on_a_cluster(tmp_path):
     saved = {p: p.stat().st_mtime_ns for p in work_folder(output).glob("scratch/vectors-*/*.pack")}
     with process(*words, "--workers", 1) as run:
         summary = run.summary()
-    assert (summary["resumed"], summary["embedded"]) == (True, 4000 - 1024 * len(saved))
-    expected = encoder.encode(encoder.DEFAULT_MODEL, texts[::100]).vectors
+    assert (summary["resumed"], summary["embedded"]) == (True, (2 - len(saved)) * TASK_TEXTS)
+    expected = load_encoder().encode(texts[::100]).vectors
     assert vectors(output)[::100] == pytest.approx(expected, abs=1e-5)
 
 
-def test_vectors_of_two_models_are_never_mixed(embed, tmp_path):
-    from sentence_transformers import SentenceTransformer
+def test_an_output_of_1_2_is_continued_but_for_texts_that_it_did_not_read(embed):
+    texts = [*TEXTS, "word " * 300 + "and a cat", THAI]
+    old = np.tile(np.eye(384, dtype=np.float32)[0], (len(texts), 1))
+    probe = load_encoder().encode(PROBE_TEXTS[:1]).vectors[0].tolist()
+    record = {"model": DEFAULT_MODEL, "text": "body", "columns": ["body"], "table": "?"}
+    metadata = {
+        "l1dist.model": DEFAULT_MODEL,
+        "l1dist.embed": json.dumps(record | {"probe": probe}),
+    }
+    columns = {"body": texts, "embedding": pa.FixedSizeListArray.from_arrays(old.ravel(), 384)}
+    pq.write_table(pa.table(columns, metadata=metadata), embed.output)
+    summary = embed([*texts, "a new one"])
+    assert (summary["embedded"], summary["unreadable"]) == (2, 1)
+    assert (vectors(embed.output)[:24] == old[:24]).all()
 
-    model, folder = SentenceTransformer(encoder.DEFAULT_MODEL), tmp_path / "model"
-    model.save(str(folder))
-    embed(TEXTS)
-    with pytest.raises(l1dist.L1DistError, match="holds vectors of the model sentence-trans"):
-        embed(TEXTS, model=folder)
-    assert embed(TEXTS, model=folder, overwrite=True)["embedded"] == len(TEXTS)
-    stored = embed.output.read_bytes()
-    next(model.parameters()).data *= -1
-    shutil.rmtree(folder)
-    model.save(str(folder))
-    encoder.encode(encoder.DEFAULT_MODEL, [])  # as a new process, this one forgets the folder
-    with pytest.raises(l1dist.L1DistError, match="has changed since"):
-        embed([*TEXTS, "one more"], model=folder)
-    assert embed.output.read_bytes() == stored
+
+def test_a_table_that_the_model_cannot_read_names_one_that_can(embed):
+    with pytest.raises(l1dist.L1DistError, match=r"cannot read 100%.*multilingual"):
+        embed([f"{THAI} #{n}" for n in range(20)])
+    assert not embed.output.exists()
+
+
+def test_a_folder_that_lacks_a_part_is_refused(tmp_path):
+    (tmp_path / "in").mkdir()
+    for number in (0, 1, 3):
+        pd.DataFrame({"t": TEXTS}).to_parquet(tmp_path / "in" / f"part.{number}.parquet")
+    with pytest.raises(l1dist.L1DistError, match="numbered 2 are missing"):
+        l1dist.embed(tmp_path / "in", tmp_path / "out.parquet", "t", workers=0)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "frame"])
+def test_labels_join_the_index_of_the_embedded_table(tmp_path, form):
+    truth = (["pets"] * 4 + ["money"] * 4) * 3
+    index = np.random.default_rng(0).permutation(24)
+    source = frame = pd.DataFrame({"body": TEXTS, "label": truth}, index)
+    if form != "frame":
+        source = tmp_path / f"in.{form}"
+        getattr(frame, f"to_{form}")(source)
+    frame[["label"]][:8].to_csv(tmp_path / "labels.csv")
+    rows = tmp_path / "out.parquet"
+    l1dist.embed(source, rows, "body", workers=0)
+    l1dist.label(rows, tmp_path / "out.zarr", tmp_path / "labels.csv", neighbors=5, workers=0)
+    assert l1dist.load(tmp_path / "out.zarr").table("labels")["label"].tolist() == truth
 
 
 def test_a_file_that_embed_did_not_write_is_kept(embed):
@@ -143,20 +171,19 @@ def test_a_table_that_cannot_be_embedded_is_refused(
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
-def test_a_model_that_is_not_there_comes_with_the_way_to_get_one(embed, tmp_path):
-    with pytest.raises(l1dist.L1DistError, match="hf download"):
-        embed(TEXTS, model=tmp_path / "nothing")
-
-
-def test_without_the_extra_it_says_how_to_get_that(embed, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(l1dist.L1DistError, match=r"pip install 'l1dist\[text\]'"):
-        embed(TEXTS)
+@pytest.mark.parametrize(
+    ("module", "model", "extra"),
+    [("onnxruntime", None, "text"), ("sentence_transformers", "some/model", "models")],
+)
+def test_without_its_extra_a_model_says_how_to_get_that(embed, monkeypatch, module, model, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(l1dist.L1DistError, match=rf"pip install 'l1dist\[{extra}\]'"):
+        embed(TEXTS, model=model)
 
 
 def test_a_job_file_embeds(command, tmp_path):
     (tmp_path / "in.csv").write_text("t\nhello\n")
     job = 'job = "embed"\ninput = "in.csv"\noutput = "out.parquet"\ntext = "t"\n'
     (tmp_path / "job.toml").write_text(job + 'model = "all-MiniLM-L6-v2"\ndask.workers = 0\n')
-    assert encoder.DEFAULT_MODEL in command("plan", tmp_path / "job.toml").out
+    assert DEFAULT_MODEL in command("plan", tmp_path / "job.toml").out
     assert "1 texts embedded" in command("run", tmp_path / "job.toml").out
