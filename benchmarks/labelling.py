@@ -31,7 +31,7 @@ from benchmarks.datasets import (
     draw_labels,
     sample_labels,
 )
-from l1dist.models.labelling import experts, likelihood
+from l1dist.models.labelling import ensemble, likelihood
 
 PIXEL_SETS = ("digits", "usps", "pendigits", "coil20", "mnist50", "fashion50")
 MANY_LABELS = ("atis", "trec50", "ohsumed", "banking77", "cifar100")
@@ -150,8 +150,8 @@ def peers(bench: Bench, name: str, setting: str, seed: int) -> dict:
 
 def fit_without(
     expert: str, held: likelihood.Comparison, *rest: object, fit=likelihood.fit
-) -> likelihood.BlendFit:
-    used = np.array([not name.startswith(expert) for name in experts.EXPERTS], np.float32)
+) -> likelihood.LikeliestBlend:
+    used = np.array([not name.startswith(expert) for name in ensemble.terms()], np.float32)
     found = fit(replace(held, evidence=held.evidence * used), *rest)
     return replace(found, weights=found.weights * used)
 

@@ -24,7 +24,7 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Model:
-    """`improve` and `decide` act on the state's Q, and communicate."""
+    """One ℓ1 problem. `improve` and `decide` act on the state's Q, and communicate."""
 
     epsilon: Callable[[int], float]  # by step from 0; never growing
     improve: Callable[[ShardGraph], Convergence]  # lower the quadratic with these weights, in place
@@ -36,6 +36,7 @@ class Model:
 
 
 def next_step(state: State) -> str:
+    """Return the name of the coming step, for a `Pause`."""
     return f"irls-{len(state.history.objective) + 1}"
 
 
@@ -46,10 +47,13 @@ def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterat
     step changes the labels of less than a share tol of the rows. Labels that stand still only
     because the model refused the step end the round too, but have not converged.
     """
-    graph, history, Q = nodes.graph, state.history, state.arrays["Q"]
+    graph = nodes.graph
+    history = state.history
+    Q = state.arrays["Q"]
     if history.converged or history.notes.get("refused") or history.rounds[-1] >= stopping.max_iter:
         return
-    weights, rows = np.empty_like(graph.weights), nodes.total_rows()
+    rows = nodes.total_rows()
+    weights = np.empty_like(graph.weights)
     graph.reweight(Q, model.epsilon(history.rounds[-1]), weights)
     goes_on = True
     while goes_on:
@@ -70,7 +74,8 @@ def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterat
             return
         changing = moved / rows
         settled = (abs(gain) if model.watch_objective else changing) < stopping.tol
-        if ended := settled and step >= min(model.least_steps, stopping.max_iter):
+        ended = settled and step >= min(model.least_steps, stopping.max_iter)
+        if ended:
             _end(history, model)
         history.objective.append(objective)
         history.changing.append(changing)
@@ -91,7 +96,7 @@ def _end(history: History, model: Model) -> None:
 
 
 def schedule(*epsilons: float) -> Callable[[int], float]:
-    """These values of ε, and then a slow decline from the last, down to a tenth of it."""
+    """Return ε by step: these values, and then a slow decline to a tenth of the last."""
 
     def epsilon(step: int) -> float:
         extra = max(0, step + 1 - len(epsilons))

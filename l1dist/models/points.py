@@ -28,12 +28,12 @@ class Points:
         return self.codes.shape[1]
 
     def take(self, nodes: Array | slice) -> Array:
-        """A new array of the points of some local nodes."""
+        """Return a new array of the points of some local nodes."""
         codes = self.codes[nodes if self.chosen is None else self.chosen[nodes]]
         return np.multiply(codes, np.float32(self.step), dtype=np.float32)
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
-        """Every local node's point, in runs that do not depend on how cells are dealt to ranks."""
+        """Yield every local node's point, in runs that do not depend on the number of ranks."""
         length = max(256, _BLOCK_VALUES // self.dimensions)
         for start, stop in itertools.pairwise(self.cells.tolist()):
             for first in range(start, stop, length):
@@ -41,6 +41,7 @@ class Points:
                 yield run, self.take(run)
 
     def restrict(self, keep: Array, cells: Array) -> "Points":
+        """Return the points of the nodes in the mask `keep`, whose cells start at `cells`."""
         if keep.all():
             return self
         chosen = np.flatnonzero(keep) if self.chosen is None else self.chosen[keep]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from l1dist.models.voting import Neighbourhood, vote
 
 Array = np.ndarray
 Arrays = Mapping[str, Array]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Nodes:
     points: Points | None = None  # for a method that uses them
 
     def restrict(self, keep: Array) -> "Nodes":
+        """Return the nodes in the mask `keep`, numbered anew. Communicates."""
         graph = self.graph.restrict(keep)
         points = None
         if self.points is not None:
@@ -33,11 +35,11 @@ class Nodes:
         return Nodes(graph, self.rows[keep], self.first[keep], self.component[keep], points)
 
     def total_rows(self) -> int:
-        """Over all shards. Communicates."""
+        """Return the number of rows on all shards. Communicates."""
         return int(self.graph.comm.allreduce(self.rows.sum()))
 
     def sizes(self, labels: Array, count: int) -> Array:
-        """Rows by label, over all shards. Communicates."""
+        """Return how many rows of all shards have each of `count` labels. Communicates."""
         return self.graph.comm.allreduce(np.bincount(labels + 1, self.rows, count + 1)[1:])
 
 
@@ -53,12 +55,12 @@ class RowLabels:
         return RowLabels(self.rows[mask], self.nodes[mask], self.codes[mask])
 
     def restrict(self, keep: Array) -> "RowLabels":
-        """Those on the nodes of the mask `keep`, renumbered as by `Nodes.restrict`."""
+        """Return the labels on the nodes in the mask `keep`, numbered as by `Nodes.restrict`."""
         kept = self.where(keep[self.nodes])
         return replace(kept, nodes=(np.cumsum(keep) - 1)[kept.nodes])
 
     def votes(self, n: int, c: int, dtype: Any) -> Array:
-        """How many of each node's rows have each label."""
+        """Return how many of each node's rows have each label."""
         counts = np.zeros((n, c), dtype)
         np.add.at(counts, (self.nodes, self.codes), 1)
         return counts
@@ -66,6 +68,8 @@ class RowLabels:
 
 @dataclass(frozen=True)
 class Stopping:
+    """When a round of IRLS ends."""
+
     max_iter: int
     tol: float
 
@@ -144,7 +148,7 @@ class Pause:
 
 @dataclass(frozen=True)
 class Solution:
-    """`members` are further arrays of the result, by node: `novelty` and `levels`.
+    """A method's answer on one shard. `members` are further arrays by node, such as `novelty`.
 
     `tables` and `model` are global, and rank 0's are stored. `model` is whatever the method wants
     back in `predict` and on the next night. Classes are numbered as the solved columns are.
@@ -164,7 +168,7 @@ class Solution:
     model: Arrays = field(default_factory=dict)
 
     def expand(self, kept: Array) -> "Solution":
-        """The solution of `Nodes.restrict(kept)` on all nodes; the others are unknown."""
+        """Return this solution of `Nodes.restrict(kept)` on all nodes. The others are unknown."""
         if kept.all():
             return self
 
@@ -185,8 +189,17 @@ class Solution:
         )
 
 
+def run_to_end(steps: Generator[Pause, None, T]) -> T:
+    """Run a solve without stopping at its pauses, and return its result."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return end.value
+
+
 def by_vote(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str, Array]:
-    """The plainest `Method.predict`."""
+    """Return the vote of the new rows' neighbours. It is the plainest `Method.predict`."""
     return vote(around, problem.columns, probabilities="probabilities" in problem.keep)
 
 
@@ -211,5 +224,5 @@ class Method:
 
 
 def one_hot(labels: Array, count: int, dtype: Any = np.float32) -> Array:
-    """Indicator rows; all zero for the label −1."""
+    """Return a row of indicators for each label. It is all zero for the label −1."""
     return np.eye(count + 1, count, dtype=dtype)[labels]

@@ -24,25 +24,43 @@ class Neighbourhood:
     distance: Array | None = None  # squared, rows × k; infinite past a short list's end
     same: Array | None = None  # the rows that the result holds already; W has only that node
 
+    @property
+    def is_stored(self) -> Array:
+        """The mask of the new rows that the result holds already."""
+        return np.zeros(self.W.shape[0], bool) if self.same is None else self.same
+
+    def stored_nodes(self) -> Array:
+        """Return the column of W that is the node of each such row."""
+        return self.W.argmax(axis=1)[self.is_stored]
+
 
 def vote(around: Neighbourhood, width: int, *, probabilities: bool = False) -> dict[str, Array]:
-    """The new rows' `labels`, `confidence`, `runner_up` and, if asked for, `probabilities`.
+    """Return the new rows' `labels`, `confidence`, `runner_up` and, if asked, `probabilities`.
 
     A row with no labelled neighbour is −1, with confidence 0 and equal probabilities.
     """
-    W, labels = around.W, around.known["labels"]
+    W = around.W
+    n = W.shape[0]
+    labels = around.known["labels"]
     known = np.flatnonzero(labels >= 0)
     strength = np.maximum(around.known["confidence"][known].astype(float), LEAST_LEAN)
     ballots = sparse.csr_array((strength, (known, labels[known])), shape=(len(labels), width))
     support = sparse.csr_array(W @ ballots)
-    rows = np.repeat(np.arange(W.shape[0]), np.diff(support.indptr))
+    rows = np.repeat(np.arange(n), np.diff(support.indptr))
     share = np.maximum(around.familiar, LEAST_LEAN) / np.maximum(W.sum(axis=1, dtype=float), 1e-300)
     support.data *= share[rows]
-    order = np.lexsort((-support.indices, support.data, rows))  # a row's best is its last
-    best, confidence = np.full(W.shape[0], -1, np.int32), np.zeros(W.shape[0], np.float32)
-    best[rows], confidence[rows] = support.indices[order], support.data[order].clip(0, 1)
-    second, losers = np.full(W.shape[0], -1, np.int32), support.indices[order] != best[rows]
-    second[rows[losers]] = support.indices[order][losers]
+
+    # Each row's classes are written from the weakest to the strongest, and the last write stays.
+    order = np.lexsort((-support.indices, support.data, rows))
+    classes = support.indices[order]
+    best = np.full(n, -1, np.int32)
+    best[rows] = classes
+    confidence = np.zeros(n, np.float32)
+    confidence[rows] = support.data[order].clip(0, 1)
+    beaten = classes != best[rows]
+    second = np.full(n, -1, np.int32)
+    second[rows[beaten]] = classes[beaten]
+
     answer = {"labels": best, "confidence": confidence, "runner_up": second}
     if probabilities:
         P = support.toarray()

@@ -12,8 +12,8 @@ import numpy as np
 
 from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.basis import Basis, whitening
+from l1dist.models.labelling.class_means import class_means
 from l1dist.models.labelling.folds import Labels
-from l1dist.models.labelling.gaussians import class_means
 from l1dist.models.problem import Nodes
 from l1dist.models.rows import uniform
 

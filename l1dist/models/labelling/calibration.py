@@ -26,9 +26,10 @@ class Curve:
 
     @classmethod
     def fit(cls, raw: Array, agrees: Array, weight: Array, c: int, noise: float) -> "Curve":
-        """Fit on held-out answers, whose labels name a class at random with chance `noise`.
+        """Return the curve that fits the held-out answers.
 
         `raw` is the method's probability for each answer, and `agrees` whether the label is that.
+        A label names a class at random with the chance `noise`.
         """
         weight = weight * weight.sum() / (weight @ weight)  # they sum to their effective number
         terms = np.column_stack([_log_odds(raw), np.ones(len(raw))])
@@ -58,17 +59,21 @@ def _log_odds(raw: Array) -> Array:
 
 
 def probabilities(P: Array, labels: Array, confidence: Array) -> Array:
-    """Rows that give each label its confidence, and share the rest as the dense block P does.
+    """Return rows that give each label its confidence, and share the rest as the dense P does.
 
     The rest is evened out as far as it takes to leave the label on top. −1 gets equal shares.
     """
-    c, known = P.shape[1], np.flatnonzero(labels >= 0)
-    own, sure = (known, labels[known]), np.maximum(confidence, 1.001 / c)
-    P = P + 1e-12
-    P[own] = 0
-    P = normalise(P) * (1 - sure)[:, None]
-    even, top = (1 - sure) / max(c - 1, 1), P.max(axis=1)
-    kept = np.clip(0.999 * (sure - even) / np.maximum(top - even, 1e-12), 0, 1)
-    P = kept[:, None] * P + ((1 - kept) * even)[:, None]
-    P[own], P[labels < 0] = sure[known], 1 / c
+    c = P.shape[1]
+    known = np.flatnonzero(labels >= 0)
+    confidence = np.maximum(confidence, 1.001 / c)
+    rest = P + 1e-12
+    rest[known, labels[known]] = 0
+    rest = normalise(rest) * (1 - confidence)[:, None]
+
+    even = (1 - confidence) / max(c - 1, 1)
+    excess = np.maximum(rest.max(axis=1) - even, 1e-12)
+    kept = np.clip(0.999 * (confidence - even) / excess, 0, 1)
+    P = kept[:, None] * rest + ((1 - kept) * even)[:, None]
+    P[known, labels[known]] = confidence[known]
+    P[labels < 0] = 1 / c
     return normalise(P)

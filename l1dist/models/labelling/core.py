@@ -26,60 +26,85 @@ COARSEST = 500
 # The core has no edge with less than this share of the weight at both of its ends.
 FAINT = 0.01
 # Clouds live in this many principal coordinates, which are found from this many points.
-COORDINATES, BASIS_POINTS = 192, 8_192
+COORDINATES = 192
+BASIS_POINTS = 8_192
 
 
 @dataclass(frozen=True)
 class Core:
-    """Global, except for `place`. A group keeps its inner edges as a loop, and so its volume."""
+    """Every rank holds the same, except for `place`."""
 
     nodes: Nodes
-    levels: list[Level]
-    labels: Labels
-    place: Array  # of each of this shard's nodes in the core
-    basis: Basis | None = None
-    coordinates: Array | None = None
+    levels: list[Level]  # coarser and coarser graphs of `nodes`
+    labels: Labels  # in the order of the job's, but on the core's nodes
+    place: Array  # for each of this shard's nodes, the core's node that holds it
+    basis: Basis | None = None  # None if the job has no features
+    coordinates: Array | None = None  # of the core's nodes, in that basis
 
     @classmethod
     def of(cls, nodes: Nodes, levels: list[Level], labels: Labels, seed: int) -> "Core":
         """Communicates."""
-        graph, comm, mine = nodes.graph, nodes.graph.comm, labels.local(nodes.graph)
+        graph = nodes.graph
+        comm = graph.comm
         levels = down_to(graph, levels, sample_size(labels.c))
-        coarse = levels[-1].graph if levels else graph
-        place, single = lift(levels, coarse.start + np.arange(coarse.n)), mine.nodes[mine.sampled]
-        if levels:
-            singles = np.unique(labels.nodes[labels.sampled])
-            place[single] = coarse.n_global + np.searchsorted(singles, graph.start + single)
-        member = best_of_each(place, uniform(nodes.first, seed), nodes.first)
-        names = comm.concatenate(place[member])
-        order, n = np.argsort(names), len(names)
-        place = np.searchsorted(names[order], place)
+        group = _groups(graph, levels, labels)
 
-        def gathered(values: Array) -> Array:
+        # One random member speaks for each group, and the groups are numbered from 0.
+        member = best_of_each(group, uniform(nodes.first, seed), nodes.first)
+        groups = comm.concatenate(group[member])
+        order = np.argsort(groups)
+        place = np.searchsorted(groups[order], group)
+        n = len(groups)
+
+        def of_members(values: Array) -> Array:
             return comm.concatenate(values[member])[order]
 
-        volume, rows = (gathered(np.bincount(place, v)[place]) for v in (graph.degree, nodes.rows))
-        ends, columns, weights = contract(
-            graph.indptr, graph.indices, graph.weights, graph.halo.extend(place), n
-        )
-        at = comm.concatenate(np.repeat(np.arange(n), np.diff(ends))), comm.concatenate(columns)
-        W = sparse.csr_array((comm.concatenate(weights), at), shape=(n, n))
-        if levels:  # groups have many faint edges, which would cost as much as the whole graph
-            degree, ends = W.sum(axis=1), W.tocoo().coords
-            W.data[W.data < FAINT * np.minimum(degree[ends[0]], degree[ends[1]])] = 0
-            W += sparse.diags_array((volume - W.sum(axis=1)).clip(0).astype(np.float32))
-        cells = np.array([0, n])
-        arrays = W.indptr.astype(np.int64), W.indices.astype(np.int32), W.data
-        whole = ShardGraph.build(Comm(), *arrays, cells)
+        volume = of_members(np.bincount(place, graph.degree)[place])
+        rows = of_members(np.bincount(place, nodes.rows)[place])
+        whole = _contracted(graph, place, volume, is_coarse=bool(levels))
         core = cls(
-            Nodes(whole, rows, gathered(nodes.first), gathered(nodes.component)),
-            coarsen(whole, volume, COARSEST, 0),
-            replace(labels, nodes=comm.concatenate(place[mine.nodes])),
-            place,
+            nodes=Nodes(whole, rows, of_members(nodes.first), of_members(nodes.component)),
+            levels=coarsen(whole, volume, COARSEST, 0),
+            labels=replace(labels, nodes=comm.concatenate(place[labels.local(graph).nodes])),
+            place=place,
         )
         if nodes.points is None:
             return core
         X = comm.concatenate(nodes.points.take(member))[order]
         (basis,) = comm.each([lambda: Basis.fit(X[:: n // BASIS_POINTS + 1], COORDINATES)])
-        with_points = replace(core.nodes, points=Points(X, cells))
+        with_points = replace(core.nodes, points=Points(X, whole.cells))
         return replace(core, nodes=with_points, basis=basis, coordinates=basis(X))
+
+
+def _groups(graph: ShardGraph, levels: list[Level], labels: Labels) -> Array:
+    """Return each node's group on the last level. A node with a sampled label is its own group."""
+    if not levels:
+        return graph.start + np.arange(graph.n)
+    coarse = levels[-1].graph
+    group = lift(levels, coarse.start + np.arange(coarse.n))
+    sampled = labels.where(labels.sampled)
+    mine = sampled.local(graph).nodes
+    group[mine] = coarse.n_global + np.searchsorted(np.unique(sampled.nodes), graph.start + mine)
+    return group
+
+
+def _contracted(graph: ShardGraph, place: Array, volume: Array, *, is_coarse: bool) -> ShardGraph:
+    """Return the whole graph between the groups `place`, on every rank. Communicates.
+
+    A group keeps its inner edges as a loop, and so its `volume`.
+    """
+    comm = graph.comm
+    n = len(volume)
+    ends, columns, weights = contract(
+        graph.indptr, graph.indices, graph.weights, graph.halo.extend(place), n
+    )
+    rows = comm.concatenate(np.repeat(np.arange(n), np.diff(ends)))
+    columns = comm.concatenate(columns)
+    W = sparse.csr_array((comm.concatenate(weights), (rows, columns)), shape=(n, n))
+    if is_coarse:  # groups have many faint edges, which would cost as much as the whole graph
+        degree = W.sum(axis=1)
+        edges = W.tocoo()
+        W.data[W.data < FAINT * np.minimum(degree[edges.row], degree[edges.col])] = 0
+        W += sparse.diags_array((volume - W.sum(axis=1)).clip(0).astype(np.float32))
+    indptr = W.indptr.astype(np.int64)
+    return ShardGraph.build(Comm(), indptr, W.indices.astype(np.int32), W.data, np.array([0, n]))

@@ -1,6 +1,6 @@
 """The given labels in folds, and what holding them out shows. Folds follow from row numbers."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,51 +14,55 @@ Array = np.ndarray
 FOLDS = 3
 # With fewer held-out labels than this, nothing is measured or fitted on them.
 FEWEST_HELD = 10
-# Features are fitted on about this many nodes, or ten for each class, and on as many labels.
+# Experts are fitted on about this many nodes, or ten for each class, and on as many labels.
 SAMPLE = 25_000
+# U over the degree at a given label: by default, and if the label is verified.
+FIDELITY = 0.1
+VERIFIED_FIDELITY = 100.0
 
 
 def sample_size(c: int) -> int:
+    """Return how many nodes, and how many labels, the experts are fitted on among c classes."""
     return max(SAMPLE, 10 * c)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Given labels. A node's are all in one fold, since its rows are copies."""
+    """Given labels, one to an entry. A node's are all in one fold, since its rows are copies."""
 
-    c: int
+    c: int  # the number of classes
     rows: Array
     nodes: Array
-    codes: Array
-    verified: Array
-    sampled: Array  # whether the features are fitted on it
+    codes: Array  # its class, or under multi-label its set of tags
+    verified: Array  # whether it is never overruled
+    sampled: Array  # whether the experts are fitted on it
     fold: Array  # −1 if it is never held out
     trust: Array  # the chance that it is right
 
     @classmethod
     def gather(cls, nodes: Nodes, given: RowLabels, verified: Array, c: int, seed: int) -> "Labels":
-        """All shards' labels, on global nodes, with each class dealt round the folds."""
-        own = given.rows, nodes.graph.start + given.nodes, given.codes, verified
-        rows, at, codes, verified = map(nodes.graph.comm.concatenate, own)
+        """Return all shards' labels, with each class dealt round the folds. Communicates.
+
+        Their `nodes` are numbered over the whole graph.
+        """
+        comm = nodes.graph.comm
+        rows = comm.concatenate(given.rows)
+        at = comm.concatenate(nodes.graph.start + given.nodes)
+        codes = comm.concatenate(given.codes)
+        verified = comm.concatenate(verified)
         _, first, node = np.unique(at, return_index=True, return_inverse=True)
-        chance, of_node = uniform(rows[first], seed), codes[first]
-        counts = np.bincount(of_node, minlength=c)
-        ordered = np.sort(counts)  # the largest classes give up labels first
-        level = (sample_size(c) - np.cumsum(ordered) + ordered) / np.arange(c, 0, -1)
-        sampled = chance * counts[of_node] < level.max()
-        tested = np.flatnonzero(sampled & (counts[of_node] > 1))
-        fold = np.full(len(first), -1)
-        if len(tested) >= FEWEST_HELD:
-            fold[tested[np.argsort((of_node + chance)[tested])]] = np.arange(len(tested)) % FOLDS
+        sampled, fold = _deal(codes[first], uniform(rows[first], seed), c)
         trust = np.ones(len(rows), np.float32)
         return cls(c, rows, at, codes, verified, sampled[node], fold[node], trust)
 
     @property
     def folds(self) -> range:
+        """The numbers of the folds. There are none if the labels are too few."""
         return range(self.fold.max(initial=-1) + 1)
 
     @property
     def counts(self) -> Array:
+        """The number of labels in each class, and at least 1."""
         return np.maximum(np.bincount(self.codes, minlength=self.c), 1)
 
     @property
@@ -66,48 +70,68 @@ class Labels:
         """The expected number of right labels in each class, and at least 1."""
         return np.maximum(np.bincount(self.codes, self.trust, self.c), 1)
 
+    def fidelity(self, wanted: float | None) -> Array:
+        """Return how firmly each label holds its node, given the user's `--fidelity`."""
+        usual = wanted or FIDELITY
+        return np.where(self.verified, max(VERIFIED_FIDELITY, usual), usual).astype(np.float32)
+
     def where(self, mask: Array) -> "Labels":
-        return replace(self, **{n: v[mask] for n, v in vars(self).items() if n != "c"})
+        """Return the labels that a mask or a list of places picks."""
+        picked = {name: values[mask] for name, values in vars(self).items() if name != "c"}
+        return replace(self, **picked)
 
     def without(self, fold: int) -> "Labels":
+        """Return the labels outside one fold."""
         return self.where(self.fold != fold)
 
     def owned(self, graph: ShardGraph) -> Array:
+        """Return the mask of the labels on this shard."""
         return (self.nodes >= graph.start) & (self.nodes < graph.start + graph.n)
 
     def local(self, graph: ShardGraph) -> "Labels":
-        """Those on this shard, with its numbers for the nodes."""
+        """Return the labels on this shard, with its numbers for the nodes."""
         mine = self.where(self.owned(graph))
         return replace(mine, nodes=mine.nodes - graph.start)
 
 
-@dataclass(frozen=True)
-class Trials:
-    """Global: for each label, what the method said when that label was held out."""
+def _deal(codes: Array, chance: Array, c: int) -> tuple[Array, Array]:
+    """Return whether each labelled node is sampled, and its fold. `chance` is random in [0, 1)."""
+    # If the labels are too many, every class keeps up to the same number: the largest lose first.
+    counts = np.bincount(codes, minlength=c)
+    rising = np.sort(counts)
+    room = sample_size(c) - np.cumsum(rising) + rising
+    most_a_class = (room / np.arange(c, 0, -1)).max()
+    sampled = chance * counts[codes] < most_a_class
 
-    guess: Array  # −1 if it never was, or if nothing reached it
-    sure: Array  # the method's own probability for its guess
+    fold = np.full(len(codes), -1)
+    tested = np.flatnonzero(sampled & (counts[codes] > 1))
+    if len(tested) >= FEWEST_HELD:
+        by_class = tested[np.argsort((codes + chance)[tested])]
+        fold[by_class] = np.arange(len(tested)) % FOLDS
+    return sampled, fold
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """For each label of all shards, what the method said when that label was held out."""
+
+    guess: Array  # the class; −1 if the label was never held out, or if nothing reached it
+    probability: Array  # the method's own probability for its guess
     support: Array  # and for the label
-    weight: Array  # its class's share of the rows, over its share of the labels
+    weight: Array  # the label's class's share of the rows, over its share of the labels
 
     @classmethod
-    def none(cls, count: int) -> "Trials":
+    def none(cls, count: int) -> "Guesses":
+        """Return the record of `count` labels before any has been held out."""
         return cls(np.full(count, -1, np.int32), np.zeros(count), np.zeros(count), np.ones(count))
 
-    def note(self, places: Array, codes: Array, shortlist: Shortlist, P: Array) -> None:
-        self.guess[places], self.sure[places] = shortlist.best(P), P.max(axis=1)
+    @property
+    def tried(self) -> Array:
+        """The mask of the labels that have a guess."""
+        return self.guess >= 0
+
+    def record(self, places: Array, codes: Array, shortlist: Shortlist, P: Array) -> None:
+        """Record the probabilities P for the labels at `places`, whose classes are `codes`."""
+        self.guess[places] = shortlist.best(P)
+        self.probability[places] = P.max(axis=1)
         self.support[places] = shortlist.at(P, codes)
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What a method makes of the labels. P holds its own, uncalibrated probabilities."""
-
-    labels: Array
-    shortlist: Shortlist  # of Q and P
-    Q: Array  # the result's scores
-    P: Array
-    trials: Trials
-    model: dict[str, Array] = field(default_factory=dict)  # global, for predictions
-    noise: float = 0.0  # the chance that a label names a class at random, as far as is evident
-    apart: bool = False  # whether the labelled rows lie apart from the others, as a batch does

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling.blend import softmax
+from l1dist.models.labelling.evidence import softmax
 
 Array = np.ndarray
 
@@ -95,7 +95,7 @@ def unlisted_sample(listed: Shortlist, codes: Array) -> Shortlist:
 
 
 @dataclass(frozen=True)
-class BlendFit:
+class LikeliestBlend:
     """What the held-out labels say of the experts, and of themselves."""
 
     weights: Array  # by kind of evidence; their blend gives calibrated probabilities
@@ -105,7 +105,7 @@ class BlendFit:
     bar: float  # how many times as likely as a given label another class must be to overrule it
 
 
-def fit(held: Comparison, c: int, default: Array) -> BlendFit:
+def fit(held: Comparison, c: int, default: Array) -> LikeliestBlend:
     """Fit the weights, which are drawn toward `default`, and the noise. There are c classes."""
     # A lenient fit finds the experts' proportions.
     proportions, _ = _maximise(held, c, default, lenience=LENIENCE)
@@ -126,7 +126,7 @@ def fit(held: Comparison, c: int, default: Array) -> BlendFit:
     rival = (P / held.classes * ~held.is_label).max(axis=1)
     # Where few labels leave the noise in doubt, they get the benefit of it.
     bar = _bar(rival, support, noise, c) * noise / max(noise - error, noise / 4)
-    return BlendFit(scale * proportions, noise, max(noise - error, 0), support, bar)
+    return LikeliestBlend(scale * proportions, noise, max(noise - error, 0), support, bar)
 
 
 def _maximise(

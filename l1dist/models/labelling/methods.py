@@ -1,55 +1,74 @@
 """The labelling methods. The first that a job can use is its default."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from l1dist.errors import SettingsError
 from l1dist.models import published
-from l1dist.models.labelling import folds, job, kernel, model, paper, spread
+from l1dist.models.labelling import folds, head, spread
+from l1dist.models.labelling.experts import kernel
 from l1dist.models.labelling.prediction import predict
 from l1dist.models.problem import Method, Problem
 
 
-def _values(blocks: int, problem: Problem) -> tuple[float, float]:
+def block_values(problem: Problem, blocks: int, width: int) -> tuple[float, float]:
+    """Return `Method.values` for a solve that holds so many blocks of `width` slots at once."""
     c = problem.columns
-    width, ids = (c, 0) if c <= spread.DENSE_CLASSES else (spread.LISTED, spread.LISTED)
+    ids = width if width < c else 0
     return blocks * width + 4 * ids + 30 + 3 * c * len(problem.keep), width + ids
 
 
+def _auto_values(problem: Problem) -> tuple[float, float]:
+    return block_values(problem, 11, spread.slots(problem.columns))
+
+
+def _spread_values(problem: Problem) -> tuple[float, float]:
+    return block_values(problem, 8, spread.slots(problem.columns))
+
+
+def _paper_values(problem: Problem) -> tuple[float, float]:
+    return 16 * problem.columns + 20, problem.columns
+
+
 def _core_bytes(problem: Problem, nodes: int) -> float:
-    """For points of a few hundred dimensions, with a label on up to a third of them."""
+    """Return the core's size, for a few hundred dimensions and labels on a third of the nodes."""
     landmarks = min(kernel.most_landmarks(nodes, 384, problem.columns), nodes // 3)
     return 5_000 * min(nodes, folds.sample_size(problem.columns)) + 4 * landmarks**2
 
 
-def _without_shares(problem: Problem) -> None:
+def _check_paper(problem: Problem) -> None:
     if problem.shares is not None:
         raise SettingsError("the published method has no class_shares; use the method spread")
 
 
-_SPREAD = Method(
-    "label",
-    "spread",
-    spread.STOPPING,
-    partial(job.label, model.label),
-    values=partial(_values, 8),
+# `model.estimate` with every expert.
+AUTO = Method(
+    job="label",
+    name="auto",
+    stopping=spread.STOPPING,
+    solve=head.solve,
+    values=_auto_values,
+    shared=_core_bytes,
+    uses_points=True,
     predict=predict,
 )
-METHODS = (
-    replace(
-        _SPREAD, name="auto", uses_points=True, values=partial(_values, 11), shared=_core_bytes
-    ),
-    _SPREAD,
-    Method(
-        "label",
-        "paper",
-        published.STOPPING,
-        partial(job.label, paper.answer),
-        values=lambda problem: (16 * problem.columns + 20, problem.columns),
-        dtype=np.float64,
-        check=_without_shares,
-        predict=predict,
-    ),
+# `model.estimate` without the points, which leaves only the graph's expert.
+SPREAD = Method(
+    job="label",
+    name="spread",
+    stopping=spread.STOPPING,
+    solve=head.solve,
+    values=_spread_values,
+    predict=predict,
 )
+# `paper.estimate`.
+PAPER = replace(
+    SPREAD,
+    name="paper",
+    stopping=published.STOPPING,
+    values=_paper_values,
+    dtype=np.float64,
+    check=_check_paper,
+)
+METHODS = (AUTO, SPREAD, PAPER)

@@ -1,241 +1,182 @@
-"""The labelling model: experts whose weights are fitted on held-out labels.
+"""The labelling model: a blend of experts, whose weights are fitted on held-out labels.
 
 Folds run on the core, one to a rank. The graph itself is then solved once, on its shards.
 """
 
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from l1dist.linalg.blocks import normalise
-from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling import batches, blend, experts, kernel, likelihood, shares, spread
-from l1dist.models.labelling.blend import Opinions, softmax
-from l1dist.models.labelling.core import Core
-from l1dist.models.labelling.experts import EXPERTS, Lesson
-from l1dist.models.labelling.folds import Answer, Labels, Trials
-from l1dist.models.labelling.likelihood import Comparison
-from l1dist.models.problem import Nodes, Pause, Problem, State
-from l1dist.models.rows import uniform
+from l1dist.models.labelling import batches, blend, ensemble, experts, likelihood, shares, spread
+from l1dist.models.labelling.blend import Blend
+from l1dist.models.labelling.cross_validation import Fold, hold_out
+from l1dist.models.labelling.ensemble import Ensemble, l1_term
+from l1dist.models.labelling.evidence import of_counts, softmax
+from l1dist.models.labelling.experts.expert import Expert
+from l1dist.models.labelling.experts.graph import GraphExpert
+from l1dist.models.labelling.folds import FOLDS, Guesses, Labels
+from l1dist.models.labelling.task import PREVIOUS_BONUS, ClassEstimate, LabelTask
+from l1dist.models.problem import Pause
 
 Array = np.ndarray
 
-# The default weights of `EXPERTS` where clouds suit the data, and where they do not. The
-# kernel's grows with the root of the labels a class.
-WITH_FEATURES, GRAPH_ONLY = np.array([[0.4, 0.6, 1, 1, 0.25, 1], [0.4, 2.6, 0, 0, 0, 1]])
-# They suit it if their borders cut at most the first multiple of what the spread's borders cut,
-# and not at all from the second on: curved classes make straight borders dear.
-CUT_RATIOS = (1.3, 1.8)
-# A node's previous class gets these log odds more, so that near ties do not flip every night.
-LOYALTY = 0.7
 # Beyond the core, an expert with less than this share of the weight is not worth a second round of
 # IRLS, and its plain evidence stands in.
 SLIGHT = 0.03
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The experts without one fold: on its labels, and on a sample of the unlabelled nodes."""
+def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
+    """Return the class of each node of this shard. Communicates."""
+    nodes = task.nodes
+    core = task.core
+    problem = task.problem
+    comm = nodes.graph.comm
+    size = nodes.graph.n_global
+    tau = spread.fading(task.labels.counts, size)
 
-    places: Array  # of those labels among all
-    held: Opinions
-    compared: Comparison
-    others: Opinions
-    rows: Array  # of each of the others
-    cuts: Array  # of the spread's borders and of the clouds'
-    classes: Array  # of the core's nodes, by the clouds
-
-
-@dataclass(frozen=True)
-class Blend:
-    """Log odds are the experts' evidence times `weights`, plus `offsets` by class."""
-
-    weights: Array
-    offsets: Array
-    wrong: float  # the share of wrong labels
-    evident_noise: float
-    bar: float
-    trust: Array  # by label
-
-
-def label(
-    nodes: Nodes,
-    levels: list[Level],
-    core: Core,
-    labels: Labels,
-    before: Array | None,
-    problem: Problem,
-    state: State,
-) -> Generator[Pause, None, Answer]:
-    """`before` has each node's class in the previous result, or −1. Communicates."""
-    graph, comm, c, points = nodes.graph, nodes.graph.comm, labels.c, nodes.points
-    tau = spread.fading(labels.counts, graph.n_global)
-    landmarks = kernel.most_landmarks(graph.n_global, points.dimensions if points else 0, c)
-    teach = partial(Lesson.of, core, tau=tau, landmarks=landmarks)
+    # Cross-validation gives the experts' weights, the classes' shares and each label's trust.
     yield Pause("folds")
-    tried = comm.each([partial(_trial, core, teach, fold, problem) for fold in labels.folds or [3]])
-    apart = batches.separation(nodes, labels, tried[0].classes[core.place]) if points else 0
-    (fitted,) = comm.each([partial(_fit, tried, core, apart, problem)])
-    labels, weights = (
-        replace(labels, trust=fitted.trust),
-        dict(zip(EXPERTS, fitted.weights, strict=True)),
-    )
+    numbers = task.labels.folds or [FOLDS]  # no label is in that one, so it holds nothing out
+    folds = comm.each([partial(hold_out, fold, core, tau, size, problem) for fold in numbers])
+    apart = 0.0
+    if nodes.points is not None:
+        apart = batches.separation(nodes, task.labels, folds[0].classes[core.place])
+    (fitted,) = comm.each([partial(blend.fit, folds, core, apart, problem)])
+    labels = replace(task.labels, trust=fitted.trust)
 
+    # The experts are fitted again on all the labels, and score every node.
     yield Pause("experts")
-    lesson = proposals = None
-    if points:
-        taught = replace(core.labels, trust=fitted.trust)
-        (lesson,) = comm.each([lambda: replace(teach(taught), evidence={})])
-        if lesson.proposals:
-            proposals = lesson.proposals[0][core.place], lesson.proposals[1][core.place]
-    shortlist, S = experts.by_graph(nodes, levels, labels, tau, proposals)
-    evidence, model = {"graph": S}, {}
-    if points and lesson and lesson.features:
-        evidence |= {name: np.empty_like(S) for name in ("clouds", "kernel")}
-        for run, X in points.blocks():
-            for name, Z in lesson.features(X, shortlist[run]).items():
-                evidence[name][run] = Z
-        model = lesson.features.arrays()
-    wanted = ["graph", "clouds"][: 1 + (weights["clouds ℓ1"] > 0)]
-    if graph.n_global > core.nodes.graph.n and len(wanted) > 1:
-        lesser = min(wanted, key=lambda name: weights[f"{name} ℓ1"])
-        if weights[f"{lesser} ℓ1"] < SLIGHT * fitted.weights[:-1].sum():
-            wanted.remove(lesser)
-            weights[lesser] += weights[f"{lesser} ℓ1"]
-    yield from experts.with_l1(nodes, shortlist, evidence, labels, problem, state, wanted)
-    state.arrays.clear()
+    trained, shortlist, terms = _ask_experts(task, labels, tau)
+    smoothed, weights = _worth_smoothing(trained, fitted.weights, size > core.nodes.graph.n)
+    yield from ensemble.add_terms(terms, smoothed, nodes, shortlist, labels, problem, task.state)
+    task.state.arrays.clear()
 
-    Z = np.zeros_like(S)
-    for name in evidence:
-        Z += weights[name] * evidence[name]
-    if points:  # where no label reaches, the features decide
-        lost = ~np.isin(
-            nodes.component, comm.concatenate(nodes.component[labels.local(graph).nodes])
-        )
-        Z[lost] = 2 * evidence["clouds"][lost] + evidence["kernel"][lost] / 2
-    del evidence, S
-    offsets, loyal = fitted.offsets, None if before is None else shortlist.holds(before)
+    # Their blend decides, together with the nodes' own labels and their previous classes.
+    Z = _blended(task, trained, terms, weights)
+    del terms
+    offsets = fitted.offsets
     if problem.shares is not None:
         offsets = shares.fitted_offsets(nodes, shortlist, Z, np.array(problem.shares))
     P = softmax(Z + shortlist.by_slot(offsets))
-    _heed(P, shortlist, nodes, labels, fitted, problem)
-    best = shortlist.best(P if loyal is None else np.where(loyal, np.exp(LOYALTY) * P, P))
+    _weigh_own_labels(P, shortlist, labels.local(nodes.graph), fitted, problem.fidelity)
+    best = _best_classes(task, shortlist, P)
 
-    trials = Trials.none(len(labels.rows))
-    for trial in tried:
-        held = trial.held.probabilities(fitted.weights, offsets)
-        trials.note(trial.places, labels.codes[trial.places], trial.held.shortlist, held)
-    trials.weight[:] = np.exp(fitted.offsets[labels.codes])
-    state.history.choices.append(_choice(fitted, trials, apart))
-    offsets = offsets + weights["counts"] * experts.rarity(labels.trusted_counts)
-    model |= {"weights": fitted.weights[:-1], "prior": offsets}
-    return Answer(best, shortlist, P, P, trials, model, fitted.evident_noise, apart > 0)
+    guesses = _held_out_guesses(folds, labels, fitted, offsets)
+    task.state.history.choices.append(_describe(fitted, guesses, apart))
+    stored = trained.arrays()
+    stored["weights"] = np.array([fitted.weights[name] for name in ensemble.expert_terms()])
+    stored["prior"] = offsets + weights[ensemble.COUNTS] * of_counts(labels.trusted_counts)
+    return ClassEstimate(best, shortlist, P, P, guesses, stored, fitted.evident_noise, apart > 0)
 
 
-def _trial(core: Core, teach: "partial[Lesson]", fold: int, problem: Problem) -> Trial:
-    nodes, graph, labels = core.nodes, core.nodes.graph, core.labels
-    training, places = labels.without(fold), np.flatnonzero(labels.fold == fold)
-    lesson = teach(training)
-    shortlist, evidence, cuts = lesson.shortlist, lesson.evidence, np.zeros(2)
-    if lesson.features:
-        around = shortlist.on(graph).walk(softmax(blend.SHARPNESS * evidence["clouds"]), 1)
-        cuts = np.array([graph.cut(shortlist.best(Z)) for Z in (evidence["graph"], around)])
-    else:
-        reached = np.isin(nodes.component, nodes.component[training.nodes])
-        places = places[reached[labels.nodes[places]]]
-    wanted = [name for name in experts.PULLS if name in evidence and len(places)]
-    for _ in experts.with_l1(nodes, shortlist, evidence, training, problem, State(), wanted):
-        pass
+def _ask_experts(
+    task: LabelTask, labels: Labels, tau: float
+) -> tuple[Ensemble, Shortlist, dict[str, Array]]:
+    """Return the fitted experts, the nodes' shortlist and each expert's evidence. Communicates."""
+    nodes = task.nodes
+    core = task.core
+    if nodes.points is None:  # the graph's expert is alone, and has nothing to fit
+        shortlist, nearby = spread.evidence(nodes, task.levels, labels, tau, [])
+        return Ensemble([GraphExpert()], None, {}), shortlist, {GraphExpert.name: nearby}
 
-    def on(at: Array) -> Opinions:
-        none = np.zeros((len(at), shortlist.width), np.float32)
-        blocks = [evidence[name][at] if name in evidence else none for name in EXPERTS]
-        return Opinions(shortlist[at], np.stack(blocks, axis=2))
+    def fit() -> tuple[Ensemble, list[spread.ListedBlock]]:
+        trusted = replace(core.labels, trust=labels.trust)
+        fitted = ensemble.fit(core, trusted, tau, nodes.graph.n_global)
+        return fitted.ensemble, fitted.proposals
 
-    classes = shortlist.best(evidence.get("clouds", evidence["graph"]))
-    free = np.setdiff1d(np.arange(graph.n), labels.nodes)
-    free = free[uniform(nodes.first[free], fold) * len(free) < max(4096, 4 * labels.c)]
-    held = on(labels.nodes[places])
-    compared = _compared(core, lesson, training, labels.where(places), held)
-    return Trial(places, held, compared, on(free), nodes.rows[free], cuts, classes)
+    ((trained, on_core),) = nodes.graph.comm.each([fit])
+    proposals = [(listed[core.place], P[core.place]) for listed, P in on_core]
+    shortlist, nearby = spread.evidence(nodes, task.levels, labels, tau, proposals)
+    return trained, shortlist, trained.evidence_on(nodes, shortlist, nearby)
 
 
-def _compared(
-    core: Core, lesson: Lesson, training: Labels, held: Labels, opinions: Opinions
-) -> Comparison:
-    """The held-out labels beside their nodes' listed classes, and a sample of the others."""
-    listed = opinions.shortlist
-    if listed.ids is None:
-        return Comparison.of(listed, listed.width, opinions.evidence, held.codes)
-
-    # What came through the graph knows only the listed classes, so the others count as the last.
-    unlisted = likelihood.unlisted_sample(listed, held.codes)
-    evidence = np.repeat(opinions.evidence.min(axis=1, keepdims=True), unlisted.width, axis=1)
-    evidence[..., EXPERTS.index("counts")] = unlisted.by_slot(experts.rarity(training.counts))
-    slots = Shortlist(listed.c, np.hstack([listed.ids, unlisted.classes(len(held.codes))]))
-    if lesson.features and core.nodes.points:
-        for name, Z in lesson.features(core.nodes.points.take(held.nodes), slots).items():
-            evidence[..., EXPERTS.index(name)] = Z[:, listed.width :]
-    evidence = np.concatenate([opinions.evidence, evidence], axis=1)
-    return Comparison.of(slots, listed.width, evidence, held.codes)
+def _worth_smoothing(
+    trained: Ensemble, weights: dict[str, float], is_large: bool
+) -> tuple[list[Expert], dict[str, float]]:
+    """Return the experts that get a round of IRLS, and the weights to use after that."""
+    smoothed = [expert for expert in trained.experts if weights.get(l1_term(expert.name), 0) > 0]
+    if not is_large or len(smoothed) < 2:
+        return smoothed, weights
+    least = min(smoothed, key=lambda expert: weights[l1_term(expert.name)])
+    its_weight = weights[l1_term(least.name)]
+    if its_weight >= SLIGHT * sum(weights[name] for name in ensemble.expert_terms()):
+        return smoothed, weights
+    others = [expert for expert in smoothed if expert is not least]
+    return others, weights | {least.name: weights[least.name] + its_weight}
 
 
-def _fit(tried: list[Trial], core: Core, apart: float, problem: Problem) -> Blend:
-    labels, default = core.labels, GRAPH_ONLY
-    if core.nodes.points:
-        # A few stray edges say nothing, and no more does the graph between batches.
-        stray = min(np.median(core.nodes.graph.degree), 1e-3 * core.nodes.graph.degree.sum())
-        cuts = np.mean([trial.cuts for trial in tried], axis=0) + stray
-        suit = 1 if apart else np.interp(cuts[1] / cuts[0], CUT_RATIOS, (1, 0))
-        default = suit * WITH_FEATURES + (1 - suit) * GRAPH_ONLY
-        default[4] *= np.sqrt(min(labels.counts.mean(), 256))
-    places = np.concatenate([trial.places for trial in tried])
-    held, codes = Opinions.joined([trial.held for trial in tried]), labels.codes[places]
-    fit = likelihood.fit(Comparison.joined([trial.compared for trial in tried]), labels.c, default)
-    weights, wrong = fit.weights, fit.noise
-    # Held-out labels of one region have labelled neighbours, which other rows lack.
-    weights[:2] *= 1 - apart
-    weights[1] = max(weights[1], 0.05)  # the graph breaks ties
-    weights, offsets = weights.round(2).astype(np.float32), np.zeros(labels.c, np.float32)
-    P, trust = held.probabilities(weights, offsets), labels.trust.copy()
-    trust[places] = likelihood.trust(fit.support, wrong, labels.c, likelihood.STANDING)
-    trust = np.maximum(trust, experts.firmness(labels, problem).clip(0.01, 1))
-    others, rows = Opinions.joined([t.others for t in tried]), np.hstack([t.rows for t in tried])
-    if problem.shares is not None:
-        offsets[:] = np.log(problem.shares / labels.counts * len(labels.rows) + 1e-6)
-    elif len(places) and len(rows) and not apart:  # a shift of batch would pass for one of shares
-        unlabelled = others.shortlist.matrix(others.probabilities(weights, offsets))
-        offsets[:] = shares.shift(held.shortlist.matrix(P), codes, unlabelled, rows, labels.counts)
-    return Blend(weights, offsets, wrong, fit.evident_noise, fit.bar, trust)
+def _blended(
+    task: LabelTask, trained: Ensemble, terms: dict[str, Array], weights: dict[str, float]
+) -> Array:
+    """Return the weighted sum of the terms. Communicates."""
+    nodes = task.nodes
+    Z = np.zeros_like(terms["graph"])
+    for name, term in terms.items():
+        Z += weights[name] * term
+    if nodes.points is not None:  # where no label reaches, the features decide
+        labelled = nodes.component[task.labels.local(nodes.graph).nodes]
+        unreached = ~np.isin(nodes.component, nodes.graph.comm.concatenate(labelled))
+        Z[unreached] = 0
+        for expert in trained.experts:
+            Z[unreached] += expert.unreached_weight * terms[expert.name][unreached]
+    return Z
 
 
-def _heed(
-    P: Array, shortlist: Shortlist, nodes: Nodes, labels: Labels, fitted: Blend, problem: Problem
+def _weigh_own_labels(
+    P: Array, shortlist: Shortlist, mine: Labels, fitted: Blend, fidelity: float | None
 ) -> None:
-    """Give each labelled node's own label its chance of being right, and its fidelity besides."""
-    mine = labels.local(nodes.graph)
-    right, others = shortlist[mine.nodes].holds(mine.codes), P[mine.nodes]
-    unheld = likelihood.trust(
-        others.sum(axis=1, where=right), fitted.wrong, labels.c, likelihood.STANDING
-    )
-    trust = np.where(mine.fold < 0, unheld, mine.trust)
-    k = fitted.bar / likelihood.STANDING
-    trust = k * trust / (k * trust + (1 - trust))
-    own = np.maximum(trust, experts.firmness(mine, problem).clip(max=1))[:, None]
+    """Give each labelled node's own label its chance of being right, in P."""
+    is_label = shortlist[mine.nodes].holds(mine.codes)
+    blended = P[mine.nodes]
+    support = blended.sum(axis=1, where=is_label)
+    never_held = likelihood.trust(support, fitted.noise, mine.c, likelihood.STANDING)
+    trust = np.where(mine.fold < 0, never_held, mine.trust)
+
+    # Those odds were raised by the standing for teaching. To overrule a label, the bar applies.
+    factor = fitted.bar / likelihood.STANDING
+    trust = factor * trust / (factor * trust + (1 - trust))
+    own = np.maximum(trust, mine.fidelity(fidelity).clip(max=1))[:, None]
+
+    # Copies share a node, where each of their labels has a say.
     P[mine.nodes] = 0
-    np.add.at(P, mine.nodes, own * right + (1 - own) * normalise(others * ~right))
+    np.add.at(P, mine.nodes, own * is_label + (1 - own) * normalise(blended * ~is_label))
     P[mine.nodes] = normalise(P[mine.nodes])
 
 
-def _choice(fitted: Blend, trials: Trials, apart: float) -> str:
-    parts = np.add.reduceat(fitted.weights[:5], [0, 2, 4]) / fitted.weights[:5].sum()
-    return (
-        "the graph, the clouds and the kernel get {:.0%}, {:.0%} and {:.0%} of the weight".format(
-            *parts
-        )
-        + f", by {(trials.guess >= 0).sum():,} held-out labels"
-        + ("; the labelled rows lie apart from the others, as one batch does" if apart else "")
-    )
+def _best_classes(task: LabelTask, shortlist: Shortlist, P: Array) -> Array:
+    """Return each node's likeliest class. In a near tie it is the one that the node had before."""
+    if task.previous is None:
+        return shortlist.best(P)
+    before = np.full(len(P), -1, np.int32)
+    before[task.previous.nodes] = task.previous.codes
+    return shortlist.best(np.where(shortlist.holds(before), np.exp(PREVIOUS_BONUS) * P, P))
+
+
+def _held_out_guesses(folds: list[Fold], labels: Labels, fitted: Blend, offsets: Array) -> Guesses:
+    """Return what the blend says of each label from the fold that held it out."""
+    guesses = Guesses.none(len(labels.rows))
+    for fold in folds:
+        P = fold.held.probabilities(fitted.weights, offsets)
+        guesses.record(fold.places, labels.codes[fold.places], fold.held.shortlist, P)
+    guesses.weight[:] = np.exp(fitted.offsets[labels.codes])
+    return guesses
+
+
+def _describe(fitted: Blend, guesses: Guesses, apart: float) -> str:
+    """Return the log's line about the experts' weights."""
+    total = sum(fitted.weights[name] for name in ensemble.expert_terms())
+    parts = []
+    for expert in experts.kinds():
+        weight = sum(fitted.weights[name] for name in ensemble.terms_of(expert))
+        if weight > 0:
+            parts.append(f"{weight / total:.0%} on {expert.description}")
+    line = f"a row's class rests {', '.join(parts)}"
+    if guesses.tried.any():
+        line += f", which did best on {guesses.tried.sum():,} held-out labels"
+    if apart:
+        line += "; the labelled rows lie apart from the others, as one batch does"
+    return line

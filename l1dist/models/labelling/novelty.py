@@ -15,9 +15,9 @@ from l1dist.errors import InputError
 from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.labelling import batches, spread
+from l1dist.models.labelling.class_means import class_means
 from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.folds import FEWEST_HELD, Labels
-from l1dist.models.labelling.gaussians import class_means
 from l1dist.models.problem import Arrays, Nodes
 from l1dist.models.rows import uniform
 from l1dist.models.voting import Neighbourhood
@@ -28,9 +28,11 @@ Array = np.ndarray
 BOUNDS = (-2.5, 8.0)
 STEPS = 6
 # So many directions are watched, after this many mean variances have been added to each.
-LACKING, BLUR = 16, 3.0
+LACKING = 16
+BLUR = 3.0
 # A node's own distance counts this much, beyond this many standard deviations.
-LONE_WEIGHT, LONE_FROM = 2.0, 0.4
+LONE_WEIGHT = 2.0
+LONE_FROM = 0.4
 # A score of this much is a novelty of one half.
 MIDDLE = 3.0
 # Across batches, the ordinary evidence counts this much beside the distance beyond their shift.
@@ -41,53 +43,68 @@ GROUP_HANDICAP = 2.0
 
 @dataclass(frozen=True)
 class Novelty:
+    """How novel each node of a shard is."""
+
     values: Array  # by node, 0 to 1
     regional: Array  # by node: the averaged evidence alone, in standard deviations
-    model: dict[str, Array]  # global
+    model: dict[str, Array]  # global, for predictions
+
+
+@dataclass(frozen=True)
+class _KnownClasses:
+    """Where some labelled rows lie.
+
+    The squared distance of a point x from the mean of class k is ‖x‖² + slopes[k] x + lengths[k].
+    Along `lacking`, all the rows spread more than the labelled ones. A point's squared length
+    along those axes is the log odds of a Gaussian on all rows against one on the labelled rows.
+    """
+
+    slopes: Array
+    lengths: Array
+    lacking: Array | None = None
 
 
 def measure(
     nodes: Nodes, levels: list[Level], core: Core, labels: Labels, best: Array, second: Array
 ) -> Novelty:
-    """Also without each fold's labels, whose nodes then show how known classes score.
+    """Return the nodes' novelty, given their two likeliest classes. Communicates.
 
-    `best` and `second` are each node's likeliest classes. Communicates.
+    Each signal has a column for each fold, made without that fold's labels, whose nodes then show
+    how the rows of known classes score. A last column uses all the labels, and is the answer.
     """
-    graph, comm, mine = nodes.graph, nodes.graph.comm, labels.local(nodes.graph)
-    runs = [*labels.folds, len(labels.folds) + 1]  # the last holds nothing out
+    graph = nodes.graph
+    comm = graph.comm
+    runs = [*labels.folds, len(labels.folds) + 1]  # no label is in the last
     sample = uniform(nodes.first, 0) * graph.n_global < 10_000
-
-    def standard(Z: Array) -> tuple[Array, Array]:
-        """Each column in robust standard deviations from its median; and those two."""
-        low, centre, high = np.quantile(comm.concatenate(Z[sample]), [0.25, 0.5, 0.75], axis=0)
-        scale = np.array([centre, np.where(high > low, (high - low) / 1.35, 1)], Z.dtype)
-        return (Z - scale[0]) / scale[1], scale
-
     # A label speaks for as many rows as its class has for each label.
     speaks_for = (nodes.sizes(best, labels.c) + 1) / labels.counts
-    B = np.zeros((graph.n, len(runs)), np.float32)
-    for column, fold in enumerate(runs):
-        share = 1 / labels.without(fold).counts / labels.c
-        np.add.at(B[:, column], mine.without(fold).nodes, share[mine.without(fold).codes])
-    tau = spread.fading(labels.counts, graph.n_global)
-    mass = spread.mass(graph, levels, sparse.coo_array(B), tau)[1]
-    signals = standard(-np.log(mass + 1e-3))[0].clip(*BOUNDS)
-    far, model = np.zeros_like(signals), {}
-    if nodes.points and core.basis:
-        fitted = comm.each([partial(_fit, core, fold, speaks_for) for fold in runs])
-        axes, lack = np.hstack([each[2] for each in fitted]), np.empty_like(far)
-        near = _near(best, second, labels.c)
-        for rows, X in nodes.points.blocks():
-            far[rows] = _distances(X, near[rows], [each[:2] for each in fitted])
-            along = (X @ axes - core.basis.origin @ axes).reshape(len(X), len(runs), -1)
-            lack[rows] = np.einsum("ijk,ijk->ij", along, along)
-        far, scale = standard(far)
-        signals += far.clip(*BOUNDS) + 1.5 * standard(lack)[0].clip(*BOUNDS)
-        model = {"means": fitted[-1][0], "lengths": fitted[-1][1], "distance_scale": scale[:, -1]}
-    regional = standard(graph.walk(signals, STEPS))[0]
 
-    held = mine.where(mine.fold >= 0)
-    at, weight = (held.nodes, held.fold), comm.concatenate(speaks_for[held.codes])
+    def scale_of(Z: Array) -> Array:
+        """Return each column's median, and its robust standard deviation."""
+        low, centre, high = np.quantile(comm.concatenate(Z[sample]), [0.25, 0.5, 0.75], axis=0)
+        return np.array([centre, np.where(high > low, (high - low) / 1.35, 1)], Z.dtype)
+
+    def standard(Z: Array) -> Array:
+        centre, deviation = scale_of(Z)
+        return (Z - centre) / deviation
+
+    signals = standard(-np.log(_label_mass(nodes, levels, labels, runs) + 1e-3)).clip(*BOUNDS)
+    far = np.zeros_like(signals)
+    model = {}
+    if nodes.points is not None:
+        fitted = comm.each([partial(_fit, core, fold, speaks_for) for fold in runs])
+        distance, lack = _point_signals(nodes, core, _near(best, second, labels.c), fitted)
+        scale = scale_of(distance)
+        far = (distance - scale[0]) / scale[1]
+        signals += far.clip(*BOUNDS) + 1.5 * standard(lack).clip(*BOUNDS)
+        model["means"] = fitted[-1].slopes
+        model["lengths"] = fitted[-1].lengths
+        model["distance_scale"] = scale[:, -1]
+    regional = standard(graph.walk(signals, STEPS))
+
+    held = labels.where(labels.fold >= 0).local(graph)
+    at = held.nodes, held.fold
+    weight = comm.concatenate(speaks_for[held.codes])
     if len(weight) >= 10 * FEWEST_HELD:
         # Many novel rows widen the spread of all rows, but not that of the held-out ones.
         usual, beyond = _levels(comm.concatenate(regional[at]), weight)
@@ -101,10 +118,40 @@ def measure(
     return Novelty(values[:, -1].copy(), regional[:, -1].copy(), model)
 
 
+def _label_mass(nodes: Nodes, levels: list[Level], labels: Labels, runs: list[int]) -> Array:
+    """Return the mass that reaches each node without each fold of `runs`. Communicates."""
+    graph = nodes.graph
+    B = np.zeros((graph.n, len(runs)), np.float32)
+    for column, fold in enumerate(runs):
+        used = labels.without(fold)
+        share = 1 / used.counts / labels.c
+        mine = used.local(graph)
+        np.add.at(B[:, column], mine.nodes, share[mine.codes])
+    tau = spread.fading(labels.counts, graph.n_global)
+    _, mass = spread.mass(graph, levels, sparse.coo_array(B), tau)
+    return mass
+
+
+def _point_signals(
+    nodes: Nodes, core: Core, near: Shortlist, fitted: list[_KnownClasses]
+) -> tuple[Array, Array]:
+    """Return each node's squared distance from its classes, and along the lacking directions."""
+    assert nodes.points is not None
+    assert core.basis is not None
+    axes = np.hstack([known.lacking for known in fitted])
+    distance = np.empty((nodes.graph.n, len(fitted)), nodes.graph.weights.dtype)
+    lack = np.empty_like(distance)
+    for rows, X in nodes.points.blocks():
+        distance[rows] = _distances(X, near[rows], fitted)
+        along = (X @ axes - core.basis.origin @ axes).reshape(len(X), len(fitted), -1)
+        lack[rows] = np.einsum("ijk,ijk->ij", along, along)
+    return distance, lack
+
+
 def across_batches(
     ordinary: Novelty, nodes: Nodes, core: Core, labels: Labels, best: Array
 ) -> Novelty:
-    """The novelty where the labelled rows lie apart from the others. Communicates."""
+    """Return the novelty where the labelled rows lie apart from the others. Communicates."""
     assert core.basis is not None
     distance = batches.beyond_shift(nodes, core.basis, labels, best)
     if distance is None:
@@ -125,18 +172,35 @@ def across_batches(
     return Novelty(_squashed(score), score - GROUP_HANDICAP, model)
 
 
-def of_new(model: Arrays, around: Neighbourhood, answer: Arrays, c: int) -> Array:
-    """The novelty of new rows."""
-    W, known, X = around.W, around.known, around.points
+def of_new(model: Arrays, around: Neighbourhood, best: Array, second: Array, c: int) -> Array:
+    """Return the novelty of new rows, given their two likeliest classes."""
+    W = around.W
+    of_nodes = around.known.get("novelty")  # results of formats 1 and 2 have none
     score = np.zeros(W.shape[0])
-    if "novelty" in known:
-        score = _score(W @ known["novelty"] / np.maximum(W.sum(axis=1), 1e-30))
-    if X is None or "means" not in model:
+    if of_nodes is not None:
+        score = _score(W @ of_nodes / np.maximum(W.sum(axis=1), 1e-30))
+
+    if around.points is None or "means" not in model:
         # Without class means, a row is far only when it is far from all the known ones.
-        return _squashed(score + _lone(1 / np.maximum(around.familiar, 1e-30) - 1 + LONE_FROM))
-    near, (centre, scale) = _near(answer["labels"], answer["runner_up"], c), model["distance_scale"]
-    distance = _distances(X, near, [(model["means"], model["lengths"])])[:, 0]
-    return _squashed(score + _lone((distance - centre) / scale))
+        far = 1 / np.maximum(around.familiar, 1e-30) - 1 + LONE_FROM
+    else:
+        known = _KnownClasses(model["means"], model["lengths"])
+        distance = _distances(around.points, _near(best, second, c), [known])[:, 0]
+        centre, deviation = model["distance_scale"]
+        far = (distance - centre) / deviation
+    values = _squashed(score + _lone(far))
+    if of_nodes is not None:
+        values[around.is_stored] = of_nodes[around.stored_nodes()]
+    return values
+
+
+def rejected_new(model: Arrays, around: Neighbourhood, values: Array, share: float) -> Array:
+    """Return the mask of the new rows that `--reject share` leaves unknown, from their novelty."""
+    held = model["new_levels"].shape[1] if "new_levels" in model else 0
+    check(share, held)
+    of_stored = threshold(model["run_levels"], share)
+    of_others = threshold(model["new_levels"], share)
+    return values > np.where(around.is_stored, of_stored, of_others)
 
 
 def check(share: float, held: int) -> None:
@@ -150,27 +214,23 @@ def check(share: float, held: int) -> None:
 
 
 def threshold(levels: Array, share: float) -> float:
-    """The novelty that about `share` of the known classes' rows exceed, by conformal prediction."""
+    """Return the novelty that about `share` of the known classes' rows exceed (conformal)."""
     values, beyond = levels
     return float(values[min(np.count_nonzero(beyond > share + 1e-9), len(values) - 1)])
 
 
 def _levels(values: Array, weight: Array) -> Array:
-    """Held-out novelties in rising order, over the share of known rows expected above each."""
+    """Return two rows: the held-out `values` in rising order, and the share expected above each."""
     order = np.lexsort((weight, values))
     weight = weight[order] / (weight.mean() if len(weight) else 1)
     beyond = (len(weight) - np.cumsum(weight) + 1) / (len(weight) + 1)
     return np.array([values[order], beyond])
 
 
-def _fit(core: Core, fold: int, speaks_for: Array) -> tuple[Array, Array, Array]:
-    """The terms of `_distance`, and axes along which all rows spread more than the labelled ones.
-
-    A point's squared length along those is the log odds of a Gaussian on all rows against one on
-    the labelled rows.
-    """
-    assert core.nodes.points
-    assert core.basis
+def _fit(core: Core, fold: int, speaks_for: Array) -> _KnownClasses:
+    """Return where the labelled rows outside one fold lie."""
+    assert core.nodes.points is not None
+    assert core.basis is not None
     assert core.coordinates is not None
     used = core.labels.where(core.labels.sampled & (core.labels.fold != fold))
     X = core.basis.centred(core.nodes.points.take(used.nodes)) + core.basis.origin
@@ -187,30 +247,38 @@ def _fit(core: Core, fold: int, speaks_for: Array) -> tuple[Array, Array, Array]
     Z = core.coordinates[used.nodes] * scale
     shortfall, V = np.linalg.eigh(np.diag(variance * scale**2) - (Z.T * weight) @ Z / weight.sum())
     shortfall = shortfall[-LACKING:].clip(0, 0.999)
-    axes = core.basis.axes @ (
-        scale[:, None] * V[:, -LACKING:] * np.sqrt(shortfall / (1 - shortfall))
+    directions = scale[:, None] * V[:, -LACKING:] * np.sqrt(shortfall / (1 - shortfall))
+    return _KnownClasses(
+        slopes=(-2 * means).astype(np.float32),
+        lengths=lengths.astype(np.float32),
+        lacking=(core.basis.axes @ directions).astype(np.float32),
     )
-    return (-2 * means).astype(np.float32), lengths.astype(np.float32), axes.astype(np.float32)
 
 
 def _near(best: Array, second: Array, c: int) -> Shortlist:
+    """Return the shortlist of each row's two likeliest classes."""
     return Shortlist(c, np.column_stack([best, np.where(second < 0, best, second)]).clip(0))
 
 
-def _distances(X: Array, near: Shortlist, means: list[tuple[Array, Array]]) -> Array:
-    """Squared, to the nearer of two classes' means. It has a column for each set of those."""
-    nearer = [np.minimum(*(near.products(X, A) + near.by_slot(b)).T) for A, b in means]
-    return np.column_stack(nearer) + np.einsum("ij,ij->i", X, X)[:, None]
+def _distances(X: Array, near: Shortlist, fitted: list[_KnownClasses]) -> Array:
+    """Return the squared distance to the nearer listed class's mean, in a column for each fit."""
+    columns = []
+    for known in fitted:
+        both = near.products(X, known.slopes) + near.by_slot(known.lengths)
+        columns.append(np.minimum(both[:, 0], both[:, 1]))
+    return np.column_stack(columns) + np.einsum("ij,ij->i", X, X)[:, None]
 
 
 def _lone(far: Array) -> Array:
+    """Return what a row's own distance, in standard deviations, adds to its score."""
     return LONE_WEIGHT * np.clip(far - LONE_FROM, 0, 1e6)
 
 
 def _squashed(score: Array) -> Array:
-    """Into 0..1, with tails so long that far rows stay in order in float32."""
+    """Return scores within 0 to 1, with tails so long that far rows stay in order in float32."""
     return (0.5 + np.arctan(score - MIDDLE) / np.pi).astype(np.float32)
 
 
 def _score(novelty: Array) -> Array:
+    """Return the inverse of `_squashed`."""
     return MIDDLE + np.tan(np.pi * (np.clip(novelty, 1e-6, 1 - 1e-6) - 0.5))

@@ -16,22 +16,30 @@ DAMPING = 0.1
 def shift(
     held: sparse.csr_array, codes: Array, others: sparse.csr_array, rows: Array, counts: Array
 ) -> Array:
-    """The log of each class's share of the unlabelled rows, over its share of the labels.
+    """Return the log of each class's share of the unlabelled rows, over its share of the labels.
 
     `held` and `others` are the probabilities of held-out labels and of unlabelled nodes. It is the
     mean of two estimates that err in different ways: EM on the probabilities (Saerens et al.), and
     black-box shift estimation (Lipton et al.) by Richardson-Lucy steps. That is shrunk as far as a
     χ² test cannot tell the unlabelled rows from the labelled ones.
     """
-    n, c, rows, prior = len(codes), len(counts), rows / rows.sum(), counts / counts.sum()
+    n = len(codes)
+    c = len(counts)
+    rows = rows / rows.sum()
+    prior = counts / counts.sum()
+
+    # Row k of the confusion matrix has the mean probabilities of class k's held-out labels.
     tested = np.bincount(codes, minlength=c)
     confusion = sparse.csr_array((1 / tested[codes], (codes, np.arange(n))), shape=(c, n)) @ held
     within = held.power(2).sum() - tested @ confusion.power(2).sum(axis=1)
-    noise = within / max(n - np.count_nonzero(tested), 1) / n + rows @ rows
-    confusion += sparse.diags_array(1.0 * (tested == 0))
-    seen, expected = rows @ others, prior @ confusion
-    chi2 = ((seen - expected) ** 2 / (noise * expected + 1e-12)).sum()
-    by_em = by_confusion = prior
+    variance = within / max(n - np.count_nonzero(tested), 1) / n + rows @ rows
+    confusion += sparse.diags_array((tested == 0).astype(float))
+    seen = rows @ others
+    expected = prior @ confusion
+    chi2 = ((seen - expected) ** 2 / (variance * expected + 1e-12)).sum()
+
+    by_em = prior
+    by_confusion = prior
     for _ in range(STEPS):
         ratio = by_em / prior
         by_em = (1 - DAMPING) * ratio * ((rows / (others @ ratio)) @ others) + DAMPING * prior
@@ -41,20 +49,26 @@ def shift(
 
 
 def fitted_offsets(nodes: Nodes, shortlist: Shortlist, Z: Array, shares: Array) -> Array:
-    """b such that argmax(Z + b) gives the classes about these shares of the rows. Communicates.
+    """Return b such that argmax(Z + b) gives the classes about these shares. Communicates.
 
     Each class has its own step length, halved when it overshoots and otherwise grown.
     """
-    c, target = len(shares), shares * nodes.total_rows()
-    b, step, last = np.zeros(c, Z.dtype), np.full(c, 1.5), np.zeros(c)
-    best, least = b, np.inf
+    c = len(shares)
+    target = shares * nodes.total_rows()
+    b = np.zeros(c, Z.dtype)
+    step = np.full(c, 1.5)
+    last_gap = np.zeros(c)
+    best = b
+    least_error = np.inf
     for _ in range(2 * STEPS):
         gap = target - nodes.sizes(shortlist.best(Z + shortlist.by_slot(b)), c)
-        if np.abs(gap).sum() < least:
-            best, least = b, np.abs(gap).sum()
-        if least <= 0.002 * target.sum() + c:
+        error = np.abs(gap).sum()
+        if error < least_error:
+            best = b
+            least_error = error
+        if least_error <= 0.002 * target.sum() + c:
             break
-        step *= np.where(gap * last < 0, 0.5, 1.2)
+        step *= np.where(gap * last_gap < 0, 0.5, 1.2)
         b = b + np.clip(step * gap / np.maximum(target, 1), -1.5, 1.5).astype(Z.dtype)
-        last = gap
+        last_gap = gap
     return best

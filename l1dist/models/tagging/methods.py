@@ -2,19 +2,16 @@
 
 from dataclasses import replace
 
-from l1dist.models.labelling import methods as labelling
+from l1dist.models.labelling.methods import AUTO, SPREAD, block_values
 from l1dist.models.problem import Problem
-from l1dist.models.tagging import experts, job, prediction
+from l1dist.models.tagging import experts, head, prediction
 
 
 def _values(problem: Problem) -> tuple[float, float]:
-    c, width = problem.columns, experts.listed_tags(problem)
-    ids = width * (width < c)
-    return 11 * width + 4 * ids + 30 + 3 * c * len(problem.keep), width + ids
+    return block_values(problem, 11, experts.listed_tags(problem))
 
 
-METHODS = tuple(
-    replace(method, solve=job.tag, values=_values, predict=prediction.predict)
-    for method in labelling.METHODS
-    if method.name != "paper"
+METHODS = (
+    replace(AUTO, solve=head.solve, values=_values, predict=prediction.predict),
+    replace(SPREAD, solve=head.solve, values=_values, predict=prediction.predict),
 )

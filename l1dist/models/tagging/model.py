@@ -7,19 +7,16 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, logit
 
-from l1dist.linalg.hierarchy import Level
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling import kernel, spread
+from l1dist.models.labelling import spread
 from l1dist.models.labelling.core import Core
-from l1dist.models.labelling.experts import firmness
 from l1dist.models.labelling.folds import FEWEST_HELD, Labels
-from l1dist.models.labelling.model import LOYALTY
-from l1dist.models.labelling.review import ranked
-from l1dist.models.problem import Nodes, Pause, Problem, RowLabels, State
-from l1dist.models.rows import uniform
+from l1dist.models.labelling.task import PREVIOUS_BONUS, LabelTask
+from l1dist.models.problem import Pause, Problem, State, run_to_end
+from l1dist.models.rows import ranked, uniform
 from l1dist.models.tagging import blend, experts, sets
-from l1dist.models.tagging.blend import Blend
-from l1dist.models.tagging.experts import Lesson
+from l1dist.models.tagging.blend import TagBlend
+from l1dist.models.tagging.experts import TagExperts
 
 Array = np.ndarray
 
@@ -30,126 +27,183 @@ FEWEST_AGAINST = 4
 
 
 @dataclass(frozen=True)
-class Held:
-    """Global: the log odds of the labelled rows at `places`, when they were held out."""
+class HeldOutOdds:
+    """The log odds of all shards' labelled rows when they were held out."""
 
-    places: Array
+    places: Array  # of those rows among the labels
     listed: Shortlist
     Z: Array
 
 
 @dataclass(frozen=True)
-class Answer:
+class TagEstimate:
+    """What the model makes of the labels. Blocks have a row for each node of this shard."""
+
     listed: Shortlist
     mask: Array  # the slots that are the node's tags
-    P: Array
-    Q: Array
-    confidence: Array
-    held: Held
-    blend: Blend
-    suspects: dict[str, Array]
-    model: dict[str, Array]
+    P: Array  # the chance of each listed tag
+    Q: Array  # the result's scores
+    confidence: Array  # the chance that the node's whole set is right
+    held: HeldOutOdds
+    blend: TagBlend
+    suspects: dict[str, Array]  # the table
+    model: dict[str, Array]  # global, for predictions
 
 
-def answer(
-    nodes: Nodes,
-    levels: list[Level],
-    core: Core,
-    labels: Labels,
-    before: RowLabels | None,
-    problem: Problem,
-    state: State,
-) -> Generator[Pause, None, Answer]:
-    """`before` has the previous result's sets. Communicates."""
-    graph, comm, c, points = nodes.graph, nodes.graph.comm, labels.c, nodes.points
-    tau = spread.fading(np.array([len(labels.rows)]), graph.n_global)
-    landmarks = kernel.most_landmarks(graph.n_global, points.dimensions if points else 0, c)
+@dataclass(frozen=True)
+class _TagFold:
+    """What the experts say of one fold's rows without having seen them."""
+
+    places: Array  # of those rows among the labels
+    ids: Array  # their listed tags
+    terms: Array  # row × slot × term
+
+
+@dataclass(frozen=True)
+class _GivenTags:
+    """This shard's labelled nodes, once their own tags are weighed against the other rows."""
+
+    nodes: Array
+    Z: Array  # their log odds
+    mask: Array  # their tags
+    suspects: dict[str, Array]  # the table, of all shards
+
+
+def estimate(task: LabelTask) -> Generator[Pause, None, TagEstimate]:
+    """Return the tags of each node of this shard. Communicates."""
+    nodes = task.nodes
+    core = task.core
+    labels = task.labels
+    graph = nodes.graph
+    comm = graph.comm
+    size = graph.n_global
+    tau = spread.fading(np.array([len(labels.rows)]), size)
+
+    # Cross-validation gives the terms' weights and the tags' thresholds.
     yield Pause("folds")
     jobs: list[partial] = [
-        partial(_trial, core, fold, landmarks, tau, problem) for fold in labels.folds
+        partial(_hold_out, fold, core, tau, size, task.problem) for fold in labels.folds
     ]
-    *tried, lesson = comm.each([*jobs, partial(Lesson.of, core, core.labels, landmarks)])
-    ((fitted, held),) = comm.each([partial(_fit, tried, labels, lesson.prior)])
+    *folds, trained = comm.each([*jobs, partial(TagExperts.fit, core, core.labels, size)])
+    ((fitted, held),) = comm.each([partial(_fit, folds, labels, trained.prior)])
+
+    # The experts score every node, and a tag is given where its log odds pass its threshold.
     yield Pause("experts")
-    listed, K, G, Q = yield from experts.evidence(
-        nodes, levels, labels, lesson, tau, problem, state
+    found = yield from experts.evidence(
+        nodes, task.levels, labels, trained, tau, task.problem, task.state
     )
-    Z = fitted.odds(lesson.terms(listed, K, G, Q))
-    del G
+    listed = found.listed
+    Z = fitted.odds(trained.terms(found))
     margin = Z - listed.by_slot(fitted.thresholds)
-    if before:
-        margin[before.nodes] += LOYALTY * (sets.marks(listed[before.nodes], before.codes) - 0.5)
+    if task.previous is not None:
+        before = task.previous.nodes
+        as_sets = np.column_stack([task.previous.codes])  # it may have had one label a row
+        margin[before] += PREVIOUS_BONUS * (sets.marks(listed[before], as_sets) - 0.5)
     mask = margin > 0
     confidence = fitted.confidence(Z, mask)
-    some = np.flatnonzero(uniform(nodes.first, 0) * graph.n_global < 4096)
-    seen = Z[some]
+    sample = np.flatnonzero(uniform(nodes.first, 0) * size < 4096)
+    sample_odds = comm.concatenate(Z[sample])
 
-    at, own, stands, suspects = _weighed(nodes, labels, listed, Z, held, problem)
-    Z[at], mask[at], confidence[at] = own, stands, blend.jointly(own, stands).clip(1e-6)
+    own = _weigh_given_tags(task, listed, Z, held)
+    Z[own.nodes] = own.Z
+    mask[own.nodes] = own.mask
+    confidence[own.nodes] = blend.jointly(own.Z, own.mask).clip(1e-6)
+
     # A new row has its neighbours' tags in place of the graph, so it gets weights of its own.
-    V = listed.on(graph).walk(mask.astype(np.float32), 1)[some]
-    E = np.stack(list(lesson.of_new(listed[some], K[some], V)), axis=2)
-    (for_new,) = comm.each([partial(fitted.imitated, *map(comm.concatenate, (E, seen)))])
-    model = lesson.arrays() | vars(for_new)
-    return Answer(listed, mask, expit(Z), Q, confidence, held, fitted, suspects, model)
+    vote = listed.on(graph).walk(mask.astype(np.float32), 1)[sample]
+    as_new = trained.terms_of_new(listed[sample], found.kernel[sample], vote)
+    sample_terms = comm.concatenate(np.stack(list(as_new), axis=2))
+    (for_new,) = comm.each([partial(fitted.imitated, sample_terms, sample_odds)])
+    model = trained.arrays() | vars(for_new)
+    P = expit(Z)
+    return TagEstimate(listed, mask, P, found.l1, confidence, held, fitted, own.suspects, model)
 
 
-def _trial(core: Core, fold: int, landmarks: int, tau: float, problem: Problem) -> tuple:
-    """The places of one fold's rows among the labels, their listed tags, and the terms of those."""
-    nodes, labels, training = core.nodes, core.labels, core.labels.without(fold)
-    reached = np.isin(nodes.component[labels.nodes], nodes.component[training.nodes])
-    places = np.flatnonzero((labels.fold == fold) & (reached | bool(nodes.points)))
-    lesson, at = Lesson.of(core, training, landmarks), labels.nodes[places]
-    steps = experts.evidence(nodes, core.levels, training, lesson, tau, problem, State())
-    try:
-        while True:
-            next(steps)
-    except StopIteration as end:
-        listed, *blocks = (part[at] for part in end.value)
-    return places, listed.classes(len(at)), np.stack(list(lesson.terms(listed, *blocks)), axis=2)
+def _hold_out(fold: int, core: Core, tau: float, graph_size: int, problem: Problem) -> _TagFold:
+    """Fit the experts on the other folds, and return what they say of this one."""
+    nodes = core.nodes
+    labels = core.labels
+    training = labels.without(fold)
+    is_held = labels.fold == fold
+    if nodes.points is None:  # nothing can be said where no other label reaches
+        is_held &= np.isin(nodes.component[labels.nodes], nodes.component[training.nodes])
+    places = np.flatnonzero(is_held)
+
+    trained = TagExperts.fit(core, training, graph_size)
+    steps = experts.evidence(nodes, core.levels, training, trained, tau, problem, State())
+    found = run_to_end(steps).at(labels.nodes[places])
+    terms = np.stack(list(trained.terms(found)), axis=2)
+    return _TagFold(places, found.listed.classes(len(places)), terms)
 
 
-def _fit(tried: list[tuple], labels: Labels, prior: Array) -> tuple[Blend, Held]:
-    if sum(len(places) for places, *_ in tried) < FEWEST_HELD:
-        none = np.zeros((0, 1), np.int32)
-        return Blend.default(labels.c), Held(
-            none[:, 0], Shortlist(labels.c, none), none.astype(np.float32)
-        )
-    places, ids, E = map(np.concatenate, zip(*tried, strict=True))
+def _fit(folds: list[_TagFold], labels: Labels, prior: Array) -> tuple[TagBlend, HeldOutOdds]:
+    """Return the blend that best explains the held-out rows, and its log odds for them."""
+    if sum(len(fold.places) for fold in folds) < FEWEST_HELD:
+        no_tags = Shortlist(labels.c, np.zeros((0, 1), np.int32))
+        nothing = HeldOutOdds(np.zeros(0, np.int32), no_tags, np.zeros((0, 1), np.float32))
+        return TagBlend.default(labels.c), nothing
+    places = np.concatenate([fold.places for fold in folds])
+    ids = np.concatenate([fold.ids for fold in folds])
+    terms = np.concatenate([fold.terms for fold in folds])
     listed = Shortlist(labels.c, np.ascontiguousarray(ids))
-    fitted = Blend.fit(listed, E, labels.codes[places], prior)
-    return fitted, Held(places, listed, E @ fitted.weights)
+    fitted = TagBlend.fit(listed, terms, labels.codes[places], prior)
+    return fitted, HeldOutOdds(places, listed, terms @ fitted.weights)
 
 
-def _weighed(
-    nodes: Nodes, labels: Labels, listed: Shortlist, Z: Array, held: Held, problem: Problem
-) -> tuple[Array, Array, Array, dict[str, Array]]:
-    """The labelled nodes, their log odds and masks given their own tags, and the suspects."""
-    graph, c, mine = nodes.graph, labels.c, labels.local(nodes.graph)
-    listed, outside, owned = listed[mine.nodes], Z[mine.nodes], labels.owned(graph)
-    here, line = owned[held.places], (np.cumsum(owned) - 1)[held.places]
-    # A tag that a trial did not list is as likely as the last that it did.
+def _odds_without_own(task: LabelTask, listed: Shortlist, Z: Array, held: HeldOutOdds) -> Array:
+    """Return the log odds of this shard's labelled rows, from their folds where they were held."""
+    graph = task.nodes.graph
+    at = task.labels.local(graph).nodes
+    owned = task.labels.owned(graph)
+    here = owned[held.places]
+    lines = (np.cumsum(owned) - 1)[held.places[here]]
+    odds = Z[at]
+    # A tag that the fold did not list is as likely as the last that it did.
     last = held.Z[here].min(axis=1, keepdims=True)
-    outside[line[here]] = last + listed[line[here]].taken(held.listed[here], held.Z[here] - last)
+    odds[lines] = last + listed[at[lines]].taken(held.listed[here], held.Z[here] - last)
+    return odds
 
-    marks = sets.marks(held.listed, labels.codes[held.places])
-    ((slope, offset, false, missing),) = graph.comm.each([partial(blend.slips, held.Z, marks, c)])
-    given, firm = sets.marks(listed, mine.codes), firmness(mine, problem) >= 1
-    odds = slope * outside + offset
-    doubt = expit(np.where(given, np.log(false) - odds, np.log(missing) + odds))
+
+def _weigh_given_tags(
+    task: LabelTask, of_nodes: Shortlist, Z: Array, held: HeldOutOdds
+) -> _GivenTags:
+    """Weigh each given or omitted tag against what the other rows say. Communicates."""
+    graph = task.nodes.graph
+    labels = task.labels
+    c = labels.c
+    mine = labels.local(graph)
+    listed = of_nodes[mine.nodes]
+    given = sets.marks(listed, mine.codes)
+    outside = _odds_without_own(task, of_nodes, Z, held)
+
+    # `doubt` is the chance that the label is wrong about a tag, either way.
+    held_marks = sets.marks(held.listed, labels.codes[held.places])
+    (errors,) = graph.comm.each([partial(blend.error_rates, held.Z, held_marks, c)])
+    odds = errors.slope * outside + errors.offset
+    doubt = expit(np.where(given, np.log(errors.false) - odds, np.log(errors.missing) + odds))
     # For ranking, a false tag is as likely as a missing one, but it could be any of the c.
     score = expit(np.where(given, -outside - np.log(c), outside))
-    safe = given & (listed.by_slot(sets.counts(labels.codes, c)) <= FEWEST_AGAINST)
-    doubt[safe], score[safe] = doubt[safe].clip(max=blend.SLIPS[0]), 0
+    too_rare = given & (listed.by_slot(sets.counts(labels.codes, c)) <= FEWEST_AGAINST)
+    doubt[too_rare] = doubt[too_rare].clip(max=blend.LEAST_ERROR)
+    score[too_rare] = 0
+
     row, slot = np.nonzero((np.maximum(score, doubt) > 0.5) & ~mine.verified[:, None])
-    tag, has = listed.classes(len(odds))[row, slot], given[row, slot]
-    doubts = {"given": np.where(has, tag, -1), "label": np.where(has, -1, tag)}
-    doubts |= {"confidence": doubt[row, slot].astype(np.float32), "score": score[row, slot]}
+    tag = listed.classes(len(odds))[row, slot]
+    suspects = ranked(
+        graph.comm,
+        rows=mine.rows[row],
+        given=np.where(given[row, slot], tag, -1),
+        label=np.where(given[row, slot], -1, tag),
+        confidence=doubt[row, slot].astype(np.float32),
+        score=score[row, slot],
+    )
 
     # Copies share a node, where each of their rows has a say.
-    doubt = np.where(firm[:, None], 1e-9, doubt.clip(1e-9, 1 - 1e-9))
+    is_firm = mine.fidelity(task.problem.fidelity) >= 1
+    doubt = np.where(is_firm[:, None], 1e-9, doubt.clip(1e-9, 1 - 1e-9))
     at, node = np.unique(mine.nodes, return_inverse=True)
-    own, lean = np.zeros((2, len(at), listed.width))
+    own = np.zeros((len(at), listed.width))
     np.add.at(own, node, np.where(given, -1, 1) * logit(doubt))
-    np.add.at(lean, node, np.where(given, STANDING, -STANDING))
-    return at, own, own + lean > 0, ranked(graph.comm, rows=mine.rows[row], **doubts)
+    standing = np.zeros_like(own)
+    np.add.at(standing, node, np.where(given, STANDING, -STANDING))
+    return _GivenTags(at, own, own + standing > 0, suspects)

@@ -11,7 +11,9 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.utils import shuffle
 
 from l1dist.linalg.shortlists import Shortlist
-from l1dist.models.labelling import folds, kernel, model, spread
+from l1dist.models.labelling import folds, model, spread
+from l1dist.models.labelling.experts import kernel
+from l1dist.models.labelling.experts.expert import Query
 from l1dist.models.problem import State, one_hot
 from tests.models.labelling.solving import Data, clouds, spoilt
 from tests.samples import few_labels
@@ -190,9 +192,9 @@ def test_predictions_use_the_features_too():
 def test_the_kernel_is_scikit_learns_and_landmarks_come_close(landmarks, agreement):
     points = (X / np.sqrt(np.square(X).sum(axis=1).mean())).astype(np.float32)
     known, targets, ones = points[:300], one_hot(Y[:300], 4), np.ones(300, np.float32)
-    mine = kernel.Kernel.fit(known, sparse.csr_array(targets), ones, 1.0, landmarks)
+    mine = kernel.KernelExpert.regression(known, sparse.csr_array(targets), ones, 1.0, landmarks)
     theirs = KernelRidge(alpha=kernel.RIDGE, kernel="rbf", gamma=kernel.GAMMA).fit(known, targets)
-    scores = mine(points[300:], Shortlist(4)), theirs.predict(points[300:])
+    scores = mine.scores(Query(Shortlist(4), points[300:])), theirs.predict(points[300:])
     assert np.corrcoef(*(np.diff(Z).ravel() for Z in scores))[0, 1] > agreement
 
 
