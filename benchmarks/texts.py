@@ -5,7 +5,6 @@ labelled set, with a class, a tab and a text on each line.
 """
 
 import gzip
-import importlib.util
 import sys
 from pathlib import Path
 
@@ -28,18 +27,14 @@ LABELS_PER_CLASS = 10
 DRAWS = 2
 LATE_ROWS = 400
 
-# Each peer is a whole process, which reads the same file and saves its vectors.
-_PEER = """
+# The library runs as a whole process too, which reads the same file and saves its vectors.
+LIBRARY = f"""
 import sys, numpy, pandas
+from sentence_transformers import SentenceTransformer
 texts = pandas.read_csv(sys.argv[1], keep_default_na=False, dtype=str)["text"].tolist()
-from {module} import {model_class}
-numpy.save(sys.argv[2], list({model_class}("{model}").{method}(texts)))
+numpy.save(sys.argv[2], SentenceTransformer("{DEFAULT_MODEL}").encode(texts))
 print("{{}}")
 """
-PEERS = {
-    "sentence_transformers": ("SentenceTransformer", "encode"),
-    "fastembed": ("TextEmbedding", "embed"),
-}
 
 
 def _phrases(bench: Bench, rows: int) -> list[str]:
@@ -75,41 +70,34 @@ def _vectors(path: Path) -> np.ndarray:
 
 
 def _rates(bench: Bench, texts: list[str]) -> dict:
-    """Return the rate of each program, and the cosine of its vectors with sentence-transformers'."""
+    """Return the rate of each program, and the cosine of its vectors with the library's."""
     source = _saved(bench, texts)
-    seconds = {}
-    vectors = {}
-    for module, (model_class, method) in PEERS.items():
-        if not importlib.util.find_spec(module):
-            continue
-        names = {"module": module, "model_class": model_class, "method": method}
-        program = _PEER.format(model=DEFAULT_MODEL, **names)
-        saved = bench.work / "peer.npy"
-        seconds[module] = measure(sys.executable, "-c", program, source, saved).seconds
-        vectors[module] = np.load(saved)
+    saved = bench.work / "library.npy"
+    seconds = {"library": measure(sys.executable, "-c", LIBRARY, source, saved).seconds}
+    vectors = {"library": np.load(saved)}
     for name, flags in {"l1dist": [], "l1dist --int8": ["--int8"]}.items():
         run, output = _embed(bench, source, *flags)
         seconds[name] = run.seconds
         vectors[name] = _vectors(output)
     figures = {}
     for name in seconds:
-        cosines = (vectors[name] * vectors["sentence_transformers"]).sum(axis=1)
+        cosines = (vectors[name] * vectors["library"]).sum(axis=1)
         figures[name] = {
             "seconds": round(seconds[name], 1),
             "texts_a_second": round(len(texts) / seconds[name]),
-            "over_library": round(seconds["sentence_transformers"] / seconds[name], 2),
+            "over_library": round(seconds["library"] / seconds[name], 2),
             "mean_cosine": round(float(cosines.mean(dtype=float)), 6),
         }
     return figures
 
 
 def phrases(bench: Bench) -> dict:
-    """Short texts, beside the peers."""
+    """Short texts, beside sentence-transformers."""
     return _rates(bench, _phrases(bench, PHRASES))
 
 
 def posts(bench: Bench) -> dict:
-    """20news, beside the peers. They read only the start of a long post, and l1dist all of it."""
+    """20news, beside the library, which reads only the start of a long post."""
     return _rates(bench, _labelled(bench, "20news", POSTS)[0])
 
 

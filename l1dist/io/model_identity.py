@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from l1dist.errors import InputError
+
 # Every model is asked to embed these texts. Stored identities depend on them and on their order.
 PROBE_TEXTS = (
     "A few words that every model is asked to embed.",
@@ -68,3 +70,18 @@ class ModelIdentity:
         if "probe" in record:  # as version 1.2 wrote it
             probes = [record["probe"]]
         return cls(record["model"], record.get("prompt"), tuple(map(tuple, probes)))
+
+
+def one_model(by_file: Mapping[str, ModelIdentity | None]) -> ModelIdentity | None:
+    """Return the model of the files that name one. Raises an `InputError` if they differ."""
+    named = [(path, model) for path, model in by_file.items() if model]
+    if not named:
+        return None
+    first_path, first = max(named, key=lambda pair: len(pair[1].probes))
+    for path, model in named:
+        if not model.same_as(first):
+            raise InputError(
+                f"{first_path} was embedded by {first.name}, but {path} by "
+                f"{model.described(first)}; embed all rows with one model"
+            )
+    return first
