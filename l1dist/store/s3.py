@@ -1,8 +1,8 @@
 """A file system for S3 whose requests ride out an outage of a minute.
 
-botocore's own retries cannot promise that. It counts attempts instead of seconds, and its pauses
-are random. Its retries also draw on a quota that parallel requests soon use up. And after a long
-outage, each request that cleans up would wait all over again.
+botocore's own retries cannot do that. They draw on a quota that parallel requests soon use up: with
+30 attempts allowed, 16 requests at once all gave up within a second. They also count attempts
+instead of seconds, so after a long outage each request that cleans up would wait all over again.
 """
 
 import logging

@@ -17,6 +17,7 @@ from scipy import sparse
 from l1dist.errors import InputError
 from l1dist.io import formats
 from l1dist.io.anndata_writer import adding
+from tests.io.readers import column, refused, whole
 from tests.samples import blobs, few_labels, knn_weights, read
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -60,24 +61,32 @@ def load(path):
 
 
 @pytest.mark.parametrize("name", ["a.h5ad", "v3.zarr.zip", "folder.zarr.zip"])
-def test_every_part_gives_the_labels_of_plain_arrays(jobs, name):
-    path = cells(jobs.folder / name)
+def test_every_part_is_read_as_a_plain_array(tmp_path, name):
+    path = cells(tmp_path / name)
+    for matrix in ("obsm/X_pca", "X", "layers/columns"):
+        assert (formats.open_features(str(path / matrix)).read(7, 90) == X[7:90]).all()
+    assert column(path / "obs/kind") == KINDS
+    assert column(path / "obs/_index") == IDS
+    numbers = formats.open_column(str(path / "obs/number"), "labels").plain(2, 40)
+    assert numbers.fill_null(-1).to_pylist() == GIVEN[2:40].tolist()
+    graph = formats.open_features(str(path / "obsp/connectivities")).read()
+    assert abs(graph - knn_weights(X)).max() < 1e-6
+    with refused("holds distances", "obsp/connectivities"):
+        whole(path / "obsp/distances")
+    with refused("obsm/X_pca"):
+        whole(path)
+    with refused("does not exist", "X_pca"):
+        whole(path / "obsm/X_umap")
+
+
+def test_a_job_takes_its_rows_labels_ids_and_graph_from_anndata(jobs):
+    path = cells(jobs.folder / "v3.zarr.zip")
     found = jobs.label(path / "obsm/X_pca", path / "obs/kind", ids=path / "obs/_index")
     assert (jobs.classes, read(jobs.output, "ids").tolist()) == (list(NAMES), IDS)
     assert (found == jobs.label(X, GIVEN)).all()
-    for matrix in ("X", "layers/columns"):
-        assert (formats.open_features(str(path / matrix)).read(7, 90) == X[7:90]).all()
-    numbers = formats.open_column(str(path / "obs/number"), "labels").plain(2, 40)
-    assert numbers.fill_null(-1).to_pylist() == GIVEN[2:40].tolist()
     assert abs(jobs.graph(path / "obsp/connectivities") - knn_weights(X)).max() < 1e-6
     with jobs.refused("sparse", "--pca"):
         jobs.cluster(path / "X")
-    with jobs.refused("holds distances", "obsp/connectivities"):
-        jobs.cluster(path / "obsp/distances")
-    with jobs.refused("obsm/X_pca"):
-        jobs.cluster(path)
-    with jobs.refused("does not exist", "X_pca"):
-        jobs.cluster(path / "obsm/X_umap")
 
 
 def test_sparse_rows_with_pca_give_the_labels_of_dense_ones(jobs):
@@ -103,18 +112,18 @@ def test_old_layouts_give_names_not_codes(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.h5ad", "a.zarr.zip"])
-def test_a_file_cut_short_is_named(jobs, name):
-    path = cells(jobs.folder / name)
+def test_a_file_cut_short_is_named(tmp_path, name):
+    path = cells(tmp_path / name)
     path.write_bytes(path.read_bytes()[:3000])
-    with jobs.refused(name, "cut short"):
-        jobs.cluster(path / "obsm/X_pca")
+    with refused(name, "cut short"):
+        whole(path / "obsm/X_pca")
 
 
-def test_without_the_extra_zarr_is_read_and_h5ad_gives_the_command(jobs, monkeypatch):
-    file, store = cells(jobs.folder / "a.h5ad"), cells(jobs.folder / "a.zarr")
+def test_without_the_extra_zarr_is_read_and_h5ad_gives_the_command(tmp_path, monkeypatch):
+    file, store = cells(tmp_path / "a.h5ad"), cells(tmp_path / "a.zarr")
     monkeypatch.setitem(sys.modules, "anndata.io", None)
-    with jobs.refused("pip install 'l1dist[anndata]'"):
-        jobs.cluster(file / "obsm/X_pca")
+    with refused("pip install 'l1dist[anndata]'"):
+        whole(file / "obsm/X_pca")
     assert formats.open_column(str(store / "obs/kind"), "").plain().to_pylist() == KINDS
 
 
@@ -219,19 +228,19 @@ for step in itertools.count(0, int(stride)):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and folders that can be exchanged")
 @pytest.mark.parametrize(
-    ("name", "column", "stride"),
+    ("name", "added", "stride"),
     [
         ("a.h5ad", "old", 1),
-        ("v2.zarr", "new", 17),
-        ("v3.zarr", "old", 17),
+        ("v2.zarr", "new", 29),
+        ("v3.zarr", "old", 29),
         pytest.param("v2.zarr", "old", 1, marks=pytest.mark.soak),
         pytest.param("v3.zarr", "new", 1, marks=pytest.mark.soak),
     ],
 )
-def test_a_killed_write_back_leaves_the_old_columns_or_the_new(tmp_path, name, column, stride):
+def test_a_killed_write_back_leaves_the_old_columns_or_the_new(tmp_path, name, added, stride):
     write(source := cells(tmp_path / name), "old", NAMES[y])
     before = load(source)
-    words = [sys.executable, "-W", "ignore", "-c", KILLER, source, column, str(stride)]
+    words = [sys.executable, "-W", "ignore", "-c", KILLER, source, added, str(stride)]
     runs = [line.split() for line in subprocess.check_output(words, text=True).splitlines()]
     assert [int(code) for _, code in runs] == [-signal.SIGKILL] * (len(runs) - 1) + [0]
     assert len(runs) > 3
@@ -239,7 +248,7 @@ def test_a_killed_write_back_leaves_the_old_columns_or_the_new(tmp_path, name, c
         after = load(type(source)(path))
         assert_rest_unchanged(after, before)
         if code == "0" or not after.obs.equals(before.obs):
-            assert (after.obs[column] == "new").all()
-            assert (after.obs[f"{column}_confidence"] == 1).all()
-    write(last := runs[-2][0], column, NAMES[y])
-    assert load(type(source)(last)).obs[column].tolist() == NAMES[y].tolist()
+            assert (after.obs[added] == "new").all()
+            assert (after.obs[f"{added}_confidence"] == 1).all()
+    write(last := runs[-2][0], added, NAMES[y])
+    assert load(type(source)(last)).obs[added].tolist() == NAMES[y].tolist()

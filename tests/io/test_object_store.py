@@ -6,6 +6,7 @@ import pytest
 from l1dist.io import formats
 from tests.io import test_anndata as cells
 from tests.io import test_parquet as tables
+from tests.io.readers import whole
 from tests.store.test_s3 import bucket, s3  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -19,12 +20,12 @@ def test_every_container_is_read_and_written_in_place(s3, bucket, tmp_path):  # 
             Bucket=bucket.split("/")[2],
             Key="/".join([*bucket.split("/")[3:], marker]),
         )
-        assert (tables.whole(f"{bucket}/table") == tables.X).all()
-    assert (tables.whole(f"{bucket}/table/part-*") == tables.X).all()
+        assert (whole(f"{bucket}/table") == tables.X).all()
+    assert (whole(f"{bucket}/table/part-*") == tables.X).all()
     for name in ("a.h5ad", "a.zarr.zip"):
         s3.put(str(cells.cells(tmp_path / name)), path := f"{bucket}/{name}")
         for matrix in ("obsm/X_pca", "X"):
-            assert (tables.whole(f"{path}/{matrix}") == cells.X).all()
+            assert (whole(f"{path}/{matrix}") == cells.X).all()
         assert formats.open_column(f"{path}/obs/kind", "").plain().to_pylist() == cells.KINDS
     cells.write(f"{bucket}/a.h5ad", "found", cells.NAMES[cells.y])
     s3.get(f"{bucket}/a.h5ad", str(tmp_path / "b.h5ad"))

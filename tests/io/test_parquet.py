@@ -16,6 +16,7 @@ from l1dist.io import parquet
 from l1dist.io.formats import open_features
 from l1dist.store import files
 from tests.doors import table
+from tests.io.readers import refused, whole
 from tests.samples import blobs, few_labels, read
 
 X, y = blobs(300, spread=2.5)
@@ -38,11 +39,6 @@ def folder(path, parts=(0, 70, 70, 200, 300)):
     return path
 
 
-def whole(path):
-    rows = open_features(str(path))
-    return np.vstack([rows.read(*block) for block in rows.blocks])
-
-
 WRITERS = {
     "pandas": FRAME.to_parquet,
     "Polars list": lambda path: polars.DataFrame({"v": X.tolist()}).write_parquet(path),
@@ -58,12 +54,11 @@ WRITERS = {
 }
 
 
-def test_every_form_gives_the_labels_of_zarr(jobs):
-    expected = jobs.label(X, few_labels(y))
-    for name, writer in WRITERS.items():
-        writer(path := jobs.path(".parquet"))
-        assert (whole(path) == X).all(), name
-        assert (jobs.label(path, few_labels(y)) == expected).all(), name
+@pytest.mark.parametrize("writer", WRITERS)
+def test_every_form_gives_the_same_rows(tmp_path, writer):
+    path = tmp_path / "rows.parquet"
+    WRITERS[writer](path)
+    assert (whole(path) == X).all()
 
 
 def test_a_folder_or_a_link_needs_no_suffix_and_other_files_are_named(tmp_path):
@@ -75,12 +70,12 @@ def test_a_folder_or_a_link_needs_no_suffix_and_other_files_are_named(tmp_path):
 def test_ids_and_labels_can_be_columns_of_the_input(jobs):
     topics = np.array(["a", "b", "c", None])[few_labels(y)]
     FRAME.assign(topic=topics, other=list(X[:, :2])).to_parquet(path := jobs.path(".parquet"))
-    with jobs.refused("2 list columns", "'vector', 'other'", "--vector-column"):
-        jobs.cluster(path)
+    with refused("2 list columns", "'vector', 'other'", "--vector-column"):
+        whole(path)
     with jobs.refused("--ids kee", "key, words"):
         jobs.cluster(path, vector_column="vector", ids="kee")
-    with jobs.refused('no column "vectors"', '"vector" (list'):
-        jobs.cluster(path, vector_column="vectors")
+    with refused('no column "vectors"', '"vector" (list'):
+        whole(path, "vectors")
     labels = jobs.label(path, path, vector_column="vector", ids="key", label_column="topic")
     assert read(jobs.output, "ids").tolist() == IDS
     assert (labels == jobs.label(X, few_labels(y))).all()
@@ -119,20 +114,20 @@ def spoilt(**rows):
         (["one, two"] * 9, ["no column that holds a list", "(string)"]),
     ],
 )
-def test_ragged_or_null_vectors_are_refused(jobs, vectors, phrases):
-    path = write(jobs.path(".parquet"), vectors, row_group_size=100)
-    with jobs.refused(path.name, *phrases):
-        jobs.cluster(path)
+def test_ragged_or_null_vectors_are_refused(tmp_path, vectors, phrases):
+    path = write(tmp_path / "rows.parquet", vectors, row_group_size=100)
+    with refused(path.name, *phrases):
+        whole(path)
 
 
-def test_a_file_of_another_width_or_cut_off_is_named(jobs):
-    last = folder(path := jobs.path("")) / "part-3.parquet"
+def test_a_file_of_another_width_or_cut_off_is_named(tmp_path):
+    last = folder(path := tmp_path / "rows") / "part-3.parquet"
     write(last, X[:, :4])
-    with jobs.refused("part-3.parquet", "vectors of length 4", "have length 5"):
-        jobs.cluster(path)
+    with refused("part-3.parquet", "vectors of length 4", "have length 5"):
+        whole(path)
     last.write_bytes(last.read_bytes()[:900])
-    with jobs.refused("part-3.parquet", "cut short", "copy it again"):
-        jobs.cluster(path)
+    with refused("part-3.parquet", "cut short", "copy it again"):
+        whole(path)
 
 
 def test_a_file_replaced_after_opening_is_temporary(tmp_path):

@@ -22,6 +22,7 @@ from l1dist.jobs.preflight import open_inputs
 from l1dist.neighbors.given import clean
 from l1dist.settings import make_settings
 from l1dist.store import files
+from tests.io.readers import refused, whole
 from tests.samples import blobs, few_labels, knn_weights
 
 X, y = blobs(120)
@@ -53,18 +54,18 @@ def test_rows_in_memory_that_numpy_would_misread_are_refused(rows, message):
         held_features(rows)
 
 
-def test_a_npy_file_that_is_not_what_its_header_says_is_refused(jobs):
-    with open(path := jobs.path(".npy"), "wb") as file:
+def test_a_npy_file_that_is_not_what_its_header_says_is_refused(tmp_path):
+    with open(path := tmp_path / "rows.npy", "wb") as file:
         np.save(file, X[:100])
         np.save(file, X[100:])
-    with jobs.refused(path.name, "928 bytes left over"):
-        jobs.cluster(path)
+    with refused(path.name, "928 bytes left over"):
+        whole(path)
     np.save(path, X.astype("f2").view("V2"))
-    with jobs.refused("bfloat16", "float32"):
-        jobs.cluster(path)
+    with refused("bfloat16", "float32"):
+        whole(path)
     np.save(path, pd.Series(list(X)))
-    with jobs.refused("numpy.stack"):
-        jobs.cluster(path)
+    with refused("numpy.stack"):
+        whole(path)
 
 
 @given(st.integers(0, 127), st.binary(min_size=1, max_size=3) | st.sampled_from([b"(", b"-", b"9"]))

@@ -18,6 +18,7 @@ from l1dist.io.formats import open_features
 from l1dist.jobs.preflight import open_inputs
 from l1dist.jobs.row_inputs import own_ids
 from l1dist.settings import make_settings
+from tests.io.readers import whole
 
 random = np.random.default_rng(0)
 X = random.normal(size=(120, 9)).round(3)
@@ -25,11 +26,6 @@ IDS, WORDS = random.permutation(120), [f"some words, {row}" for row in range(120
 WIDE = pd.DataFrame(X).add_prefix("e")
 TEXTS = [json.dumps(row) for row in X.tolist()]
 BOXES = random.integers(0, 500, (120, 4)).tolist()
-
-
-def whole(path, *more):
-    rows = open_features(str(path), *more)
-    return rows.read(0, rows.shape[0])
 
 
 def beside(frame=WIDE, **columns):

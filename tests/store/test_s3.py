@@ -100,7 +100,7 @@ def test_a_result_is_made_checked_used_and_replaced_on_s3(s3, bucket, tmp_path):
 
     with pytest.raises(InputError, match="--overwrite"):
         label(bucket)
-    assert label(bucket, overwrite=True)["status"] == "done"
+    assert label(bucket, overwrite=True, lean=True)["status"] == "done"
     assert (labels(output) == Y).all()
     assert "scores" not in files.names(output)
     visible = [name for name in files.names(bucket) if name[0] != "."]
@@ -118,9 +118,9 @@ def test_the_same_job_finishes_a_publication_that_was_cut_off(bucket, tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(files, "write", cut)
         with pytest.raises(KeyboardInterrupt):
-            label(bucket, scratch=tmp_path)
+            label(bucket, scratch=tmp_path, lean=True)
     assert status(output)[0]["state"] == "interrupted"
-    label(bucket, scratch=tmp_path)
+    label(bucket, scratch=tmp_path, lean=True)
     assert (labels(output) == Y).all()
     assert files.names(bucket) == ["given.csv", "out.zarr", "rows.zarr"]
     assert not os.listdir(tmp_path)

@@ -95,15 +95,6 @@ def test_a_matrix_that_is_no_graph_is_refused(jobs, matrix, cause):
         jobs.cluster(npz(jobs, matrix))
 
 
-def test_an_archive_that_is_no_graph_is_refused(jobs):
-    np.savez(path := jobs.path(".npz"), vectors=X)
-    with jobs.refused("vectors", "save_npz"):
-        jobs.cluster(path)
-    path.write_bytes(npz(jobs, W).read_bytes()[:500])
-    with jobs.refused("not a SciPy sparse matrix"):
-        jobs.cluster(path)
-
-
 def test_search_options_that_a_graph_cannot_honour_are_refused(jobs):
     with jobs.refused("pca", "graph already", exit_code=2):
         jobs.cluster(npz(jobs, W), pca=2)

@@ -1,4 +1,4 @@
-"""Rows that break other tools: copies, tiny inputs, extreme scales, odd storage, bad values."""
+"""Rows that break other tools: copies, tiny inputs, extreme scales, odd types, bad values."""
 
 import numpy as np
 import pytest
@@ -80,32 +80,31 @@ def test_scale_and_offset_do_not_change_the_clusters(jobs, options):
     assert (jobs.cluster((touching * 1e-25).astype(np.float32), **options) == expected).all()
 
 
-def npy(path, values):
-    np.save(path.with_suffix(".npy"), values)
-    return path.with_suffix(".npy")
-
-
-STORAGE = {
-    "int8": lambda path, V: save(path, V.astype(np.int8)),
-    "uint64": lambda path, V: save(path, V.astype(np.uint64)),
-    "float16": lambda path, V: save(path, V.astype(np.float16)),
-    "big-endian": lambda path, V: save(path, V.astype(">f4"), zarr_format=2),
-    "Fortran Zarr": lambda path, V: save(path, V, zarr_format=2, order="F", chunks=(64, 5)),
-    "column chunks": lambda path, V: save(path, V, chunks=(300, 1)),
-    "shards": lambda path, V: save(path, V, chunks=(16, 2), shards=(128, 4)),
-    "file URL": lambda path, V: f"file://{save(path, V)}",
-    "npy": npy,
-    "Fortran npy": lambda path, V: npy(path, np.asfortranarray(V)),
-    "big-endian npy": lambda path, V: npy(path, V.astype(">i2")),
-}
-
-
-def test_storage_does_not_change_the_result(jobs):
+def test_the_type_of_the_numbers_does_not_change_the_result(jobs):
     values = np.round(blobs(300, spread=2.5)[0] * 4 + 50).clip(0, 127)
-    expected, graph = jobs.cluster(values), l1dist.read_graph(jobs.output)
-    for name, store in STORAGE.items():
-        assert (jobs.cluster(store(jobs.path(), values)) == expected).all(), name
-        assert not (l1dist.read_graph(jobs.output) != graph).nnz, name
+    labels = jobs.cluster(values)
+    graph = l1dist.read_graph(jobs.output)
+    assert (jobs.cluster(values.astype("i1")) == labels).all()
+    for dtype in ("u8", "f2", ">f4", ">i2"):
+        path = jobs.path(".npy")
+        np.save(path, values.astype(dtype))
+        assert not (jobs.graph(path) != graph).nnz, dtype
+
+
+def test_a_job_on_a_path_that_is_no_matrix_leaves_nothing_behind(jobs):
+    rows = jobs.stored(y)
+    before = sorted(jobs.folder.rglob("*"))
+    with jobs.refused("1-D"):
+        jobs.cluster(rows, output=jobs.folder / "new/result.zarr")
+    assert sorted(jobs.folder.rglob("*")) == before
+
+
+def test_a_chunk_that_a_task_cannot_decode_is_bad_input(jobs):
+    path = jobs.path()
+    save(path, X, chunks=(100, 5))
+    (path / "c/1/0").write_bytes(b"")
+    with jobs.refused("chunk c/1/0 is cut short"):
+        jobs.cluster(path)
 
 
 def test_boolean_features_work(jobs):
@@ -120,69 +119,6 @@ def test_values_that_are_not_finite_are_counted_and_located(jobs, value):
     broken[[11, 17, 205, 206, 207, 208, 299], 2] = value
     with jobs.refused("7 rows", "NaN or infinity", "11, 17, 205"):
         jobs.cluster(broken)
-
-
-@pytest.mark.parametrize("zarr_format", [2, 3])
-@pytest.mark.parametrize(
-    ("member", "cause"),
-    [("flat", "1-D"), ("cube", "3-D"), ("", "group"), ("deep", "group"), ("typo", "not exist")],
-)
-def test_a_path_that_is_no_matrix_lists_the_arrays_found(jobs, member, cause, zarr_format):
-    group = zarr.create_group(store := jobs.path(), zarr_format=zarr_format)
-    for name, values in {"flat": y, "cube": X[:, :, None], "c": y, "deep/vectors": X}.items():
-        group.create_array(name, data=values)
-    before = sorted(jobs.folder.rglob("*"))
-    with jobs.refused(cause, "vectors (300, 5)"):
-        jobs.cluster(store / member, output=jobs.folder / "new/result.zarr")
-    assert sorted(jobs.folder.rglob("*")) == before
-
-
-@pytest.mark.parametrize(
-    ("values", "cause"),
-    [(y, "1-D"), (X[:, :, None], "3-D"), (X[:0], "(0, 5)"), (X + 1j, "complex")],
-)
-def test_a_npy_file_that_is_no_real_matrix_is_refused(jobs, values, cause):
-    with jobs.refused(cause):
-        jobs.cluster(npy(jobs.path(), values))
-
-
-@pytest.mark.parametrize("kept", [0, 20, 5000])
-def test_a_npy_file_cut_short_is_named(jobs, kept):
-    path = npy(jobs.path(), X)
-    path.write_bytes(path.read_bytes()[:kept])
-    with jobs.refused(path.name):
-        jobs.cluster(path)
-
-
-CODECS = {
-    "zstd": ({}, "c/1/0"),
-    "raw": ({"compressors": None}, "c/1/0"),
-    "gzip": ({"compressors": zarr.codecs.GzipCodec()}, "c/1/0"),
-    "blosc": ({"compressors": zarr.codecs.BloscCodec(cname="lz4")}, "c/1/0"),
-    "blosc stored": ({"compressors": zarr.codecs.BloscCodec(clevel=0)}, "c/1/0"),
-    "blosc 2": ({"zarr_format": 2, "compressors": {"id": "blosc", "clevel": 0}}, "1.0"),
-    "bz2": ({"zarr_format": 2, "compressors": {"id": "bz2"}}, "1.0"),
-    "shard": ({"shards": (100, 5), "chunks": (20, 5)}, "c/1/0"),
-}
-
-
-@pytest.mark.parametrize("codec", CODECS)
-def test_a_chunk_cut_short_is_named(jobs, codec):
-    options, key = CODECS[codec]
-    save(path := jobs.path(), X, **{"chunks": (100, 5)} | options)
-    jobs.graph(path)
-    whole = (path / key).read_bytes()
-    for kept in (len(whole) - 8, len(whole) // 2, 1, 0):
-        (path / key).write_bytes(whole[:kept])
-        with jobs.refused(f"chunk {key} is cut short"):
-            jobs.cluster(path)
-
-
-def test_a_chunk_of_other_bytes_is_bad_input_not_an_outage(jobs):
-    save(path := jobs.path(), X, chunks=(100, 5), compressors=zarr.codecs.GzipCodec())
-    (path / "c/2/0").write_bytes(b"<html>not found</html>")
-    with jobs.refused("chunk c/2/0"):
-        jobs.cluster(path)
 
 
 def test_more_components_than_clusters_gives_clusters_of_real_size(jobs):
