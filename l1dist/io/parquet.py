@@ -19,6 +19,7 @@ from l1dist.errors import InputError, TemporaryError, some
 from l1dist.io import embedded, folders, vectors
 from l1dist.io.columns import Column, from_codes, integers, plain
 from l1dist.io.format import Location
+from l1dist.io.model_identity import ModelIdentity, one_model
 from l1dist.store import containers, files
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ class Dataset:
     parts: tuple[Part, ...]
     names: tuple[str, ...]  # the columns of the first file
     listing: folders.Listing | None = None  # if it is a folder or a pattern
-    model: str | None = None  # the embedding model that the files record
+    model: str | None = None  # the name of the embedding model that the files record
+    model_identity: ModelIdentity | None = None  # what that model computes
     # Differs each time the path is opened, so that no cursor is reused on a file that was replaced.
     opening: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
@@ -277,7 +279,7 @@ def open_dataset(location: Location) -> Dataset:
     paths = listing.paths if listing else [location.path]
     partitions = _partition_columns(listing) if listing else {}
     parts: list[Part] = []
-    file_of_model: dict[str, str] = {}
+    models: dict[str, ModelIdentity | None] = {}
     start = 0
     for number, path in enumerate(paths):
         with containers.blamed(path, "a Parquet table"):
@@ -288,13 +290,13 @@ def open_dataset(location: Location) -> Dataset:
                 key: values[number] for key, values in partitions.items() if key not in schema.names
             }
             parts.append(Part(path, _size(path), start, stop, tuple(keys.items())))
+            models[path] = embedded.model_of(schema)
         if number == 0:
             names = (*schema.names, *keys)
-        model = (schema.metadata or {}).get(embedded.MODEL_KEY)
-        if model:
-            file_of_model.setdefault(model.decode(errors="replace"), path)
         start = stop
-    return Dataset(location.path, tuple(parts), names, listing, _only_model(file_of_model))
+    model = one_model(models)
+    model_name = model.name if model else None
+    return Dataset(location.path, tuple(parts), names, listing, model_name, model)
 
 
 def _partition_columns(listing: folders.Listing) -> dict[str, list[Any]]:
@@ -307,18 +309,6 @@ def _partition_columns(listing: folders.Listing) -> dict[str, list[Any]]:
         texts = [partition.get(key) for partition in partitions]
         columns[key] = integers(pa.chunked_array([texts], pa.string())).to_pylist()
     return columns
-
-
-def _only_model(file_of_model: dict[str, str]) -> str | None:
-    """Return the embedding model that the files record, if any. Several are an error."""
-    models = list(file_of_model)
-    if len(models) > 1:
-        first, second = models[:2]
-        raise InputError(
-            f"{file_of_model[first]} was embedded by {first}, but {file_of_model[second]} by "
-            f"{second}; embed all rows with one model"
-        )
-    return models[0] if models else None
 
 
 def pandas_index(dataset: Dataset) -> str | range | None:

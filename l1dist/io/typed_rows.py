@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.io import vectors
+from l1dist.io import feature_columns, vectors
 from l1dist.io.columns import Column
 from l1dist.io.features import ArrayFeatures
 from l1dist.io.in_memory import HeldColumn
@@ -48,7 +48,9 @@ def open_features(
     """Return the features of `table`, chosen as those of a Parquet file are."""
     if not len(table):
         raise InputError(f"{name} has no rows; check that it was written to the end")
-    choice = vectors.choose(table.slice(0, vectors.SAMPLE_ROWS), name, wanted, taken)
+    choice = feature_columns.choose(
+        table.slice(0, feature_columns.SAMPLE_ROWS), name, wanted, taken
+    )
     chosen = table.select(choice.columns)
     number_type = vectors.value_type if choice.width else vectors.number_type
     dtype = np.result_type(*{number_type(kind) for kind in chosen.schema.types})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from l1dist.errors import InputError, some
-from l1dist.io import features, parquet, table_reader, vectors
+from l1dist.io import feature_columns, features, parquet, table_reader, vectors
 from l1dist.io.columns import Column
 from l1dist.io.features import Features
 from l1dist.io.format import ColumnRoles, Format, Location
@@ -62,7 +62,7 @@ def _features(location: Location, roles: ColumnRoles) -> Features:
     with parquet.reading(filled[0]):
         sample = _sample(parquet.open_file(filled[0].path), wanted)
         index = (sample.schema.pandas_metadata or {}).get("index_columns", [])
-        choice = vectors.choose(sample, dataset.path, wanted, [*roles.taken, *index])
+        choice = feature_columns.choose(sample, dataset.path, wanted, [*roles.taken, *index])
     if not (choice.width or wanted):
         _check_no_arrays_beside(dataset)
     columns = tuple(sample.column_names[at] for at in choice.columns)
@@ -97,7 +97,7 @@ def _sample(file: pq.ParquetFile, wanted: str | None) -> pa.Table:
     schema = file.schema_arrow
     asked = [schema.field(at) for at in schema.get_all_field_indices(wanted or "")] or schema
     read = [f.name for f in asked if vectors.value_type(f.type) or vectors.number_type(f.type)]
-    first = next(file.iter_batches(vectors.SAMPLE_ROWS, columns=read, use_threads=False))
+    first = next(file.iter_batches(feature_columns.SAMPLE_ROWS, columns=read, use_threads=False))
     found = dict(zip(first.column_names, first.columns, strict=True))
     columns = [found.get(f.name, pa.nulls(len(first), f.type)) for f in schema]
     return pa.table(columns, schema.names, metadata=schema.metadata)

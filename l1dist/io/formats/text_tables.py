@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from l1dist.errors import InputError, some
-from l1dist.io import numerals, parquet, table_reader, typed_rows, vectors
+from l1dist.io import feature_columns, numerals, parquet, table_reader, typed_rows, vectors
 from l1dist.io.columns import Column, integers
 from l1dist.io.features import ArrayFeatures
 from l1dist.io.format import ColumnRoles, Format, Location
@@ -80,7 +80,7 @@ def _features(location: Location, roles: ColumnRoles) -> ArrayFeatures:
         sample = _sample(first)
     if not len(first.lines):
         raise InputError(f"{path} has no rows; check that it was written to the end")
-    choice = vectors.choose(pa.table(sample, header), path, roles.features, roles.taken)
+    choice = feature_columns.choose(pa.table(sample, header), path, roles.features, roles.taken)
     X, others = _read(table, header, itertools.chain([first], batches), choice)
     if choice.takes_all_numbers:
         _check_no_late_feature(others, roles.taken)
@@ -110,7 +110,10 @@ def _with_first_row(batch: Cells, row: list[str], line: int) -> Cells:
 
 
 def _read(
-    table: Table, header: list[str], batches: Iterable[Cells], choice: vectors.Choice
+    table: Table,
+    header: list[str],
+    batches: Iterable[Cells],
+    choice: feature_columns.FeatureColumns,
 ) -> tuple[np.ndarray, TextColumns]:
     """Return the features of all the batches, and their other columns."""
     import pyarrow as pa
@@ -134,10 +137,10 @@ def _read(
 def _check_no_late_feature(others: TextColumns, taken: Collection[str]) -> None:
     """Refuse a column of numbers that was passed over because its first rows have none."""
     for name, at in others.positions.items():
-        if name in taken or vectors.is_id_or_label(name):
+        if name in taken or feature_columns.is_id_or_label(name):
             continue
         cells = others.cells[at].combine_chunks()
-        first_numbers = np.isfinite(numerals.parse(cells[: vectors.SAMPLE_ROWS]))
+        first_numbers = np.isfinite(numerals.parse(cells[: feature_columns.SAMPLE_ROWS]))
         if first_numbers.mean() > 0.5:
             continue  # it was seen, and found to describe the rows
         are_numbers = np.isfinite(numerals.parse(cells))
@@ -155,7 +158,9 @@ def _no_number(table: Table, line: int, at: int, cell: str) -> InputError:
 
 
 def _sample(batch: Cells) -> list[pa.Array]:
-    return [_typed(cells[: vectors.SAMPLE_ROWS].combine_chunks()) for cells in batch.columns]
+    return [
+        _typed(cells[: feature_columns.SAMPLE_ROWS].combine_chunks()) for cells in batch.columns
+    ]
 
 
 def _typed(cells: pa.Array) -> pa.Array:
@@ -185,7 +190,9 @@ def _is_a_row(path: str, header: list[str], sample: list[pa.Array]) -> bool:
     def numbered(row: np.ndarray) -> bool:
         counts = row.min() in (0, 1) and (np.diff(np.sort(row)) == 1).all()
         steps = set(np.sign(np.diff(row)).tolist())
-        return bool(counts or (len(row) >= vectors.FEWEST_DIMENSIONS and steps in ({1}, {-1})))
+        return bool(
+            counts or (len(row) >= feature_columns.FEWEST_DIMENSIONS and steps in ({1}, {-1}))
+        )
 
     if not numbered(top) or (numbered(below) and (top % 1).any()):
         return True
@@ -198,7 +205,7 @@ def _is_a_row(path: str, header: list[str], sample: list[pa.Array]) -> bool:
     return False
 
 
-def _block(table: Table, batch: Cells, choice: vectors.Choice) -> np.ndarray:
+def _block(table: Table, batch: Cells, choice: feature_columns.FeatureColumns) -> np.ndarray:
     if choice.width:
         place = partial(_lines, table, batch)
         return vectors.matrix(batch.columns[choice.columns[0]], table.name, choice.width, place)
