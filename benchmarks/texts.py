@@ -153,15 +153,26 @@ def int8_labels(bench: Bench) -> dict:
 
 
 def late_topics(bench: Bench) -> dict:
-    """The accuracy on the requests of snips, alone and after a notice of about 300 tokens."""
+    """The accuracy after a notice of about 300 tokens, on one request of snips and on three."""
     notice = " ".join(
         f"Notice {number}: this message came from outside the company, so do not open its links "
         "or files unless you know the sender."
         for number in range(1, 13)
     )
-    texts, classes = _labelled(bench, "snips", LATE_ROWS)
-    late = [f"Ticket {4000 + row}. {notice} {text}" for row, text in enumerate(texts)]
-    return {"alone": _accuracy(bench, texts, classes), "late": _accuracy(bench, late, classes)}
+    requests, request_classes = _labelled(bench, "snips", 3 * LATE_ROWS)
+    order = np.argsort(request_classes, kind="stable")
+    triples = [rows for rows in order.reshape(-1, 3) if np.ptp(request_classes[rows]) == 0]
+    classes = np.array([request_classes[rows[0]] for rows in triples])
+    texts = [requests[rows[0]] for rows in triples]
+    longer = [". ".join(requests[row] for row in rows) for rows in triples]
+    figures = {}
+    for name, topics in {"one_request": texts, "three_requests": longer}.items():
+        late = [f"Ticket {4000 + row}. {notice} {topic}" for row, topic in enumerate(topics)]
+        figures[name] = {
+            "alone": _accuracy(bench, topics, classes),
+            "late": _accuracy(bench, late, classes),
+        }
+    return figures
 
 
 if __name__ == "__main__":
