@@ -21,8 +21,7 @@ from l1dist.events import Listener, ignore
 from l1dist.io.features import Features, GivenGraph
 from l1dist.io.frames import held_rows
 from l1dist.io.in_memory import held_input
-from l1dist.jobs.embed import run_embed
-from l1dist.jobs.inputs import Held
+from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.runner import run_job
 from l1dist.runtime.clusters import Site
 from l1dist.settings import Settings, make_settings
@@ -62,11 +61,10 @@ def embed(
     input: Any, output: Path, text: str, client: Any = None, **options: Any
 ) -> dict[str, Any]:
     """Copy the table `input` to the Parquet file `output`, with a vector for each row's `text`."""
-    held = input if _is_data(input) else None
-    named = {"input": input if held is None else "input", "output": output, "text": text}
+    table = input if _is_data(input) else None
+    named = {"input": input if table is None else "input", "output": output, "text": text}
     settings = make_settings({**options, **named, "job": "embed"})
-    with notebook.progress() as listener:
-        return run_embed(settings, _site(settings, client), listener, held)
+    return _run_watched(settings, client, CallerData(table))
 
 
 def read_graph(path: Path) -> sparse.csr_array:
@@ -80,8 +78,8 @@ def read_graph(path: Path) -> sparse.csr_array:
 
 
 def run(settings: Settings, listener: Listener = ignore, client: Any = None) -> dict[str, Any]:
-    job = run_embed if settings.job == "embed" else run_job
-    return job(settings, _site(settings, client), listener)
+    """Run the job that a command line has described."""
+    return run_job(settings, _site(settings, client), listener)
 
 
 def _site(settings: Settings, client: Any) -> Site:
@@ -91,28 +89,35 @@ def _site(settings: Settings, client: Any) -> Site:
 
 
 def _run(job: str, client: Any, options: dict[str, Any], **named: Any) -> dict[str, Any]:
-    values, held = _set_aside({**options, **named, "job": job})
-    settings = make_settings(values)
+    values, data = _set_aside({**options, **named, "job": job})
+    return _run_watched(make_settings(values), client, data)
+
+
+def _run_watched(settings: Settings, client: Any, data: CallerData) -> dict[str, Any]:
+    """Run a job, and show its progress if this is a notebook."""
     with notebook.progress() as listener:
-        return notebook.Summary(run_job(settings, _site(settings, client), listener, held))
+        return notebook.Summary(run_job(settings, _site(settings, client), listener, data))
 
 
-def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], Held]:
-    """The settings, with a name in place of each thing that is held in memory, and those things."""
+def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], CallerData]:
+    """Return the settings with a name in place of each thing held in memory, and those things."""
     singles = ("input", "ids", "text", "classes", "names")
     held = {name: values[name] for name in singles if _is_data(values.get(name))}
     if "input" in held:
         held["input"] = _held_input(held["input"], values)
     values = values | {name: name for name in held}
-    for role, field in (("labels", "sources"), ("audit", "audit")):
+    for role in ("labels", "audit"):
         sources = values.get(role)
         if not isinstance(sources, list | tuple) or _by_row(sources, values.get("multi_label")):
             sources = [sources]
-        if any(map(_is_data, sources)):
-            held[field] = tuple(source if _is_data(source) else None for source in sources)
-            names = [f"{role}[{at}]" for at in range(len(sources))] if sources[1:] else [role]
-            values[role] = [n if _is_data(s) else s for n, s in zip(names, sources, strict=True)]
-    return values, Held(**held)
+        if not any(map(_is_data, sources)):
+            continue
+        held[role] = tuple(source if _is_data(source) else None for source in sources)
+        values[role] = []
+        for at, source in enumerate(sources):
+            name = role if len(sources) == 1 else f"{role}[{at}]"
+            values[role].append(name if _is_data(source) else source)
+    return values, CallerData(**held)
 
 
 def _held_input(rows: Any, options: dict[str, Any]) -> Features | GivenGraph:

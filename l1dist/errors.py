@@ -1,6 +1,15 @@
 """Every error that l1dist raises on purpose, with the exit code that it stands for."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A doubt that a reader, a task or a model reports. `checks/` decides if it stops the job."""
+
+    check: str  # the name that --allow takes
+    message: str  # the cause and the remedy
 
 
 class L1DistError(Exception):

@@ -4,8 +4,8 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,10 +18,16 @@ from pydantic import (
     model_validator,
 )
 
-from l1dist.checks.verdicts import CHECKS
 from l1dist.errors import SettingsError
 
-JOBS = ("cluster", "label", "graph", "predict", "embed")
+# Each job with its purpose. Its code is the file of its name in `jobs/`.
+JOBS = {
+    "cluster": "Split the rows of INPUT into K clusters.",
+    "label": "Label every row of INPUT from a few given labels.",
+    "graph": "Build the kNN graph of INPUT once, for many jobs.",
+    "predict": "Label the new rows of INPUT from a finished RESULT.",
+    "embed": "Add the column `embedding` to a table of texts.",
+}
 ON_VECTORS = ("cluster", "label", "graph", "predict")
 SOLVING = ("cluster", "label")
 SEARCHING = ("cluster", "label", "graph")
@@ -42,7 +48,7 @@ class Option:
     """
 
     help: str
-    jobs: tuple[str, ...] = JOBS
+    jobs: Collection[str] = field(default_factory=JOBS.keys)
     metavar: str | None = None
     path: bool = False
     dask: bool = False
@@ -58,7 +64,7 @@ def _answer(help: str, jobs: tuple[str, ...], metavar: str | None = None) -> Opt
     return Option(help, jobs, metavar, affects="answer")
 
 
-def _path(help: str, jobs: tuple[str, ...] = JOBS, metavar: str = "PATH") -> Option:
+def _path(help: str, jobs: Collection[str] = JOBS.keys(), metavar: str = "PATH") -> Option:
     return Option(help, jobs, metavar, path=True)
 
 
@@ -76,7 +82,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
-    job: Literal["cluster", "label", "graph", "predict", "embed"]
+    job: str
     result: Annotated[str | None, _path("A finished result.", ("predict",))] = None
     input: Annotated[str, _path("The rows.")]
     output: Annotated[str, _path("Where the result goes.")]
@@ -174,6 +180,13 @@ class Settings(BaseModel):
         str | None,
         _path("A sentence-transformers model, by name or folder.", ("embed",), "NAME"),
     ] = None
+    prompt: Annotated[
+        str | None,
+        Option("Put before each text, as e5 needs. Default: the model's own.", ("embed",), "TEXT"),
+    ] = None
+    int8: Annotated[
+        bool, Option("Embed in 8 bits: faster, and nearly the same vectors.", ("embed",))
+    ] = False
     id_column: Annotated[str | None, Option("The label table's id column.", _LABEL, "NAME")] = None
     label_column: Annotated[
         str | None, Option("The label table's label column.", _LABEL, "NAME")
@@ -203,9 +216,7 @@ class Settings(BaseModel):
     ] = None
     allow: Annotated[
         tuple[str, ...] | None,
-        Option(
-            "Go on although this check fails. May be repeated.", ON_VECTORS, "CHECK", repeats=True
-        ),
+        Option("Go on although this check fails. May be repeated.", JOBS, "CHECK", repeats=True),
     ] = None
     workers: Annotated[
         int | None, Field(ge=0), _dask("Workers of the embedded cluster; 0 stays in-process.", "N")
@@ -258,12 +269,12 @@ class Settings(BaseModel):
     def _words(cls, value: Any) -> Any:
         return unlabelled_words(value) or None
 
-    @field_validator("allow")
+    @field_validator("job")
     @classmethod
-    def _checks(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        for name in set(names or ()) - set(CHECKS):
-            raise ValueError(unknown_key(name, list(CHECKS), "check"))
-        return names
+    def _known_job(cls, job: str) -> str:
+        if job not in JOBS:
+            raise ValueError(f"it should be one of {', '.join(JOBS)}")
+        return job
 
     @field_validator("clusters", mode="wrap")
     @classmethod
@@ -303,8 +314,8 @@ class Settings(BaseModel):
     @model_validator(mode="after")
     def _fits_the_job(self, info: Any) -> Self:
         for name, option in OPTIONS.items():
-            field = Settings.model_fields[name]
-            if self.job not in option.jobs and getattr(self, name) != field.default:
+            default = Settings.model_fields[name].default
+            if self.job not in option.jobs and getattr(self, name) != default:
                 raise ValueError(f"{name} does not apply to a {self.job} job; remove it")
         needed = REQUIRED.get(self.job)
         if needed and all(getattr(self, name) is None for name in needed):
@@ -338,8 +349,8 @@ class Settings(BaseModel):
 
 OPTIONS: dict[str, Option] = {
     name: item
-    for name, field in Settings.model_fields.items()
-    for item in field.metadata
+    for name, setting in Settings.model_fields.items()
+    for item in setting.metadata
     if isinstance(item, Option)
 }
 # A job needs one of these.
@@ -424,3 +435,7 @@ def _describe(problem: Any, names: Mapping[str, str]) -> str:
 def affecting(what: str) -> list[str]:
     """The options that affect the `graph`, or only the `answer`."""
     return [name for name, option in OPTIONS.items() if option.affects == what]
+
+
+# The options that a stored graph fixes for the jobs that use it. The seed also seeds their solves.
+GRAPH_OPTIONS = [name for name in affecting("graph") if name != "seed"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from l1dist.errors import some
-from l1dist.jobs.summaries import trust
+from l1dist.evaluation.wording import trust
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,6 @@ def _changes(summary: dict[str, Any]) -> str:
     phrase = f"changed {summary['changed']:.1%}"
     if summary.get("compared"):
         phrase += f" of {_counted(summary['compared'], 'row')}"
-    if "changed_by_input" in summary:
-        phrase += f" ({summary['changed_by_input']:.1%} by the input, the rest by the upgrade)"
     return phrase
 
 

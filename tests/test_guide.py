@@ -13,7 +13,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import l1dist
-from l1dist.checks.verdicts import CHECKS
+from l1dist.checks import catalogue
 from l1dist.cli.commands import cli
 from tests.samples import blobs, few_labels
 
@@ -119,9 +119,10 @@ def test_the_walk_through_leads_from_texts_to_named_classes_and_an_audit(follow)
 
 
 def test_every_check_is_listed_and_documented():
+    names = set(catalogue.names())
     source = "".join(path.read_text() for path in Path(l1dist.__file__).parent.rglob("*.py"))
-    assert set(re.findall(r'\.fail\(\s*"([\w-]+)"', source)) <= set(CHECKS)
-    assert set(re.findall(r"^\| `([\w-]+)`", (DOCS / "checks.md").read_text(), re.M)) == set(CHECKS)
+    assert set(re.findall(r'(?:Finding|\.doubt)\(\s*"([\w-]+)"', source)) <= names
+    assert set(re.findall(r"^\| `([\w-]+)`", (DOCS / "checks.md").read_text(), re.M)) == names
 
 
 def test_the_reference_has_every_command_flag_and_summary_key(jobs):

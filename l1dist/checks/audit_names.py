@@ -1,11 +1,13 @@
 """Names that only an audit has: a new class counts as wrong, and a known one stops the job."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
+from l1dist.checks.check import Check
 from l1dist.evaluation import audits
+from l1dist.evaluation.figures import Evaluation
 from l1dist.io.table_reader import listed, quoted
 from l1dist.labels import spellings
 from l1dist.labels.given import Audit
@@ -19,18 +21,32 @@ RARE = 0.1  # a class's own name is all but absent with under so many lines for 
 ERRORS = 2.0
 
 
-def check(
-    checks: Checks,
-    audit: Audit,
-    known: list[str],
-    answers: list[list[str]],
-    confidence: Array,
-    novelty: Array,
-) -> None:
-    """Stop if a name that is not `known` stands for classes that are.
+@dataclass(frozen=True)
+class AuditedRows:
+    """An audit, with what the model said of each of its lines."""
 
-    The other arguments have the model's answer for each line of the audit.
-    """
+    audit: Audit
+    known: list[str]  # the classes that the labels, or --classes, have
+    answers: list[list[str]]
+    confidence: Array
+    novelty: Array
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, known: list[str]) -> "AuditedRows":
+        audit = evaluation.audit
+        assert audit is not None
+        lines = evaluation.audit_lines
+        classes = evaluation.classes
+        answers = [[classes[code] for code in line if code >= 0] for line in lines.answer.tolist()]
+        novelty = evaluation.written.pick("novelty", audit.rows)
+        return cls(audit, known, answers, np.nan_to_num(lines.confidence), novelty)
+
+
+def renamed_class(rows: AuditedRows) -> str | None:
+    """Return a message if a name that is not known stands for classes that are."""
+    audit = rows.audit
+    known = rows.known
+    answers = rows.answers
     names = sorted({name for truth in audit.truth for name in truth or ()})
     alone = Audit(np.arange(len(names)), [(name,) for name in names])
     codes = audits.codes_of(alone, known)[:, 0]
@@ -50,15 +66,17 @@ def check(
 
     for name, classes in replaced.items():
         is_no_new_class = name in audit.confirmed or spellings.is_verdict(name)
-        if is_no_new_class or _looks_known(audit, classes, confirming, confidence, novelty):
+        if is_no_new_class or _looks_known(
+            audit, classes, confirming, rows.confidence, rows.novelty
+        ):
             commonest = [other for other, _ in Counter(classes.values()).most_common()]
-            checks.fail(
-                "spelling",
+            return (
                 f"the audit has {quoted(name)}, which is no class of the labels, on "
                 f"{len(classes):,} rows that look like {listed(commonest, 3)}, so they would count "
                 "as wrong; write each row's class in the audit as the labels spell it, or label "
-                f"some rows {quoted(name)} if it is a class of its own",
+                f"some rows {quoted(name)} if it is a class of its own"
             )
+    return None
 
 
 def _looks_known(
@@ -93,3 +111,6 @@ def _outranking(values: Array, others: Array) -> float:
     ordered = np.sort(others)
     below = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
     return float(below.mean() / (2 * len(others)))
+
+
+CHECKS = (Check("spelling", AuditedRows, renamed_class),)

@@ -1,15 +1,15 @@
 """The check that labels have anything to do with their rows."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
 from l1dist.checks import reviews
-from l1dist.checks.cohesion import MUTUAL, NEIGHBOURS
-from l1dist.checks.verdicts import Checks
+from l1dist.checks.check import Check
 from l1dist.errors import RejectedError
-from l1dist.evaluation.survey import Survey, nearest
+from l1dist.evaluation.survey import MUTUAL, NEIGHBOURS, Survey, nearest
 from l1dist.io.table_reader import quoted
 from l1dist.labels import spellings
 from l1dist.labels.given import GivenLabels
@@ -22,27 +22,28 @@ SLIGHT = 0.05  # a κ under this is chance, however many labels show it
 FEWEST = 40
 
 
-def check(
-    checks: Checks,
-    survey: Survey,
-    held: Mapping[str, Array],
-    names: list[str],
-    *,
-    multi: bool,
-    labels: GivenLabels | None = None,
-) -> None:
-    """`held` is the solve's table of given labels, and `names` are the result's classes.
+@dataclass(frozen=True)
+class HeldOutLabels:
+    """The labels of a job, once its solve has tried to tell each from the others."""
 
-    The chosen rows among `labels` have no say.
-    """
-    chosen = reviews.chosen_rows(labels) if labels else np.zeros(0, int)
-    survey = reviews.without(survey, chosen)
+    survey: Survey
+    table: Mapping[str, Array]  # the solve's table of given labels
+    classes: list[str]  # of the result
+    multi_label: bool
+    given: GivenLabels | None = None  # those of its rows that a run chose have no say
+
+
+def no_better_than_chance(labels: HeldOutLabels) -> str | None:
+    held = labels.table
+    names = labels.classes
+    chosen = reviews.chosen_rows(labels.given) if labels.given else np.zeros(0, int)
+    survey = reviews.without(labels.survey, chosen)
     if not len(survey.labelled):
-        return
+        return None
     tried = (held["guess"] >= 0) & ~np.isin(held["rows"], chosen)
     given, guess = held["given"][tried], held["guess"][tried]
     seen, expected, count = _by_neighbours(survey)
-    if multi:
+    if labels.multi_label:
         blind = is_chance(seen, expected, count)
     elif tried.any():
         shares = [np.bincount(codes, minlength=len(names)) / len(codes) for codes in (given, guess)]
@@ -52,16 +53,15 @@ def check(
         blind = unrelated and is_chance(seen, expected, count)
     else:
         blind = False
-    if blind:
-        missing = [quoted(name) for name in compress(names, spellings.missing(names))]
-        hint = f'; if {missing[0]} means "no label", name it with --unlabelled' if missing else ""
-        checks.fail(
-            "chance",
-            f"not published: {count:,} held-out labels agree no better than chance ({seen:.0%}, "
-            f"against {expected:.0%}); check that labels and rows line up: ids counted from 1, "
-            f"--ids, --id-column, or rows that were sorted since{hint}",
-            RejectedError,
-        )
+    if not blind:
+        return None
+    missing = [quoted(name) for name in compress(names, spellings.missing(names))]
+    hint = f'; if {missing[0]} means "no label", name it with --unlabelled' if missing else ""
+    return (
+        f"not published: {count:,} held-out labels agree no better than chance ({seen:.0%}, "
+        f"against {expected:.0%}); check that labels and rows line up: ids counted from 1, "
+        f"--ids, --id-column, or rows that were sorted since{hint}"
+    )
 
 
 def is_chance(seen: float, expected: float, count: float, hard: float = HARD) -> bool:
@@ -87,3 +87,6 @@ def _by_neighbours(survey: Survey) -> tuple[float, float, int]:
     pairs = (rows, near), (first[first != second], second[first != second])
     seen, expected = (((tags[a] * tags[b]).sum(axis=1) > 0).mean() for a, b in pairs)
     return seen, expected, len(np.unique(rows))
+
+
+CHECKS = (Check("chance", HeldOutLabels, no_better_than_chance, RejectedError),)

@@ -6,16 +6,17 @@ for less proof where a name is suspect.
 
 import shlex
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from l1dist.checks import placeholders, reviews
+from l1dist.checks.check import Check
 from l1dist.checks.cohesion import Cohesion, apart, beside, of_pair, outside, shifted
 from l1dist.checks.reviews import Newcomer
 from l1dist.errors import some
 from l1dist.evaluation.survey import Survey, nearest
 from l1dist.io.table_reader import quoted
-from l1dist.jobs.inputs import Inputs
 from l1dist.labels import spellings
 from l1dist.labels.given import GivenLabels
 
@@ -28,21 +29,21 @@ DISTINCT = 0.9
 MANY, HOSTED = 10, 0.8
 
 
-def check(inputs: Inputs, survey: Survey, given: GivenLabels) -> None:
-    if inputs.class_table:
-        return  # the user has listed them
-    checks = inputs.checks
-    multi = inputs.settings.multi_label
-    checks.judge("joined-labels", joined_tags(given) if multi else None)
-    checks.judge("spelling", second_spellings(survey, given, multi=multi))
-    checks.judge("placeholder", failed_lookups(given))
-    checks.judge("placeholder", verdicts(given))
-    checks.judge("placeholder", placeholder_classes(survey, given, inputs.rows, multi=multi))
-    checks.judge("joined-labels", None if multi else joined_classes(survey, given))
+@dataclass(frozen=True)
+class SurveyedLabels:
+    """The labels of a job, with a sample of their rows and of the others."""
+
+    survey: Survey
+    given: GivenLabels
+    rows: int  # of the whole input
+    multi_label: bool
 
 
-def second_spellings(survey: Survey, given: GivenLabels, *, multi: bool) -> str | None:
+def second_spellings(labels: SurveyedLabels) -> str | None:
     """A message if two names stand for one class."""
+    survey = labels.survey
+    given = labels.given
+    multi = labels.multi_label
     newcomers = reviews.newcomers(given)
     first_labels = reviews.without(survey, reviews.chosen_rows(given))
     counts = _counts(given)
@@ -61,8 +62,9 @@ def second_spellings(survey: Survey, given: GivenLabels, *, multi: bool) -> str 
     )
 
 
-def failed_lookups(given: GivenLabels) -> str | None:
+def failed_lookups(labels: SurveyedLabels) -> str | None:
     """A message if a label is what a spreadsheet shows where a look-up found nothing."""
+    given = labels.given
     if "#N/A" not in given.classes:
         return None
     return (
@@ -71,8 +73,9 @@ def failed_lookups(given: GivenLabels) -> str | None:
     )
 
 
-def verdicts(given: GivenLabels) -> str | None:
+def verdicts(labels: SurveyedLabels) -> str | None:
     """A message if a form answers its suggestions with `ok` or the like."""
+    given = labels.given
     found = [code for code in reviews.newcomers(given) if spellings.is_verdict(given.classes[code])]
     if not found:
         return None
@@ -82,10 +85,12 @@ def verdicts(given: GivenLabels) -> str | None:
     )
 
 
-def placeholder_classes(
-    survey: Survey, given: GivenLabels, rows: int, *, multi: bool
-) -> str | None:
+def placeholder_classes(labels: SurveyedLabels) -> str | None:
     """A message if a class stands for "no label"."""
+    survey = labels.survey
+    given = labels.given
+    rows = labels.rows
+    multi = labels.multi_label
     names = given.classes
     chosen = reviews.chosen_rows(given)
     first_labels = reviews.without(survey, chosen)
@@ -110,8 +115,12 @@ def placeholder_classes(
     )
 
 
-def joined_classes(survey: Survey, given: GivenLabels) -> str | None:
+def joined_classes(labels: SurveyedLabels) -> str | None:
     """A message if a cell lists several classes, in a job that gives a row one."""
+    if labels.multi_label:
+        return None
+    survey = labels.survey
+    given = labels.given
     found = sorted(_by_people(given).intersection(joined(survey, given.classes)))
     if not found:
         return None
@@ -121,8 +130,11 @@ def joined_classes(survey: Survey, given: GivenLabels) -> str | None:
     )
 
 
-def joined_tags(given: GivenLabels) -> str | None:
+def joined_tags(labels: SurveyedLabels) -> str | None:
     """A message if several tags were read as one, since something other than `|` separates them."""
+    if not labels.multi_label:
+        return None
+    given = labels.given
     found = {code for code, _ in spellings.joins(given.classes)}
     if len(np.unique(given.rows)) == len(given.rows):
         found.update(spellings.unsplit(given.classes))
@@ -242,3 +254,13 @@ def _mixed(survey: Survey, own: Array, theirs: Array) -> bool:
         return False
     whole = Cohesion.among(survey, survey.labelled, np.isin(survey.labelled, both) * 1)
     return bool(whole.values[1] > 0.5)
+
+
+CHECKS = (
+    Check("joined-labels", SurveyedLabels, joined_tags),
+    Check("spelling", SurveyedLabels, second_spellings),
+    Check("placeholder", SurveyedLabels, failed_lookups),
+    Check("placeholder", SurveyedLabels, verdicts),
+    Check("placeholder", SurveyedLabels, placeholder_classes),
+    Check("joined-labels", SurveyedLabels, joined_classes),
+)

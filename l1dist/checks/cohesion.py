@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.evaluation.survey import Survey, nearest
+from l1dist.evaluation.survey import MUTUAL, NEIGHBOURS, Survey, nearest
 
 Array = np.ndarray
 
-NEIGHBOURS = 4
-# Neighbours come in mutual pairs, which widens a count's spread by this factor.
-MUTUAL = 1.4
 FAR = 1.2  # times the squared distance of a class's farthest rows
 SHUFFLES, SIGNIFICANT = 500, 0.01  # of the permutation test
 # Rows are outside all classes if, this often, one is farther from a label than a labelled row is.

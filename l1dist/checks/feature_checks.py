@@ -3,13 +3,14 @@
 Each check looks at a sample, and returns the cause and the remedy, or None for ordinary data.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from l1dist.errors import some
+from l1dist.checks import catalogue
+from l1dist.checks.check import Check
+from l1dist.errors import Finding, some
 from l1dist.io.features import Features
 from l1dist.settings import Settings
 
@@ -26,7 +27,7 @@ ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
-class Sample:
+class FeatureSample:
     """Some rows X of `features` in the input's order, in float64."""
 
     X: Array
@@ -53,7 +54,7 @@ class Sample:
         return f"feature{'s' * (len(columns) > 1)} {listed} of {self.features.path}"
 
 
-def transposed(sample: Sample) -> str | None:
+def transposed(sample: FeatureSample) -> str | None:
     """Features differ in their means and rows are alike, so the reverse shows a turned matrix."""
     X, (rows, columns) = sample.scaled, sample.features.shape
     if columns < max(2 * rows, 200) or len(X) < 3:
@@ -79,7 +80,7 @@ def _spread(values: Array) -> float:
     return float(np.ptp(values) / (values.max() or 1))
 
 
-def id_feature(sample: Sample) -> str | None:
+def id_feature(sample: FeatureSample) -> str | None:
     """Whole numbers that never repeat, and that rise with the rows or are as many as the rows."""
     X, variance = sample.X, (sample.variance > 0) if sample.settings.scale else sample.variance
     for column in np.flatnonzero(sample.whole & (variance > NOTICEABLE * variance.sum())):
@@ -93,7 +94,7 @@ def id_feature(sample: Sample) -> str | None:
     return None
 
 
-def raw_counts(sample: Sample) -> str | None:
+def raw_counts(sample: FeatureSample) -> str | None:
     """Counts have a long tail, unlike pixels, and their totals explain much of their variance."""
     X = sample.X
     if sample.settings.metric == "cosine" or X.shape[1] < 20 or X.min() < 0:
@@ -113,7 +114,7 @@ def raw_counts(sample: Sample) -> str | None:
     )
 
 
-def dominant_feature(sample: Sample) -> str | None:
+def dominant_feature(sample: FeatureSample) -> str | None:
     """A feature that only sets groups apart is fine: inside them, the others still count."""
     variance, X = sample.variance, sample.scaled
     order = np.argsort(-variance)[: min(FEW_FEATURES, max(1, len(variance) // 4))]
@@ -138,7 +139,7 @@ def _local_width(values: Array) -> float:
     return float(np.median(fine if 0 < 2 * np.median(fine) < fine.mean() else np.diff(cuts[::5])))
 
 
-def mixed_lengths(sample: Sample) -> str | None:
+def mixed_lengths(sample: FeatureSample) -> str | None:
     """Some rows of length exactly 1, and the others nowhere near it."""
     settings, X = sample.settings, sample.X
     if (settings.metric == "cosine" and not settings.scale) or X.shape[1] < 3:
@@ -157,7 +158,7 @@ def mixed_lengths(sample: Sample) -> str | None:
     )
 
 
-def packed_bits(sample: Sample) -> str | None:
+def packed_bits(sample: FeatureSample) -> str | None:
     """Bytes of all values, whose lowest bits are as related to each other as their highest."""
     X = sample.X[:, :128]
     if X.shape[1] < 4 or not sample.whole.all() or not 200 < np.ptp(X) < 256 or X.max() > 255:
@@ -184,22 +185,27 @@ def _relation(bits: Array) -> float:
     return float((squares.mean() - 1) * np.sqrt(len(squares) / 2))
 
 
-# By the name that `--allow` takes. The first are the more telling: an id also dominates.
-CHECKS: dict[str, Callable[[Sample], str | None]] = {
-    "transposed": transposed,
-    "id-feature": id_feature,
-    "raw-counts": raw_counts,
-    "packed-bits": packed_bits,
-    "mixed-lengths": mixed_lengths,
-    "dominant-feature": dominant_feature,
-}
+# The first are the more telling: an id also dominates.
+CHECKS = (
+    Check("transposed", FeatureSample, transposed),
+    Check("id-feature", FeatureSample, id_feature),
+    Check("raw-counts", FeatureSample, raw_counts),
+    Check("packed-bits", FeatureSample, packed_bits),
+    Check("mixed-lengths", FeatureSample, mixed_lengths),
+    Check("dominant-feature", FeatureSample, dominant_feature),
+)
 
 
-def first_fault(sample: Sample) -> tuple[str, str] | None:
-    """The first failed check that is not allowed, or else the first that is."""
-    checks = CHECKS if len(sample.X) >= FEWEST_ROWS else {"transposed": transposed}
-    faults = [(name, message) for name, check in checks.items() if (message := check(sample))]
-    if faults and faults[0][0] in (sample.settings.allow or ()):
+def first_fault(sample: FeatureSample) -> Finding | None:
+    """Return the first failed check that is not allowed, or else the first that is."""
+    faults = []
+    for check in catalogue.of_stage(sample):
+        if len(sample.X) >= FEWEST_ROWS or check.find is transposed:
+            message = check.find(sample)
+            if message:
+                faults.append(Finding(check.name, message))
+    allowed = sample.settings.allow or ()
+    if faults and faults[0].check in allowed:
         # Whoever allows an id or counts has accepted that they dominate.
-        faults[1:] = [fault for fault in faults[1:] if fault[0] != "dominant-feature"]
-    return min(faults, key=lambda fault: fault[0] in (sample.settings.allow or ()), default=None)
+        faults[1:] = [fault for fault in faults[1:] if fault.check != "dominant-feature"]
+    return min(faults, key=lambda fault: fault.check in allowed, default=None)

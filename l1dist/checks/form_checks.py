@@ -6,16 +6,17 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
+from l1dist.checks.check import Check
+from l1dist.checks.stages import OpenedLabels
 from l1dist.errors import InputError
 from l1dist.io import seals
 from l1dist.io.table_reader import quoted
 from l1dist.io.text import Text
-from l1dist.jobs.inputs import Inputs
-from l1dist.labels import spellings
+from l1dist.labels import label_patterns, spellings
 from l1dist.labels.forms import Form, FormLine
 from l1dist.store import files
 from l1dist.store.results import Result
@@ -28,12 +29,23 @@ EDITED = 0.5
 OF_RESULT = 0.9
 
 
-def moved_rows(forms: Sequence[Form], text: Text, *, has_ids: bool) -> str | None:
+def unread_form(job: OpenedLabels) -> str | None:
+    """Return a message if a filled form was saved in another format than its source names."""
+    sources = job.labels.sources
+    form_names = {form.name for form in job.labels.forms}
+    return label_patterns.unread_form([*sources.labels, *sources.audit], form_names)
+
+
+def moved_rows(job: OpenedLabels) -> str | None:
     """A message if a form's line shows another text than its row has now.
 
     Under an id a text may be rewritten, but it may not turn up in another row.
     """
-    lines = [line for form in forms for line in form.answered if _words(line.text)]
+    text = job.text
+    if text is None:
+        return None
+    has_ids = job.rows.ids is not None
+    lines = [line for form in job.labels.forms for line in form.answered if _words(line.text)]
     now = texts_of(text, {line.row for line in lines})
     changed = [line for line in lines if not _is_shown(now[line.row], line.text)]
     if not changed:
@@ -90,16 +102,27 @@ def _among_texts(text: Text, wanted: set[tuple[str, ...]]) -> set[tuple[str, ...
     return found
 
 
-def typed_over(inputs: Inputs, forms: Sequence[Form], earlier: Result | None) -> str | None:
+def typed_over(job: OpenedLabels) -> str | None:
     """A message if answers seem to stand in a form's column `suggested`, and not in `label`.
 
     The result that a form came from knows what it suggested. Without that result, only a form
     that has no label at all is doubted.
     """
+    try:
+        return _typed_over(job, job.earlier)
+    except InputError:
+        if job.previous:
+            raise
+        # OUTPUT is damaged. The job says so later, or mends it under --overwrite.
+        return _typed_over(job, None)
+
+
+def _typed_over(job: OpenedLabels, earlier: Result | None) -> str | None:
+    forms = job.labels.forms
     answered = {line.row for form in forms for line in form.answered}
-    known = [*(inputs.classes or ()), *((earlier and earlier.classes) or ())]
+    known = [*job.labels.classes, *((earlier and earlier.classes) or ())]
     unfinished = [form for form in forms if _open_lines(form, answered)]
-    places = _places(inputs, earlier) if earlier and unfinished else None
+    places = _places(job, earlier) if earlier and unfinished else None
     for form in unfinished:
         open_lines = _open_lines(form, answered)
         offered = _offered(form, earlier, places) if earlier and places is not None else None
@@ -129,12 +152,12 @@ def _open_lines(form: Form, answered: set[int]) -> list[FormLine]:
     return [line for line in form.lines if line.row not in answered and line.suggested]
 
 
-def _places(inputs: Inputs, result: Result) -> np.ndarray | None:
+def _places(job: OpenedLabels, result: Result) -> np.ndarray | None:
     """Each input row's row in `result`, or −1. None if that is no labelling of these rows."""
-    if result.has("ids") != (inputs.ids is not None) or result.job != "label":
+    if result.has("ids") != (job.rows.ids is not None) or result.job != "label":
         return None
     try:
-        return inputs.rows_in(result, "--previous")
+        return job.rows.places_in(result, "--previous")
     except InputError:  # they share no id
         return None
 
@@ -209,3 +232,10 @@ def _shows(cell: str, value: float) -> bool:
         return math.isclose(float(cell.replace(",", ".")), value, rel_tol=1e-5)
     except ValueError:
         return math.isnan(value)
+
+
+CHECKS = (
+    Check("unread-form", OpenedLabels, unread_form),
+    Check("moved-rows", OpenedLabels, moved_rows),
+    Check("typed-over", OpenedLabels, typed_over),
+)

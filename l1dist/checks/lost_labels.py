@@ -2,21 +2,41 @@
 
 import numpy as np
 
-from l1dist.errors import some
+from l1dist.checks.check import Check
+from l1dist.checks.stages import OpenedLabels
+from l1dist.errors import InputError, some
 from l1dist.io.table_reader import quoted
-from l1dist.jobs.inputs import Inputs
 from l1dist.labels import label_patterns
 from l1dist.store import files
 from l1dist.store.results import Result
 
 
-def emptied_pattern(inputs: Inputs, earlier: Result) -> str | None:
-    """A message if a pattern matched files for `earlier`, and its folder or its labels are gone.
+def lost_class(job: OpenedLabels) -> str | None:
+    """Return a message if a class that has rows in the previous result has no label any more."""
+    given = job.labels.given
+    if job.previous is None or given is None:
+        return None
+    tonight = set(given.classes)
+    sizes = zip(job.previous.result.classes or (), job.previous.sizes, strict=False)
+    lost = [repr(name) for name, size in sizes if size and name not in tonight]
+    if not lost:
+        return None
+    return (
+        f"the classes {some(lost, 20)} have rows in {job.previous.path}, and no label names them "
+        "any more, so those rows would get another class; restore those labels"
+    )
+
+
+def emptied_pattern(job: OpenedLabels) -> str | None:
+    """Return a message if a pattern matched files last time, and its folder or labels are gone.
 
     A pattern that never matched is fine: the first night has no forms yet.
     """
-    sources = (*inputs.settings.label_sources, *inputs.settings.audit_sources)
-    for pattern in earlier.record.get("patterns", ()):
+    earlier = job.earlier
+    if earlier is None:
+        return None
+    sources = (*job.settings.label_sources, *job.settings.audit_sources)
+    for pattern in earlier.label_patterns:
         if pattern not in sources or label_patterns.matches([(pattern, None)]):
             continue
         folder = label_patterns.folder_of(pattern)
@@ -25,7 +45,7 @@ def emptied_pattern(inputs: Inputs, earlier: Result) -> str | None:
                 f"{pattern} matched files when {earlier.path} was made, and the folder {folder} "
                 "is gone; restore or mount it, or remove the pattern"
             )
-        if pattern in inputs.settings.label_sources and _has_fewer_labels(inputs, earlier):
+        if pattern in job.settings.label_sources and _has_fewer_labels(job, earlier):
             return (
                 f"{pattern} matched files when {earlier.path} was made, and their labels are gone "
                 "with them; restore the files, or remove the pattern"
@@ -33,18 +53,26 @@ def emptied_pattern(inputs: Inputs, earlier: Result) -> str | None:
     return None
 
 
-def _has_fewer_labels(inputs: Inputs, earlier: Result) -> bool:
-    before = earlier.stored_table("given")
-    if before is None or inputs.given is None or inputs.given.made is not None:
+def _has_fewer_labels(job: OpenedLabels, earlier: Result) -> bool:
+    try:
+        before = earlier.stored_table("given")
+    except InputError:
+        if job.previous:
+            raise
+        return False  # OUTPUT is damaged; the job says so later, or mends it under --overwrite
+    if before is None or job.labels.given is None or job.labels.given.made is not None:
         return False  # made labels cannot be counted yet
-    return len(np.unique(inputs.given.rows)) < len(np.unique(before["rows"]))
+    return len(np.unique(job.labels.given.rows)) < len(np.unique(before["rows"]))
 
 
-def vanished(inputs: Inputs, previous: Result) -> str | None:
+def vanished(job: OpenedLabels) -> str | None:
     """A message if a verified label of `previous` is in no source now, though its row is there.
 
     It may have been replaced by a later source, or have become an ordinary label or an audit's.
     """
+    if job.previous is None:
+        return None
+    previous = job.previous.result
     before = previous.stored_table("given")
     if before is None or "verified" not in before or not before["verified"].any():
         return None
@@ -54,13 +82,13 @@ def vanished(inputs: Inputs, previous: Result) -> str | None:
     for row, code in zip(before["rows"][verified].tolist(), before["given"][verified], strict=True):
         were.setdefault(row, set()).add(names[code])
 
-    there = inputs.rows_in(previous, "--previous")
-    rows = np.setdiff1d(np.flatnonzero(np.isin(there, list(were))), _still_verified(inputs))
-    now = _labels_of(inputs, rows)
+    there = job.previous.places()
+    rows = np.setdiff1d(np.flatnonzero(np.isin(there, list(were))), _still_verified(job))
+    now = _labels_of(job, rows)
     lost = [row for row in rows.tolist() if now.get(row) != were[there[row]]]
     if not lost:
         return None
-    ids = lost if inputs.ids is None else inputs.ids[lost].tolist()
+    ids = lost if job.rows.ids is None else job.rows.ids[lost].tolist()
     return (
         f"{len(lost):,} rows had a verified label in {previous.path} that no source gives any more "
         f"(ids {some([quoted(str(each)) for each in ids])}); restore their forms, and check the "
@@ -68,20 +96,20 @@ def vanished(inputs: Inputs, previous: Result) -> str | None:
     )
 
 
-def _still_verified(inputs: Inputs) -> np.ndarray:
+def _still_verified(job: OpenedLabels) -> np.ndarray:
     """The rows that a source of labels has verified, or that an audit has answered."""
     rows = []
-    if inputs.given and inputs.given.verified_rows is not None:
-        rows += inputs.given.verified_rows.tolist()
-    if inputs.audit:
-        audited = zip(inputs.audit.rows.tolist(), inputs.audit.truth, strict=True)
+    if job.labels.given and job.labels.given.verified_rows is not None:
+        rows += job.labels.given.verified_rows.tolist()
+    if job.labels.audit:
+        audited = zip(job.labels.audit.rows.tolist(), job.labels.audit.truth, strict=True)
         rows += [row for row, truth in audited if truth is not None]
     return np.array(rows, int)
 
 
-def _labels_of(inputs: Inputs, rows: np.ndarray) -> dict[int, set[str | None]]:
+def _labels_of(job: OpenedLabels, rows: np.ndarray) -> dict[int, set[str | None]]:
     """The classes that people have given to each of `rows`. None stands for no tag at all."""
-    given = inputs.given
+    given = job.labels.given
     if given is None:
         return {}
     wanted = np.isin(given.rows, rows)
@@ -92,3 +120,10 @@ def _labels_of(inputs: Inputs, rows: np.ndarray) -> dict[int, set[str | None]]:
     for row, code in zip(given.rows[wanted].tolist(), given.codes[wanted], strict=True):
         found.setdefault(row, set()).add(names[code])
     return found
+
+
+CHECKS = (
+    Check("lost-class", OpenedLabels, lost_class),
+    Check("lost-labels", OpenedLabels, emptied_pattern),
+    Check("lost-labels", OpenedLabels, vanished),
+)

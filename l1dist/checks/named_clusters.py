@@ -1,12 +1,15 @@
 """Checks that the names of clusters reach the rows that were named."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 
+from l1dist.checks.check import Check
 from l1dist.errors import some
 from l1dist.io.features import Features
 from l1dist.labels.cluster_names import ClusterNames
+from l1dist.labels.from_clusters import NamedClusters
 from l1dist.labels.joins import locate
 from l1dist.labels.label_evidence import agreement, read_some
 from l1dist.neighbors.space import Space
@@ -23,12 +26,22 @@ EDITED = 0.02
 FEWEST_ROWS = 100  # that can show that clusters have nothing to do with their rows
 
 
-def other_clusters(form: ClusterNames, name: str, result: Result, clusters: Array) -> str | None:
-    """A message if the form `name` is of other clusters than `clusters`, those of `result`.
+@dataclass(frozen=True)
+class ClusterNaming:
+    named: NamedClusters
+    features: Features | None  # the job's rows, unless its input is a graph
+
+
+def other_clusters(naming: ClusterNaming) -> str | None:
+    """Return a message if the form is of other clusters than those of the result.
 
     A result that follows another keeps its clusters' numbers, so an earlier night's form fits it
     as long as the form's examples are still in their clusters.
     """
+    form = naming.named.form
+    name = naming.named.form_path
+    result = naming.named.result
+    clusters = naming.named.clusters
     sizes = np.bincount(clusters + 1)[1:]
     resized = [k for k in form.names if form.sizes.get(k, sizes[k]) != sizes[k]]
     homes = _clusters_of_examples(form, result, clusters)
@@ -78,11 +91,14 @@ def _clusters_of_examples(
     return {k: each for k, each in found.items() if each}
 
 
-def moved_rows(features: Features, result: Result, there: Array, clusters: Array) -> str | None:
-    """A message if the input's rows are not those that `result` clustered.
-
-    `there` has each input row's row in `result`, or −1. `clusters` are those of the result's rows.
-    """
+def moved_rows(naming: ClusterNaming) -> str | None:
+    """Return a message if the input's rows are not those that the result clustered."""
+    features = naming.features
+    if features is None:
+        return None
+    result = naming.named.result
+    there = naming.named.places
+    clusters = naming.named.clusters
     rows = np.flatnonzero(there >= 0)
     rows = rows[clusters[there[rows]] >= 0]
     by_position = not (result.has("ids") or result.has("index"))
@@ -114,3 +130,9 @@ def _share_moved(features: Features, result: Result, rows: Array, clusters: Arra
     now = (space.project(X) - space.centre) * space.gain / (space.step or 1)
     nearest = pairwise_distances_argmin(np.nan_to_num(now), before)
     return float(np.mean(clusters[rows[nearest]] != clusters[rows]))
+
+
+CHECKS = (
+    Check("other-clusters", ClusterNaming, other_clusters),
+    Check("moved-rows", ClusterNaming, moved_rows),
+)

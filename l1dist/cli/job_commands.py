@@ -11,15 +11,8 @@ from l1dist.cli.console import Printout, show, tell
 from l1dist.cli.progress_display import showing_progress
 from l1dist.errors import RejectedError
 from l1dist.events import StageStarted
-from l1dist.settings import Settings, make_settings
+from l1dist.settings import JOBS, Settings, make_settings
 
-_PURPOSES = {
-    "cluster": "Split the rows of INPUT into K clusters.",
-    "label": "Label every row of INPUT from a few given labels.",
-    "graph": "Build the kNN graph of INPUT once, for many jobs.",
-    "predict": "Label the new rows of INPUT from a finished RESULT.",
-    "embed": "Add the column `embedding` to a table of texts.",
-}
 _ABOUT_VECTORS = (
     "INPUT, a path or URL, is a 2-D Zarr array (also inside a .zarr.zip), a .npy file, a Parquet "
     "file or folder, AnnData's x.h5ad/X or x.h5ad/obsm/NAME, a graph from `l1dist graph`, or edge "
@@ -35,7 +28,7 @@ def _job_command(job: str) -> click.Command:
     """Return the command that runs one kind of job from flags, such as `l1dist label`."""
     about_input = _ABOUT_TEXTS if job == "embed" else _ABOUT_VECTORS
 
-    @click.command(job, params=flags.job_parameters(job), help=f"{_PURPOSES[job]}\n\n{about_input}")
+    @click.command(job, params=flags.job_parameters(job), help=f"{JOBS[job]}\n\n{about_input}")
     @flags.json_flag
     def command(as_json: bool, **values: Any) -> None:
         given = {"job": job, **flags.given_values(values)}
@@ -124,4 +117,4 @@ def _fork_server(
     return head_start("l1dist.cli.preload")
 
 
-COMMANDS = (*map(_job_command, _PURPOSES), run, plan, demo, warmup)
+COMMANDS = (*map(_job_command, JOBS), run, plan, demo, warmup)

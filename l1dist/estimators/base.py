@@ -15,7 +15,7 @@ from l1dist.errors import InputError
 from l1dist.estimators.validation import as_input_errors, checked_input
 from l1dist.io.in_memory import held_input
 from l1dist.jobs import prediction, transient
-from l1dist.jobs.inputs import Held
+from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.prediction import Predictor
 from l1dist.jobs.runner import run_job
 from l1dist.labels.given import GivenLabels
@@ -66,14 +66,14 @@ class GraphEstimator(BaseEstimator):
         """
         settings = self._settings(job, options)
         dense_arrays = _dense_arrays(settings, X.shape[0], given)
-        held = Held(held_input(X), given, dense_arrays, estimator=True)
+        data = CallerData(held_input(X), is_estimator=True, given=given, dense_arrays=dense_arrays)
         client = current_client() if is_dask_array(X) else None
         with (
             transient.passing_folder(shared=client is not None) as folder,
             notebook.progress() as listener,
         ):
             settings = settings.model_copy(update={"output": files.join(folder, "result")})
-            summary = run_job(settings, Site(settings, client), listener, held)
+            summary = run_job(settings, Site(settings, client), listener, data)
             result = Result.open(settings.output)
             arrays = {name: result.read(name) for name in result.record["members"]}
             self._result = transient.Frozen.of(settings.output, without=dense_arrays)
@@ -125,9 +125,9 @@ def _dense_arrays(settings: Settings, rows: int, given: GivenLabels | None) -> t
 def _predict_from_features(
     result: Result, X: Any, reject: float | None, extra: tuple[str, ...]
 ) -> dict[str, Array]:
-    predictor = Predictor.of(Run(InProcess(), result.path), result, extra)
-    predictor = replace(predictor.rejecting(result, reject), guesses=True)
-    return prediction.predict_array(predictor, result, X)
+    ready = Predictor.of(Run(InProcess(), result.path), result, extra)
+    ready = replace(ready.rejecting(result, reject), guesses=True)
+    return prediction.predict_array(ready, result, X)
 
 
 def _predict_from_weights(

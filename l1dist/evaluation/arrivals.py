@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.jobs.inputs import Inputs, digest
+from l1dist.io.digests import digest
+from l1dist.io.row_names import RowNames
+from l1dist.solve.previous import Previous
 from l1dist.store import groups, results
 from l1dist.store.packs import Section
 from l1dist.store.results import Result
@@ -27,15 +29,15 @@ class Arrivals:
         return cls([stamp_of_first(ids, rows)], np.zeros(rows, np.uint8))
 
     @classmethod
-    def of_job(cls, inputs: Inputs) -> "Arrivals":
+    def of_job(cls, rows: RowNames, previous: Previous | None) -> "Arrivals":
         """Returns the history of the job's rows, which continues that of its previous result."""
-        if inputs.previous is None:
-            return cls.without_history(inputs.ids, inputs.rows)
-        earlier = cls.of_result(inputs.previous)
-        stamp = stamp_of_first(inputs.ids, inputs.rows)
+        if previous is None:
+            return cls.without_history(rows.ids, rows.count)
+        earlier = cls.of_result(previous.result)
+        stamp = stamp_of_first(rows.ids, rows.count)
         if stamp == earlier.stamps[-1]:
             return earlier
-        return earlier.followed_by(stamp, inputs.rows_in(inputs.previous, "--previous"))
+        return earlier.followed_by(stamp, previous.places())
 
     @classmethod
     def of_result(cls, result: Result) -> "Arrivals":

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from l1dist.checks import audit_names
 from l1dist.evaluation import audits, populations, precision, sampling
 from l1dist.evaluation.arrivals import TABLE as ARRIVALS
 from l1dist.evaluation.arrivals import Arrivals
@@ -14,11 +14,11 @@ from l1dist.evaluation.audits import AuditLines
 from l1dist.evaluation.corrections import Corrections
 from l1dist.evaluation.precision import Cuts
 from l1dist.evaluation.survey import Survey, other_rows
-from l1dist.jobs.inputs import Inputs
 from l1dist.labels.given import Audit, GivenLabels
 from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.models.tagging import sets
 from l1dist.runtime.run import Run
+from l1dist.settings import Settings
 from l1dist.solve.answers import as_sets, unknown
 from l1dist.store import files, groups, results
 from l1dist.store.packs import Section
@@ -30,7 +30,7 @@ MOST_ROWS = 200_000  # whose confidence stands for that of all
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldOutAnswers:
     """The out-of-fold answer of each labelled row. `confidence` is NaN if it had none."""
 
     rows: Array
@@ -40,7 +40,7 @@ class Held:
     right: Array
 
     @classmethod
-    def of(cls, table: Mapping[str, Array], given: GivenLabels, places: Array) -> "Held":
+    def of(cls, table: Mapping[str, Array], given: GivenLabels, places: Array) -> "HeldOutAnswers":
         rows, lines, theirs = np.intersect1d(table["rows"], given.rows, return_indices=True)
         own, guess, sure = given.codes[theirs], table["guess"][lines], table["confidence"][lines]
         codes = np.append(places, -1)[own]
@@ -49,126 +49,159 @@ class Held:
         return cls(rows, codes, guess, sure, right)
 
 
-def places_of(inputs: Inputs, given: GivenLabels) -> Array:
-    """Where the given labels' classes are among the result's."""
-    place = {name: code for code, name in enumerate(inputs.classes or given.classes)}
-    return np.array([place[name] for name in given.classes])
+@dataclass(frozen=True)
+class Evaluation:
+    """A written answer, and what there is to judge it by."""
 
+    settings: Settings
+    draft: Draft
+    given: GivenLabels
+    classes: list[str]  # of the result
+    held_out_table: Mapping[str, Array]  # the solve's table of given labels
+    audit: Audit | None
 
-def add(
-    run: Run,
-    inputs: Inputs,
-    draft: Draft,
-    given: GivenLabels,
-    survey: Survey,
-    table: Mapping[str, Array],
-    wrong_labels: float | None = None,
-) -> dict[str, Any]:
-    """Store the judge's tables in the draft, calibrate it, and return figures for the summary.
+    def figures(
+        self,
+        run: Run,
+        survey: Survey,
+        arrivals: Arrivals,
+        ids: Array | None,
+        wrong_labels: float | None,
+    ) -> dict[str, Any]:
+        """Return figures for the summary. Also calibrate the draft, and store what vouches for it.
 
-    `table` is the solve's table of given labels, and `wrong_labels` the share of them that it
-    took for wrong.
-    """
-    places = places_of(inputs, given)
-    held = Held.of(table, given, places)
-    written, audit = Result(draft.path, {"summary": {"rows": draft.rows}}), inputs.audit
-    multi, random = inputs.settings.multi_label, np.random.default_rng([inputs.settings.seed, 2])
-    verified = given.rows[:0] if given.verified is None else np.unique(given.rows[given.verified])
-    # Figures speak of the unlabelled rows, or else of those whose label nobody has checked.
-    made = made_rows(given)
-    taught = np.setdiff1d(given.rows, made)
-    settled = verified if len(taught) == draft.rows else taught
-    asked = np.append(survey.rows, other_rows(draft.rows, settled, MOST_ROWS, random))
-    surveyed, rows = np.split(written.pick("confidence", asked), [len(survey.rows)])
+        `wrong_labels` is the share of the labels that the solve took for wrong.
+        """
+        draft = self.draft
+        held = self.held_out
+        random = np.random.default_rng([self.settings.seed, 2])
+        sample = other_rows(draft.rows, self.settled, MOST_ROWS, random)
+        both = self.written.pick("confidence", np.append(survey.rows, sample))
+        of_survey, of_sample = np.split(both, [len(survey.rows)])
 
-    found = sampling.Sampling(False)
-    sizes = groups.read(written.model(results.TABLES, "classes"), "size")["size"].clip(1)
-    novel = groups.read(written.model(results.TABLES, "novel"), "rows")
-    # A group of rows like no known class is a class that the labels missed.
-    if not len(made) and given.reviewed is None and not len(novel["rows"]):
+        sizes = groups.read(self.written.model(results.TABLES, "classes"), "size")["size"].clip(1)
+        found = self._test_of_sample(survey, of_survey, sizes)
+        figures = {"representative": found.representative, "thresholds": precision.no_thresholds()}
+        if found.representative:
+            figures |= _of_sample(
+                held, sizes, of_sample, wrong_labels or 0, by_class=found.by_class
+            )
+        if len(self.made):
+            figures |= _without(self.made, held, self.written, draft)
+        if len(arrivals.stamps) > 1:
+            store_table(draft, ARRIVALS, arrivals.as_table())
+
+        judged = np.ones(draft.rows, bool)
+        judged[self.settled] = False
+        vouched = judged.copy()
+        if found.representative:  # a label that its held-out answer confirms is as good as that
+            vouched[held.rows[held.right]] = True
+        settled = self.settled
+        if self.audit:
+            lines = self.audit_lines
+            usable = ~np.isnan(lines.confidence)
+            coverage = populations.cover(self.audit, usable, judged, arrivals, ids)
+            counted = replace(lines, weight=coverage.weights).where(coverage.weights > 0)
+            curve = None
+            if not counted.blank.all():
+                findings = audits.judge(sample, of_sample, counted, coverage)
+                run.warn(findings.warnings)
+                figures |= {"audit": findings.figures, "thresholds": findings.thresholds}
+                store_table(draft, "audit", Section(vars(counted)))
+                vouched &= coverage.dense.rows
+                curve = findings.curve
+            answered = lines.where(~lines.blank & ~np.isin(lines.rows, self.verified))
+            corrections = Corrections.of(answered.rows, answered.truth, self.places)
+            figures |= _republish(self.written, draft, curve, self.verified, corrections)
+            vouched[answered.rows] = True
+            settled = np.union1d(settled, self.audit.rows)
+        vouched[self.verified] = True
+        store_table(draft, "vouched", Section({"bits": np.packbits(vouched)}))
+        store_table(draft, "settled", Section({"rows": settled.astype(np.int32)}))
+        return figures
+
+    @cached_property
+    def written(self) -> Result:
+        """The draft, for reading."""
+        return Result(self.draft.path, {"summary": {"rows": self.draft.rows}})
+
+    @cached_property
+    def places(self) -> Array:
+        """Where the given labels' classes are among the result's."""
+        return self.given.places_among(self.classes)
+
+    @cached_property
+    def held_out(self) -> HeldOutAnswers:
+        return HeldOutAnswers.of(self.held_out_table, self.given, self.places)
+
+    @cached_property
+    def verified(self) -> Array:
+        given = self.given
+        return given.rows[:0] if given.verified is None else np.unique(given.rows[given.verified])
+
+    @cached_property
+    def made(self) -> Array:
+        """The rows whose label came from a class's name or from a cluster."""
+        given = self.given
+        return given.rows[:0] if given.made is None else given.rows[given.made]
+
+    @cached_property
+    def settled(self) -> Array:
+        """The rows that the figures leave out: the labelled, or if that is all, the verified."""
+        taught = np.setdiff1d(self.given.rows, self.made)
+        return self.verified if len(taught) == self.draft.rows else taught
+
+    @cached_property
+    def audit_lines(self) -> AuditLines:
+        """All lines of the audit, with equal weights.
+
+        A row that also has a label is judged by its held-out answer. If it has none, its
+        confidence is NaN.
+        """
+        audit = self.audit
+        assert audit is not None
+        held = self.held_out
+        multi_label = self.settings.multi_label
+        blank = np.array([truth is None for truth in audit.truth])
+        answer = self.written.pick("tags" if multi_label else "labels", audit.rows)
+        answer = answer.reshape(len(blank), -1)
+        confidence = self.written.pick("confidence", audit.rows)
+
+        has_label = np.isin(audit.rows, self.settled)
+        lines = np.searchsorted(held.rows, audit.rows[has_label]).clip(0, len(held.rows) - 1)
+        was_held = held.rows[lines] == audit.rows[has_label]
+        confidence[has_label] = np.where(was_held, held.confidence[lines], np.nan)
+        if not multi_label:
+            answer[has_label, 0] = held.guess[lines]
+        truth = audits.codes_of(audit, self.classes)
+        right = ~sets.differ(truth, answer)
+        if multi_label:
+            right[has_label] = held.right[lines]
+        weight = np.ones(len(blank))
+        return AuditLines(audit.rows, truth, answer, confidence, right & ~blank, blank, weight)
+
+    def _test_of_sample(self, survey: Survey, confidence: Array, sizes: Array) -> sampling.Sampling:
+        """Return whether the labels pass for a random sample. `confidence` is the survey's."""
+        given = self.given
+        held = self.held_out
+        # A group of rows like no known class is a class that the labels missed.
+        novel = groups.read(self.written.model(results.TABLES, "novel"), "rows")["rows"]
+        if len(self.made) or given.reviewed is not None or len(novel):
+            return sampling.Sampling(False)
         lines = np.searchsorted(held.rows, survey.rows[survey.labelled]).clip(0, len(held.rows) - 1)
-        surveyed[survey.labelled] = held.confidence[lines]
+        confidence[survey.labelled] = held.confidence[lines]
         counts = np.bincount(given.codes[given.codes >= 0], minlength=len(given.classes))
-        found = sampling.judge(survey, counts, sizes[places], surveyed, multi=multi)
-    figures = {"representative": found.representative, "thresholds": precision.no_thresholds()}
-    if found.representative:
-        figures |= _of_sample(held, sizes, rows, wrong_labels or 0, by_class=found.by_class)
-    if len(made):
-        figures |= _without(made, held, written, draft)
-
-    arrivals = Arrivals.of_job(inputs)
-    if len(arrivals.stamps) > 1:
-        store(draft, ARRIVALS, arrivals.as_table())
-    judged = np.ones(draft.rows, bool)
-    judged[settled] = False
-    vouched = judged.copy()
-    if found.representative:  # a label that its held-out answer confirms is as good as that answer
-        vouched[held.rows[held.right]] = True
-    if audit:
-        lines = _lines(audit, written, held, settled, inputs)
-        _check_names(inputs, given, audit, lines, written)
-        usable = ~np.isnan(lines.confidence)
-        coverage = populations.cover(audit, usable, judged, arrivals, inputs.ids)
-        counted = replace(lines, weight=coverage.weights).where(coverage.weights > 0)
-        curve = None
-        if not counted.blank.all():
-            findings = audits.judge(asked[len(survey.rows) :], rows, counted, coverage)
-            run.warn(findings.warnings)
-            figures |= {"audit": findings.figures, "thresholds": findings.thresholds}
-            store(draft, "audit", Section(vars(counted)))
-            vouched &= coverage.dense.rows
-            curve = findings.curve
-        answered = lines.where(~lines.blank & ~np.isin(lines.rows, verified))
-        corrections = Corrections.of(answered.rows, answered.truth, places)
-        figures |= _republish(written, draft, curve, verified, corrections)
-        vouched[answered.rows] = True
-        settled = np.union1d(settled, audit.rows)
-    vouched[verified] = True
-    store(draft, "vouched", Section({"bits": np.packbits(vouched)}))
-    store(draft, "settled", Section({"rows": settled.astype(np.int32)}))
-    return figures
-
-
-def _lines(audit: Audit, written: Result, held: Held, settled: Array, inputs: Inputs) -> AuditLines:
-    """Returns all lines of the audit, with equal weights.
-
-    A row that also has a label is judged by its held-out answer. If it has none, its confidence
-    is NaN.
-    """
-    multi = inputs.settings.multi_label
-    blank = np.array([truth is None for truth in audit.truth])
-    answer = written.pick("tags" if multi else "labels", audit.rows).reshape(len(blank), -1)
-    confidence = written.pick("confidence", audit.rows)
-    both = np.isin(audit.rows, settled)
-    lines = np.searchsorted(held.rows, audit.rows[both]).clip(0, len(held.rows) - 1)
-    confidence[both] = np.where(
-        held.rows[lines] == audit.rows[both], held.confidence[lines], np.nan
-    )
-    if not multi:
-        answer[both, 0] = held.guess[lines]
-    truth = audits.codes_of(audit, inputs.classes or [])
-    right = ~sets.differ(truth, answer)
-    if multi:
-        right[both] = held.right[lines]
-    weight = np.ones(len(blank))
-    return AuditLines(audit.rows, truth, answer, confidence, right & ~blank, blank, weight)
-
-
-def _check_names(
-    inputs: Inputs, given: GivenLabels, audit: Audit, lines: AuditLines, written: Result
-) -> None:
-    """Stop if the audit calls a known class by another name."""
-    classes = inputs.classes or given.classes
-    known = inputs.class_table.names if inputs.class_table else given.classes
-    answers = [[classes[code] for code in line if code >= 0] for line in lines.answer.tolist()]
-    confidence = np.nan_to_num(lines.confidence)
-    has_novelty = files.exists(files.join(written.path, "novelty"))
-    novelty = written.pick("novelty", audit.rows) if has_novelty else -confidence
-    audit_names.check(inputs.checks, audit, known, answers, confidence, novelty)
+        multi = self.settings.multi_label
+        return sampling.judge(survey, counts, sizes[self.places], confidence, multi=multi)
 
 
 def _of_sample(
-    held: Held, sizes_of_classes: Array, rows: Array, wrong_labels: float, *, by_class: bool
+    held: HeldOutAnswers,
+    sizes_of_classes: Array,
+    rows: Array,
+    wrong_labels: float,
+    *,
+    by_class: bool,
 ) -> dict[str, Any]:
     """Given the `sizes` of the result's classes, each class's labels stand for its rows."""
     tried = ~np.isnan(held.confidence)
@@ -187,12 +220,7 @@ def _of_sample(
     }
 
 
-def made_rows(given: GivenLabels) -> Array:
-    """The rows whose label came from a class's name or from a cluster."""
-    return given.rows[:0] if given.made is None else given.rows[given.made]
-
-
-def _without(made: Array, held: Held, written: Result, draft: Draft) -> dict[str, Any]:
+def _without(made: Array, held: HeldOutAnswers, written: Result, draft: Draft) -> dict[str, Any]:
     """Made labels are the surest rows, and agree whether or not they are right: none counts."""
     tables = {
         name: dict(groups.read(written.model(results.TABLES, name)).arrays)
@@ -208,14 +236,14 @@ def _without(made: Array, held: Held, written: Result, draft: Draft) -> dict[str
         agreement = np.bincount(codes, held.right[own], width) / np.bincount(codes, None, width)
     tables["classes"]["agreement"] = agreement[1:]
     for name, columns in tables.items():
-        store(draft, name, Section(columns))
+        store_table(draft, name, Section(columns))
     return {
         "agreement": float(held.right[own].mean()) if own.sum() >= FEWEST_HELD else None,
         "suspects": len(tables["suspects"]["rows"]),
     }
 
 
-def store(draft: Draft, name: str, table: Section) -> None:
+def store_table(draft: Draft, name: str, table: Section) -> None:
     folder = files.join(draft.path, results.MODEL, results.TABLES)
     groups.write(files.join(folder, name), table)
     groups.write(folder, Section(meta=list(dict.fromkeys([*groups.read(folder).meta, name]))))
@@ -236,7 +264,7 @@ def _republish(
     if "tags" in names:
         corrections.make_room(written, draft)
     own = {name: written.pick(name, corrections.rows) for name in names}
-    store(draft, "audited", Section({"rows": corrections.rows, **own}))
+    store_table(draft, "audited", Section({"rows": corrections.rows, **own}))
 
     classes = groups.read(written.model(results.TABLES, "classes")).arrays
     sizes = np.zeros(len(classes["size"]), np.int64)
@@ -254,7 +282,9 @@ def _republish(
         total_confidence += sets.counts(as_sets(members), len(sizes), members["confidence"])
         unanswered += int(unknown(members).sum())
     mean_confidence = total_confidence / sizes.clip(1)
-    store(draft, "classes", Section({**classes, "size": sizes, "confidence": mean_confidence}))
+    store_table(
+        draft, "classes", Section({**classes, "size": sizes, "confidence": mean_confidence})
+    )
     if curve:
-        store(draft, "calibration", Section(curve))
+        store_table(draft, "calibration", Section(curve))
     return {"sizes": sizes.tolist(), "unknown": unanswered}

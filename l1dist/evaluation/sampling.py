@@ -11,8 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtr
 
-from l1dist.checks.cohesion import MUTUAL, NEIGHBOURS
-from l1dist.evaluation.survey import FEWEST_UNLABELLED, Survey, nearest
+from l1dist.evaluation.survey import FEWEST_UNLABELLED, MUTUAL, NEIGHBOURS, Survey, nearest
 from l1dist.neighbors.cells import k_means
 
 Array = np.ndarray

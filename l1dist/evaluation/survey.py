@@ -16,6 +16,10 @@ Array = np.ndarray
 
 MOST_ROWS = 2_000  # of either kind
 FEWEST_UNLABELLED = 1_000
+# A row is compared with this many of its nearest labels.
+NEIGHBOURS = 4
+# Neighbours come in mutual pairs, which widens a count's spread by this factor.
+MUTUAL = 1.4
 MOST_VALUES = 1 << 24  # in the points of either kind
 # Without points, a node stands for where a walk of so many steps ends, but for slight chances.
 STEPS, SLIGHT = 4, 0.002

@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from l1dist.checks.verdicts import Checks
 from l1dist.errors import InputError, some
 from l1dist.io import lost_chunks
 from l1dist.io.columns import Column, from_any, from_codes
-from l1dist.io.features import Features, GivenGraph
+from l1dist.io.features import Features, GivenGraph, Report
 from l1dist.io.in_memory import HeldColumn
 from l1dist.store import arrays, containers, files
 
@@ -156,7 +155,7 @@ def _matrix(path: str, node: Any) -> Any:
     return node
 
 
-def _slab(path: str, node: Any, first: int, last: int, checks: Checks) -> Any:
+def _slab(path: str, node: Any, first: int, last: int, report: Report) -> Any:
     """Return the rows of a CSR matrix, or the columns of a CSC one, from `first` up to `last`."""
     offsets = node["indptr"][first : last + 1].astype(np.int64)
     reaches_end = last + 1 == node["indptr"].shape[0]
@@ -172,11 +171,11 @@ def _slab(path: str, node: Any, first: int, last: int, checks: Checks) -> Any:
     axis = "rows" if by_rows else "columns"
     where = f"a part of {axis} {first:,} to {last - 1:,}"
     if any(lost_chunks.empty_chunks(node["data"], matrix.data, offsets[0])):
-        lost_chunks.fail(checks, f"{path}/data", where)
+        report(lost_chunks.finding(f"{path}/data", where))
     # The indices of a lost chunk all read as 0, so their entries merge here.
     matrix.sum_duplicates()
     if matrix.nnz < offsets[-1] - offsets[0]:
-        lost_chunks.fail(checks, f"{path}/indices or indptr", where)
+        report(lost_chunks.finding(f"{path}/indices or indptr", where))
     return matrix
 
 
@@ -193,7 +192,7 @@ class DenseFeatures(Features):
     def read(self, start: int, stop: int) -> np.ndarray:
         with _node(self.path) as node:
             X = node[start:stop]
-            lost_chunks.check_rows(node, X, start, self.path, self.checks)
+            self.report(*lost_chunks.in_rows(node, X, start, self.path))
             return X
 
 
@@ -206,10 +205,10 @@ class SparseFeatures(Features):
     def read(self, start: int, stop: int) -> np.ndarray:
         with _node(self.path) as node:
             if not self.by_columns:
-                return _slab(self.path, node, start, stop, self.checks).toarray()
+                return _slab(self.path, node, start, stop, self.report).toarray()
             parts = []
             for first, last in _column_slabs(node, self.shape[1]):
-                slab = _slab(self.path, node, first, last, self.checks)
+                slab = _slab(self.path, node, first, last, self.report)
                 parts.append(slab[start:stop].toarray())
             return np.hstack(parts)
 
@@ -228,7 +227,7 @@ class ObspGraph(GivenGraph):
     def read(self) -> Any:
         with _node(self.path) as node:
             if _sparse_format(node):
-                return _slab(self.path, node, 0, node["indptr"].shape[0] - 1, self.checks)
+                return _slab(self.path, node, 0, node["indptr"].shape[0] - 1, self.report)
             return sparse.csr_array(node[:])
 
 

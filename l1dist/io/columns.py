@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
-from l1dist.errors import InputError
+from l1dist.errors import Finding, InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -33,8 +32,9 @@ class Column:
         """Return the rows from `start` up to `stop`, in the type in which they are stored."""
         raise NotImplementedError
 
-    def check_written(self, checks: Checks) -> None:
-        """Fail if labels were lost from the store, and read as a class."""
+    def findings(self) -> list[Finding]:
+        """Return a finding if labels were lost from the store, and would be read as a class."""
+        return []
 
     def check(self, rows: int, role: str) -> None:
         """Raise unless the column has `rows` entries. `role` is its use, such as "ids"."""

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
-from l1dist.errors import InputError, some
+from l1dist.errors import Finding, InputError, some
 from l1dist.io.columns import Column
 from l1dist.settings import MAX_FEATURES, MAX_ROWS
 from l1dist.store import files, packs
@@ -20,6 +19,13 @@ BLOCK_ROWS = 1 << 17
 LARGEST_BLOCK = 128 << 20
 # Blocks also grow to keep their number near this, because the shuffle reads each once per cell.
 MOST_BLOCKS = 64
+
+# Takes any number of findings. A block of rows is read inside a task, far from whoever judges them.
+Report = Callable[..., None]
+
+
+def ignore_findings(*findings: Finding) -> None:
+    """The `Report` for rows that are read outside a job."""
 
 
 class InputTable(Protocol):
@@ -60,9 +66,7 @@ class Features:
     notes: tuple[str, ...] = field(default=(), kw_only=True)  # warnings for the user
     doubts: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)  # checks that fail
     # For what shows only as the rows are read. A job puts in its own.
-    checks: Checks = field(
-        default_factory=lambda: Checks(lenient=True), kw_only=True, compare=False
-    )
+    report: Report = field(default=ignore_findings, kw_only=True, compare=False)
 
     # Whether reading the rows costs no more than reading a plain copy of them would.
     is_plain: ClassVar[bool] = False
@@ -264,9 +268,7 @@ class GivenGraph:
     open_index: Callable[[], Column | None] | None = field(
         default=None, kw_only=True, repr=False, compare=False
     )
-    checks: Checks = field(
-        default_factory=lambda: Checks(lenient=True), kw_only=True, compare=False
-    )
+    report: Report = field(default=ignore_findings, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         if self.rows > MAX_ROWS:

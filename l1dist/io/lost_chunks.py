@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
+from l1dist.errors import Finding
 
 CHECK = "lost-chunks"
 # Fewer values than this may all be the fill value by chance.
@@ -31,21 +31,21 @@ def empty_chunks(array: Any, values: np.ndarray, start: int) -> Iterator[tuple[s
             yield slice(start + top, start + top + len(chunk)), slice(left, left + chunk.shape[1])
 
 
-def check_rows(array: Any, X: np.ndarray, start: int, path: str, checks: Checks) -> None:
-    """`X` is the rows of `array` from `start` on."""
+def in_rows(array: Any, X: np.ndarray, start: int, path: str) -> list[Finding]:
+    """Return the first lost chunk in X, which is the rows of `array` from `start` on."""
     fill, chance = _fill(array), functools.cache(functools.partial(_chance, array))
     if fill and X.shape[1] > 3:  # fewer features may be a colour, such as white
         found = np.flatnonzero(_is_fill(array, X[:, 0]))
         if len(found := start + found[_is_fill(array, X[found]).all(axis=1)]):
-            return fail(checks, path, f"rows {found[0]:,} to {found[-1]:,}", fill)
+            return [finding(path, f"rows {found[0]:,} to {found[-1]:,}", fill)]
     for rows, columns in empty_chunks(array, X, start):
         whole = columns.stop - columns.start == X.shape[1]
         if whole and not fill and rows.stop - rows.start < FEWEST:
             continue  # a few rows of zeros, as for items that failed
         if chance(columns.start, columns.stop) ** (rows.stop - rows.start) < 1e-3:
             part = "" if whole else f", columns {columns.start:,} to {columns.stop - 1:,}"
-            return fail(checks, path, f"rows {rows.start:,} to {rows.stop - 1:,}{part}", fill)
-    return None
+            return [finding(path, f"rows {rows.start:,} to {rows.stop - 1:,}{part}", fill)]
+    return []
 
 
 def _chance(array: Any, left: int, right: int) -> float:
@@ -62,8 +62,8 @@ def _chance(array: Any, left: int, right: int) -> float:
     return 1.0 if not (whole or _fill(array)) and (not written or flags or share > 0.2) else share
 
 
-def fail(checks: Checks, path: str, where: str, fill: Any = 0) -> None:
-    checks.fail(
+def finding(path: str, where: str, fill: Any = 0) -> Finding:
+    return Finding(
         CHECK,
         f"{path} has only its fill value, {fill}, in {where}, as when chunks are absent because "
         "they were never written; write or copy it again",

@@ -3,14 +3,14 @@
 import importlib.metadata
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from l1dist.errors import L1DistError
 from l1dist.io.text import Text
-from l1dist.jobs.inputs import Inputs
+from l1dist.jobs.input_rows import InputRows
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox
 from l1dist.store import files, groups, results
@@ -19,48 +19,56 @@ from l1dist.store.packs import Section
 from l1dist.store.results import Draft
 
 LIBRARIES = ("l1dist", "dask", "dask-ml", "numba", "numpy", "pynndescent", "scipy", "zarr")
-# What a row without an answer has in place of the members' fill values.
+# What a row without an answer has, where that is not the member's fill value.
 UNKNOWN = {"novelty": 1, "distance": np.nan, "nearest": -1}
 
-Members = dict[str, np.ndarray]
+Members = dict[str, np.ndarray]  # some rows of the result's arrays, by their names
 
 
 def version() -> str:
     return importlib.metadata.version("l1dist")
 
 
-def start_draft(run: Run, inputs: Inputs, chunk_rows: int) -> Draft:
-    """An empty result with its ids, classes and text."""
-    draft = Draft(run.folder("draft", uuid.uuid4().hex), inputs.rows, chunk_rows)
-    # The driver writes text itself, so its chunks need not fit those that the tasks write.
-    texts = replace(draft, chunk_rows=Text.RUN_ROWS)
-    if inputs.ids is not None:
-        ids = draft if inputs.ids.dtype.kind in "iu" else texts
-        ids.create("ids", dtype=inputs.ids.dtype)
-        for start in range(0, ids.rows, ids.chunk_rows):  # all at once would copy them all
-            ids.write(start, {"ids": inputs.ids[start : start + ids.chunk_rows]})
-    if inputs.index is not None:
-        texts.add("index", inputs.index)
-    if inputs.classes is not None:
-        draft.add("classes", np.array(inputs.classes, np.dtypes.StringDType()))
-    if inputs.text is not None:
-        # By the driver, since text that the caller holds would travel whole with every task.
-        texts.create("text")
-        for start in range(0, draft.rows, texts.chunk_rows):
-            stop = min(start + texts.chunk_rows, draft.rows)
-            texts.write(start, {"text": inputs.text.read(start, stop)})
-    names = inputs.feature_names()
-    if names:
-        path = files.join(draft.path, results.MODEL, results.FEATURES)
-        groups.write(path, Section(meta=names))
+def start(run: Run, rows: InputRows, classes: list[str] | None, chunk_rows: int) -> Draft:
+    """Return a new draft that has the rows' ids and text, and the classes."""
+    draft = Draft(run.folder("draft", uuid.uuid4().hex), rows.count, chunk_rows)
+    # The driver writes text itself, since text that the caller holds would travel whole with every
+    # task. So its chunks need not fit those that the tasks write.
+    of_text = replace(draft, chunk_rows=Text.RUN_ROWS)
+    ids = rows.names.ids
+    if ids is not None:
+        of_ids = draft if ids.dtype.kind in "iu" else of_text
+        of_ids.create("ids", dtype=ids.dtype)
+        _write_by_chunks(of_ids, "ids", lambda first, stop: ids[first:stop])
+    if rows.names.index is not None:
+        of_text.add("index", rows.names.index)
+    if classes is not None:
+        draft.add("classes", np.array(classes, np.dtypes.StringDType()))
+    if rows.text is not None:
+        of_text.create("text")
+        _write_by_chunks(of_text, "text", rows.text.read)
     return draft
 
 
+def _write_by_chunks(draft: Draft, name: str, read: Callable[[int, int], np.ndarray]) -> None:
+    """Write a member a chunk at a time, since writing it at once would copy it whole."""
+    for first in range(0, draft.rows, draft.chunk_rows):
+        stop = min(first + draft.chunk_rows, draft.rows)
+        draft.write(first, {name: read(first, stop)})
+
+
+def write_feature_names(draft: Draft, names: list[str] | None) -> None:
+    if names:
+        groups.write(files.join(draft.path, results.MODEL, results.FEATURES), Section(meta=names))
+
+
 def forget(members: Members, rows: np.ndarray) -> None:
-    """Make some rows unknown."""
+    """Make some rows unknown, in place."""
     for name, values in members.items():
-        even = 1 / values.shape[1] if name == "probabilities" else results.MEMBERS[name][2]
-        values[rows] = UNKNOWN.get(name, even)
+        if name == "probabilities":
+            values[rows] = 1 / values.shape[1]
+        else:
+            values[rows] = UNKNOWN.get(name, results.MEMBERS[name].fill_value)
 
 
 def write_answer(
@@ -72,80 +80,98 @@ def write_answer(
     own_types: bool = False,
     finish: Callable[[Members], Members] = dict,
 ) -> None:
-    """`members` has the type and the shape of a row of each array to store.
+    """Write the answers, in a task for each chunk of rows, which passes them through `finish`.
 
-    Tasks pass each chunk's mail through `finish`. The blank rows of the draft's graph get no mail.
+    `members` has the type of each array and the shape of one of its rows. With `own_types` that
+    type is stored, and not the format's. No answer comes for the blank rows of the draft's graph.
     """
     for name, (dtype, shape) in members.items():
-        own = own_types or results.MEMBERS[name][1] is None
-        draft.create(name, columns=shape[0] if shape else 0, dtype=np.dtype(dtype) if own else None)
-    graph = files.join(draft.path, results.MODEL, results.GRAPH)
-    blank = StoredGraph.open(graph).blank_rows() if groups.exists(graph) else np.zeros(0, int)
+        keeps_type = own_types or results.MEMBERS[name].dtype is None
+        columns = shape[0] if shape else 0
+        draft.create(name, columns=columns, dtype=np.dtype(dtype) if keeps_type else None)
+
+    graph_folder = files.join(draft.path, results.MODEL, results.GRAPH)
+    blank = np.zeros(0, int)
+    if groups.exists(graph_folder):
+        blank = StoredGraph.open(graph_folder).blank_rows()
     starts = np.arange(len(chunks)) * draft.chunk_rows
-    each = zip(
-        starts.tolist(), chunks, np.split(blank, blank.searchsorted(starts[1:])), strict=True
-    )
-    work = [(draft, *chunk, members, finish) for chunk in each]
-    run.runtime.map("write", write_chunk, work)
+    blank_by_chunk = np.split(blank, blank.searchsorted(starts[1:]))
+    calls = [
+        (draft, first, inbox, blank_rows, members, finish)
+        for first, inbox, blank_rows in zip(starts.tolist(), chunks, blank_by_chunk, strict=True)
+    ]
+    run.runtime.map("write", write_chunk, calls)
 
 
 def write_chunk(
     draft: Draft,
-    start: int,
+    first: int,
     inbox: Inbox,
     blank: np.ndarray,
     members: dict[str, list],
     finish: Callable[[Members], Members],
 ) -> None:
-    """The task that fills one chunk of every member."""
+    """The task that fills the chunk of every member that begins at the row `first`."""
     values = inbox.read().get("answer", {"rows": blank[:0]})
-    order = np.argsort(rows := np.append(values.pop("rows"), blank), kind="stable")
-    if not np.array_equal(rows[order], np.arange(start, min(start + draft.chunk_rows, draft.rows))):
-        raise L1DistError(f"the answer lacks rows after row {start:,}; nothing was published")
-    values = values and finish(values)
+    rows = np.append(values.pop("rows"), blank)
+    order = np.argsort(rows, kind="stable")
+    expected = np.arange(first, min(first + draft.chunk_rows, draft.rows))
+    if not np.array_equal(rows[order], expected):
+        raise L1DistError(f"the answer lacks rows after row {first:,}; nothing was published")
+
+    if values:
+        values = finish(values)
     if len(blank):
-        unknown = {n: np.empty((len(blank), *shape), kind) for n, (kind, shape) in members.items()}
+        unknown = {
+            name: np.empty((len(blank), *shape), dtype) for name, (dtype, shape) in members.items()
+        }
         forget(unknown, np.arange(len(blank)))
-        values = {n: np.concatenate([values.get(n, v[:0]), v]) for n, v in unknown.items()}
-    draft.write(start, {name: column[order] for name, column in values.items()})
+        for name, of_blank in unknown.items():
+            values[name] = np.concatenate([values.get(name, of_blank[:0]), of_blank])
+    draft.write(first, {name: column[order] for name, column in values.items()})
+
+
+@dataclass(frozen=True)
+class _CellCopy:
+    """Some kinds of part that each cell has, and the folder to which they are copied."""
+
+    parts: Parts
+    kinds: tuple[str, ...]
+    target: str
+    may_link: bool
 
 
 def write_model(
-    run: Run, draft: Draft, graph: StoredGraph, solved: str | None, *, lean: bool
+    run: Run, draft: Draft, graph: StoredGraph, solve_folder: str | None, *, lean: bool
 ) -> None:
-    """Store the graph and, from the folder of a solve, what that left."""
+    """Store the graph, and the model and tables that any solve has left in its folder."""
     model = files.join(draft.path, results.MODEL)
-    meta = {
-        name: value for name, value in graph.meta.items() if not (lean and name == "point_bytes")
-    }
+    meta = dict(graph.meta)
+    if lean:
+        meta.pop("point_bytes", None)
     target = StoredGraph(files.join(model, results.GRAPH), meta)
-    # Scratch is about to go, so its files can be taken over. Two results never share one.
-    ours = files.holds(run.scratch, graph.folder)
-    copies = [(graph.parts, target.kinds, target.folder, ours)]
-    if solved:
-        left = files.join(solved, results.MODEL)
-        for name in results.fitted_groups(left):
-            groups.copy(files.join(left, name), files.join(model, name), may_link=True)
+    # Scratch is about to go, so its files can be taken over. Two results never share a file.
+    is_in_scratch = files.holds(run.scratch, graph.folder)
+    copies = [_CellCopy(graph.parts, target.kinds, target.folder, is_in_scratch)]
+    if solve_folder:
+        solved = files.join(solve_folder, results.MODEL)
+        for name in results.fitted_groups(solved):
+            groups.copy(files.join(solved, name), files.join(model, name), may_link=True)
         if target.has_points:
-            copies.append((Parts(left), (results.ANSWERS,), model, True))
+            copies.append(_CellCopy(Parts(solved), (results.ANSWERS,), model, may_link=True))
             groups.write(files.join(model, results.ANSWERS), Section())
-    run.runtime.map("store-graph", _store, [(copies, cell) for cell in range(graph.cells)])
-    whole = graph.components().arrays, graph.geometry().arrays, graph.blank_rows()
-    StoredGraph.commit(target.folder, meta, *whole)
+    run.runtime.map("store-graph", _copy_cell, [(copies, cell) for cell in range(graph.cells)])
+    StoredGraph.commit(
+        target.folder, meta, graph.components().arrays, graph.geometry().arrays, graph.blank_rows()
+    )
 
 
-def _store(copies: list[tuple[Parts, tuple[str, ...], str, bool]], cell: int) -> None:
-    for parts, kinds, target, may_link in copies:
-        parts.copy(kinds, cell, target, may_link)
+def _copy_cell(copies: list[_CellCopy], cell: int) -> None:
+    for copy in copies:
+        copy.parts.copy(copy.kinds, cell, copy.target, copy.may_link)
 
 
-def seal(draft: Draft, inputs: Inputs, record: dict[str, Any]) -> None:
-    settings = inputs.settings.model_dump()
-    if inputs.problem:
-        settings |= {"method": inputs.problem.method, **vars(inputs.problem.stopping)}
-    record |= {
-        "settings": {n: files.redact(v) if isinstance(v, str) else v for n, v in settings.items()},
-        "versions": {name: importlib.metadata.version(name) for name in LIBRARIES},
-        "finished": results.now(),
-    }
-    draft.seal(record)
+def seal(draft: Draft, settings: dict[str, Any], record: dict[str, Any]) -> None:
+    """Write the draft's record, which makes it a finished result."""
+    versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
+    draft.seal(record | {"settings": settings, "versions": versions, "finished": results.now()})

@@ -7,13 +7,12 @@ added, changed or sorted, also between a kill and the rerun, and no text is embe
 import contextlib
 import os
 import tempfile
-import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
-from l1dist.checks.verdicts import Checks
+from l1dist.checks.verdicts import Verdicts
 from l1dist.embedding import destination, loading, tasks
 from l1dist.embedding.destination import Destination
 from l1dist.embedding.encoder import Encoder
@@ -21,11 +20,14 @@ from l1dist.embedding.readability import too_many_unreadable
 from l1dist.embedding.text_rows import TextRows
 from l1dist.embedding.text_table import TextTable
 from l1dist.embedding.vector_store import VectorStore
-from l1dist.events import Event, Listener, StageStarted
-from l1dist.jobs import summaries
+from l1dist.errors import Finding
+from l1dist.jobs.caller_data import CallerData
+from l1dist.jobs.context import Context
+from l1dist.jobs.job import Job, Plan
+from l1dist.jobs.summaries import Summary
 from l1dist.runtime.base import InProcess
-from l1dist.runtime.clusters import CPU_COUNT, Site
-from l1dist.runtime.run import Run, check_reach, key_of
+from l1dist.runtime.clusters import CPU_COUNT
+from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
 from l1dist.store import files
 from l1dist.store.work import Work
@@ -37,19 +39,7 @@ MOST_TASKS_IN_PROCESS = 8
 
 
 @dataclass(frozen=True)
-class Plan:
-    """An embed job whose input, model and output have been opened."""
-
-    settings: Settings
-    source: TextTable
-    encoder: Encoder
-    destination: Destination
-    checks: Checks
-    sources: list[str]  # the path of the input, unless that is a frame
-
-
-@dataclass(frozen=True)
-class Tally:
+class EmbeddingCounts:
     """What a run of the job did."""
 
     status: str
@@ -58,54 +48,109 @@ class Tally:
     cut: int = 0  # how many of those were too long to be read whole
 
 
-def plan(settings: Settings, held: Any = None) -> Plan:
-    """Open everything that the job needs, and raise what it would raise before reading the rows."""
-    is_folder = settings.model and os.path.isdir(settings.model)
-    model = loading.model_name(settings.model if is_folder else settings.as_written("model"))
-    loading.require_extra(model)
-    path = files.absolute(settings.input) if held is None else None
-    output = destination.checked_path(settings.output, path)
-    source = TextTable.open(path or settings.input, settings.as_written("text"), held)
-    checks = Checks(settings.allow or ())
-    for name, message in source.doubts:
-        checks.fail(name, message)
-    encoder = loading.load_encoder(
-        model, getattr(settings, "prompt", None), int8=getattr(settings, "int8", False)
-    )
-    opened = Destination.open(output, encoder.identity, overwrite=settings.overwrite)
-    return Plan(settings, source, encoder, opened, checks, [path] if path else [])
+@dataclass(frozen=True)
+class EmbedJob(Job):
+    source: TextTable
+    encoder: Encoder
+    destination: Destination
+    verdicts: Verdicts
 
+    @classmethod
+    def open(cls, settings: Settings, data: CallerData) -> Self:
+        verdicts = Verdicts.of(settings)
+        is_folder = settings.model and os.path.isdir(settings.model)
+        model = loading.model_name(settings.model if is_folder else settings.as_written("model"))
+        loading.require_extra(model)
+        path = files.absolute(settings.input) if data.input is None else None
+        output = destination.checked_path(settings.output, path)
+        source = TextTable.open(path or settings.input, settings.as_written("text"), data.input)
+        verdicts.judge(*(Finding(*doubt) for doubt in source.doubts))
+        encoder = loading.load_encoder(model, settings.prompt, int8=settings.int8)
+        opened = Destination.open(output, encoder.identity, overwrite=settings.overwrite)
 
-def run_embed(
-    settings: Settings, site: Site, listener: Listener, held: Any = None
-) -> dict[str, Any]:
-    """Run the job, and return its summary."""
-    began = time.perf_counter()
-    with files.explained(), contextlib.ExitStack() as stack:
-        job = plan(settings, held)
-        work = Work(job.destination.path, settings.scratch and files.absolute(settings.scratch))
-        work.sources = job.sources
-        stack.enter_context(work.claimed())
+        work = Work(opened.path, files.absolute(settings.scratch) if settings.scratch else None)
+        work.sources = [path] if path else []
+        return cls(settings, work, source, encoder, opened, verdicts)
 
-        def heard(event: Event) -> None:
-            if isinstance(event, StageStarted):
-                work.enter_stage(event.stage)
-            listener(event)
+    def run(self, context: Context) -> Summary:
+        with _local_folder(context.run) as disk:
+            rows = self._scan(context.run, disk)
+            if self.destination.last and self.destination.is_current(rows):
+                counts = EmbeddingCounts("up-to-date", self.destination.last.unreadable)
+            else:
+                self.work.keep()
+                counts = self._embed(context, rows, disk)
+            return context.finished(self._summary(rows, counts))
 
-        run = Run(site.quick_look(heard), work.scratch)
+    def plan(self) -> Plan:
+        facts = {
+            "job": "embed",
+            "input": files.redact(self.source.name),
+            "model": self.encoder.identity.name,
+            "output": files.redact(self.destination.path),
+        }
+        return Plan(facts)
 
-        def start_workers(rows: int) -> None:
-            opened = site.open(rows, files.redact(job.destination.path), heard)
-            run.runtime = stack.enter_context(opened)
+    def _scan(self, run: Run, disk: str) -> TextRows:
+        """Copy the table, and check that the model can read it."""
+        with run.stage("scan"):
+            rows = TextRows.copy(self.source, os.path.join(disk, "rows"))
+            sample = rows.sample(SAMPLE_TEXTS)
+            readable = self.encoder.can_read(sample)
+            message = too_many_unreadable(sample, readable, self.encoder.identity.name)
+            if message:
+                self.verdicts.judge(Finding("unreadable-texts", message))
+        run.warn([*self.source.warnings, *self.verdicts.warnings])
+        return rows
 
-        disk = stack.enter_context(_local_folder(run))
-        rows = _scan(run, job, disk)
-        if job.destination.last and job.destination.is_current(rows):
-            tally = Tally("up-to-date", job.destination.last.unreadable)
-        else:
-            work.keep()
-            tally = _embed(run, job, rows, disk, site, start_workers)
-        return _summary(job, rows, tally) | summaries.of_run(run, time.perf_counter() - began)
+    def _embed(self, context: Context, rows: TextRows, disk: str) -> EmbeddingCounts:
+        """Embed the texts that have no vector yet, and write the output."""
+        run = context.run
+        model = self.encoder.identity
+        store = VectorStore(os.path.join(disk, "vectors"), rows, self.encoder.width)
+        saved = tasks.SavedVectors(run.folder("vectors", key_of(model.name, model.prompt)), model)
+        with run.stage("reuse"):
+            self.destination.reuse(store, self.encoder)
+            if self.destination.has_table(rows) and not store.missing.any():
+                return EmbeddingCounts("up-to-date", store.unreadable_rows)
+            run.resumed = saved.collect(store).embedded > 0
+            folder = run.folder("texts", uuid.uuid4().hex)
+            packs = tasks.save_texts(rows.texts(store.missing), model, folder)
+        if packs:
+            threads = self._choose_runtime(context, len(rows), len(packs))
+            with run.stage("embed"):
+                calls = [(pack, saved.folder, self.settings.int8, threads) for pack in packs]
+                run.runtime.map("embed", tasks.embed_pack, calls)
+        with run.stage("write"):
+            new = saved.collect(store)
+            self.destination.write(rows, store, self.work.sources)
+        return EmbeddingCounts("done", store.unreadable_rows, new.embedded, new.cut)
+
+    def _choose_runtime(self, context: Context, rows: int, task_count: int) -> int:
+        """Start a cluster if that pays, and return how many threads each task may use."""
+        settings = self.settings
+        is_small = settings.workers is None and task_count <= MOST_TASKS_IN_PROCESS
+        if not context.site.is_remote and (settings.workers == 0 or is_small):
+            context.run.runtime = InProcess(listener=context.run.runtime.emit)
+            return settings.threads or CPU_COUNT  # one task at a time, on all cores
+        model = self.encoder.identity.name
+        context.start_cluster(rows, [model] if os.path.isdir(model) else [])
+        return 1  # a worker runs a task on each of its threads
+
+    def _summary(self, rows: TextRows, counts: EmbeddingCounts) -> Summary:
+        model = self.encoder.identity
+        return {
+            "status": counts.status,
+            "job": "embed",
+            "output": files.redact(self.destination.path),
+            "model": model.name,
+            "prompt": model.prompt or None,
+            "rows": len(rows),
+            "embedded": counts.embedded,
+            "cut": counts.cut,
+            "empty": rows.empty,
+            "unreadable": counts.unreadable,
+        }
 
 
 @contextlib.contextmanager
@@ -118,67 +163,4 @@ def _local_folder(run: Run) -> Iterator[str]:
         yield folder
 
 
-def _scan(run: Run, job: Plan, disk: str) -> TextRows:
-    """Copy the table, and check that the model can read it."""
-    with run.stage("scan"):
-        rows = TextRows.copy(job.source, os.path.join(disk, "rows"))
-        sample = rows.sample(SAMPLE_TEXTS)
-        readable = job.encoder.can_read(sample)
-        message = too_many_unreadable(sample, readable, job.encoder.identity.name)
-        job.checks.judge("unreadable-texts", message)
-    run.warn([*job.source.warnings, *job.checks.warnings])
-    return rows
-
-
-def _embed(
-    run: Run, job: Plan, rows: TextRows, disk: str, site: Site, start_workers: Callable[[int], None]
-) -> Tally:
-    """Embed the texts that have no vector yet, and write the output."""
-    model = job.encoder.identity
-    store = VectorStore(os.path.join(disk, "vectors"), rows, job.encoder.width)
-    saved = tasks.SavedVectors(run.folder("vectors", key_of(model.name, model.prompt)), model)
-    with run.stage("reuse"):
-        job.destination.reuse(store, job.encoder)
-        if job.destination.has_table(rows) and not store.missing.any():
-            return Tally("up-to-date", store.unreadable_rows)
-        run.resumed = saved.collect(store).embedded > 0
-        folder = run.folder("texts", uuid.uuid4().hex)
-        packs = tasks.save_texts(rows.texts(store.missing), model, folder)
-    if packs:
-        settings = job.settings
-        is_small = settings.workers is None and len(packs) <= MOST_TASKS_IN_PROCESS
-        stays = not site.is_remote and (settings.workers == 0 or is_small)
-        if stays:
-            run.runtime = InProcess(listener=run.runtime.emit)
-        else:
-            with run.stage("start"):
-                start_workers(len(rows))
-                if site.is_remote:
-                    check_reach(run, [model.name] if os.path.isdir(model.name) else [])
-        # A worker runs a task on each of its threads. This process runs one on all of its cores.
-        threads = (settings.threads or CPU_COUNT) if stays else 1
-        with run.stage("embed"):
-            calls = [
-                (pack, saved.folder, getattr(settings, "int8", False), threads) for pack in packs
-            ]
-            run.runtime.map("embed", tasks.embed_pack, calls)
-    with run.stage("write"):
-        new = saved.collect(store)
-        job.destination.write(rows, store, job.sources)
-    return Tally("done", store.unreadable_rows, new.embedded, new.cut)
-
-
-def _summary(job: Plan, rows: TextRows, tally: Tally) -> dict[str, Any]:
-    model = job.encoder.identity
-    return {
-        "status": tally.status,
-        "job": "embed",
-        "output": files.redact(job.destination.path),
-        "model": model.name,
-        "prompt": model.prompt or None,
-        "rows": len(rows),
-        "embedded": tally.embedded,
-        "cut": tally.cut,
-        "empty": rows.empty,
-        "unreadable": tally.unreadable,
-    }
+JOB = EmbedJob

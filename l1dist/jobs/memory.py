@@ -3,6 +3,7 @@
 import numpy as np
 
 from l1dist.io.features import Features, GivenGraph
+from l1dist.io.row_names import RowNames
 from l1dist.neighbors import cells, leaves
 from l1dist.neighbors.index import lookup, scanner, updates
 from l1dist.runtime.base import Worker
@@ -13,53 +14,77 @@ from l1dist.store.results import Result
 # What two more libraries add to an idle worker.
 PYNNDESCENT = 200_000_000
 DASK_ML = 100_000_000
-# A cell hosts about this many times as many nodes as it has, on wide rows; more for a high recall.
-GUESTS, MORE_GUESTS = 5, 10
+# On wide rows, a cell gets about this many queries for each of its nodes; more for a high recall.
+QUERIES = 5
+QUERIES_FOR_HIGH_RECALL = 10
 # A predict task takes this many bytes of new rows, since it may have to read every cell for them.
 BATCH_BYTES = 128 << 20
 # The driver with its libraries, its scheduler and the rows that it judges a run by.
 DRIVER = 550_000_000
-# What it holds for each row: bytes, and copies of the id. First in any job, then with `previous`.
-ROW_BYTES, ID_COPIES = (8, 16), (1.25, 2.25)
-# Text beyond this length lies outside its array. Matching ids takes so many bytes a row.
-INLINE, MATCHING = 15, 8
+# For each row it holds so many bytes and so many copies of the id, and more with a previous result.
+ROW_BYTES = 8
+ID_COPIES = 1.25
+PREVIOUS_ROW_BYTES = 8
+PREVIOUS_ID_COPIES = 1
+# Matching ids takes so many bytes a row.
+MATCHING_BYTES = 8
+# NumPy keeps a text of more than this many bytes outside its array.
+INLINE_BYTES = 15
 
 
 def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int) -> int:
-    """Bytes on a worker that builds the graph, beyond its idle size."""
+    """Return the bytes on a worker that builds the graph, beyond its idle size."""
     if isinstance(source, GivenGraph):
         return 80 * source.entries + 100 * source.rows
     rows, columns = source.shape
     dimensions = settings.pca or columns
-    count = cells.cell_count(rows, dimensions)
-    block = min(rows, max(source.block_rows, source.chunk_rows))
-    stored, lists = point_bytes(source, settings), 100 * settings.neighbors
-    place = block * (2 * source.row_bytes + 3 * stored)
-    members = min(rows, 2 * rows // count)
-    guests = members * (MORE_GUESTS if (settings.recall or 0) > 0.9 else GUESTS)
-    guests = rows if cells.is_small(rows, dimensions) else min(rows, guests)
-    search = max(
-        members * (8 * dimensions + 3 * stored + lists), guests * (3 * stored + lists // 4)
-    )
+    cell_count = cells.cell_count(rows, dimensions)
+    point = point_bytes(source, settings)
+    neighbour_list = 100 * settings.neighbors
+
+    # One task fits the space and the cells to a sample.
     layout = scanner.sample_size(source, settings) * (2 * source.row_bytes + 8 * dimensions)
-    if fitted := scanner.reduction_rows(source, settings):
-        layout += DASK_ML + 5 * 8 * fitted * columns
-    # The table of leaves, as read, as kept and rough; and on a later night the old nodes' leaves.
-    tables = 3 * stored * rows // leaves.LEAF_ROWS
-    tables += 12 * rows * bool(settings.previous and rows <= updates.MOST_TABULATED_NODES)
-    return max(layout, tables + min(threads, count) * max(place, search))
+    reduced_rows = scanner.reduction_rows(source, settings)
+    if reduced_rows:
+        layout += DASK_ML + 5 * 8 * reduced_rows * columns
+
+    # Each thread then sends a block of rows to their cells, or searches a cell.
+    block_rows = min(rows, max(source.block_rows, source.chunk_rows))
+    placing = block_rows * (2 * source.row_bytes + 3 * point)
+    members = min(rows, 2 * rows // cell_count)
+    queries = members * (QUERIES_FOR_HIGH_RECALL if (settings.recall or 0) > 0.9 else QUERIES)
+    queries = rows if cells.is_small(rows, dimensions) else min(rows, queries)
+    searching = max(
+        members * (8 * dimensions + 3 * point + neighbour_list),
+        queries * (3 * point + neighbour_list // 4),
+    )
+
+    # The threads share three forms of the leaves' centres, and on a later night each node's leaf.
+    shared = 3 * point * rows // leaves.LEAF_ROWS
+    if settings.previous and rows <= updates.MOST_TABULATED_NODES:
+        shared += 12 * rows
+    return max(layout, shared + min(threads, cell_count) * max(placing, searching))
 
 
-def driver(rows: int, *ids_or_index: np.ndarray | None, previous: bool) -> int:
-    """The peak bytes of the process that starts the job."""
-    each = float(ROW_BYTES[previous])
-    for ids in (given for given in ids_or_index if given is not None):
-        size = ids.itemsize
-        if ids.dtype.kind == "T":
-            lengths = np.array([len(id.encode()) for id in ids[:: rows // 1000 + 1].tolist()])
-            size += (lengths * (lengths > INLINE)).mean()
-        each += MATCHING + ID_COPIES[previous] * size
-    return DRIVER + int(rows * each)
+def driver(rows: RowNames, *, has_previous: bool) -> int:
+    """Return the peak bytes of the process that starts the job."""
+    per_row = float(ROW_BYTES)
+    id_copies = ID_COPIES
+    if has_previous:
+        per_row += PREVIOUS_ROW_BYTES
+        id_copies += PREVIOUS_ID_COPIES
+    for names in (rows.ids, rows.index):
+        if names is not None:
+            per_row += MATCHING_BYTES + id_copies * _mean_bytes(names)
+    return DRIVER + int(rows.count * per_row)
+
+
+def _mean_bytes(names: np.ndarray) -> float:
+    if names.dtype.kind != "T":
+        return names.itemsize
+    sample = names[:: len(names) // 1000 + 1].tolist()
+    lengths = np.array([len(name.encode()) for name in sample])
+    return names.itemsize + np.where(lengths > INLINE_BYTES, lengths, 0).mean()
 
 
 def project(
@@ -74,11 +99,11 @@ def project(
     if isinstance(source, Features):
         rows, columns = source.shape
         idle += 0 if cells.is_small(rows, settings.pca or columns) else PYNNDESCENT
-    return {
-        w.name: idle
-        + max(shards.get(w.name, 0), graph_memory(source, settings, w.threads) if source else 0)
-        for w in workers
-    }
+    needs = {}
+    for worker in workers:
+        building = graph_memory(source, settings, worker.threads) if source else 0
+        needs[worker.name] = idle + max(shards.get(worker.name, 0), building)
+    return needs
 
 
 def predicting(workers: list[Worker], source: Features, model: Result) -> dict[str, int]:

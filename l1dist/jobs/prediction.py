@@ -12,24 +12,17 @@ from scipy import sparse
 from l1dist.checks.foreign_rows import is_foreign
 from l1dist.errors import InputError
 from l1dist.evaluation.precision import calibrated
-from l1dist.io.features import Features
-from l1dist.jobs import drafts, memory, reference_data
-from l1dist.jobs.inputs import Inputs
-from l1dist.jobs.summaries import Summary
+from l1dist.jobs import drafts, reference_data
 from l1dist.models import methods
 from l1dist.models.problem import Arrays, Problem, Stopping
-from l1dist.models.tagging import sets
 from l1dist.models.voting import Neighbourhood
 from l1dist.neighbors.index import recovery, scanner
 from l1dist.neighbors.index.cell_files import grouped
 from l1dist.neighbors.index.lookup import Lookup
 from l1dist.runtime.run import Run, key_of
-from l1dist.runtime.tasks import Mail, Outcome, run_tasks
-from l1dist.solve import driver
-from l1dist.solve.answers import as_sets, published, unknown
+from l1dist.solve.answers import published
 from l1dist.store import graphs, groups, results
-from l1dist.store.packs import Section
-from l1dist.store.results import Draft, Result
+from l1dist.store.results import Result
 
 Array = np.ndarray
 
@@ -154,25 +147,6 @@ def joined(parts: Iterable[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in found]) for name in found[0]}
 
 
-def batches(scan: scanner.Scan) -> list[list[scanner.Block]]:
-    """The scanned blocks, in runs for one task each."""
-    count = max(1, memory.BATCH_BYTES // (scan.features.block_rows * scan.features.row_bytes))
-    return [scan.blocks[first : first + count] for first in range(0, len(scan.blocks), count)]
-
-
-def predict_batch(
-    predictor: Predictor, features: Features, blocks: list[scanner.Block], chunk_rows: int
-) -> Outcome:
-    found = predictor(np.vstack([scanner.read_again(features, *block) for block in blocks]))
-    figures = {name: int(found.pop(name).sum()) for name in MASKS}
-    members = {name: [values.dtype.name, values.shape[1:]] for name, values in found.items()}
-    sizes = sets.counts(as_sets(found), predictor.problem.width)
-    figures["unknown"] = int(unknown(found).sum())
-    rows = np.arange(blocks[0][0], blocks[-1][1])
-    mail = {"answer": Mail(rows // chunk_rows, {"rows": rows, **found})}
-    return Outcome(Section({"sizes": sizes}, figures | {"members": members}), mail=mail)
-
-
 def checked_rows(result: Result, X: Any) -> Iterator[Array]:
     """Rows that the caller holds, in blocks, matched and checked as a job would do it."""
     features, broken = reference_data.matched_in_memory(X, result), []
@@ -190,7 +164,9 @@ def predict_array(predictor: Predictor, result: Result, X: Any) -> dict[str, Arr
     if getattr(X, "shape", None) == (0, width):
         return {name: values[:0] for name, values in predictor(np.ones((1, width))).items()}
     found = joined(predictor(block) for block in checked_rows(result, X))
-    for message in news(0, int(found["foreign"].sum()), "the result", guesses=predictor.guesses):
+    for message in unknown_row_warnings(
+        0, int(found["foreign"].sum()), "the result", guesses=predictor.guesses
+    ):
         warnings.warn(message, stacklevel=3)
     return found
 
@@ -204,35 +180,18 @@ def with_ids(result: Result, found: dict[str, Array]) -> dict[str, Array]:
     return found | {"nearest": ids}
 
 
-def news(blank: int, foreign: int, result: str, *, guesses: bool) -> list[str]:
-    notes = {
-        "are unknown, because they are zeros or another stand-in for failed items": blank,
-        f"are {'' if guesses else 'unknown, because they are '}as far from every row of {result} "
-        "as another embedding model's would be; check that the model and the scaling are the "
-        "same": foreign,
-    }
-    return [f"{count:,} of the new rows {note}" for note, count in notes.items() if count]
-
-
-def predict(
-    run: Run, inputs: Inputs, model: Result, new: scanner.Scan, key: str, summary: Summary
-) -> Draft:
-    rows, length = inputs.rows, driver.CHUNK_ROWS
-    with run.stage("predict"):
-        predictor = Predictor.of(run, model).rejecting(model, inputs.settings.reject)
-        predictor = replace(predictor, guesses="foreign-rows" in inputs.checks.allowed)
-        work = [(predictor, new.features, blocks, length) for blocks in batches(new)]
-        folder = run.folder("predict", key_of(key, new.features.blocks))
-        done = run_tasks(run, folder, "predict", predict_batch, work, receivers=-(-rows // length))
-    counts = sum(done.each("blank")), sum(done.each("foreign"))
-    run.warn(news(*counts, model.path, guesses=predictor.guesses))
-    with run.stage("write"):
-        draft = drafts.start_draft(run, inputs, length)
-        members = done.each("members")[0]
-        if model.has("ids"):
-            members["nearest"] = [model.read("ids", 0, 1).dtype, []]
-        drafts.write_answer(run, draft, done.inboxes, members, finish=partial(with_ids, model))
-    sizes = np.sum([report["sizes"] for report in done.reports], axis=0).tolist()
-    summary |= {"sizes": sizes, "unknown": sum(done.each("unknown"))}
-    summary["novel_rows"] = sum(done.each("rejected"))
-    return draft
+def unknown_row_warnings(blank: int, foreign: int, result: str, *, guesses: bool) -> list[str]:
+    """Return warnings on so many blank and foreign rows. With `guesses` the latter got a label."""
+    messages = []
+    if blank:
+        messages.append(
+            f"{blank:,} of the new rows are unknown, because they are zeros or another stand-in "
+            "for failed items"
+        )
+    if foreign:
+        state = "are" if guesses else "are unknown, because they are"
+        messages.append(
+            f"{foreign:,} of the new rows {state} as far from every row of {result} as another "
+            "embedding model's would be; check that the model and the scaling are the same"
+        )
+    return messages

@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
-from l1dist.errors import InputError, some
+from l1dist.checks.new_rows import MOST_LOST, ComparedModels, LackingFeatures
+from l1dist.checks.verdicts import Verdicts
+from l1dist.errors import InputError
 from l1dist.io import formats
 from l1dist.io.features import Features
 from l1dist.io.frames import held_rows
 from l1dist.store.results import Result
-
-# New rows may lack features that hold this share of the variance. On six sets of images, cells and
-# texts, filling in 1% cost at most 1 point of accuracy, 2% up to 5 points, and 5% up to 13.
-MOST_LOST = 0.01
 
 
 def open_model(path: str) -> Result:
@@ -28,30 +25,19 @@ def open_model(path: str) -> Result:
     return model
 
 
-def check_model(name: str | None, result: Result, checks: Checks) -> None:
-    """Rows that the embedding model `name` made must not be compared with another model's."""
-    known = (result.record["features"] or {}).get("model")
-    if name and known and name != known:
-        checks.fail(
-            "embedding-model",
-            f"the rows were embedded by the model {name!r}, but those of {result.path} by "
-            f"{known!r}; embed them with that model, or make a new result without the old one",
-        )
-
-
 def check_width(rows: Features, model: Result) -> None:
     """Refuse at once the rows that no `--allow` would let `matched` take."""
-    matched(rows, model, Checks(lenient=True))
+    matched(rows, model, Verdicts(lenient=True))
 
 
-def matched(rows: Features, model: Result, checks: Checks) -> Features:
+def matched(rows: Features, model: Result, verdicts: Verdicts) -> Features:
     """Return new rows with the features of `model`, by name.
 
-    A feature that they lack takes its mean in `model`, and `checks.warnings` then says so.
+    A feature that they lack takes its mean in `model`, and `verdicts.warnings` then says so.
     """
-    check_model(rows.model, model, checks)
+    verdicts.run(ComparedModels(rows.model, model))
     names = model.feature_names() if rows.names else None
-    fill = _fill_values(rows, names, model, checks) if names else None
+    fill = _fill_values(rows, names, model, verdicts) if names else None
     rows = rows.select(names, fill)
     width = model.record["features"]["shape"][1]
     if rows.shape[1] != width:
@@ -64,15 +50,15 @@ def matched(rows: Features, model: Result, checks: Checks) -> Features:
 
 def matched_in_memory(X: Any, model: Result) -> Features:
     """As `matched`, for rows that the caller holds. It raises Python's warnings."""
-    checks = Checks()
-    rows = matched(held_rows(X), model, checks)
-    for message in checks.warnings:
+    verdicts = Verdicts()
+    rows = matched(held_rows(X), model, verdicts)
+    for message in verdicts.warnings:
         warnings.warn(message, stacklevel=2)
     return rows
 
 
 def _fill_values(
-    rows: Features, names: list[str], model: Result, checks: Checks
+    rows: Features, names: list[str], model: Result, verdicts: Verdicts
 ) -> np.ndarray | None:
     """Return the means of the features `names`, if the rows lack some and they can be filled."""
     is_lacking = ~np.isin(names, rows.names or ())
@@ -83,20 +69,10 @@ def _fill_values(
         return None
     lacking = np.array(names)[is_lacking].tolist()
     share = statistics["feature_shares"][is_lacking].sum()
-    finding = (
-        f"{rows.path} lacks {len(lacking):,} of the {len(names):,} features of {model.path} "
-        f"({some(lacking)}), which hold {share:.1%} of the variance"
-    )
-    if share > MOST_LOST:
-        checks.fail(
-            "missing-features",
-            f"{finding}, so filling them with their means would change predictions; add them, or "
-            "make the result again from the shared names",
-        )
-    else:
-        note = f"{finding}; they were filled with their means"
-        if note not in checks.warnings:  # a job may start again
-            checks.warnings.append(note)
+    evidence = LackingFeatures(rows.path, model, lacking, len(names), share)
+    verdicts.run(evidence)
+    if share <= MOST_LOST:
+        verdicts.warn(f"{evidence.describe()}; they were filled with their means")
     return statistics["feature_means"]
 
 

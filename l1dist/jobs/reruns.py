@@ -1,123 +1,149 @@
-"""What a run may take from finished results: all of one that is up to date, or its graph."""
+"""All that shapes a result, by which a rerun tells whether the result at OUTPUT is up to date."""
 
-import importlib.metadata
-import logging
-import posixpath
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from l1dist.errors import DamagedError, InputError
+from l1dist.errors import InputError
 from l1dist.io.features import counts
 from l1dist.io.ids import are_row_numbers
-from l1dist.jobs.inputs import Inputs
-from l1dist.runtime.run import Run, key_of
+from l1dist.jobs import drafts
+from l1dist.models.problem import Problem
+from l1dist.runtime.run import key_of
 from l1dist.settings import Settings, affecting
-from l1dist.store import files
-from l1dist.store.graphs import StoredGraph
+from l1dist.solve.previous import Previous, identity
+from l1dist.store import earlier_formats, files
 from l1dist.store.results import FEATURES, Result
+from l1dist.store.work import Work
 
 # The options that a method fills in when they are left out.
 BY_METHOD = ("method", "max_iter", "tol")
 
-log = logging.getLogger("l1dist")
+
+@dataclass(frozen=True)
+class Recipe:
+    """The inputs and the settings of a result."""
+
+    settings: Settings
+    fingerprints: dict[str, Any]  # of each input, by its role
+    # No fingerprint covers these two, since they change nothing that is computed.
+    index: np.ndarray | None
+    feature_names: list[str] | None = None
+    problem: Problem | None = None
+    previous: Previous | None = None
+    model: Result | None = None  # of a prediction
+
+    @property
+    def key(self) -> str:
+        """A name for the result and its saved work. It covers all but the previous result."""
+        return key_of(self.fingerprints, self._shaping(), self._model_identity, drafts.version())
+
+    def record(self) -> dict[str, Any]:
+        """Return what the result stores, so that a later run can compare its own recipe."""
+        return {
+            "fingerprint": self.fingerprints,
+            "key": self.key,
+            "previous": self._previous_record,
+            "predicted_from": self._model_identity,
+            "defaults": self._left_to_method(),
+        }
+
+    def stored_settings(self) -> dict[str, Any]:
+        """Return all settings, with the method's defaults filled in and no URL's secrets."""
+        values = self.settings.model_dump() | self._method_settings()
+        return {name: _redacted(value) for name, value in values.items()}
+
+    def is_up_to_date(self, existing: Result | None, work: Work) -> bool:
+        """Return whether the result at OUTPUT is this recipe's. Raise if it is in the way."""
+        if existing is None:
+            return False
+        try:
+            differing = self._differences(existing)
+            if not differing:
+                existing.verify()
+                differing = self._renamed(existing)
+            if not differing:
+                return True
+            obstacle = f"a result of other inputs or settings ({', '.join(differing)})"
+        except InputError as error:
+            obstacle = f"a damaged result ({error})"
+        if not self.settings.overwrite:
+            raise InputError(
+                f"OUTPUT {self.settings.output} holds {obstacle}; add --overwrite to replace it, "
+                "or choose another OUTPUT"
+            )
+        work.check_replaceable()
+        return False
+
+    @property
+    def _previous_record(self) -> dict[str, Any] | None:
+        return self.previous.record() if self.previous else None
+
+    @property
+    def _model_identity(self) -> str | None:
+        return identity(self.model) if self.model else None
+
+    def _method_settings(self) -> dict[str, Any]:
+        if self.problem is None:
+            return {}
+        return {"method": self.problem.method, **vars(self.problem.stopping)}
+
+    def _shaping(self) -> dict[str, Any]:
+        """Return the settings that shape the result."""
+        names = {"job", "method", "class_shares", *affecting("graph"), *affecting("answer")}
+        return self.settings.model_dump(include=names) | self._method_settings()
+
+    def _left_to_method(self) -> list[str]:
+        """Return the options that were left out. A release may change their defaults."""
+        return [name for name in BY_METHOD if getattr(self.settings, name) is None]
+
+    def _differences(self, existing: Result) -> list[str]:
+        """Return the inputs and settings in which `existing` was made differently."""
+        before = existing.fingerprints
+        now = self.fingerprints
+        found = {role for role in before | now if before.get(role) != now.get(role)}
+
+        left_out_both_times = set(existing.unset_options) & set(self._left_to_method())
+        for name, value in self._shaping().items():
+            stored = existing.settings.get(name, Settings.model_fields[name].default)
+            if name not in left_out_both_times and stored != value:
+                found.add(name)
+
+        follows_itself = files.same(self.settings.previous or "", self.settings.output)
+        if not follows_itself and existing.record["previous"] != self._previous_record:
+            found.add("previous")
+        if self.model and existing.job == "predict" and not _predicted_from(existing, self.model):
+            found.add("result")
+        return sorted(found)
+
+    def _renamed(self, existing: Result) -> list[str]:
+        """Return which names differ from the stored ones: those of the rows, or of the features."""
+        if not earlier_formats.stores_names(existing):
+            return []
+        found = []
+        stored_index = existing.read("index") if existing.has("index") else None
+        if not np.array_equal(_real_index(self.index), _real_index(stored_index)):
+            found.append("row names")
+        stored_names = existing.feature_names()
+        if _real_names(self.feature_names) != _real_names(stored_names):
+            if stored_names is None and earlier_formats.may_have_lost_feature_names(existing):
+                found.append(f"feature names; or it is damaged, and has lost model/{FEATURES}")
+            else:
+                found.append("feature names")
+        return found
 
 
-def shaping(inputs: Inputs) -> dict[str, Any]:
-    """The settings that shape the result, as its record has them."""
-    names = {"job", "method", "class_shares", *affecting("graph"), *affecting("answer")}
-    values, problem = inputs.settings.model_dump(include=names), inputs.problem
-    return values | ({"method": problem.method, **vars(problem.stopping)} if problem else {})
-
-
-def defaults(inputs: Inputs) -> list[str]:
-    """The options left to the method. A release that changes those leaves the result up to date."""
-    return [name for name in BY_METHOD if getattr(inputs.settings, name) is None]
-
-
-def result_key(inputs: Inputs, fingerprints: dict[str, Any]) -> str:
-    """Names the result and its saved work: everything that shapes it, apart from `previous`."""
-    model = inputs.model and identity(inputs.model)
-    return key_of(fingerprints, shaping(inputs), model, importlib.metadata.version("l1dist"))
-
-
-def previous_record(inputs: Inputs) -> dict[str, Any] | None:
-    if inputs.previous is None:
-        return None
-    return {"identity": identity(inputs.previous), "sizes": inputs.previous.summary["sizes"]}
-
-
-def differences(inputs: Inputs, existing: Result, fingerprints: dict[str, Any]) -> list[str]:
-    """The inputs and settings in which the job differs from the one that made `existing`."""
-    settings, record = inputs.settings, existing.record
-    before, stored = record["fingerprint"], record["settings"]
-    found = [name for name in before | fingerprints if before.get(name) != fingerprints.get(name)]
-    left = set(record["defaults"]) & set(defaults(inputs))
-    for name, value in shaping(inputs).items():
-        if name not in left and stored.get(name, Settings.model_fields[name].default) != value:
-            found.append(name)
-    follows_itself = files.same(settings.previous or "", settings.output)
-    if not follows_itself and record["previous"] != previous_record(inputs):
-        found.append("previous")
-    if inputs.model and existing.job == "predict" and not _predicted_from(existing, inputs.model):
-        found.append("result")
-    return sorted(set(found))
+def _redacted(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_redacted, value))
+    return files.redact(value) if isinstance(value, str) else value
 
 
 def _predicted_from(prediction: Result, model: Result) -> bool:
-    record, settings = prediction.record, prediction.record["settings"]
-    if prediction.format >= 3:
-        return record["predicted_from"] == identity(model)
-    # Earlier formats tell only where the result stood, and when. The two may have moved together.
-    then = posixpath.relpath(settings["result"], settings["output"])
-    same = files.same(settings["result"], model.path)
-    same = same or then == posixpath.relpath(model.path, prediction.path)
-    return same and model.record["finished"] < record["finished"]
-
-
-def is_up_to_date(inputs: Inputs, existing: Result | None, fingerprints: dict[str, Any]) -> bool:
-    """Whether `existing`, the result at OUTPUT, is this job's. Raises if it is in the way."""
-    if existing is None:
-        return False
-    settings = inputs.settings
-    try:
-        differing = differences(inputs, existing, fingerprints)
-        if not differing:
-            existing.verify()
-            differing = _renamed(inputs, existing)
-        if not differing:
-            return True
-        problem = f"a result of other inputs or settings ({', '.join(differing)})"
-    except InputError as error:
-        problem = f"a damaged result ({error})"
-    if not settings.overwrite:
-        raise InputError(
-            f"OUTPUT {settings.output} holds {problem}; add --overwrite to replace it, or "
-            "choose another OUTPUT"
-        )
-    inputs.work.check_replaceable()
-    return False
-
-
-def _renamed(inputs: Inputs, existing: Result) -> list[str]:
-    """Return which names differ from the stored ones: those of the rows, or of the features.
-
-    No fingerprint covers them, since they change nothing that is computed.
-    """
-    if existing.format < 3:  # it stores neither
-        return []
-    found = []
-    stored_index = existing.read("index") if existing.has("index") else None
-    if not np.array_equal(_real_index(inputs.index), _real_index(stored_index)):
-        found.append("row names")
-    names = inputs.feature_names()
-    stored_names = existing.feature_names()
-    if _real_names(names) != _real_names(stored_names):
-        if stored_names is None and "has_feature_names" not in existing.record:
-            found.append(f"feature names; or it is damaged, and has lost model/{FEATURES}")
-        else:
-            found.append("feature names")
-    return found
+    if prediction.predicted_from is None:
+        return earlier_formats.seems_predicted_from(prediction, model)
+    return prediction.predicted_from == identity(model)
 
 
 def _real_index(index: np.ndarray | None) -> np.ndarray:
@@ -132,38 +158,3 @@ def _real_names(names: list[str] | None) -> list[str]:
     if names is None or counts(names):
         return []
     return names
-
-
-def earlier_graph(
-    run: Run, key: str, results: list[Result | None], *, points: bool
-) -> StoredGraph | None:
-    """The graph named `key` in one of `results`, if it is whole and has any wanted `points`."""
-    for result in results:
-        graph = graph_of(run, result)
-        if result and graph and graph.meta["key"] == key and (graph.has_points or not points):
-            try:
-                graph.verify_whole()
-                cells = [(graph.kinds, cell) for cell in range(graph.cells)]
-                run.runtime.map("verify", graph.parts.verify, cells)
-            except DamagedError as error:
-                _unread(run, error)
-            else:
-                log.info("the rows have not changed: reusing the graph of %s", result.path)
-                return graph
-    return None
-
-
-def graph_of(run: Run, result: Result | None) -> StoredGraph | None:
-    try:
-        return result.graph if result and result.job != "predict" else None
-    except DamagedError as error:
-        _unread(run, error)
-        return None
-
-
-def _unread(run: Run, error: DamagedError) -> None:
-    run.warn([f"{error.path} could not be read, so the graph was built again"])
-
-
-def identity(result: Result) -> str:
-    return key_of(result.record["key"], result.record["previous"])

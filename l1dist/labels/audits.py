@@ -57,7 +57,7 @@ def read_audit(sources: Sequence[Source], target: Target, reading: Reading) -> A
     if not any(answer is not None for answer in truth.values()):
         if filled:
             message = f"no id of the audit {some(filled)} matches a row; check --ids, or {_REMEDY}"
-            target.checks.fail("missing-ids", message)
+            target.doubt("missing-ids", message)
         return None
     ordered = sorted(truth)
     return Audit(
@@ -92,7 +92,7 @@ def _check_drawn(table: LabelTable, target: Target, *, stored: bool) -> None:
             f"{_REMEDY} once it is filled in"
         )
     if table.is_form and any(named(table.header, column) for column in _OF_CHOSEN_ROWS):
-        target.checks.fail(
+        target.doubt(
             "audit-sample",
             f"{table.name} is the form of another table, whose rows were not drawn at random; "
             f"pass it as --labels, and {_REMEDY}",

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from l1dist.settings import MAX_CLASSES
 
 # A source that names one tag on so many rows, and never another, is a rule for that tag.
 RULE_ROWS = 5
+# The fields of `GivenLabels` that have a value for each line.
+_BY_LINE = ("rows", "codes", "verified", "reviewed", "made")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,16 @@ class GivenLabels:
     verified_rows: np.ndarray | None = None
     forms: tuple[Form, ...] = ()  # the sources that are forms, in order
     outside_forms: frozenset[str] = frozenset()  # the names that the other sources have
+
+    def where(self, kept: np.ndarray) -> "GivenLabels":
+        """Return the labels on the lines of the mask `kept`."""
+        by_line = {name: getattr(self, name) for name in _BY_LINE}
+        return replace(self, **{n: v[kept] for n, v in by_line.items() if v is not None})
+
+    def places_among(self, classes: list[str]) -> np.ndarray:
+        """Return the position of each of its classes in a longer list."""
+        place = {name: code for code, name in enumerate(classes)}
+        return np.array([place[name] for name in self.classes])
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
-from l1dist.errors import InputError, some
+from l1dist.errors import Finding, InputError, some
 from l1dist.io.columns import from_numpy
 from l1dist.io.features import Features
 from l1dist.io.formulas import PADDING
@@ -34,10 +33,13 @@ class Target:
     features: Features | None = None
     # Reads what else could be their ids, by the column's name; "" for the input's own index.
     own_ids: Callable[[], dict[str, np.ndarray]] = dict
-    checks: Checks = field(default_factory=Checks)
     skip_missing: bool = False
     notes: list[str] = field(default_factory=list)  # gains the news of each join
     forms: list[Form] = field(default_factory=list)  # gains each form that is opened
+    findings: list[Finding] = field(default_factory=list)  # gains each doubt, for the checks
+
+    def doubt(self, check: str, message: str) -> None:
+        self.findings.append(Finding(check, message))
 
 
 def match_rows(
@@ -175,7 +177,7 @@ def _on_index(
             if counts
             else "may be left from an old order"
         )
-        target.checks.fail(
+        target.doubt(
             "index",
             f"{table.name} has no id column, and its index {what}: the labels do not show that it "
             "gives their rows; add a column id, or name one with --id-column. For one label a "
@@ -211,11 +213,11 @@ def _check_rivals(
         )
         if not known:
             raise InputError(message)
-        target.checks.fail("row-numbers", message)
+        target.doubt("row-numbers", message)
     for name, texts in table.other_ids(positions).items():
         rival = locate(texts, target.ids, target.count)
         if fits(rival) and (2 * known < len(rows) or evidence(rival).beats(evidence(rows))):
-            target.checks.fail(
+            target.doubt(
                 "id-column",
                 f"the column {quoted(name)} of {table.name} fits the rows better than {column}, "
                 f"which may be a tool's own numbers; pass --id-column {name}",
@@ -245,5 +247,5 @@ def _unknown(
     may_be_gone |= table.is_form and len(lost) < FEW_GONE
     if 2 * len(lost) > of and not may_be_gone:
         message = f"{counted} match no row, because {subject} not among {known}; {check}"
-        target.checks.fail("missing-ids", message)
+        target.doubt("missing-ids", message)
     target.notes.append(f"{counted} were skipped, because {subject} not among {known}")

@@ -42,7 +42,8 @@ def open_source(name: str, held: Any, target: Target, reading: Reading) -> Label
     import pandas as pd
 
     if held is None and not (parquet.find(name) or formats.is_table(name)):
-        (stored := formats.open_column(name, "labels")).check_written(target.checks)
+        stored = formats.open_column(name, "labels")
+        target.findings.extend(stored.findings())
         return _from_column(stored, target.count, reading)
     if held is None or (hasattr(held, "columns") and getattr(held, "ndim", 2) == 2):
         table = read_label_table(name, held, reading)
@@ -175,7 +176,7 @@ def _is_minus_one_a_class(
         if minus.sum() < 5 or not rest.clear or together.kappa > rest.kappa / 4:
             return True
     elif together.clear and together.kappa > 0.25:
-        target.checks.fail(
+        target.doubt(
             "minus-one",
             f"{table.name} gives {minus.sum():,} rows the label -1, and they lie together as a "
             "class does; pass --unlabelled=-1 if it means no label",

@@ -33,6 +33,28 @@ class Ballot:
     reliability: Array  # by source
 
 
+def first_election(as_read: GivenLabels) -> GivenLabels:
+    """Return the labels that the sources alone elect."""
+    assert as_read.votes is not None
+    ballot = count(as_read.votes, len(as_read.classes))
+    return elected(as_read, ballot, heard_model=False)
+
+
+def second_election(
+    as_read: GivenLabels, held_out: Mapping[str, Array], classes: list[str]
+) -> tuple[GivenLabels, Array]:
+    """Return the labels that the sources and the model elect, and each source's reliability.
+
+    `held_out` is the first solve's table of given labels, whose codes are places in `classes`.
+    """
+    assert as_read.votes is not None
+    own_code = np.full(len(classes) + 1, -1)
+    own_code[as_read.places_among(classes)] = np.arange(len(as_read.classes))
+    renumbered = {name: own_code[held_out[name]] for name in ("given", "guess")}
+    ballot = count(as_read.votes, len(as_read.classes), {**held_out, **renumbered})
+    return elected(as_read, ballot, heard_model=True), ballot.reliability
+
+
 def count(votes: Votes, classes: int, held: Mapping[str, Array] | None = None) -> Ballot:
     """Estimate the sources' reliabilities and the candidates' chances together, by EM.
 
@@ -101,9 +123,7 @@ def elected(given: GivenLabels, ballot: Ballot, *, heard_model: bool) -> GivenLa
         kept[lines[is_dropped]] = False
     kept |= ~np.isin(codes, codes[kept])  # no class is lost
 
-    masks = {name: getattr(given, name) for name in ("verified", "reviewed", "made")}
-    masks = {name: mask[kept] for name, mask in masks.items() if mask is not None}
-    return replace(given, rows=given.rows[kept], codes=codes[kept], **masks)
+    return replace(given, codes=codes).where(kept)
 
 
 def agreeing(given: GivenLabels, votes: Votes) -> Array:

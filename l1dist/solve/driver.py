@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -15,8 +16,8 @@ from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox, collect
 from l1dist.solve import footprint, ranks
 from l1dist.solve.delivery import deliver
-from l1dist.solve.ranks import Before, Checkpoint, Round, Solve
-from l1dist.store import files, packs
+from l1dist.solve.ranks import Checkpoint, Round, Solve
+from l1dist.store import files, groups, packs, results
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section
 
@@ -39,6 +40,10 @@ class Answer:
     chunks: list[Inbox]
     outcome: dict[str, Any]
 
+    def table(self, name: str) -> Mapping[str, Array]:
+        """Return the columns of a table that the solve has left."""
+        return groups.read(files.join(self.folder, results.MODEL, results.TABLES, name)).arrays
+
 
 def chunk_rows(problem: Problem) -> int:
     """Return how many rows a chunk of the result has."""
@@ -53,7 +58,7 @@ def solve(
     graph: StoredGraph,
     problem: Problem,
     labels: dict[str, tuple[Array, Array]],
-    before: Before | None = None,
+    previous_model: str | None = None,
     *,
     checkpoints: bool = True,
     kind: str = "solve",
@@ -72,7 +77,7 @@ def solve(
             if labels:
                 deliver(run, folder, graph, labels)
             run.resumed |= files.exists(files.join(folder, "checkpoint.pack"))
-            task = partial(Solve, problem, graph, folder, length, tuple(labels), before)
+            task = partial(Solve, problem, graph, folder, length, tuple(labels), previous_model)
             size = footprint.Solve.of(graph, problem)
             finished = _until_done(run, task, size, folder, checkpoints)
             packs.write(done, [Section(meta=finished)])

@@ -42,14 +42,6 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Before:
-    """Where the previous result's model is, and whether it was fitted in this graph's space."""
-
-    path: str
-    same_space: bool
-
-
-@dataclass(frozen=True)
 class Solve:
     """One attempt. `token` names its checkpoints; without one it saves none."""
 
@@ -58,7 +50,7 @@ class Solve:
     folder: str
     chunk_rows: int
     kinds: tuple[str, ...]  # of the labels that were delivered
-    before: Before | None
+    previous_model: str | None  # the path of the arrays that the previous result fitted
     token: str | None
     resume: Checkpoint | None
     most_clusters: int | None  # whose scores fit in the workers' memory, if that is a limit
@@ -91,8 +83,8 @@ def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]
     known = Known(
         components["size"], components["bridge"], most_clusters=solve.most_clusters, **labels
     )
-    if solve.before:
-        model = groups.read(solve.before.path).arrays
+    if solve.previous_model:
+        model = groups.read(solve.previous_model).arrays
         known = replace(known, previous_model=model)
     solution = yield from _with_checkpoints(
         method.solve(nodes, problem, known, state), solve, cells, state, comm

@@ -6,8 +6,8 @@ import numpy as np
 
 from l1dist.errors import InputError
 from l1dist.evaluation.populations import rows_reached
+from l1dist.evaluation.wording import shortfall
 from l1dist.io.ids import find
-from l1dist.jobs.summaries import shortfall
 from l1dist.store.results import Result
 from l1dist.tables.columns import Array, Columns, ids_of
 

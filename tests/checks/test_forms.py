@@ -8,12 +8,12 @@ import pytest
 
 import l1dist
 from l1dist.checks import chance
-from l1dist.checks import class_names as classes
-from l1dist.checks.verdicts import Checks
+from l1dist.checks.class_names import SurveyedLabels
+from l1dist.checks.verdicts import Verdicts
 from l1dist.errors import InputError
 from l1dist.evaluation import survey
-from l1dist.jobs.inputs import Held
-from l1dist.jobs.preflight import open_inputs
+from l1dist.jobs.caller_data import CallerData
+from l1dist.jobs.runner import open_job
 from l1dist.labels.given import GivenLabels
 from l1dist.settings import make_settings
 from tests.samples import blobs, save
@@ -43,7 +43,7 @@ def write_form(rows, labels, suggested="bee", path="forms/1.csv", **columns):
 
 def opened(held=None, **options):
     job = {"job": "label", "input": "x.zarr", "output": "new.zarr", "labels": LABELS}
-    return open_inputs(make_settings(job | options), held)
+    return open_job(make_settings(job | options), held)
 
 
 def run(**options):
@@ -114,10 +114,10 @@ def test_a_form_answers_for_the_texts_that_it_shows(role, ids):
     shown = [f" {text.upper()}. " for text in TEXTS[100:103]]
     write_form(range(100, 103), NAMES[y[100:103]], path="f.csv", text=shown)
     options = {"labels": ["l.csv", "f.csv"]} if role == "labels" else {"audit": "f.csv"}
-    opened(Held(text=TEXTS, ids=ids), **options)
-    opened(Held(text=[f"Re: {text}" for text in TEXTS], ids=ids), **options)
+    opened(CallerData(text=TEXTS, ids=ids), **options)
+    opened(CallerData(text=[f"Re: {text}" for text in TEXTS], ids=ids), **options)
     with pytest.raises(InputError, match=r"f\.csv line 2 answers for the text.*moved-rows"):
-        opened(Held(text=[*TEXTS[1:], "new"], ids=ids), **options)
+        opened(CallerData(text=[*TEXTS[1:], "new"], ids=ids), **options)
 
 
 def test_a_correction_on_a_row_of_zeros_stops_the_job(jobs):
@@ -141,8 +141,8 @@ def surveyed(given: GivenLabels, points=X):
 
 
 def judged(points=X):
-    inputs = opened()
-    classes.check(inputs, surveyed(inputs.given, points), inputs.given)
+    given = opened().labels.given
+    Verdicts().run(SurveyedLabels(surveyed(given, points), given, len(X), multi_label=False))
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_a_form_may_bring_a_new_class():
     first = np.flatnonzero(y < 2)[:20]
     write("l.csv", first, NAMES[y[first]])
     write_form(np.flatnonzero(y == 2)[-8:], "dog")
-    assert "dog" in opened().classes
+    assert "dog" in opened().labels.classes
     judged()
 
 
@@ -191,9 +191,8 @@ def test_rows_on_borders_trip_no_check():
     write_form(range(30, 300), random.choice(names, 270, p=[0.1, 0.1, 0.8]), "color")
     points = np.vstack([X[:30], X.mean(axis=0) + random.normal(size=X[30:].shape)])
     judged(points)
-    given = opened().given
+    given = opened().labels.given
     guess = np.append(y[:30], random.integers(0, 3, 270))
     held = {"rows": given.rows, "given": given.codes, "guess": guess}
-    checks = Checks(lenient=True)
-    chance.check(checks, surveyed(given, points), held, given.classes, multi=False, labels=given)
-    assert checks.warnings == []
+    evidence = chance.HeldOutLabels(surveyed(given, points), held, given.classes, False, given)
+    assert chance.no_better_than_chance(evidence) is None

@@ -138,19 +138,19 @@ def tagged(cells):
     "joined", ["x#y", "x, y", "x;y", "x/y", "x + y", "x and y", "x y", "(x, y)"]
 )
 def test_tags_with_another_separator_are_not_read_as_one(joined):
-    assert "a|b" in classes.joined_tags(tagged(["x", "y", joined]))
+    assert "a|b" in joined_tags(tagged(["x", "y", joined]))
 
 
 def test_joined_tags_show_without_single_ones_and_beside_bars():
-    assert classes.joined_tags(tagged(["x, y", "y, z"]))
-    assert classes.joined_tags(tagged(["x|y", "x;y"]))
+    assert joined_tags(tagged(["x, y", "y, z"]))
+    assert joined_tags(tagged(["x|y", "x;y"]))
 
 
 @pytest.mark.parametrize(
     "cells", [["pop|rock", "pop rock"], ["c#", "c", "r&b"], ["arts/film", "arts/music"]], ids=str
 )
 def test_a_tag_may_hold_a_separator(cells):
-    assert classes.joined_tags(tagged(cells)) is None
+    assert joined_tags(tagged(cells)) is None
 
 
 def test_two_common_spellings_are_one_class_only_if_their_rows_mix():

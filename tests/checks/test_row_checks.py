@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
 import l1dist
-from l1dist.checks import blank_rows, feature_checks
+from l1dist.checks import feature_checks, stand_ins
 from l1dist.io.features import Features
 from l1dist.neighbors.rows import is_among
 from l1dist.settings import make_settings
@@ -26,7 +26,7 @@ COUNTS = RANDOM.poisson(np.exp(RANDOM.normal(size=100) + 0.5 * RANDOM.normal(siz
 def blank_share(rows, vector, copies=8):
     rows = np.vstack([rows, np.tile(vector, (copies, 1))])
     levels = np.unique(rows[np.ptp(rows, axis=1) == 0, 0], return_counts=True)
-    found = blank_rows.stand_ins(rows, dict(zip(*levels, strict=True)), rows[:0], cosine=False)
+    found = stand_ins.find(rows, dict(zip(*levels, strict=True)), rows[:0], cosine=False)
     return is_among(rows, found).sum() / copies
 
 
@@ -66,8 +66,10 @@ def test_a_repeated_vector_among_the_others_is_ordinary(rows, vector):
 def fault(rows, **options):
     settings = make_settings({"job": "graph", "input": "X", "output": "-", **options})
     about = Features("X", rows.shape, rows.dtype, 1)
-    found = feature_checks.first_fault(feature_checks.Sample(rows.astype(float), about, settings))
-    return found and found[0]
+    found = feature_checks.first_fault(
+        feature_checks.FeatureSample(rows.astype(float), about, settings)
+    )
+    return found and found.check
 
 
 FAULTY = [

@@ -10,11 +10,11 @@ from scipy.stats import binomtest
 
 import l1dist
 from l1dist.checks import audit_names
-from l1dist.checks.verdicts import Checks
+from l1dist.checks.verdicts import Verdicts
 from l1dist.errors import InputError
 from l1dist.evaluation import audits, populations, precision
 from l1dist.evaluation.arrivals import Arrivals, stamp_of_first
-from l1dist.jobs.summaries import shortfall
+from l1dist.evaluation.wording import shortfall
 from l1dist.labels.given import Audit
 from l1dist.tables.acceptance import Acceptance
 from tests.doors import table
@@ -162,7 +162,8 @@ def check_names(truth, novel=False):
     audit = Audit(np.arange(300), [(name,) for name in truth.tolist()], [0] * 300)
     novelty = np.arange(300) * 0.618 % 1 + novel
     answers = [[name] for name in ANSWERS.tolist()]
-    audit_names.check(Checks(), audit, ["bee", "cat", "hound"], answers, np.ones(300), novelty)
+    known = ["bee", "cat", "hound"]
+    Verdicts().run(audit_names.AuditedRows(audit, known, answers, np.ones(300), novelty))
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_a_moved_result_predicts_without_its_rows_or_a_cluster(jobs, monkeypatch
     jobs.label(rows, np.array(["ant", "bee", "cat", ""], "T")[GIVEN])
     shutil.rmtree(rows)
     moved = jobs.output.rename(jobs.path())
-    monkeypatch.setattr("l1dist.runtime.clusters.LocalCluster", None)
+    monkeypatch.setattr("l1dist.runtime.embedded.running_cluster", None)
     result = l1dist.load(moved)
     found = result.predict(NEW)
     assert result.summary == jobs.summary

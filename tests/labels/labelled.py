@@ -1,10 +1,11 @@
 """Reading labels without running a job."""
 
 import uuid
+from dataclasses import replace
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
+from l1dist.checks.verdicts import Verdicts
 from l1dist.io.features import ArrayFeatures
 from l1dist.labels.given import merged
 from l1dist.labels.joins import Target
@@ -24,15 +25,17 @@ def source(value):
     return path, None
 
 
-def target(ids=IDS, X=None, own=None, skip=False, allow=()):
+def target(ids=IDS, X=None, own=None, skip=False):
     count = len(X) if X is not None else 6 if ids is None else len(ids)
     features = None if X is None else ArrayFeatures.of(X)
-    return Target(count, ids, features, lambda: own or {}, Checks(allow), skip)
+    return Target(count, ids, features, lambda: own or {}, skip)
 
 
-def read(*sources, on=None, **reading):
+def read(*sources, on=None, allow=(), **reading):
     reading = Reading(several=len(sources) > 1, **reading)
-    found = read_sources(list(map(source, sources)), on or target(), reading)
+    with Verdicts(allow).judging() as findings:
+        on = replace(on or target(), findings=findings)
+        found = read_sources(list(map(source, sources)), on, reading)
     return merged(found, multi_label=reading.multi_label)
 
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from l1dist.checks.verdicts import Checks
-from l1dist.errors import InputError, some
+from l1dist.errors import Finding, InputError, some
 from l1dist.io import lost_chunks
 from l1dist.io.columns import Column, from_codes, from_numpy
 from l1dist.io.features import Features
@@ -37,7 +36,7 @@ class ZarrFeatures(Features):
                     f"{self.path} has missing values (its _FillValue, {value}) in rows "
                     f"{some((start + rows).tolist())}; remove or repair those rows"
                 )
-        lost_chunks.check_rows(array, X, start, self.path, self.checks)
+        self.report(*lost_chunks.in_rows(array, X, start, self.path))
         if self.packing:
             scale, offset = self.packing
             return X.astype(self.dtype) * scale + offset
@@ -82,24 +81,24 @@ class ZarrColumn(Column):
             missing = np.isin(values, arrays.missing_values(array))
         return from_numpy(values, self.name, missing)
 
-    def check_written(self, checks: Checks) -> None:
-        """Fail a check if a chunk of numeric labels seems never to have been written.
+    def findings(self) -> list[Finding]:
+        """Return a finding if a chunk of numeric labels seems never to have been written.
 
         AnnData's categories are exempt, because sorted cells often fill a chunk with code 0.
         """
         array = arrays.open_node(self.values)
         is_plain_array = self.values == self.name and not self.categories
         if not is_plain_array or array.dtype.kind not in "biuf":
-            return
+            return []
         values = arrays.read_rows(array, self.name)
         fill_is_a_class = (array.fill_value or 0) >= 0
         # Where every row has a label, a whole chunk of class 0 is nothing odd.
         if not fill_is_a_class or (values >= 0).all():
-            return
+            return []
         for rows, _ in lost_chunks.empty_chunks(array, values, 0):
             where = f"rows {rows.start:,} to {rows.stop - 1:,}"
-            lost_chunks.fail(checks, self.name, where, array.fill_value)
-            return
+            return [lost_chunks.finding(self.name, where, array.fill_value)]
+        return []
 
 
 def open_column(path: str, role: str) -> ZarrColumn:

@@ -5,7 +5,7 @@ import pytest
 
 from l1dist.errors import InputError
 from l1dist.io import seals
-from l1dist.jobs.preflight import open_inputs
+from l1dist.jobs.runner import open_job
 from l1dist.labels.class_tables import read_class_table
 from l1dist.settings import make_settings
 from tests.samples import blobs, save
@@ -24,13 +24,13 @@ def opened(tmp_path, monkeypatch):
         for name, text in dict(files).items():
             (tmp_path / name).write_text(text)
         job = {"job": "label", "input": "x.zarr", "output": "out.zarr", "labels": "l.csv"}
-        return open_inputs(make_settings(job | options))
+        return open_job(make_settings(job | options))
 
     return open_
 
 
-def taught(inputs):
-    given = inputs.given
+def taught(job):
+    given = job.labels.given
     return {row: given.classes[code] for row, code in zip(given.rows, given.codes, strict=True)}
 
 
@@ -39,10 +39,10 @@ def test_a_pattern_means_its_matches_in_order_and_may_have_none(opened):
     first = opened(labels=labels)
     assert taught(first) == {0: "ant", 1: "bee"}
     unfilled = opened({"forms/n11.csv": FORM + "5,,ant\n"}, labels=labels)
-    assert (unfilled.settings, unfilled.fingerprints()) == (first.settings, first.fingerprints())
+    assert (unfilled.settings, unfilled.fingerprint()) == (first.settings, first.fingerprint())
     forms = {"forms/n9.csv": FORM + "2,ant,\n3,ant,\n", "forms/n10.csv": FORM + "2,bee,\n"}
-    inputs = opened(forms | {"forms/~$n9.xlsx": "lock", "forms/.~lock.n9.csv#": "x"}, labels=labels)
-    assert (taught(inputs), inputs.given.overridden) == (
+    job = opened(forms | {"forms/~$n9.xlsx": "lock", "forms/.~lock.n9.csv#": "x"}, labels=labels)
+    assert (taught(job), job.labels.given.overridden) == (
         {0: "ant", 1: "bee", 2: "bee", 3: "ant"},
         1,
     )
@@ -66,12 +66,12 @@ def test_an_audit_keeps_its_blanks_and_never_teaches(opened):
         "forms/audit-4.csv": "",
         "forms/next.csv": FORM + "8,ant,\n2,ant,\n",
     }
-    inputs = opened(forms, labels=["l.csv", "forms/*.csv"], audit="forms/audit-*.csv")
-    assert inputs.audit.rows.tolist() == [5, 6, 7, 8]
-    assert inputs.audit.truth == [("cat",), None, ("bee",), ("ant",)]
-    assert taught(inputs) == {0: "ant", 1: "bee", 2: "ant", 8: "ant"}  # a review has row 8 too
-    assert inputs.classes == ["ant", "bee"]
-    assert opened(audit=["forms/audit-3.csv", "none/*.csv"]).audit is None
+    job = opened(forms, labels=["l.csv", "forms/*.csv"], audit="forms/audit-*.csv")
+    assert job.labels.audit.rows.tolist() == [5, 6, 7, 8]
+    assert job.labels.audit.truth == [("cat",), None, ("bee",), ("ant",)]
+    assert taught(job) == {0: "ant", 1: "bee", 2: "ant", 8: "ant"}  # a review has row 8 too
+    assert job.labels.classes == ["ant", "bee"]
+    assert opened(audit=["forms/audit-3.csv", "none/*.csv"]).labels.audit is None
 
 
 def test_fingerprints_cover_audits_votes_and_classes(opened):
@@ -85,7 +85,7 @@ def test_fingerprints_cover_audits_votes_and_classes(opened):
         opened({"l.csv": votes("p")}),
         opened({"l.csv": votes("q")}),
     ]
-    assert len({str(inputs.fingerprints()) for inputs in variants}) == len(variants)
+    assert len({str(job.fingerprint()) for job in variants}) == len(variants)
 
 
 @pytest.mark.parametrize(

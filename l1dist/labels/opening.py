@@ -1,0 +1,195 @@
+"""Reading all that a label job is told: its labels, its audit and its table of classes."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from l1dist.errors import InputError, some
+from l1dist.io.columns import TEXT
+from l1dist.io.digests import digest
+from l1dist.io.table_reader import listed
+from l1dist.io.watched import WatchedFile
+from l1dist.labels import label_patterns
+from l1dist.labels.audits import read_audit
+from l1dist.labels.class_tables import read_class_table
+from l1dist.labels.forms import Form
+from l1dist.labels.given import Audit, ClassTable, GivenLabels, check_class_count, in_order, merged
+from l1dist.labels.joins import Target
+from l1dist.labels.label_sources import Source, read_sources
+from l1dist.labels.label_tables import Reading
+from l1dist.models.labelling.folds import FEWEST_HELD
+from l1dist.settings import Settings
+
+
+@dataclass(frozen=True)
+class LabelSources:
+    """Where the labels and the audit come from. A source may still be a pattern."""
+
+    labels: list[Source] = field(default_factory=list)
+    audit: list[Source] = field(default_factory=list)
+    held_classes: Any = None  # the classes, if the caller holds them
+
+
+@dataclass(frozen=True)
+class JobLabels:
+    given: GivenLabels | None = None  # None only until labels have been made in their place
+    classes: list[str] = field(default_factory=list)  # of the result, in the order of its codes
+    audit: Audit | None = None
+    class_table: ClassTable | None = None
+    made_from: str | None = None  # a digest of the named clusters that labels were made from
+    sources: LabelSources = field(default_factory=LabelSources)
+    forms: tuple[Form, ...] = ()  # among the labels and the audits
+    warnings: tuple[str, ...] = ()
+    watched: WatchedFile | None = None  # all the files that were read
+
+    def after(self, old_classes: list[str] | None) -> "JobLabels":
+        """Return the labels with the classes of a previous result first, in their old places."""
+        return replace(self, classes=list(dict.fromkeys([*(old_classes or ()), *self.classes])))
+
+    def fingerprint(self) -> dict[str, str]:
+        """Return digests of what was read, by role."""
+        found = digests_of(self.given, self.audit, self.class_table)
+        if self.made_from:
+            found["names"] = self.made_from
+        return found
+
+
+def read_labels(
+    settings: Settings, sources: LabelSources, target: Target, id_column: str | None
+) -> JobLabels:
+    """Read every source and lay it on the rows of `target`, which collects any findings.
+
+    `id_column` is the name of the input's own column of ids.
+    """
+    audits = label_patterns.matches(sources.audit)
+    audit_names = {name for name, _ in audits}
+    other_roles = {settings.classes, settings.names, *audit_names}
+    labels = [each for each in label_patterns.matches(sources.labels) if each[0] not in other_roles]
+    matched = LabelSources(labels, audits, sources.held_classes)
+    given, audit, table = _read(settings, matched, target, id_column)
+
+    digests = digests_of(given, audit, table)
+
+    def is_unchanged() -> bool:
+        afresh = replace(target, notes=[], forms=[], findings=[])
+        return digests_of(*_read(settings, matched, afresh, id_column)) == digests
+
+    paths = [name for name, held in (*labels, *audits) if held is None]
+    warnings = list(target.notes)
+    if _can_be_made(settings, table):
+        check_class_count(given.classes, _origin(settings), fewest=0)
+    else:
+        _refuse_too_few(settings, matched, given, target.notes, has_audit=audit is not None)
+        unused = sorted(set(table.names) - set(given.classes)) if table else []
+        if unused:
+            warnings.append(f"no row can get {listed(unused)} until one is labelled so")
+
+    label_forms = tuple(form for form in target.forms if form.name not in audit_names)
+    return JobLabels(
+        given=replace(given, forms=label_forms) if len(given.rows) else None,
+        classes=in_order(table.names) if table else given.classes,
+        audit=audit,
+        class_table=table,
+        sources=sources,
+        forms=tuple(target.forms),
+        warnings=tuple(warnings),
+        watched=WatchedFile(some(paths), is_unchanged) if paths else None,
+    )
+
+
+def _read(
+    settings: Settings, matched: LabelSources, target: Target, id_column: str | None
+) -> tuple[GivenLabels, Audit | None, ClassTable | None]:
+    table = None
+    if settings.classes:
+        table = read_class_table(settings.classes, matched.held_classes)
+    label_names = [name for name, _ in matched.labels]
+    is_one_file = len(label_names) <= 1 and label_names == list(settings.label_sources)
+    reading = Reading(
+        settings.id_column,
+        settings.label_column,
+        settings.unlabelled or (),
+        several=not is_one_file,
+        input_ids=id_column,
+        input=settings.input,
+        multi_label=settings.multi_label,
+        classes=tuple(table.names) if table else None,
+    )
+
+    # Where one night follows another, an audit outlives some of the rows that it was drawn from.
+    has_audit_pattern = [name for name, _ in matched.audit] != list(settings.audit_sources)
+    is_nightly = settings.previous is not None or has_audit_pattern
+    audit_target = replace(target, skip_missing=target.skip_missing or is_nightly)
+    audit = read_audit(matched.audit, audit_target, replace(reading, several=True))
+    entries = read_sources(matched.labels, target, reading)
+    return merged(entries, multi_label=settings.multi_label), audit, table
+
+
+def _can_be_made(settings: Settings, table: ClassTable | None) -> bool:
+    """Return whether the job has anything to make labels from, so that it needs no given ones."""
+    if settings.from_clusters:
+        return True
+    return table is not None and (bool(table.descriptions) or table.vectors is not None)
+
+
+def _origin(settings: Settings) -> str:
+    return " + ".join(settings.label_sources) or str(settings.classes)
+
+
+def _refuse_too_few(
+    settings: Settings,
+    matched: LabelSources,
+    given: GivenLabels,
+    notes: list[str],
+    *,
+    has_audit: bool,
+) -> None:
+    """Raise if there are too few classes to tell apart, or too few labels for --min-agreement."""
+    hints = []
+    if not settings.label_sources:
+        hints.append("it has neither descriptions nor vectors")
+    elif not matched.labels:
+        hints.append("no file matches, other than audits")
+    fewest = 1 if settings.multi_label else 2
+    check_class_count(given.classes, _origin(settings), [*hints, *notes], fewest=fewest)
+
+    counts = np.bincount(given.codes[given.codes >= 0])
+    can_hold_out = counts[counts > 1].sum() >= FEWEST_HELD
+    if settings.min_agreement is not None and not has_audit and not can_hold_out:
+        raise InputError(
+            f"{_origin(settings)} has {len(given.rows):,} labels, too few for --min-agreement: it "
+            f"needs {FEWEST_HELD} in classes that have several; add labels or an audit, or remove "
+            "the option"
+        )
+
+
+def digests_of(
+    given: GivenLabels | None, audit: Audit | None = None, table: ClassTable | None = None
+) -> dict[str, str]:
+    """Return digests by role. Results store them, so the same input must always give the same."""
+    found = {}
+    if given:
+        parts = [given.rows, given.codes, np.array(given.classes, TEXT)]
+        if given.verified is not None:
+            parts.append(given.verified)
+        found["labels"] = digest(*parts)
+        if given.reviewed is not None:
+            found["reviewed"] = digest(given.reviewed)
+        votes = given.votes
+        if votes:
+            found["votes"] = digest(votes.rows, votes.codes, votes.source, _as_text(votes.sources))
+    if audit:
+        found["audit"] = digest(audit.rows, _as_text(audit.truth))
+        if any(isinstance(form, str) for form in audit.forms):
+            found["drawn"] = digest(_as_text(audit.forms))
+    if table:
+        parts = [_as_text(table.names), _as_text(table.descriptions)]
+        if table.vectors is not None:
+            parts.append(table.vectors)
+        found["classes"] = digest(*parts)
+    return found
+
+
+def _as_text(values: list[Any] | None) -> np.ndarray:
+    return np.array([repr(value) for value in values or ()], TEXT)
