@@ -89,7 +89,6 @@ class SolvingJob(GraphJob):
         )
         self.work.keep()
         summary.update(summaries.of_solve(answer.outcome, self.rows.count))
-        history = answer.outcome["history"]
-        failures = history["failures"] | history["figures"].get("failures", {})
+        failures = answer.outcome["history"]["failures"]
         self.verdicts.judge(*(Finding(*failure) for failure in failures.items()))
         return answer

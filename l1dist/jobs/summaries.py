@@ -63,5 +63,5 @@ def of_solve(outcome: dict[str, Any], rows: int) -> Summary:
         for name in ("changed", "compared", "suspects", "shards")
         if name in outcome
     }
-    figures = {name: value for name, value in history["figures"].items() if name != "failures"}
-    return summary | figures | {"sizes": outcome["sizes"], "unknown": rows - outcome["answered"]}
+    summary |= history["figures"]
+    return summary | {"sizes": outcome["sizes"], "unknown": rows - outcome["answered"]}

@@ -255,3 +255,8 @@ def test_labels_on_the_wrong_rows_are_rejected_and_the_solve_is_kept(jobs):
 )
 def test_only_enough_labels_can_be_shown_to_be_chance(seen, expected, count, blind):
     assert chance.is_chance(seen, expected, count) == blind
+
+
+def joined_tags(given):
+    labels = classes.SurveyedLabels(None, given, len(given.rows), multi_label=True)
+    return classes.joined_tags(labels)
