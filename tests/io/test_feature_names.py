@@ -9,7 +9,7 @@ import pytest
 from l1dist.errors import InputError
 from l1dist.io.formats import open_features
 from l1dist.io.in_memory import held_features
-from l1dist.jobs.preflight import open_inputs
+from l1dist.jobs.runner import open_job
 from l1dist.settings import Settings
 
 X = np.arange(12, dtype="f4").reshape(4, 3)
@@ -45,5 +45,5 @@ def test_features_that_are_lacking_are_named_and_numbered_ones_go_by_position():
 def test_rows_of_a_recorded_model_default_to_cosine(tmp_path, given, used):
     pq.write_table(pa.table({"e": list(X)}, metadata={"l1dist.model": "m"}), tmp_path / "x.pq")
     paths = {"input": str(tmp_path / "x.pq"), "output": str(tmp_path / "out")}
-    inputs = open_inputs(Settings(job="graph", **paths, **given))
-    assert (inputs.source.model, inputs.settings.metric) == ("m", used)
+    job = open_job(Settings(job="graph", **paths, **given))
+    assert (job.rows.source.features.model, job.settings.metric) == ("m", used)

@@ -7,10 +7,9 @@ import pytest
 import zarr
 from scipy import sparse
 
-from l1dist.checks.verdicts import Checks
 from l1dist.errors import InputError
 from l1dist.io import formats
-from l1dist.jobs.preflight import open_inputs
+from l1dist.jobs.runner import open_job
 from l1dist.settings import make_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -20,7 +19,7 @@ X = np.random.default_rng(0).poisson(1.0, (400, 16)).astype("f4")
 
 def read(path, **options):
     values = {"job": "graph", "input": path, "output": "out", "pca": 2, **options}
-    return open_inputs(make_settings(values)).source.read(0, 400)
+    return open_job(make_settings(values)).rows.source.features.read(0, 400)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +76,8 @@ def test_a_sparse_matrix_that_lost_any_chunk_is_refused(tmp_path, kind, part):
 def test_lost_labels_do_not_become_class_zero(tmp_path):
     labels = zarr.create_array(path := tmp_path / "y.zarr", shape=400, chunks=(100,), dtype="i4")
     labels[100:] = 1
-    formats.open_column(str(path), "labels").check_written(Checks())
+    assert formats.open_column(str(path), "labels").findings() == []
     labels[110:] = -1
-    with pytest.raises(InputError, match="rows 0 to 99"):
-        formats.open_column(str(path), "labels").check_written(Checks())
+    (finding,) = formats.open_column(str(path), "labels").findings()
+    assert finding.check == "lost-chunks"
+    assert "rows 0 to 99" in finding.message

@@ -18,7 +18,7 @@ from sklearn.neighbors import kneighbors_graph
 from l1dist.errors import InputError, TemporaryError
 from l1dist.io import formats, text
 from l1dist.io.in_memory import HeldColumn, held_features
-from l1dist.jobs.preflight import open_inputs
+from l1dist.jobs.runner import open_job
 from l1dist.neighbors.given import clean
 from l1dist.settings import make_settings
 from l1dist.store import files
@@ -117,13 +117,13 @@ def test_what_is_saved_again_after_opening_is_noticed(tmp_path, role):
     for name, array in values.items():
         np.save(tmp_path / name, array)
     paths = {name: tmp_path / f"{name}.npy" for name in values}
-    inputs = open_inputs(make_settings({"job": "label", "output": tmp_path / "out", **paths}))
+    job = open_job(make_settings({"job": "label", "output": tmp_path / "out", **paths}))
     np.save(paths[role], values[role])
-    inputs.check_unchanged()
+    job.check_unchanged()
     for other in (values[role][::-1], values[role][1:]):
         np.save(paths[role], other)
         with pytest.raises(TemporaryError, match=f"{role}.npy changed"):
-            inputs.check_unchanged()
+            job.check_unchanged()
 
 
 def test_text_is_read_in_any_runs_and_only_as_it_was(tmp_path, monkeypatch):

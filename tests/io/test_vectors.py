@@ -15,8 +15,7 @@ import pytest
 
 from l1dist.errors import InputError
 from l1dist.io.formats import open_features
-from l1dist.jobs.preflight import open_inputs
-from l1dist.jobs.row_inputs import own_ids
+from l1dist.jobs.runner import open_job
 from l1dist.settings import make_settings
 from tests.io.readers import whole
 
@@ -195,17 +194,17 @@ def test_decimals_are_features_and_empty_unnamed_columns_are_not(tmp_path):
 
 
 def opened(path, **options):
-    return open_inputs(make_settings({"job": "graph", "input": path, "output": "out", **options}))
+    return open_job(make_settings({"job": "graph", "input": path, "output": "out", **options}))
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_table_s_own_ids_and_text_are_found(tmp_path, suffix):
     frame = beside(id=IDS, user_id=IDS % 2, doc=IDS + 9, text=WORDS).set_axis(IDS[::-1])
     getattr(frame, f"to_{suffix}")(path := tmp_path / f"v.{suffix}")
-    found = {name: ids.tolist() for name, ids in own_ids(opened(path)).items()}
+    found = {name: ids.tolist() for name, ids in opened(path).rows.possible_ids().items()}
     assert found == {"id": IDS.tolist(), "": IDS[::-1].tolist()}
-    inputs = opened(path, ids="doc", text="text")
-    assert (inputs.ids.tolist(), inputs.text.read(0, 120).tolist()) == ((IDS + 9).tolist(), WORDS)
+    rows = opened(path, ids="doc", text="text").rows
+    assert (rows.names.ids.tolist(), rows.text.read(0, 120).tolist()) == ((IDS + 9).tolist(), WORDS)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -240,6 +239,6 @@ def test_a_presigned_url_is_read(tmp_path):
         try:
             for name in ("csv?{}", "parquet?{}", "npy?{}", "h5ad/X?{}", "h5ad?{}/X"):
                 url = f"http://127.0.0.1:{server.server_port}/v.{name.format(query)}"
-                assert (opened(url).source.read(0, 120) == X).all(), name
+                assert (opened(url).rows.source.features.read(0, 120) == X).all(), name
         finally:
             server.shutdown()
