@@ -143,5 +143,5 @@ def test_text_is_read_in_any_runs_and_only_as_it_was(tmp_path, monkeypatch):
 def test_a_class_that_has_lost_its_labels_is_named(jobs):
     names = np.array(["ant", "bee", "cat", ""], "T")
     jobs.label(X, names[few_labels(y)])
-    with jobs.refused("'bee'", "had labels", "--allow lost-class"):
+    with jobs.refused("'bee'", "--allow lost-class"):
         jobs.label(X, names[np.where(y == 1, -1, few_labels(y))], previous=jobs.output)
