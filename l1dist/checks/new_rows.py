@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from l1dist.checks.check import Check
 from l1dist.errors import some
+from l1dist.store.model_identity import ModelIdentity
 from l1dist.store.results import Result
 
 # New rows may lack features that hold this share of the variance. On six sets of images, cells and
@@ -15,7 +16,7 @@ MOST_LOST = 0.01
 class ComparedModels:
     """Rows that are about to be compared with those of a result."""
 
-    model: str | None  # the embedding model that made the rows, if that is known
+    model: ModelIdentity | None  # the embedding model that made the rows, if that is known
     result: Result
 
 
@@ -39,11 +40,12 @@ class LackingFeatures:
 
 def other_model(rows: ComparedModels) -> str | None:
     known = rows.result.embedding_model
-    if not (rows.model and known) or rows.model == known:
+    if not (rows.model and known) or rows.model.same_as(known):
         return None
     return (
-        f"the rows were embedded by the model {rows.model!r}, but those of {rows.result.path} by "
-        f"{known!r}; embed them with that model, or make a new result without the old one"
+        f"the rows were embedded by {rows.model.described()}, but those of {rows.result.path} by "
+        f"{known.described(rows.model)}; embed them with that model, or make a new result without "
+        "the old one"
     )
 
 

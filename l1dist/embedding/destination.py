@@ -7,8 +7,8 @@ from l1dist.embedding.text_rows import TextRows, keys_of, stripped_texts
 from l1dist.embedding.vector_store import VectorStore
 from l1dist.errors import InputError, SettingsError
 from l1dist.io import embedded, parquet
-from l1dist.io.model_identity import ModelIdentity
 from l1dist.store import files
+from l1dist.store.model_identity import ModelIdentity
 
 
 def checked_path(output: str, source: str | None) -> str:
@@ -41,7 +41,7 @@ class Destination:
                 "choose another OUTPUT"
             )
         raise InputError(
-            f"OUTPUT {path} holds vectors of {last.model.described(model)}, and the model or its "
+            f"OUTPUT {path} holds vectors of {last.model.described()}, and the model or its "
             "prompt has changed since; add --overwrite to embed all texts again, or choose "
             "another OUTPUT or that --model and --prompt"
         )

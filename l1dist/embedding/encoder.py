@@ -9,7 +9,7 @@ from l1dist.embedding import windows
 from l1dist.embedding.network import Network
 from l1dist.embedding.readability import Readability
 from l1dist.errors import InputError
-from l1dist.io.model_identity import PROBE_TEXTS, ModelIdentity
+from l1dist.store.model_identity import PROBE_TEXTS, ModelIdentity
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from l1dist.embedding.encoder import Encoder, identify
 from l1dist.errors import InputError, SettingsError
-from l1dist.io.model_identity import ModelIdentity
+from l1dist.store.model_identity import ModelIdentity
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -9,9 +9,9 @@ from l1dist.embedding.loading import encoder_of
 from l1dist.embedding.text_rows import KEY, keys_of
 from l1dist.embedding.vector_store import VectorStore
 from l1dist.errors import DamagedError
-from l1dist.io.model_identity import ModelIdentity
 from l1dist.runtime.run import key_of
 from l1dist.store import files, packs
+from l1dist.store.model_identity import ModelIdentity
 from l1dist.store.packs import Section
 
 # A task takes seconds, which is all that a kill can lose, and has enough texts to fill batches.

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from l1dist.io.model_identity import ModelIdentity
 from l1dist.store import containers, files
+from l1dist.store.model_identity import ModelIdentity
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -112,14 +112,3 @@ def write(
         for batch, vectors in batches:
             column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)
             writer.write_batch(pa.record_batch([*batch.columns, column], schema=schema))
-
-
-@dataclass(frozen=True)
-class Record:
-    model: str
-    probe: tuple[float, ...]
-
-
-def record(path: str) -> Record | None:
-    found = provenance(path)
-    return Record(found.model.name, found.model.probes[0]) if found else None

@@ -11,6 +11,7 @@ from l1dist.errors import Finding, InputError, some
 from l1dist.io.columns import Column
 from l1dist.settings import MAX_FEATURES, MAX_ROWS
 from l1dist.store import files, packs
+from l1dist.store.model_identity import ModelIdentity
 
 # A block is the run of rows that one task reads. It has about this many bytes, or this many rows.
 BLOCK_BYTES = 16 << 20
@@ -57,7 +58,7 @@ class Features:
     chunk_rows: int  # how many rows are stored together, and so must be decoded together
     # The names of the features: genes, a table's columns or xarray's coordinates.
     names: tuple[str, ...] | None = field(default=None, kw_only=True, repr=False)
-    model: str | None = field(default=None, kw_only=True)  # the embedding model that made the rows
+    model: ModelIdentity | None = field(default=None, kw_only=True)  # what embedded the rows
     table: InputTable | None = field(default=None, kw_only=True, repr=False)
     # Opens the index that AnnData or pandas keeps of the rows, if there is one.
     open_index: Callable[[], Column | None] | None = field(

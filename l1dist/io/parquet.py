@@ -19,8 +19,8 @@ from l1dist.errors import InputError, TemporaryError, some
 from l1dist.io import embedded, folders, vectors
 from l1dist.io.columns import Column, from_codes, integers, plain
 from l1dist.io.format import Location
-from l1dist.io.model_identity import ModelIdentity, one_model
 from l1dist.store import containers, files
+from l1dist.store.model_identity import ModelIdentity, one_model
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -54,8 +54,7 @@ class Dataset:
     parts: tuple[Part, ...]
     names: tuple[str, ...]  # the columns of the first file
     listing: folders.Listing | None = None  # if it is a folder or a pattern
-    model: str | None = None  # the name of the embedding model that the files record
-    model_identity: ModelIdentity | None = None  # what that model computes
+    model: ModelIdentity | None = None  # the embedding model that the files record
     # Differs each time the path is opened, so that no cursor is reused on a file that was replaced.
     opening: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
@@ -294,9 +293,7 @@ def open_dataset(location: Location) -> Dataset:
         if number == 0:
             names = (*schema.names, *keys)
         start = stop
-    model = one_model(models)
-    model_name = model.name if model else None
-    return Dataset(location.path, tuple(parts), names, listing, model_name, model)
+    return Dataset(location.path, tuple(parts), names, listing, one_model(models))
 
 
 def _partition_columns(listing: folders.Listing) -> dict[str, list[Any]]:

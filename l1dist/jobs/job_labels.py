@@ -74,7 +74,8 @@ def _read(settings: Settings, rows: InputRows, data: CallerData, verdicts: Verdi
             skip_missing=settings.missing_labels == "warn",
             findings=findings,
         )
-        return opening.read_labels(settings, sources, target, rows.id_column)
+        can_embed = rows.source.model is not None and rows.source.width is not None
+        return opening.read_labels(settings, sources, target, rows.id_column, can_embed=can_embed)
 
 
 def _possible_ids(rows: InputRows, held_ids: Any) -> dict[str, np.ndarray]:

@@ -23,6 +23,7 @@ from l1dist.settings import GRAPH_OPTIONS, Settings
 from l1dist.solve import footprint
 from l1dist.store import containers, files
 from l1dist.store.graphs import StoredGraph
+from l1dist.store.model_identity import ModelIdentity
 from l1dist.store.results import Result
 
 
@@ -94,7 +95,7 @@ class InputSource(ABC):
         return self.width is not None
 
     @property
-    def model(self) -> str | None:
+    def model(self) -> ModelIdentity | None:
         """The embedding model that made the rows, if that is known."""
         return None
 
@@ -159,7 +160,7 @@ class FeatureRows(InputSource):
         return self.reader.shape[1]
 
     @property
-    def model(self) -> str | None:
+    def model(self) -> ModelIdentity | None:
         return self.reader.model
 
     @property
@@ -239,7 +240,7 @@ class FeatureRows(InputSource):
             "shape": self.reader.shape,
             "fingerprint": scanned.scan.fingerprint,
             "unordered": scanned.scan.unordered,
-            "model": self.model,
+            **(self.model.to_record() if self.model else {"model": None}),
             "column": settings.vector_column,
         }
 
@@ -300,7 +301,7 @@ class GraphStore(InputSource):
         return made_from.width if made_from and self.result.graph.has_points else None
 
     @property
-    def model(self) -> str | None:
+    def model(self) -> ModelIdentity | None:
         return self.result.embedding_model
 
     def feature_names(self) -> list[str] | None:

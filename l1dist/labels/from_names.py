@@ -3,17 +3,20 @@
 A name is no typical row, so it never becomes one. People's labels move a class away from its name.
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from l1dist.embedding import loading
 from l1dist.errors import InputError, some
-from l1dist.io import embedded, encoder
+from l1dist.io import embedded
 from l1dist.labels import made_labels
 from l1dist.labels.given import ClassTable, GivenLabels
 from l1dist.neighbors.space import Space
 from l1dist.settings import Settings
 from l1dist.store.graphs import StoredGraph
+from l1dist.store.model_identity import ModelIdentity
 
 Array = np.ndarray
 
@@ -30,8 +33,22 @@ class EmbeddedRows:
     """What is known of how the job's rows were embedded."""
 
     path: str
-    model: str | None
+    model: ModelIdentity | None
     width: int | None  # None if the graph has no points
+
+
+def described_by_names(table: ClassTable, given: GivenLabels) -> ClassTable:
+    """Return the table with its names for descriptions, if a class has nothing else to go by.
+
+    Names that are only codes, such as `7` or `B2`, describe nothing.
+    """
+    if table.descriptions or table.vectors is not None:
+        return table
+    all_have_labels = set(table.names) <= {given.classes[code] for code in np.unique(given.codes)}
+    are_codes = not any(re.search(r"[^\W\d_]{2}", name) for name in table.names)
+    if all_have_labels or are_codes:
+        return table
+    return replace(table, descriptions=table.names)
 
 
 def can_make_labels(table: ClassTable, settings: Settings, rows: EmbeddedRows) -> bool:
@@ -39,20 +56,20 @@ def can_make_labels(table: ClassTable, settings: Settings, rows: EmbeddedRows) -
     if settings.multi_label or rows.width is None:
         return False
     if table.vectors is None:
-        can_embed = bool(table.descriptions and rows.model)
-        if can_embed:
-            encoder.require()
-        return can_embed
+        if not table.descriptions or rows.model is None:
+            return False
+        _class_vectors(table, rows)  # so that a fault shows before the graph is built
+        return True
     if table.vectors.shape[1] != rows.width:
         raise InputError(
             f"{settings.classes} has vectors of {table.vectors.shape[1]:,} dimensions, and the "
             f"rows have {rows.width:,}; embed both with one model"
         )
-    own = embedded.record(str(settings.classes)) if rows.model else None
-    if own and own.model != rows.model:
+    own = embedded.provenance(str(settings.classes)) if rows.model else None
+    if own and rows.model and not own.model.same_as(rows.model):
         raise InputError(
-            f"{settings.classes} was embedded by the model {own.model}, and the rows by "
-            f"{rows.model}; use one model"
+            f"{settings.classes} was embedded by {own.model.described()}, and the rows by "
+            f"{rows.model.described(own.model)}; use one model"
         )
     return True
 
@@ -90,14 +107,15 @@ def _class_vectors(table: ClassTable, rows: EmbeddedRows) -> Array:
     if table.vectors is not None:
         return table.vectors
     descriptions = [text.replace("_", " ") for text in table.descriptions or ()]
-    found = encoder.encode(str(rows.model), descriptions)
-    record = embedded.record(rows.path)
-    if record and not encoder.same_model(record.probe, found.probe):
+    assert rows.model is not None
+    vectors = loading.encoder_of(rows.model).encode(descriptions).vectors
+    unread = [repr(table.names[at]) for at in np.flatnonzero(~vectors.any(axis=1))]
+    if unread:
         raise InputError(
-            f"the model {rows.model} has changed since it embedded {rows.path}; restore it, or "
-            "embed the texts again"
+            f"the model {rows.model.name} cannot read the classes {some(unread)}; give each a "
+            "`description` in the language of the texts"
         )
-    return found.vectors
+    return vectors
 
 
 def _with_surest(

@@ -14,6 +14,7 @@ from l1dist.labels import label_patterns
 from l1dist.labels.audits import read_audit
 from l1dist.labels.class_tables import read_class_table
 from l1dist.labels.forms import Form
+from l1dist.labels.from_names import described_by_names
 from l1dist.labels.given import Audit, ClassTable, GivenLabels, check_class_count, in_order, merged
 from l1dist.labels.joins import Target
 from l1dist.labels.label_sources import Source, read_sources
@@ -56,11 +57,17 @@ class JobLabels:
 
 
 def read_labels(
-    settings: Settings, sources: LabelSources, target: Target, id_column: str | None
+    settings: Settings,
+    sources: LabelSources,
+    target: Target,
+    id_column: str | None,
+    *,
+    can_embed: bool,
 ) -> JobLabels:
     """Read every source and lay it on the rows of `target`, which collects any findings.
 
-    `id_column` is the name of the input's own column of ids.
+    `id_column` is the name of the input's own column of ids. `can_embed` says whether the rows'
+    embedding model is known, so that the classes' names can be placed among them.
     """
     audits = label_patterns.matches(sources.audit)
     audit_names = {name for name, _ in audits}
@@ -77,6 +84,8 @@ def read_labels(
 
     paths = [name for name, held in (*labels, *audits) if held is None]
     warnings = list(target.notes)
+    if table and can_embed and not (settings.multi_label or settings.from_clusters):
+        table = described_by_names(table, given)
     if _can_be_made(settings, table):
         check_class_count(given.classes, _origin(settings), fewest=0)
     else:

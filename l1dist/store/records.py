@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from l1dist.store.model_identity import ModelIdentity
+
 
 @dataclass(frozen=True)
 class InputRecord:
@@ -13,7 +15,7 @@ class InputRecord:
     width: int  # the number of features
     fingerprint: str | None  # of the rows in their order
     unordered_fingerprint: int | None  # of the rows in any order
-    embedding_model: str | None  # the model that made the rows, if that is known
+    embedding_model: ModelIdentity | None  # the model that made the rows, if that is known
     vector_column: str | None  # the job's --vector-column
 
 
@@ -90,12 +92,12 @@ class ResultRecord:
             width=width,
             fingerprint=stored["fingerprint"],
             unordered_fingerprint=stored.get("unordered"),
-            embedding_model=stored.get("model"),
+            embedding_model=ModelIdentity.from_record(stored),
             vector_column=stored.get("column") or self.settings.get("vector_column"),
         )
 
     @property
-    def embedding_model(self) -> str | None:
+    def embedding_model(self) -> ModelIdentity | None:
         """The model that embedded the rows, or None if that is not known."""
         return self.input.embedding_model if self.input else None
 

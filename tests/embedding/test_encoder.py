@@ -10,7 +10,7 @@ from l1dist.embedding import windows
 from l1dist.embedding.loading import DEFAULT_MODEL, encoder_of, load_encoder
 from l1dist.embedding.readability import MULTILINGUAL_MODEL, too_many_unreadable
 from l1dist.errors import InputError, SettingsError
-from l1dist.io.model_identity import ModelIdentity
+from l1dist.store.model_identity import ModelIdentity
 
 TEXTS = ["my cat sleeps", "refund my payment, please", "the dog barks", "a bank transfer is late"]
 NOTICE = " ".join(f"Notice {n}: do not open links from senders outside." for n in range(30))

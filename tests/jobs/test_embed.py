@@ -13,7 +13,7 @@ import pytest
 import l1dist
 from l1dist.embedding.loading import DEFAULT_MODEL, load_encoder
 from l1dist.embedding.tasks import TASK_TEXTS
-from l1dist.io.model_identity import PROBE_TEXTS
+from l1dist.store.model_identity import PROBE_TEXTS
 from tests.processes import command as process
 from tests.processes import until, work_folder
 
@@ -144,6 +144,44 @@ def test_labels_join_the_index_of_the_embedded_table(tmp_path, form):
     l1dist.embed(source, rows, "body", workers=0)
     l1dist.label(rows, tmp_path / "out.zarr", tmp_path / "labels.csv", neighbors=5, workers=0)
     assert l1dist.load(tmp_path / "out.zarr").table("labels")["label"].tolist() == truth
+
+
+def test_a_prompt_is_recorded_and_binds_reruns_and_predictions(embed, jobs, tmp_path):
+    assert embed(TEXTS, prompt="query: ")["prompt"] == "query: "
+    with pytest.raises(l1dist.L1DistError, match="with the prompt 'query: '"):
+        embed(TEXTS)
+    result = tmp_path / "result.zarr"
+    l1dist.cluster(embed.output, result, clusters=2, neighbors=5, workers=0)
+    embed.output = tmp_path / "rough.parquet"
+    embed(TEXTS[:8], prompt="query: ", int8=True)
+    assert jobs.predict(result, embed.output).tolist() == [0] * 4 + [1] * 4
+    embed(TEXTS[:8], overwrite=True)
+    with pytest.raises(l1dist.L1DistError, match="--allow embedding-model"):
+        jobs.predict(result, embed.output)
+
+
+@pytest.mark.parametrize(
+    "classes", [["pets", "money"], pd.DataFrame({"name": ["pets", "money"], "description": ""})]
+)
+def test_names_alone_describe_their_classes(embed, tmp_path, classes):
+    embed(TEXTS)
+    result = tmp_path / "result.zarr"
+    l1dist.label(embed.output, result, classes=classes, neighbors=5, workers=0)
+    assert l1dist.load(result).table()["label"].tolist() == (["pets"] * 4 + ["money"] * 4) * 3
+
+
+@pytest.mark.parametrize(
+    ("classes", "phrase"), [(["1", "B2"], "neither descriptions"), (["pets", THAI], "cannot read")]
+)
+def test_names_that_say_nothing_to_the_model_are_refused(embed, tmp_path, classes, phrase):
+    embed(TEXTS)
+    with pytest.raises(l1dist.L1DistError, match=phrase):
+        l1dist.label(embed.output, tmp_path / "result.zarr", classes=classes, workers=0)
+
+
+def test_allowed_unreadable_texts_are_unknown(embed):
+    summary = embed([*TEXTS[:4], *(f"{THAI} #{n}" for n in range(8))], allow="unreadable-texts")
+    assert (summary["embedded"], summary["unreadable"]) == (4, 8)
 
 
 def test_a_file_that_embed_did_not_write_is_kept(embed):

@@ -2,7 +2,7 @@
 
 import json
 
-from l1dist.io.model_identity import ModelIdentity
+from l1dist.store.model_identity import ModelIdentity
 
 MODEL = ModelIdentity("small", "", ((1.0, 0.0), (0.0, 1.0)))
 

@@ -47,13 +47,12 @@ class ModelIdentity:
         cosines = (ours * theirs).sum(axis=1) / lengths
         return bool(cosines.min() > SAME_COSINE)
 
-    def described(self, beside: ModelIdentity) -> str:
-        """Return words for a message, which tell this model from a different one."""
+    def described(self, after: ModelIdentity | None = None) -> str:
+        """Return words for a message, which may come `after` those for a different model."""
         words = f"the model {self.name!r}"
-        if (self.prompt or "") != (beside.prompt or ""):
-            prompt = f"the prompt {self.prompt!r}" if self.prompt else "no prompt"
-            return f"{words} with {prompt}"
-        if self.name == beside.name:
+        if self.prompt:
+            words += f" with the prompt {self.prompt!r}"
+        if after is not None and after.described() == words:
             return f"another version of {words}"
         return words
 
@@ -81,7 +80,7 @@ def one_model(by_file: Mapping[str, ModelIdentity | None]) -> ModelIdentity | No
     for path, model in named:
         if not model.same_as(first):
             raise InputError(
-                f"{first_path} was embedded by {first.name}, but {path} by "
+                f"{first_path} was embedded by {first.described()}, but {path} by "
                 f"{model.described(first)}; embed all rows with one model"
             )
     return first
