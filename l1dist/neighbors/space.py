@@ -38,6 +38,9 @@ class Space:
     `axes` is empty without PCA. `unit` normalises the row only under the cosine metric, because on
     the sphere Euclidean distance ranks neighbours as cosine does. `centre` and `gain` change no
     neighbour. They are there because float32 loses data that is huge, tiny or far from the origin.
+
+    A space that has words appends the word coordinates of the row's text (see `words`). For a row
+    without any, it estimates them from the vector.
     """
 
     mean: Array
@@ -50,6 +53,10 @@ class Space:
     step: Array = field(default_factory=_zero)  # points are rounded to multiples of it, unless 0
     rough: Array = field(default_factory=_zero)  # see `eight_bit.rough_scale`; 0 for float32
     blank: Array = field(default_factory=lambda: np.zeros((0, 0)))  # vectors that mean nothing
+    word_weight: Array = field(default_factory=_zero)  # see `words.FittedWords`; 0 without words
+    word_slopes: Array = field(default_factory=lambda: np.zeros((0, 0)))  # the same
+    # The squared distance between neighbours by their vectors, as a share of that with the words.
+    vector_share: Array = field(default_factory=lambda: np.array(1.0))
 
     @classmethod
     def fit(cls, sample: Array, mean: Array, scale: Array, axes: Array, cosine: bool) -> "Space":
@@ -77,8 +84,17 @@ class Space:
         return cls(**{name: np.array(arrays[name]) for name in names})
 
     @property
-    def dimensions(self) -> int:
+    def has_words(self) -> bool:
+        return bool(self.word_weight)
+
+    @property
+    def vector_dimensions(self) -> int:
+        """The number of a point's first coordinates, which come from the row's vector."""
         return len(self.centre)
+
+    @property
+    def dimensions(self) -> int:
+        return self.vector_dimensions + self.word_slopes.shape[1]
 
     @property
     def point_bytes(self) -> int:
@@ -123,7 +139,7 @@ class Space:
         return lengths**2 / 2 if self.cosine else lengths
 
     def unrounded(self, X: Array) -> Array:
-        """Return the rows' points in float64, without rounding or clipping."""
+        """Return the rows' points in float64, without words, rounding or clipping."""
         return (self.project(X) - self.centre) * self.gain / (self.step or 1)
 
     def vectors(self, X: Array) -> Array:
@@ -133,7 +149,7 @@ class Space:
 
     def restored(self, points: Array) -> Array:
         """Return the `vectors` of stored points, except for what rounding and PCA have lost."""
-        vectors = points * (self.step or 1) / self.gain + self.centre
+        vectors = points[:, : self.vector_dimensions] * (self.step or 1) / self.gain + self.centre
         vectors = vectors @ self.axes.T if self.axes.size else vectors
         return vectors if self.cosine else vectors + self.mean / self.scale
 
@@ -153,22 +169,50 @@ class Space:
             points = _mapped(points, np.zeros(points.shape[1]), np.ones(points.shape[1]), True)
         return points
 
-    def encode(self, X: Array) -> tuple[PointSet, Array]:
-        """Return the rows' points, and the mask of rows that lie far outside the 8-bit range."""
+    def encode(self, X: Array, words: Array | None = None) -> tuple[PointSet, Array]:
+        """Return the rows' points, and the mask of rows that lie far outside the 8-bit range.
+
+        `words` has the rows' word coordinates, with NaN for those that have none.
+        """
         rounded = bool(self.step)
         gain = float(self.gain / self.step if rounded else self.gain)
         limit = 127.0 if rounded else FARTHEST
         out = np.empty((len(X), self.dimensions), np.int8 if rounded else np.float32)
         largest = np.empty(len(X))
+        centre = np.pad(self.centre, (0, self.dimensions - self.vector_dimensions))
         batch_rows = max(64, _SLICE_VALUES // X.shape[1])
         for start in range(0, len(X), batch_rows):
             batch = slice(start, start + batch_rows)
             points = self.project(X[batch])
-            _store(points, self.centre, gain, limit, rounded, out[batch], largest[batch])
+            if self.has_words:
+                points = self._with_words(points, None if words is None else words[batch])
+            _store(points, centre, gain, limit, rounded, out[batch], largest[batch])
         return self.point_set(out), largest > OUT_OF_RANGE
 
-    def __call__(self, X: Array) -> PointSet:
-        return self.encode(X)[0]
+    def _with_words(self, projected: Array, words: Array | None) -> Array:
+        """Return projected rows followed by their word coordinates, all still without `gain`."""
+        width = self.vector_dimensions
+        joined = np.empty((len(projected), self.dimensions))
+        joined[:, :width] = projected
+        joined[:, width:] = np.nan if words is None else words / self.gain
+        lacking = np.flatnonzero(np.isnan(joined[:, width]))
+        if len(lacking):
+            with np.errstate(over="ignore"):
+                points = ((projected[lacking] - self.centre) * self.gain).clip(-FARTHEST, FARTHEST)
+            estimates = points @ self.word_slopes[:-1] + self.word_slopes[-1]
+            joined[lacking, width:] = estimates / self.gain
+        return joined
+
+    def __call__(self, X: Array, words: Array | None = None) -> PointSet:
+        return self.encode(X, words)[0]
+
+    def without_words(self, points: Array) -> Array:
+        """Return stored points with zeros for word coordinates, so that only vectors count."""
+        if not self.has_words:
+            return points
+        vectors = points.copy()
+        vectors[:, self.vector_dimensions :] = 0
+        return vectors
 
     def point_set(self, points: Array) -> PointSet:
         """Return stored points of this space, ready to be compared."""

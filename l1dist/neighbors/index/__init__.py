@@ -2,7 +2,7 @@
 
 The index is an inverted file. These words are used throughout:
 
-- A *point* is an input row after scaling, PCA and rounding.
+- A *point* is an input row after scaling, PCA and rounding, with any word coordinates.
 - A *node* is a distinct point, and a vertex of the graph. Copies and near-copies share a node.
 - A *leaf* is an inverted list: the few hundred nodes that are nearest to one centre.
 - A *cell* is a group of leaves, and the work of one task. Nodes are numbered cell by cell. A

@@ -8,7 +8,7 @@ import numpy as np
 
 from l1dist.errors import DamagedError, InputError
 from l1dist.neighbors import cells
-from l1dist.neighbors.index import edge_weights, placement, search_rounds, tuning, updates
+from l1dist.neighbors.index import edge_weights, placement, search_rounds, texts, tuning, updates
 from l1dist.neighbors.index.bridges import find_components
 from l1dist.neighbors.index.context import Build, release
 from l1dist.neighbors.index.graph_warnings import graph_warnings
@@ -26,7 +26,7 @@ from l1dist.store.graphs import StoredGraph
 # Raise this when the graph of the same input changes, so that older graphs are not reused.
 RECIPE = 3
 # Raise this when the tasks change what they save in scratch, so that older work is not resumed.
-SCRATCH_VERSION = 2
+SCRATCH_VERSION = 3
 
 log = logging.getLogger("l1dist")
 
@@ -56,6 +56,8 @@ def build_knn(
             exact=exact,
             seed=settings.seed,
             old=old.folder if old else None,
+            reads_texts=scan.text is not None,
+            word_weight=settings.words,
         )
         return _build_graph(run, context, scan, settings, old)
 
@@ -63,6 +65,8 @@ def build_knn(
     if old is not None:
         update_folder = run.folder("update", key_of(scratch_key, old.meta))
         reason = updates.obstacle(old, options_key(settings, columns), exact=exact)
+        if reason is None:
+            reason = updates.word_obstacle(old, scan, settings.words)
         if reason is None:
             reason = updates.reason_given_up(update_folder)
         if reason is None:
@@ -90,6 +94,8 @@ def _build_graph(
     """
     # 1. Divide the space into cells and leaves, and shuffle every row to its cell.
     with run.stage("cells"):
+        if build.reads_texts:
+            texts.save_texts(build, scan)
         if old:
             layout = updates.keep_layout(run, build, scan, old)
         else:
@@ -112,7 +118,7 @@ def _build_graph(
         if old:
             plan = ProbePlan.for_update(old)
         elif truth:
-            width = settings.pca or scan.features.shape[1]
+            width = build.space().dimensions
             plan = tuning.choose_probes(run, build, truth, layout, settings.recall, width)
         else:
             plan = None  # exact search compares every node with every cell
@@ -157,7 +163,14 @@ def _build_graph(
                 build.rows, nodes, placed.blank, outliers, recall, settings.recall
             ),
         }
-        graph = StoredGraph.commit(build.graph, meta, components, build.geometry(), placed.blank)
+        lexicon = None
+        if build.space().has_words:
+            meta["words"] = float(build.space().word_weight)
+            meta["asked_words"] = settings.words
+            lexicon = build.shared("lexicon").arrays
+        graph = StoredGraph.commit(
+            build.graph, meta, components, build.geometry(), placed.blank, lexicon
+        )
         release(run)
         run.discard(build.folder)
     return graph
@@ -195,13 +208,17 @@ def _search_meta(
 
 
 def options_key(settings: Settings, features: int) -> str:
-    """Return a name for everything but the rows that decides the graph."""
-    return key_of(RECIPE, features, [getattr(settings, name) for name in affecting("graph")])
+    """Return a name for everything but the rows and their words that decides the graph."""
+    options = [getattr(settings, name) for name in affecting("graph") if name != "words"]
+    return key_of(RECIPE, features, options)
 
 
 def graph_key(scan: Scan, settings: Settings) -> str:
-    """Return a name for the graph of these rows and options."""
-    return key_of(scan.key, options_key(settings, scan.features.shape[1]))
+    """Return a name for the graph of these rows, texts and options."""
+    key = key_of(scan.key, options_key(settings, scan.features.shape[1]))
+    if scan.text is None:
+        return key
+    return key_of(key, scan.text.fingerprint, settings.words)
 
 
 def check_distinct(name: str, rows: int, distinct: int, clusters: int | None) -> None:

@@ -13,6 +13,7 @@ from l1dist.neighbors.index.cell_files import read_points
 from l1dist.neighbors.leaves import Quantizer
 from l1dist.neighbors.point_sets import PointSet
 from l1dist.neighbors.space import Space
+from l1dist.neighbors.words import Lexicon
 from l1dist.runtime import tasks
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Finished, Inbox, Outcome
@@ -38,6 +39,8 @@ class Build:
     exact: bool  # whether every node is compared with every other
     seed: int
     old: str | None = None  # the folder of the graph that is being updated, if any
+    reads_texts: bool = False  # whether the rows' texts are in scratch
+    word_weight: float | None = None  # that of `--words`, or None if it is chosen from the data
     # This differs for each attempt, so that no worker uses tables cached by an earlier one.
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -98,6 +101,10 @@ class Build:
     def space(self) -> Space:
         return Space.from_arrays(self.layout_section("space").arrays)
 
+    def lexicon(self) -> Lexicon:
+        """Return the lexicon of a space that has words."""
+        return _cached_lexicon(self)
+
     def points(self, cell: int) -> PointSet:
         """Return the points of a cell's nodes."""
         return read_points(self.graph, cell, self.space())
@@ -121,6 +128,11 @@ def _cached_quantizer(build: Build, step: str) -> Quantizer:
     return Quantizer.of(build.geometry(step))
 
 
+@lru_cache(1)
+def _cached_lexicon(build: Build) -> Lexicon:
+    return Lexicon.from_arrays(build.shared("lexicon").arrays)
+
+
 def release(run: Run) -> None:
     """Free the cached tables on the driver and on every worker, to make room for the solve."""
     _clear_caches()
@@ -131,3 +143,4 @@ def release(run: Run) -> None:
 def _clear_caches() -> None:
     _read_cached.cache_clear()
     _cached_quantizer.cache_clear()
+    _cached_lexicon.cache_clear()

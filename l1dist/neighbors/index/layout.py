@@ -15,9 +15,9 @@ import numpy as np
 from l1dist.io.features import Features
 from l1dist.linalg.partition import offsets
 from l1dist.neighbors import cells, leaves
-from l1dist.neighbors.index import scanner
+from l1dist.neighbors.index import scanner, texts
 from l1dist.neighbors.index.context import Build
-from l1dist.neighbors.index.scanner import Scan
+from l1dist.neighbors.index.scanner import Sample, Scan
 from l1dist.neighbors.leaves import Quantizer
 from l1dist.neighbors.point_sets import PointSet, nearest
 from l1dist.neighbors.rows import first_copies
@@ -123,7 +123,9 @@ def _shuffle_sample(run: Run, build: Build, scan: Scan, step: str, centres: int)
     """Shuffle the leaves' sample to the centres that `step` fitted, and return their inboxes."""
     name = f"divide-{step}"
     if scan.has_leaf_sample:
-        saved = [(step, path) for path in scan.sample]
+        saved = [
+            (step, block.start, path) for block, path in zip(scan.blocks, scan.sample, strict=True)
+        ]
         return build.run_tasks(run, name, _send_saved_sample, saved, receivers=centres).inboxes
     # The scan expected an update, and so took no such sample.
     blocks = [(step, scan.features, *block) for block in scan.blocks]
@@ -140,10 +142,6 @@ def layout_outcome(geometry: Mapping[str, Array], *, survival: float, spread: fl
     """Return the outcome of a task that saves a geometry, and reports its `Layout`."""
     layout = Layout(cells=len(geometry["centres"]), survival=survival, spread=spread)
     return Outcome(Section(meta=asdict(layout)), geometry_sections(geometry))
-
-
-def sample_in_random_order(paths: list[str], blank: Array, seed: int) -> Array:
-    return np.random.default_rng(seed).permutation(scanner.read_sample(paths, blank))
 
 
 def sample_statistics(space: Space, sample: Array) -> dict[str, Array]:
@@ -163,28 +161,34 @@ def sample_statistics(space: Space, sample: Array) -> dict[str, Array]:
     }
 
 
-def spread_of(space: Space, centres: Array, sample: Array) -> float:
+def spread_of(build: Build, space: Space, centres: Array, sample: Sample) -> float:
     """Return the median squared distance of sampled rows from the nearest of the centres."""
-    _, squared = nearest(space(sample[-4096:]), space.point_set(centres), 1)
+    _, squared = nearest(_points(build, space, sample.tail(4096)), space.point_set(centres), 1)
     return float(np.median(squared))
+
+
+def _points(build: Build, space: Space, sample: Sample) -> PointSet:
+    return space(sample.X, texts.sample_words(build, space, sample))
 
 
 def _fit_space_and_centres(
     build: Build, sample_paths: list[str], blank: Array, options: _SpaceOptions, count: int
 ) -> Outcome:
     """Fit the space, and about `count` centres of cells or regions."""
-    X = sample_in_random_order(sample_paths, blank, build.seed)
-    space = replace(_fit_space(X, build.rows, options), blank=blank)
+    sample = Sample.read(sample_paths, blank, build.seed)
+    space = replace(_fit_space(sample.X, build.rows, options), blank=blank)
+    space = texts.with_fitted_words(build, space, sample)
     used_rows = max(count * cells.SAMPLE_PER_CELL, 4096)
-    points = _distinct(space(X[:used_rows]).points)
+    points = _distinct(_points(build, space, sample.head(used_rows)).points)
     survival = 1.0
     if not build.exact:
         space, survival = space.in_eight_bits(points, build.rows)
     centres = cells.fit_centres(points, count, build.seed)
     if space.step:
         centres = np.rint(centres / space.step).astype(np.int8)
-    geometry = {**asdict(space), "centres": centres, **sample_statistics(space, X)}
-    return layout_outcome(geometry, survival=survival, spread=spread_of(space, centres, X))
+    geometry = {**asdict(space), "centres": centres, **sample_statistics(space, sample.X)}
+    spread = spread_of(build, space, centres, sample)
+    return layout_outcome(geometry, survival=survival, spread=spread)
 
 
 def _fit_space(sample: Array, rows: int, options: _SpaceOptions) -> Space:
@@ -210,21 +214,28 @@ def _distinct(points: Array) -> Array:
     return points[first_copies(points) == np.arange(len(points))]
 
 
-def _send_saved_sample(build: Build, step: str, path: str) -> Outcome:
-    return _send_to_centres(build.quantizer(step), packs.read(path, scanner.LEAF_SAMPLE)["X"])
+def _send_saved_sample(build: Build, step: str, start: int, path: str) -> Outcome:
+    saved = packs.read(path, scanner.LEAF_SAMPLE)
+    return _send_to_centres(build, step, start, saved["rows"], saved["X"])
 
 
 def _send_new_sample(
     build: Build, step: str, features: Features, start: int, stop: int, fingerprint: int
 ) -> Outcome:
     X = scanner.read_again(features, start, stop, fingerprint)
-    return _send_to_centres(build.quantizer(step), scanner.leaf_sample(X, start, build.seed))
+    rows = scanner.leaf_sample(start, stop, build.seed)
+    return _send_to_centres(build, step, start, rows, X[rows])
 
 
-def _send_to_centres(quantizer: Quantizer, X: Array) -> Outcome:
-    """Send the point of each row that is not blank to its nearest cell or region."""
+def _send_to_centres(build: Build, step: str, start: int, rows: Array, X: Array) -> Outcome:
+    """Send the point of each row that is not blank to its nearest cell or region.
+
+    X has the rows at the positions `rows` of the block that begins at input row `start`.
+    """
+    quantizer = build.quantizer(step)
     space = quantizer.space
-    sample = space(X).take(np.flatnonzero(~space.is_blank(X)))
+    points = space(X, texts.block_words(build, space, start, rows))
+    sample = points.take(np.flatnonzero(~space.is_blank(X)))
     centre, _ = nearest(sample, quantizer.cells, 1)
     return Outcome(mail={"sample": Mail(centre[:, 0], {"points": sample.points})})
 
@@ -251,8 +262,8 @@ def _join_cells(build: Build, sample_paths: list[str], blank: Array, regions: La
     parts = [build.saved("refine", region, "cells") for region in range(regions.cells)]
     centres = joined(parts, "centres")
     geometry = {**build.geometry("regions"), "centres": centres}
-    X = sample_in_random_order(sample_paths, blank, build.seed)
-    spread = spread_of(Space.from_arrays(geometry), centres, X)
+    sample = Sample.read(sample_paths, blank, build.seed)
+    spread = spread_of(build, Space.from_arrays(geometry), centres, sample)
     return layout_outcome(geometry, survival=regions.survival, spread=spread)
 
 

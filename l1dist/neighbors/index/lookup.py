@@ -20,6 +20,7 @@ from l1dist.neighbors.point_sets import (
     compare_ranges,
 )
 from l1dist.neighbors.space import Space
+from l1dist.neighbors.words import Lexicon
 from l1dist.store import graphs
 from l1dist.store.graphs import StoredGraph
 
@@ -30,6 +31,8 @@ T = TypeVar("T")
 CACHE_BYTES = 1 << 30
 # A graph of format 1 has no leaves, so a query probes this many whole cells.
 FORMAT_1_NPROBE = 3
+# Leaves that were laid out with words hold a vector's neighbours less closely, so it probes more.
+MORE_PROBES_BY_VECTORS = 2
 # 8-bit coordinates are clipped at 127. A query with one beyond this gets its distances recomputed.
 NOTICEABLY_CLIPPED = 160
 
@@ -50,12 +53,14 @@ class Lookup:
     """Searches a stored index in this process. Several threads may use it at once.
 
     `graph` gives the space and the counts, and `folder` has the cells' leaves and points. All
-    nodes that go in or come out are global.
+    nodes that go in or come out are global. With `ignores_words`, distances are between the
+    vectors alone, and word coordinates only help to choose the leaves.
     """
 
-    def __init__(self, graph: StoredGraph, folder: str) -> None:
+    def __init__(self, graph: StoredGraph, folder: str, ignores_words: bool = False) -> None:
         self.graph = graph
         self.folder = folder
+        self.ignores_words = ignores_words
         self._cache: LRUCache[tuple[str, int], _CacheEntry] = LRUCache(
             CACHE_BYTES, getsizeof=lambda entry: entry.size
         )
@@ -63,7 +68,25 @@ class Lookup:
 
     def __reduce__(self) -> tuple:
         """Pickle the lookup without its cache."""
-        return Lookup, (self.graph, self.folder)
+        return Lookup, (self.graph, self.folder, self.ignores_words)
+
+    @property
+    def by_vectors(self) -> "Lookup":
+        """The lookup of the same index whose distances are between the vectors alone."""
+        if self.ignores_words or not self.space.has_words:
+            return self
+        return self._without_words
+
+    @cached_property
+    def _without_words(self) -> "Lookup":
+        return Lookup(self.graph, self.folder, ignores_words=True)
+
+    @cached_property
+    def lexicon(self) -> Lexicon | None:
+        """The map from texts to word coordinates, or None without words and in a lean result."""
+        if not self.graph.has_lexicon:
+            return None
+        return Lexicon.from_arrays(self.graph.lexicon().arrays)
 
     @cached_property
     def geometry(self) -> Mapping[str, Array]:
@@ -91,23 +114,31 @@ class Lookup:
         By default, k is that of the graph. `lengths` converts the distances to the metric's units.
         """
         k = k or self.graph.meta["neighbors"]
-        found = NeighborLists.empty(queries, min(k, self.graph.nodes))
+        found = NeighborLists.empty(self._compared(queries), min(k, self.graph.nodes))
         if self.graph.meta["exact"]:
             for cell in range(self.graph.cells):
                 compare_all(found, self._cell(cell).nodes)
         else:
-            self._probe_leaves(found, self._nprobe(k))
+            self._probe_leaves(found, self.quantizer.nearest(queries, self._nprobe(k)))
             self._search_everywhere_if_empty(found)
         return found.index, found.distance
+
+    def _compared(self, points: PointSet) -> PointSet:
+        """Return the points as this lookup compares them."""
+        if not self.ignores_words:
+            return points
+        return points.like(self.space.without_words(points.points))
 
     def _nprobe(self, k: int) -> int:
         """Return the stored number of probes, raised if k is more than it was chosen for."""
         meta = self.graph.meta
         stored = meta.get("search", {}).get("alone", FORMAT_1_NPROBE)
+        if self.ignores_words:
+            stored *= MORE_PROBES_BY_VECTORS
         return math.ceil(stored * max(k / meta["neighbors"], 1) ** 0.5)
 
-    def _probe_leaves(self, found: NeighborLists, nprobe: int) -> None:
-        chosen = self.quantizer.nearest(found.point_set, nprobe)
+    def _probe_leaves(self, found: NeighborLists, chosen: Array) -> None:
+        """Compare each query with its line of the `chosen` leaves, which is padded with −1."""
         query, slot = np.nonzero(chosen >= 0)
         leaf = chosen[query, slot]
         for cell, probes in grouped(self.quantizer.cell_of(leaf)):
@@ -126,14 +157,17 @@ class Lookup:
             compare_ranges(found, nodes, unanswered, whole_cell)
 
     def lengths(self, X: Array, index: Array, squared: Array) -> Array:
-        """Return the distances that `neighbours` found for the rows X, in the metric's units."""
+        """Return the distances that `neighbours` found for the rows X, in the metric's units.
+
+        Those must be distances between the vectors alone: see `by_vectors`.
+        """
         squared = squared.astype(np.float64)
         if self.space.step:
             # Clipping to 8 bits makes a row outside their range seem nearer than it is.
             points = self.space.unrounded(X)
             is_clipped = np.abs(points).max(axis=1) > NOTICEABLY_CLIPPED
             row, slot = np.nonzero(is_clipped[:, None] & (index >= 0))
-            differences = self.points_of(index[row, slot]) - points[row]
+            differences = self.points_of(index[row, slot])[:, : points.shape[1]] - points[row]
             squared[row, slot] = np.square(differences).sum(axis=1)
         return self.space.distances(squared)
 
@@ -160,7 +194,7 @@ class Lookup:
 
     def _cell(self, cell: int) -> _LoadedCell:
         def read() -> _LoadedCell:
-            points = read_points(self.folder, cell, self.space)
+            points = self._compared(read_points(self.folder, cell, self.space))
             nodes = NeighborLists.numbered(points, first=self.graph.starts[cell])
             return _LoadedCell(nodes, read_leaf_starts(self.folder, cell))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from l1dist.io.features import Features
 from l1dist.neighbors.cells import locality_order
-from l1dist.neighbors.index import scanner
+from l1dist.neighbors.index import scanner, texts
 from l1dist.neighbors.index.context import Build
 from l1dist.neighbors.index.scanner import Scan
 from l1dist.neighbors.leaves import Quantizer
@@ -75,9 +75,9 @@ def place_block(
     if saved_points:
         encoded = packs.read(saved_points, scanner.ENCODED)
     else:
-        encoded = scanner.encode_block(
-            space, scanner.read_again(features, start, stop, fingerprint)
-        )
+        X = scanner.read_again(features, start, stop, fingerprint)
+        encoded = scanner.encode_block(space, X, texts.block_words(build, space, start))
+        del X
     rows = np.arange(start, stop, dtype=np.int32)
     is_blank = encoded["blank"]
     report = section(outliers=rows[encoded["clipped"] & ~is_blank], blank=rows[is_blank])

@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import psutil
 
 from l1dist.errors import InputError, TemporaryError, some
 from l1dist.io.features import Features, SavedFeatures
+from l1dist.io.text import Text
 from l1dist.neighbors import cells, leaves
 from l1dist.neighbors.rows import fingerprint, is_among, row_hashes
 from l1dist.neighbors.space import Space
@@ -57,6 +58,26 @@ class BrokenRows(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Sample:
+    """Rows of the scan's sample, in random order and without blank ones."""
+
+    X: Array
+    positions: Array  # of those rows in the whole sample, which is in input order
+
+    @classmethod
+    def read(cls, paths: list[str], blank: Array, seed: int) -> "Sample":
+        X = read_sample(paths, blank[:0])
+        positions = np.random.default_rng(seed).permutation(np.flatnonzero(~is_among(X, blank)))
+        return cls(X[positions], positions)
+
+    def head(self, rows: int) -> "Sample":
+        return Sample(self.X[:rows], self.positions[:rows])
+
+    def tail(self, rows: int) -> "Sample":
+        return Sample(self.X[-rows:], self.positions[-rows:])
+
+
+@dataclass(frozen=True)
 class Scan:
     """What the first pass found out about the whole input."""
 
@@ -66,6 +87,7 @@ class Scan:
     blocks: list[Block]
     folder: str  # holds the samples and any copy
     sample: list[str]  # the paths of the blocks' packs
+    sampled: Array  # the input rows of their section `LAYOUT_SAMPLE`, ascending
     has_leaf_sample: bool  # whether those have the section `LEAF_SAMPLE`
     feature_ranges: Array | None  # each feature's maximum minus its minimum, if asked for
     constants: dict[float, int]  # for the commonest values, how many rows hold nothing else
@@ -73,6 +95,7 @@ class Scan:
     # The checks that follow the scan fill in the vectors that mean nothing, and whether any occur.
     blank: Array = field(default_factory=lambda: np.zeros((0, 0)))
     has_blanks: bool = False
+    text: Text | None = None  # the rows' texts, if their words may count in the graph
 
     @property
     def key(self) -> str:
@@ -112,19 +135,21 @@ def scan_for_graph(
     *,
     park: bool,
     encode: bool,
+    text: Text | None = None,
 ) -> Scan:
     """Scan the rows, and set aside what building their index will need.
 
     `park` says that the rows will be read again, so that a plain copy in scratch may pay. `space`
     is that of a previous index which will be updated. No sample for new leaves is then taken, and
-    `encode` saves the rows' points in that space instead.
+    `encode` saves the rows' points in that space instead, unless they need the rows' `text`.
     """
     rows, columns = features.shape
     exact = cells.is_small(rows, settings.pca or columns)
     if exact:
         space = None
     is_update = space is not None
-    return scan(
+    needs_text = space is not None and space.has_words
+    scanned = scan(
         run,
         features,
         sample=sample_size(features, settings),
@@ -132,8 +157,9 @@ def scan_for_graph(
         seed=settings.seed,
         ranges=settings.scale,
         copy=park and not is_update and _is_worth_copying(features, run.scratch),
-        space=space if encode else None,
+        space=space if encode and not needs_text else None,
     )
+    return scanned if settings.words == 0 else replace(scanned, text=text)
 
 
 def _is_worth_copying(features: Features, scratch: str) -> bool:
@@ -200,6 +226,7 @@ def scan(
         blocks=blocks,
         folder=folder,
         sample=paths,
+        sampled=sampled,
         has_leaf_sample=sample_leaves,
         feature_ranges=feature_ranges,
         constants=dict(constants),
@@ -223,7 +250,8 @@ def _scan_block(
     if path:
         sections = {LAYOUT_SAMPLE: packs.section(X=X[sampled - start])}
         if options.sample_leaves:
-            sections[LEAF_SAMPLE] = packs.section(X=leaf_sample(X, start, options.seed))
+            rows = leaf_sample(start, stop, options.seed)
+            sections[LEAF_SAMPLE] = packs.section(X=X[rows], rows=rows)
         if options.space and not broken_rows.total:
             sections[ENCODED] = encode_block(options.space, X)
         packs.write(path, sections)
@@ -271,9 +299,9 @@ def _constant_rows(X: Array) -> Counter:
     return Counter({float(values[i]): int(counts[i]) for i in commonest})
 
 
-def encode_block(space: Space, X: Array) -> packs.Section:
+def encode_block(space: Space, X: Array, words: Array | None = None) -> packs.Section:
     """Return the rows' `points`, with masks of those that are `clipped` and those `blank`."""
-    encoded, clipped = space.encode(X)
+    encoded, clipped = space.encode(X, words)
     return packs.section(points=encoded.points, clipped=clipped, blank=space.is_blank(X))
 
 
@@ -330,10 +358,10 @@ def read_sample(paths: list[str], blank: Array, every: int = 1) -> Array:
     return np.vstack(parts)
 
 
-def leaf_sample(X: Array, start: int, seed: int) -> Array:
-    """Return the rows of a block that are in the sample for the leaves.
+def leaf_sample(start: int, stop: int, seed: int) -> Array:
+    """Return the positions in a block of its rows that are in the sample for the leaves.
 
     Each input row has its own random draw, so the sample does not depend on the blocks.
     """
     random = np.random.Generator(np.random.PCG64(seed).advance(start))
-    return X[random.random(len(X)) < leaves.SAMPLED_SHARE]
+    return np.flatnonzero(random.random(stop - start) < leaves.SAMPLED_SHARE)

@@ -1,7 +1,8 @@
 """Updating an earlier result's index, and deciding when a new one must be built instead.
 
-An update keeps the space, the cells and the leaves. Rows find their old nodes by their points, so
-ids and order do not matter. Only new nodes, and those that lost a neighbour, are searched for.
+An update keeps the space with its words, the cells and the leaves. Rows find their old nodes by
+their points, so ids and order do not matter, and a row whose words have changed is a new one. Only
+new nodes, and those that lost a neighbour, are searched for.
 """
 
 from dataclasses import dataclass, replace
@@ -10,12 +11,12 @@ import numpy as np
 
 from l1dist.linalg.partition import group_by
 from l1dist.neighbors import search
-from l1dist.neighbors.index import layout
+from l1dist.neighbors.index import layout, texts
 from l1dist.neighbors.index.cell_files import cell_of_nodes, read_leaf_starts, read_points
 from l1dist.neighbors.index.context import Build
 from l1dist.neighbors.index.layout import Layout
 from l1dist.neighbors.index.nodes import NodeSummary
-from l1dist.neighbors.index.scanner import Scan
+from l1dist.neighbors.index.scanner import Sample, Scan
 from l1dist.neighbors.rows import row_hashes
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run
@@ -73,6 +74,17 @@ def obstacle(old: StoredGraph, options: str, *, exact: bool) -> str | None:
     return None
 
 
+def word_obstacle(old: StoredGraph, scan: Scan, weight: float | None) -> str | None:
+    """Return why the words of `old` cannot be kept, or None. `weight` is that of `--words`."""
+    if not old.word_weight:
+        return None
+    if scan.text is None:
+        return "the previous result read the words of its texts, and this job does not"
+    if old.meta["asked_words"] != weight:
+        return "the previous result has another value of --words"
+    return None
+
+
 def give_up(folder: str, reason: str) -> None:
     """Delete an update's saved work, and record why, so that a resumed run does not try again."""
     files.remove(folder)
@@ -88,8 +100,13 @@ def reason_given_up(folder: str) -> str | None:
 def keep_layout(run: Run, build: Build, scan: Scan, old: StoredGraph) -> Layout:
     """Save the old space, cells and leaves as the step "layout", and return their description.
 
-    Raises `Outgrown` if the rows have drifted from the old cells.
+    Raises `Outgrown` if the rows have drifted from the old cells, or if their texts now call for
+    words and the old space has none.
     """
+    if build.reads_texts and not old.word_weight:
+        tried = build.run_tasks(run, "words", _try_words, [(scan.sample, scan.blank)])
+        if tried.reports[0].meta["has_words"]:
+            raise Outgrown("the words of the texts now count, and the previous result has none")
     finished = build.run_tasks(run, "layout", _copy_layout, [(scan.sample, scan.blank)])
     kept = Layout.reported_by(finished)
     old_spread = old.meta["search"]["spread"]
@@ -100,11 +117,19 @@ def keep_layout(run: Run, build: Build, scan: Scan, old: StoredGraph) -> Layout:
     return kept
 
 
+def _try_words(build: Build, sample_paths: list[str], blank: Array) -> Outcome:
+    """Report whether today's texts would add words to the old space."""
+    assert build.old is not None
+    space = Space.from_arrays(StoredGraph.open(build.old).geometry().arrays)
+    space = texts.with_fitted_words(build, space, Sample.read(sample_paths, blank, build.seed))
+    return Outcome(Section(meta={"has_words": space.has_words}))
+
+
 def _copy_layout(build: Build, sample_paths: list[str], blank: Array) -> Outcome:
     """Save the old geometry with the statistics of today's rows, and the old points' leaves."""
     assert build.old is not None
     old = StoredGraph.open(build.old)
-    X = layout.sample_in_random_order(sample_paths, blank, build.seed)
+    sample = Sample.read(sample_paths, blank, build.seed)
     # Format 2 also stored a sample, by row numbers that no longer hold.
     geometry = {
         name: array
@@ -113,11 +138,13 @@ def _copy_layout(build: Build, sample_paths: list[str], blank: Array) -> Outcome
     }
     geometry["blank"] = blank
     space = Space.from_arrays(geometry)
-    geometry |= layout.sample_statistics(space, X)
+    if space.has_words:
+        build.broadcast("lexicon", old.lexicon())
+    geometry |= layout.sample_statistics(space, sample.X)
     outcome = layout.layout_outcome(
         geometry,
         survival=old.meta["search"]["survival"],
-        spread=layout.spread_of(space, geometry["centres"], X),
+        spread=layout.spread_of(build, space, geometry["centres"], sample),
     )
     table = _old_leaf_table(old, space, geometry["first_leaf"])
     return replace(outcome, kept={**outcome.kept, "old-leaves": table})
