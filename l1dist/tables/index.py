@@ -4,15 +4,18 @@ The index holds one *node* for each distinct row, so exact copies share a node. 
 is its row as it was stored: after any --scale and --pca, and perhaps rounded to 8 bits.
 
 `squares` are squared Euclidean distances between points. A `distance` is what users see:
-1 − cosine under the cosine metric, and otherwise Euclidean.
+1 − cosine under the cosine metric, and otherwise Euclidean. It is between the vectors alone,
+although a point also has word coordinates if the job read the rows' texts.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.store import groups
+from l1dist.neighbors.index.lookup import Lookup
+from l1dist.store import earlier_formats, groups
 from l1dist.store.graphs import part_path
 from l1dist.store.results import Result
 
@@ -94,6 +97,27 @@ class Index:
         """Return the stored point of each node."""
         return self.graph.take("points", "points", nodes)
 
+    def vector_points(self, nodes: Array) -> Array:
+        """Return the stored point of each node, with zeros for any word coordinates."""
+        if not self.graph.word_weight:
+            return self.points(nodes)
+        return self._lookup.space.without_words(self.points(nodes))
+
+    def neighbours(self, nodes: Array) -> tuple[Array, Array]:
+        """Return a list of each node's nearest others by their vectors, and the `squares` to them.
+
+        The stored lists serve unless words have shaped them. The index is then searched again.
+        """
+        if not self.graph.word_weight:
+            lists = self.graph.take("lists", "nodes", nodes)
+            return lists, self.graph.take("lists", "distances", nodes)
+        queries = self._lookup.space.point_set(self.points(nodes))
+        return self._lookup.by_vectors.neighbours(queries, own_nodes=nodes)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.graph, self.graph.folder)
+
 
 def squares_between(X: Array, Y: Array) -> Array:
     """Return the squared distance from each point of X to each point of Y."""
@@ -112,8 +136,8 @@ def _why_none(result: Result) -> str:
     """Return the end of the message for a result without an index: the cause and the remedy."""
     if result.job == "predict":
         return "is a prediction; give the result that it was predicted from"
-    if result.record["features"] is None:
+    if result.input is None:
         return "was made from a graph without points; run its job on the rows themselves"
-    if result.format == 1:
+    if earlier_formats.uses_packs(result.format):
         return "was written before results kept one; run its job again with another OUTPUT"
     return "is lean; run its job again without --lean, and with another OUTPUT"

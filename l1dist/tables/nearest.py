@@ -21,12 +21,13 @@ class NearRows:
 
 
 def nearest_rows(index: Index, row: int, count: int) -> NearRows:
-    """Return up to `count` other rows: the row's copies, and then its stored neighbours."""
+    """Return up to `count` other rows: the row's copies, and then its neighbours."""
     node = index.node_of[[row]]
     if node[0] < 0:
         return NearRows(np.zeros(0, int), np.zeros(0))
-    nodes = np.append(node, index.graph.take("lists", "nodes", node))
-    squares = np.append(0, index.graph.take("lists", "distances", node))
+    neighbours, squares = index.neighbours(node)
+    nodes = np.append(node, neighbours)
+    squares = np.append(0, squares)
     found = index.rows_of(nodes[None], count + 1)
     others = np.flatnonzero(found.rows != row)[:count]
     return NearRows(found.rows[others], index.distances(squares[found.place[others]]))
@@ -39,7 +40,7 @@ def nearest_labelled(index: Index, rows: Array, labelled: Array, count: int) -> 
     """
     labelled = labelled[index.node_of[labelled] >= 0]
     nodes = index.node_of[np.append(rows, labelled)]
-    points, labelled_points = np.split(index.points(nodes.clip(0)), [len(rows)])
+    points, labelled_points = np.split(index.vector_points(nodes.clip(0)), [len(rows)])
 
     found = np.full((len(rows), count), -1)
     squares = np.full((len(rows), count), np.inf)

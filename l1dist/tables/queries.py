@@ -25,6 +25,7 @@ def neighbors(index: Index, lookup: Lookup, X: Any, k: int) -> Columns:
     is_empty = getattr(X, "shape", ())[:1] == (0,)
     blocks = [] if is_empty else checked_rows(index.result, X)
 
+    lookup = lookup.by_vectors
     queries = [np.zeros(0, np.int64)]
     rows = [np.zeros(0, np.int64)]
     distances = [np.zeros(0)]

@@ -108,13 +108,16 @@ class Lookup:
                 self._cache[kind, cell] = _CacheEntry(read(), min(size, int(self._cache.maxsize)))
             return self._cache[kind, cell].value
 
-    def neighbours(self, queries: PointSet, k: int | None = None) -> tuple[Array, Array]:
+    def neighbours(
+        self, queries: PointSet, k: int | None = None, own_nodes: Array | None = None
+    ) -> tuple[Array, Array]:
         """Return the k nearest nodes to each query, and their squared distances.
 
         By default, k is that of the graph. `lengths` converts the distances to the metric's units.
+        If the queries are stored points, `own_nodes` keeps each one out of its own list.
         """
         k = k or self.graph.meta["neighbors"]
-        found = NeighborLists.empty(self._compared(queries), min(k, self.graph.nodes))
+        found = NeighborLists.empty(self._compared(queries), min(k, self.graph.nodes), own_nodes)
         if self.graph.meta["exact"]:
             for cell in range(self.graph.cells):
                 compare_all(found, self._cell(cell).nodes)

@@ -3,7 +3,7 @@
 Nodes are visited in order. One that is in no group yet is kept, and leads a group of its
 duplicates. So every member is near its leader, and groups never grow into chains.
 
-The stored neighbour lists hold all the duplicates of most nodes. A node whose whole list is
+The neighbour lists hold all the duplicates of most nodes. A node whose whole list is
 duplicates is *crowded*: it may have any number more. Two nodes can be duplicates without either
 listing the other only if both are crowded, so only crowded nodes are searched again.
 """
@@ -23,6 +23,9 @@ Array = np.ndarray
 BATCH = 2048
 # Rounding to 8 bits moves a distance by about 0.4 steps. Duplicates must be nearer by this many.
 ROUNDING = 1.0
+# It stands for a squared distance of zero, which would be no entry of a sparse matrix. Two nodes
+# can be so near if only their words differ.
+SMALLEST_SQUARE = 1e-37
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def group_nodes(index: Index, squared_radius: float, *, order: Array) -> Duplica
     radius = squared_radius**0.5
     if index.rounded:
         radius = max(radius - ROUNDING, 0)
-    limit = min(radius**2, 1e37)  # it must fit in a float32
+    limit = min(max(radius**2, SMALLEST_SQUARE), 1e37)  # it must fit in a float32
     listed, is_crowded = _listed_duplicates(index, limit)
     search = _CrowdedSearch(index, np.flatnonzero(is_crowded), limit)
     groups = DuplicateGroups(leader=np.full(len(order), -1), squares=np.zeros(len(order)))
@@ -78,11 +81,12 @@ def group_nodes(index: Index, squared_radius: float, *, order: Array) -> Duplica
                 is_near = squares_from[node] <= limit
                 groups.add(node, crowded[is_near], squares_from[node][is_near])
         search.add_leaders(crowded[groups.leader[crowded] == crowded])
+    groups.squares[groups.squares <= np.float32(SMALLEST_SQUARE)] = 0
     return groups
 
 
 def _listed_duplicates(index: Index, limit: float) -> tuple[sparse.csr_array, Array]:
-    """Return the duplicates in the stored neighbour lists, and the mask of the crowded nodes.
+    """Return the duplicates in the neighbour lists, and the mask of the crowded nodes.
 
     The duplicates are a symmetric matrix of squared distances, of at most `limit`.
     """
@@ -92,14 +96,12 @@ def _listed_duplicates(index: Index, limit: float) -> tuple[sparse.csr_array, Ar
     values = []
     is_crowded = []
     for cell in range(graph.cells):
-        neighbours = index.part("lists", "nodes", cell)
-        squares = index.part("lists", "distances", cell)
+        neighbours, squares = index.neighbours(np.arange(*graph.starts[cell : cell + 2]))
         is_near = (squares <= limit) & (neighbours >= 0)
         nodes = graph.starts[cell] + np.nonzero(is_near)[0]
         sources.append(nodes.astype(np.int32))
         targets.append(neighbours[is_near])
-        # A distance that has underflowed to zero must still be an entry of the matrix.
-        values.append(squares[is_near].clip(min(1e-37, limit)))
+        values.append(squares[is_near].clip(SMALLEST_SQUARE))
         is_crowded.append(is_near[:, -1])
     pairs = (np.concatenate(sources), np.concatenate(targets))
     listed = sparse.csr_array((np.concatenate(values), pairs), shape=(graph.nodes, graph.nodes))
@@ -114,7 +116,7 @@ class _CrowdedSearch:
         self._nodes = nodes
         self._limit = limit
         self._quantizer = Quantizer.of(graph.geometry().arrays)
-        point_set = self._quantizer.cells.like(index.points(nodes))
+        point_set = self._quantizer.cells.like(index.vector_points(nodes))
         # For each crowded node, the nearest leader that it has been compared with so far.
         self._nearest = NeighborLists.empty(point_set, 1, nodes, np.full(len(nodes), limit))
         first_nodes = [
