@@ -53,8 +53,8 @@ class Lookup:
     """Searches a stored index in this process. Several threads may use it at once.
 
     `graph` gives the space and the counts, and `folder` has the cells' leaves and points. All
-    nodes that go in or come out are global. With `ignores_words`, distances are between the
-    vectors alone, and word coordinates only help to choose the leaves.
+    nodes that go in or come out are global. With `ignores_words`, all word coordinates count as 0,
+    so that distances are between the vectors alone.
     """
 
     def __init__(self, graph: StoredGraph, folder: str, ignores_words: bool = False) -> None:
@@ -98,7 +98,11 @@ class Lookup:
 
     @cached_property
     def quantizer(self) -> Quantizer:
-        return Quantizer.of(self.geometry)
+        geometry = dict(self.geometry)
+        if self.ignores_words:
+            for name in geometry.keys() & {"centres", "twigs", "leaves"}:
+                geometry[name] = self.space.without_words(geometry[name])
+        return Quantizer.of(geometry)
 
     def cached(self, kind: str, cell: int, size: int, read: Callable[[], T]) -> T:
         """Return a part of a cell, of about `size` bytes, from the cache or else from `read`."""
@@ -122,7 +126,7 @@ class Lookup:
             for cell in range(self.graph.cells):
                 compare_all(found, self._cell(cell).nodes)
         else:
-            self._probe_leaves(found, self.quantizer.nearest(queries, self._nprobe(k)))
+            self._probe_leaves(found, self._nprobe(k))
             self._search_everywhere_if_empty(found)
         return found.index, found.distance
 
@@ -140,8 +144,8 @@ class Lookup:
             stored *= MORE_PROBES_BY_VECTORS
         return math.ceil(stored * max(k / meta["neighbors"], 1) ** 0.5)
 
-    def _probe_leaves(self, found: NeighborLists, chosen: Array) -> None:
-        """Compare each query with its line of the `chosen` leaves, which is padded with −1."""
+    def _probe_leaves(self, found: NeighborLists, nprobe: int) -> None:
+        chosen = self.quantizer.nearest(found.point_set, nprobe)
         query, slot = np.nonzero(chosen >= 0)
         leaf = chosen[query, slot]
         for cell, probes in grouped(self.quantizer.cell_of(leaf)):

@@ -21,7 +21,7 @@ from l1dist.neighbors.rows import row_hashes
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Outcome
-from l1dist.store import files, graphs, packs
+from l1dist.store import earlier_formats, files, graphs, packs
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section, section
 
@@ -65,7 +65,7 @@ def obstacle(old: StoredGraph, options: str, *, exact: bool) -> str | None:
     if "neighbors" not in old.meta:
         return "the previous result was made from a given graph"
     if not old.has_points:
-        kind = "of format 1" if old.format == 1 else "lean"
+        kind = "of format 1" if earlier_formats.uses_packs(old.format) else "lean"
         return f"the previous result is {kind}, and has no index"
     if old.meta["options"] != options:
         return "the previous result has other features or search options"
