@@ -58,10 +58,11 @@ class LoadedResult:
         with files.explained():
             return explanation.explain(self._result, id)
 
-    def predict(self, X: Any, *, reject: float | None = None) -> "pd.DataFrame":
+    def predict(self, X: Any, *, text: Any = None, reject: float | None = None) -> "pd.DataFrame":
         """Each row of X's `label`, `confidence`, `novelty`, `nearest` stored row and `distance`.
 
-        `reject` is `--reject`. Cells stay in memory, so later calls are quicker than the first.
+        `text` has a text for each row, whose words count if the result has words. `reject` is
+        `--reject`. Cells stay in memory, so later calls are quicker than the first.
         """
         import pandas as pd
 
@@ -71,7 +72,7 @@ class LoadedResult:
                 {"job": "predict", "result": "-", "input": "X", "output": "-", "reject": reject}
             )
         with files.explained(), snapshots.unchanged(result):
-            found = prediction.predict_array(self._ready(reject), result, X)
+            found = prediction.predict_array(self._ready(reject), result, X, text)
             found = prediction.with_ids(result, found)
         columns = {"label": named(found.get("tags", found["labels"]), self._classes)}
         columns |= {name: found[name] for name in ("confidence", "novelty", "nearest", "distance")}

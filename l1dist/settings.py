@@ -37,6 +37,7 @@ MAX_ROWS = 2**31 - 1
 MAX_FEATURES = 65_536
 MAX_CLASSES = 100_000
 MAX_NEIGHBORS = 200
+MAX_WORDS = 10
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,12 @@ class Settings(BaseModel):
         Field(gt=0, le=1),
         _graph("The share of true neighbours to aim for. Default: 0.9, more if cheap.", "F"),
     ] = None
-    lean: Annotated[bool, _answer("Store no points or neighbour lists.", SEARCHING)] = False
+    words: Annotated[
+        float | None,
+        Field(ge=0, le=MAX_WORDS),
+        _graph("How much the texts' words count; 0 leaves them out. Default: by the data.", "F"),
+    ] = None
+    lean: Annotated[bool, _answer("Store no points, neighbour lists or texts.", SEARCHING)] = False
     method: Annotated[
         str | None,
         Option(
@@ -174,7 +180,9 @@ class Settings(BaseModel):
     ] = None
     text: Annotated[
         str | None,
-        _path("Each row's text: what embed embeds, and what tables show.", JOBS, _COLUMN),
+        _path(
+            "Each row's text: embed embeds it, its words count, and tables show it.", JOBS, _COLUMN
+        ),
     ] = None
     model: Annotated[
         str | None,
@@ -325,6 +333,8 @@ class Settings(BaseModel):
             raise ValueError("from_clusters and names go together; add the other")
         if self.min_cluster_size is not None and self.clusters != "auto":
             raise ValueError("min_cluster_size goes with clusters auto; remove it, or use auto")
+        if self.words and self.text is None:
+            raise ValueError("words weighs the words of the rows' texts; add text, or remove it")
         if self.max_changed is not None and self.previous is None:
             raise ValueError("max_changed compares with an earlier result; add previous")
         return self
@@ -340,6 +350,11 @@ class Settings(BaseModel):
     def as_written(self, name: str) -> str:
         """`ids`, `text` or `model` as the user gave it, which may be a name and not a path."""
         return self._written.get(name) or getattr(self, name)
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether the words of the rows' texts may count in a graph that this job builds."""
+        return self.text is not None and self.words != 0
 
     @property
     def cluster_count(self) -> int | None:

@@ -71,6 +71,8 @@ def _checks(summary: dict[str, Any]) -> list[str]:
     phrases = []
     if summary["recall"] is not None:
         phrases.append(f"graph recall {summary['recall']:.1%}")
+    if summary["words"]:
+        phrases.append(f"words count {summary['words']:g}")
     if summary["agreement"] is not None:
         phrases.append(f"held-out agreement {summary['agreement']:.1%}")
     if summary["changed"] is not None:

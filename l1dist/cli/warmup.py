@@ -5,10 +5,11 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
 from l1dist.models.methods import METHODS
-from l1dist.neighbors import descent, eight_bit, leaves
+from l1dist.neighbors import descent, eight_bit, leaves, terms
 from l1dist.neighbors.point_sets import NeighborLists, PointSet, roughly_nearest
 from l1dist.neighbors.space import Space
 
@@ -25,6 +26,7 @@ def warm_up() -> None:
             _run_solvers(random)
     finally:
         logging.disable(logging.NOTSET)
+    terms.hashed_terms(pa.array(["a text"], pa.large_string()))
     log.info("compiling pynndescent, which takes a few minutes the first time")
     _run_searches(random)
 

@@ -162,7 +162,12 @@ def write_model(
             groups.write(files.join(model, results.ANSWERS), Section())
     run.runtime.map("store-graph", _copy_cell, [(copies, cell) for cell in range(graph.cells)])
     StoredGraph.commit(
-        target.folder, meta, graph.components().arrays, graph.geometry().arrays, graph.blank_rows()
+        target.folder,
+        meta,
+        graph.components().arrays,
+        graph.geometry().arrays,
+        graph.blank_rows(),
+        graph.lexicon().arrays if target.has_lexicon else None,
     )
 
 

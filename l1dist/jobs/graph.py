@@ -1,7 +1,7 @@
 """The graph job, which is also the first half of the cluster and label jobs."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from l1dist.checks.new_rows import ComparedModels
@@ -62,7 +62,10 @@ class GraphJob(ResultJob):
             old_graph=_graph_of(run, self._previous_result),
             items=self.known_items(),
         )
-        return source.scan(run, request)
+        scanned = source.scan(run, request)
+        if scanned.scan is None or not self.settings.reads_words:
+            return scanned
+        return replace(scanned, scan=replace(scanned.scan, text=self.rows.text))
 
     def write(self, context: Context, scanned: ScannedInput, key: str, summary: Summary) -> Draft:
         run = context.run
@@ -89,7 +92,10 @@ class GraphJob(ResultJob):
         self.work.keep()
         with run.stage("write"):
             chunk_rows = answer.chunk_rows if answer else driver.CHUNK_ROWS
-            draft = drafts.start(run, self.rows, classes, chunk_rows)
+            rows = self.rows
+            if self.settings.lean and self.settings.words != 0:
+                rows = replace(rows, text=None)  # it must not give the texts' words away
+            draft = drafts.start(run, rows, classes, chunk_rows)
             drafts.write_feature_names(draft, self.rows.source.feature_names())
             solve_folder = answer.folder if answer else None
             drafts.write_model(run, draft, graph, solve_folder, lean=self.settings.lean)

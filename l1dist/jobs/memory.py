@@ -6,6 +6,7 @@ from l1dist.io.features import Features, GivenGraph
 from l1dist.io.row_names import RowNames
 from l1dist.neighbors import cells, leaves
 from l1dist.neighbors.index import lookup, scanner, updates
+from l1dist.neighbors.words import WORD_DIMENSIONS
 from l1dist.runtime.base import Worker
 from l1dist.settings import Settings
 from l1dist.solve.footprint import IDLE, Solve, point_bytes
@@ -14,6 +15,11 @@ from l1dist.store.results import Result
 # What two more libraries add to an idle worker.
 PYNNDESCENT = 200_000_000
 DASK_ML = 100_000_000
+# What a worker needs to fit a lexicon to a sample of long texts, and what it needs to hold one.
+FITTING_WORDS = 350_000_000
+LEXICON = 40_000_000
+# A row's text as far as it is read, in the copies that a task makes, and its word coordinates.
+WORD_ROW_BYTES = 4_000
 # On wide rows, a cell gets about this many queries for each of its nodes; more for a high recall.
 QUERIES = 5
 QUERIES_FOR_HIGH_RECALL = 10
@@ -40,6 +46,8 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
     dimensions = settings.pca or columns
     cell_count = cells.cell_count(rows, dimensions)
     point = point_bytes(source, settings)
+    row_bytes = 2 * source.row_bytes + 3 * point  # of a row on its way to its cell
+    word_dimensions = WORD_DIMENSIONS if settings.reads_words else 0
     neighbour_list = 100 * settings.neighbors
 
     # One task fits the space and the cells to a sample.
@@ -47,15 +55,18 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
     reduced_rows = scanner.reduction_rows(source, settings)
     if reduced_rows:
         layout += DASK_ML + 5 * 8 * reduced_rows * columns
+    if settings.reads_words:
+        layout += FITTING_WORDS
+        row_bytes += WORD_ROW_BYTES
 
     # Each thread then sends a block of rows to their cells, or searches a cell.
     block_rows = min(rows, max(source.block_rows, source.chunk_rows))
-    placing = block_rows * (2 * source.row_bytes + 3 * point)
+    placing = block_rows * row_bytes
     members = min(rows, 2 * rows // cell_count)
     queries = members * (QUERIES_FOR_HIGH_RECALL if (settings.recall or 0) > 0.9 else QUERIES)
     queries = rows if cells.is_small(rows, dimensions) else min(rows, queries)
     searching = max(
-        members * (8 * dimensions + 3 * point + neighbour_list),
+        members * (8 * (dimensions + word_dimensions) + 3 * point + neighbour_list),
         queries * (3 * point + neighbour_list // 4),
     )
 
@@ -63,6 +74,8 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
     shared = 3 * point * rows // leaves.LEAF_ROWS
     if settings.previous and rows <= updates.MOST_TABULATED_NODES:
         shared += 12 * rows
+    if settings.reads_words:
+        shared += LEXICON
     return max(layout, shared + min(threads, cell_count) * max(placing, searching))
 
 
@@ -114,4 +127,7 @@ def predicting(workers: list[Worker], source: Features, model: Result) -> dict[s
     kept = min(2 * each * graph.nodes, lookup.CACHE_BYTES)
     rows = min(source.shape[0], max(BATCH_BYTES // source.row_bytes, source.block_rows))
     batch = rows * (2 * source.row_bytes + 3 * each + 2000)
+    if graph.has_lexicon:  # cells are then kept both with their words and without
+        kept = 2 * kept + LEXICON
+        batch += rows * (WORD_ROW_BYTES + 3 * each)
     return {w.name: IDLE + kept + w.threads * (cell + batch) for w in workers}

@@ -20,13 +20,14 @@ from l1dist.jobs.result_job import ResultJob
 from l1dist.jobs.sources import ScannedInput, needs_features
 from l1dist.jobs.summaries import Summary
 from l1dist.models.tagging import sets
-from l1dist.neighbors.index import scanner
+from l1dist.neighbors.index import scanner, texts
 from l1dist.runtime.base import Worker
 from l1dist.runtime.run import key_of
 from l1dist.runtime.tasks import Mail, Outcome, run_tasks
 from l1dist.settings import GRAPH_OPTIONS, Settings
 from l1dist.solve import driver
 from l1dist.solve.answers import as_sets, unknown
+from l1dist.store import files
 from l1dist.store.packs import Section
 from l1dist.store.results import Draft, Result
 
@@ -77,10 +78,17 @@ class PredictJob(ResultJob):
         with run.stage("predict"):
             ready = Predictor.of(run, model).rejecting(model, self.settings.reject)
             ready = replace(ready, guesses=self._labels_foreign_rows)
-            calls = [(ready, scan.features, blocks, chunk_rows) for blocks in _batches(scan)]
             folder = run.folder("predict", key_of(key, scan.features.blocks))
+            batches = _batches(scan)
+            text_paths = self._save_texts(folder, batches)
+            calls = [
+                (ready, scan.features, blocks, text_path, chunk_rows)
+                for blocks, text_path in zip(batches, text_paths, strict=True)
+            ]
             chunks = math.ceil(self.rows.count / chunk_rows)
             done = run_tasks(run, folder, "predict", predict_batch, calls, receivers=chunks)
+        if self.rows.text is not None:
+            run.warn(prediction.unread_text_warnings(model.graph, sum(done.each("unrelated"))))
         blank = sum(done.each("blank"))
         foreign = sum(done.each("foreign"))
         run.warn(prediction.unknown_row_warnings(blank, foreign, model.path, guesses=ready.guesses))
@@ -95,7 +103,20 @@ class PredictJob(ResultJob):
         summary["sizes"] = np.sum([report["sizes"] for report in done.reports], axis=0).tolist()
         summary["unknown"] = sum(done.each("unknown"))
         summary["novel_rows"] = sum(done.each("rejected"))
+        summary["words"] = model.graph.word_weight
         return draft
+
+    def _save_texts(self, folder: str, batches: list[list[scanner.Block]]) -> list[str | None]:
+        """Save each batch's texts and return their paths, which are None if they do not count."""
+        if self.rows.text is None or not self.model.graph.has_lexicon:
+            return [None] * len(batches)
+        lengths = [blocks[-1].stop - blocks[0].start for blocks in batches]
+        saved: list[str | None] = []
+        for batch in texts.in_runs(self.rows.text, lengths):
+            path = files.join(folder, "texts", f"{len(saved)}.pack")
+            texts.write_texts(path, batch)
+            saved.append(path)
+        return saved
 
     def recipe(self, fingerprints: dict[str, Any]) -> Recipe:
         return Recipe(self.settings, fingerprints, self.rows.names.index, model=self.model)
@@ -126,10 +147,15 @@ def _batches(scan: scanner.Scan) -> list[list[scanner.Block]]:
 
 
 def predict_batch(
-    ready: Predictor, features: Features, blocks: list[scanner.Block], chunk_rows: int
+    ready: Predictor,
+    features: Features,
+    blocks: list[scanner.Block],
+    text_path: str | None,
+    chunk_rows: int,
 ) -> Outcome:
     """The task that predicts some blocks of rows, and sends each answer to its chunk's writer."""
-    found = ready(np.vstack([scanner.read_again(features, *block) for block in blocks]))
+    X = np.vstack([scanner.read_again(features, *block) for block in blocks])
+    found = ready(X, texts.read_texts(text_path) if text_path else None)
     counts = {name: int(found.pop(name).sum()) for name in prediction.MASKS}
     counts["unknown"] = int(unknown(found).sum())
     members = {name: [values.dtype.name, values.shape[1:]] for name, values in found.items()}

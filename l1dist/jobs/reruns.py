@@ -109,6 +109,8 @@ class Recipe:
             stored = existing.settings.get(name, Settings.model_fields[name].default)
             if name not in left_out_both_times and stored != value:
                 found.add(name)
+        if "words" not in existing.settings and self.settings.words == 0:
+            found.discard("words")  # the releases before that option read no words
 
         follows_itself = files.same(self.settings.previous or "", self.settings.output)
         if not follows_itself and existing.record["previous"] != self._previous_record:

@@ -22,6 +22,7 @@ def empty(settings: Settings, rows: int) -> Summary:
         "objective": [],
         "agreement": None,
         "recall": None,
+        "words": 0.0,
         "changed": None,
         "compared": 0,
         "clusters": None,
@@ -41,6 +42,7 @@ def of_graph(graph: StoredGraph, *, reused: bool) -> Summary:
     search = {True: "exact", False: "pynndescent", None: None}[graph.meta.get("exact")]
     return {
         "recall": graph.meta["recall"],
+        "words": graph.word_weight,
         "graph": {
             "nodes": graph.nodes,
             "edges": sum(graph.meta["entries"]) // 2,

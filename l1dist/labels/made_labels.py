@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from l1dist.labels.given import GivenLabels, in_order
+from l1dist.neighbors.words import WORD_DIMENSIONS
 from l1dist.store.graphs import StoredGraph
 
 Array = np.ndarray
@@ -89,5 +90,8 @@ def draw(rows: Array, classes: int, seed: int) -> Array:
 
 
 def points_of(graph: StoredGraph, rows: Array) -> Array:
-    """Return the rows' points as the graph stores them, in float32."""
-    return graph.take("points", "points", graph.node_of[rows].clip(0)).astype(np.float32)
+    """Return the rows' stored points in float32, without any word coordinates."""
+    points = graph.take("points", "points", graph.node_of[rows].clip(0))
+    if graph.word_weight:  # a class's vector has no word coordinates to compare
+        points = points[:, :-WORD_DIMENSIONS]
+    return points.astype(np.float32)

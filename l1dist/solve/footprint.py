@@ -14,6 +14,7 @@ from l1dist.models import methods
 from l1dist.models.problem import Problem
 from l1dist.neighbors import cells
 from l1dist.neighbors.space import EIGHT_BIT_WIDTHS
+from l1dist.neighbors.words import WORD_DIMENSIONS
 from l1dist.runtime.base import Worker
 from l1dist.runtime.limits import memory_limit
 from l1dist.settings import Settings
@@ -111,7 +112,11 @@ def point_bytes(source: Features | GivenGraph, settings: Settings) -> int:
     if isinstance(source, GivenGraph):
         return 0
     dimensions = settings.pca or source.shape[1]
-    rounded = dimensions in EIGHT_BIT_WIDTHS and not cells.is_small(source.shape[0], dimensions)
+    is_exact = cells.is_small(source.shape[0], dimensions)
+    # Narrow vectors need float32 even if words make their points wide.
+    rounded = dimensions in EIGHT_BIT_WIDTHS and not is_exact
+    if settings.reads_words:
+        dimensions += WORD_DIMENSIONS
     return dimensions * (1 if rounded else 4)
 
 

@@ -23,7 +23,7 @@ from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
 from l1dist.store.records import ResultRecord
 
-FORMAT = 3
+FORMAT = 4
 
 MODEL = "model"
 # The groups in that folder.

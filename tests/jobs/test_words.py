@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 from sklearn.metrics import normalized_mutual_info_score, pairwise_distances
@@ -50,7 +53,7 @@ def test_words_that_are_left_out_leave_the_graph_of_the_vectors(jobs, options):
 
 
 def test_words_need_texts(jobs):
-    with jobs.refused("--text", exit_code=2):
+    with jobs.refused("add text", exit_code=2):
         jobs.graph(X, words=0.5)
 
 
@@ -76,7 +79,9 @@ def test_predict_uses_texts_and_does_without_them(jobs, labelled):
 
 def test_predict_ignores_texts_that_belong_to_other_rows(labelled):
     result = l1dist.load(labelled[0])
-    assert result.predict(NEW, text=NEW_TEXTS[::-1]).equals(result.predict(NEW))
+    with pytest.warns(UserWarning, match="400 of the new rows .* texts do not match"):
+        prediction = result.predict(NEW, text=NEW_TEXTS[::-1])
+    assert prediction.equals(result.predict(NEW))
 
 
 @pytest.mark.parametrize("text", [None, TEXTS], ids=["vectors", "texts"])
@@ -147,9 +152,22 @@ def test_a_changed_text_or_a_lost_lexicon_is_not_up_to_date(jobs):
     assert jobs.summary["status"] == "up-to-date"
     with pytest.raises(l1dist.L1DistError, match=r"\(text\)"):
         jobs.graph(rows, text=[TEXTS[1], *TEXTS[1:]], output=output)
-    (output / "model/graph/lexicon/hashes/c/0").unlink()
+    shutil.rmtree(output / "model/graph/lexicon/hashes")
     with pytest.raises(l1dist.L1DistError, match="damaged"):
         jobs.graph(rows, text=TEXTS, output=output)
+
+
+@pytest.mark.parametrize("words", [None, 0])
+def test_a_result_from_before_words_stays_up_to_date(jobs, words):
+    rows = jobs.stored(X)
+    jobs.graph(rows, text=TEXTS, words=0)
+    root = json.loads((jobs.output / "zarr.json").read_text())
+    record = root["attributes"]["l1dist"]
+    record["format"] = 3
+    del record["settings"]["words"], record["summary"]["words"]
+    (jobs.output / "zarr.json").write_text(json.dumps(root))
+    jobs.graph(rows, text=TEXTS, words=words, output=jobs.output)
+    assert (jobs.summary["status"], jobs.summary["words"]) == ("up-to-date", 0)
 
 
 @pytest.mark.usefixtures("approximate")

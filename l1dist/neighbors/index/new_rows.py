@@ -30,6 +30,7 @@ class Matches:
     distances: Array  # to those nodes, on the scale of the graph's own lists
     nearest: Array  # the nearest node by the vectors alone
     nearest_distance: Array  # to that node, between the vectors alone
+    unrelated: Array  # the mask of the rows whose texts were ignored as not theirs
 
     def __getitem__(self, rows: slice) -> Matches:
         return Matches(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -46,15 +47,18 @@ def match(lookup: Lookup, X: Array, texts: pa.Array | None = None) -> Matches:
     nearest = neighbours[:, 0].copy()
     nearest_distance = distances[:, 0].copy()
     distances /= np.float32(space.vector_share)
+    unrelated = np.zeros(len(X), bool)
 
     if texts is not None and lookup.lexicon is not None:
         words = lookup.lexicon(texts)
         rows = np.flatnonzero(~np.isnan(words[:, 0]) & ~space.is_blank(X))
         with_words = space(X[rows], words[rows])
-        if len(rows) and not _are_unrelated(with_words, points.take(rows), space.vector_dimensions):
+        if _are_unrelated(with_words, points.take(rows), space.vector_dimensions):
+            unrelated[rows] = True
+        elif len(rows):
             points.points[rows] = with_words.points
             neighbours[rows], distances[rows] = lookup.neighbours(with_words)
-    return Matches(points.points, neighbours, distances, nearest, nearest_distance)
+    return Matches(points.points, neighbours, distances, nearest, nearest_distance, unrelated)
 
 
 def _are_unrelated(with_words: PointSet, estimated: PointSet, vector_dimensions: int) -> bool:

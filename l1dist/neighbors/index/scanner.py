@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -135,13 +135,12 @@ def scan_for_graph(
     *,
     park: bool,
     encode: bool,
-    text: Text | None = None,
 ) -> Scan:
     """Scan the rows, and set aside what building their index will need.
 
     `park` says that the rows will be read again, so that a plain copy in scratch may pay. `space`
     is that of a previous index which will be updated. No sample for new leaves is then taken, and
-    `encode` saves the rows' points in that space instead, unless they need the rows' `text`.
+    `encode` saves the rows' points in that space instead, unless they need the rows' texts.
     """
     rows, columns = features.shape
     exact = cells.is_small(rows, settings.pca or columns)
@@ -149,7 +148,7 @@ def scan_for_graph(
         space = None
     is_update = space is not None
     needs_text = space is not None and space.has_words
-    scanned = scan(
+    return scan(
         run,
         features,
         sample=sample_size(features, settings),
@@ -159,7 +158,6 @@ def scan_for_graph(
         copy=park and not is_update and _is_worth_copying(features, run.scratch),
         space=space if encode and not needs_text else None,
     )
-    return scanned if settings.words == 0 else replace(scanned, text=text)
 
 
 def _is_worth_copying(features: Features, scratch: str) -> bool:

@@ -39,9 +39,10 @@ def save_texts(build: Build, scan: Scan) -> None:
     random = np.random.default_rng(build.seed)
     corpus_size = min(words.SAMPLED_TEXTS, build.rows)
     corpus_rows = np.sort(random.choice(build.rows, corpus_size, replace=False))
+    lengths = [block.stop - block.start for block in scan.blocks]
     sample_parts = []
     corpus_parts = []
-    for block, texts in zip(scan.blocks, by_block(scan.text, scan.blocks), strict=True):
+    for block, texts in zip(scan.blocks, in_runs(scan.text, lengths), strict=True):
         write_texts(_path(build, block.start), texts)
         sample_parts.append(texts.take(_inside(block, scan.sampled)))
         corpus_parts.append(texts.take(_inside(block, corpus_rows)))
@@ -50,14 +51,13 @@ def save_texts(build: Build, scan: Scan) -> None:
     write_texts(_path(build, _CORPUS), corpus)
 
 
-def by_block(text: Text, blocks: list[Block]) -> Iterator[pa.Array]:
-    """Yield the part that is read of each block's texts. The blocks must cover the rows in turn."""
+def in_runs(text: Text, lengths: list[int]) -> Iterator[pa.Array]:
+    """Yield the texts, as far as each is read, in consecutive runs of these numbers of rows."""
     import pyarrow as pa
 
     runs = text.runs()
     waiting = pa.array([], pa.large_string())
-    for block in blocks:
-        count = block.stop - block.start
+    for count in lengths:
         while len(waiting) < count:
             waiting = pa.concat_arrays([waiting, *terms.shortened(next(runs)).chunks])
         yield waiting[:count]
@@ -75,11 +75,13 @@ def _path(build: Build, name: int | str) -> str:
 
 
 def write_texts(path: str, texts: pa.Array) -> None:
+    """Save large strings in a pack."""
     data, offsets = terms.buffers(texts)
     packs.write(path, [section(data=data, offsets=offsets)])
 
 
 def read_texts(path: str) -> pa.Array:
+    """Return the strings that `write_texts` has saved."""
     import pyarrow as pa
 
     saved = packs.read(path)

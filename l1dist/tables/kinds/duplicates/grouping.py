@@ -15,6 +15,7 @@ from scipy import sparse
 
 from l1dist.neighbors.leaves import Quantizer
 from l1dist.neighbors.point_sets import NeighborLists, compare_all, compare_leaves
+from l1dist.neighbors.rows import first_copies
 from l1dist.tables.index import Index, squares_between
 
 Array = np.ndarray
@@ -68,7 +69,10 @@ def group_nodes(index: Index, squared_radius: float, *, order: Array) -> Duplica
         # The other crowded nodes of this batch are all compared with each other.
         crowded = crowded[groups.leader[crowded] < 0]
         points = search.points(crowded)
-        squares_from = dict(zip(crowded.tolist(), squares_between(points, points), strict=True))
+        between = squares_between(points, points)
+        original = first_copies(points)
+        between[original[:, None] == original] = 0  # rounding must not part equal vectors
+        squares_from = dict(zip(crowded.tolist(), between, strict=True))
 
         for node in batch.tolist():
             if groups.leader[node] >= 0:
