@@ -1,5 +1,7 @@
 """Everything that is needed only to read results of earlier formats.
 
+Formats 1 to 3 have no word coordinates.
+
 Formats 1 and 2 have a shorter record than format 3, and store no names of rows or features.
 
 Format 1 also keeps `model/` in pack files instead of Zarr groups, and has no index and no fitted
@@ -33,7 +35,10 @@ _DEFAULT_STOPPING: dict[str, dict[str, float]] = {
 
 def upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
     """Return a result's record as this release would have written it. The store is not changed."""
-    if record["format"] >= 3:
+    if record["format"] >= 4:
+        return record
+    record = record | {"summary": record["summary"] | {"words": 0.0}}
+    if record["format"] == 3:
         return record
     # The stored thresholds took any labels for a random sample, and so could promise too much.
     thresholds = None

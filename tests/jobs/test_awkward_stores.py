@@ -98,7 +98,7 @@ def test_a_newer_format_is_refused_by_name_everywhere(jobs, command):
     jobs.cluster(rows := jobs.stored(X))
     result = jobs.output
     root = json.loads((result / "zarr.json").read_text())
-    root["attributes"]["l1dist"] = {"format": 4}
+    root["attributes"]["l1dist"] = {"format": 5}
     (result / "zarr.json").write_text(json.dumps(root))
     before, cluster = contents(jobs.folder), ["cluster", "--clusters=3", "--workers=0"]
     for words in (
@@ -110,8 +110,8 @@ def test_a_newer_format_is_refused_by_name_everywhere(jobs, command):
         [*cluster, rows, jobs.path(), "--previous", result],
         [*cluster, rows, result, "--overwrite"],
     ):
-        assert "format 4" in command(*words, exits=3).err
-    with pytest.raises(l1dist.L1DistError, match="format 4"):
+        assert "format 5" in command(*words, exits=3).err
+    with pytest.raises(l1dist.L1DistError, match="format 5"):
         l1dist.read_graph(result)
     assert contents(jobs.folder) == before
 
@@ -143,7 +143,7 @@ def test_zarr_and_xarray_open_every_result_without_warnings(results):
             assert set(group.array_keys()) == set(dataset.variables) == members
             assert all(group.members(max_depth=None))
         assert group.metadata.zarr_format == 3
-        assert group.attrs["l1dist"]["format"] == 3
+        assert group.attrs["l1dist"]["format"] == 4
         assert {"settings", "fingerprint", "versions", "summary"} <= set(group.attrs["l1dist"])
         for name in members:
             assert dataset[name].values.tolist() == group[name][:].tolist()

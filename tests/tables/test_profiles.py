@@ -17,9 +17,9 @@ X = np.hstack([40 * np.eye(2)[WORDING // 3], 3 * np.eye(3)[WORDING % 3]])
 X += np.random.default_rng(0).normal(size=X.shape) * 0.4
 
 
-@pytest.mark.parametrize("lean", [False, True])
-def test_examples_differ_and_keywords_name_the_topic(jobs, lean):
-    jobs.cluster(X, 2, text=WORDINGS[WORDING], lean=lean, neighbors=60)
+@pytest.mark.parametrize("options", [{}, {"lean": True, "words": 0}], ids=["whole", "lean"])
+def test_examples_differ_and_keywords_name_the_topic(jobs, options):
+    jobs.cluster(X, 2, text=WORDINGS[WORDING], neighbors=60, **options)
     found = l1dist.load(jobs.output).table("classes")
     assert {words.split(", ")[0] for words in found["keywords"]} == {"refund", "password"}
     assert [len(set(cell.split(" | ")[:3])) for cell in found["text"]] == [3, 3]
