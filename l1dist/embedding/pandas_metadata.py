@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from l1dist.io import frames, parquet
+from l1dist.io.columns import plain
 from l1dist.io.table_reader import Table
 
 if TYPE_CHECKING:
@@ -20,11 +21,11 @@ def frame_with_index(frame: pd.DataFrame) -> pa.Table:
     """Return a frame's columns and its index, as pandas would store them."""
     import pandas as pd
 
-    table = frames.to_arrow(frame)
+    table = _plain_table(frame)
     described = [
         _entry(field.name, str(dtype))
         for field, dtype in zip(table.schema, frame.dtypes, strict=True)
-        if _needs_its_dtype(field.type)
+        if _needs_its_dtype(field.type) and dtype != "category"
     ]
     index = frame.index
     if isinstance(index, pd.RangeIndex):
@@ -33,7 +34,7 @@ def frame_with_index(frame: pd.DataFrame) -> pa.Table:
         note = _note([{"kind": "range", "name": name, **bounds}], described)
         return table.replace_schema_metadata(note)
     by_level = {level: index.get_level_values(level) for level in range(index.nlevels)}
-    levels = frames.to_arrow(pd.DataFrame(by_level))
+    levels = _plain_table(pd.DataFrame(by_level))
     stored_names = []
     for level, values in enumerate(levels.columns):
         name = None if index.names[level] is None else str(index.names[level])
@@ -71,6 +72,23 @@ def of_file(table: Table, schema: pa.Schema) -> dict[bytes, bytes] | None:
         elif stored in index:
             described.append(_entry(stored) | {"name": entry["name"]})
     return _note(index, described)
+
+
+def _plain_table(frame: pd.DataFrame) -> pa.Table:
+    """Return a frame's columns in the types that they get when they are read from Parquet."""
+    categorical = frame.select_dtypes("category").columns
+    table = frames.to_arrow(frame.astype(dict.fromkeys(categorical, object)))
+    columns = [
+        values if pa.types.is_nested(values.type) else _plain(values, name)
+        for name, values in zip(table.column_names, table.columns, strict=True)
+    ]
+    return pa.table(columns, table.column_names)
+
+
+def _plain(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    if parquet.holds_bytes(values.type):  # such as a thumbnail, which is no text
+        return values
+    return plain(values, f'the input column "{name}"')
 
 
 def _needs_its_dtype(kind: pa.DataType) -> bool:

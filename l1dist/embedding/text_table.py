@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from l1dist.embedding import pandas_metadata
 from l1dist.errors import InputError, some
-from l1dist.io import embedded, folders, parquet
+from l1dist.io import embedded, folders, frames, parquet
 from l1dist.io.table_reader import Table, named, open_table
 
 
@@ -20,7 +20,10 @@ class TextTable:
     @classmethod
     def open(cls, name: str, column: str, held: Any = None) -> "TextTable":
         """Open the table at the path `name`, or the frame `held`, with its texts in `column`."""
-        table = open_table(name, [column], held=held, empty_rows=True)
+        if hasattr(held, "to_arrow") or isinstance(held, pa.Table):
+            # Their own conversions to pandas would round long integers beside a missing value.
+            held = frames.to_arrow(held).to_pandas(integer_object_nulls=True)
+        table = open_table(name, [column], held=held, for_copy=True)
         position = table.position(column, "name the one with the texts in --text")
         header = table.header
         twice = sorted({repr(other) for other in header if header.count(other) > 1})

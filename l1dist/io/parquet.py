@@ -308,6 +308,12 @@ def _partition_columns(listing: folders.Listing) -> dict[str, list[Any]]:
     return columns
 
 
+def holds_bytes(kind: pa.DataType) -> bool:
+    import pyarrow as pa
+
+    return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
+
+
 def pandas_index(dataset: Dataset) -> str | range | None:
     """Return the index of a table that pandas saved: its column's name, its range, or None."""
     with reading(dataset.parts[0]):
@@ -329,6 +335,7 @@ class ParquetColumn(Column):
     dataset: Dataset
     column: str
     kind: pa.DataType | None = None  # if it is set, every run of rows is read in this type
+    keeps_bytes: bool = False  # whether bytes stay as they are, and are not read as text
 
     def read(self, start: int, stop: int) -> pa.ChunkedArray:
         whole = self._joined(list(self._pieces(start, stop)))
@@ -348,7 +355,7 @@ class ParquetColumn(Column):
         for part, _, (values,) in self.dataset.batches((self.column,), start, stop):
             if values.null_count == len(values):  # its type is whatever the writer guessed
                 yield part.path, pa.chunked_array([pa.nulls(len(values))])
-            elif pa.types.is_nested(values.type):
+            elif pa.types.is_nested(values.type) or (self.keeps_bytes and holds_bytes(values.type)):
                 yield part.path, pa.chunked_array([values])
             else:
                 yield part.path, plain(pa.chunked_array([values]), self.name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -112,20 +112,20 @@ def open_table(
     expected: Sequence[str] | sheets.Likeness = (),
     *,
     held: Any = None,
-    empty_rows: bool = False,
+    for_copy: bool = False,
 ) -> Table:
     """The table at the path `name`, or the frame `held`.
 
     The header is the first line that has most of the `expected` columns, so titles may stand
-    above it. With none expected, it is the first line that is not blank. `empty_rows` keeps the
-    rows of a CSV file or a workbook whose cells are all empty.
+    above it. With none expected, it is the first line that is not blank. A table that is opened
+    `for_copy` keeps the rows whose cells are all empty, and Parquet's bytes that may be no text.
     """
     if held is not None:
         return _from_frame(name, held)
     dataset = parquet.find(name)
     if dataset:
         check_no_rows_beside(dataset, dataset.names)
-        read = partial(_parquet_batches, dataset)
+        read = partial(_parquet_batches, dataset, keeps_bytes=for_copy)
         return Table(name, list(dataset.names), True, "row", read, source=dataset)
     if not files.is_file(name):
         state = "is a folder with no Parquet files" if files.exists(name) else "does not exist"
@@ -135,12 +135,12 @@ def open_table(
     if head == b"\x93NUM":
         raise InputError(f"{name} is a NumPy array; {sheets.SAVE_AS}")
     if head in workbooks.SIGNATURES:
-        sheet = workbooks.open_sheet(name, likeness, empty_rows=empty_rows)
+        sheet = workbooks.open_sheet(name, likeness, empty_rows=for_copy)
     elif json_lines.is_json(name, sheets.SAVE_AS):
         types = json_lines.column_types(name)
         return Table(name, list(types), True, "line", partial(_json_batches, name, types))
     else:
-        sheet = delimited.open_sheet(name, likeness, empty_rows=empty_rows)
+        sheet = delimited.open_sheet(name, likeness, empty_rows=for_copy)
     if sheet is None:
         raise sheets.EmptyTableError(f"{name} is empty; it needs a header and some rows")
     return _from_sheet(name, sheet, likeness)
@@ -278,12 +278,15 @@ def _json_batches(
     yield batch()
 
 
-def _parquet_batches(dataset: parquet.Dataset, columns: Sequence[int]) -> Iterator[Cells]:
+def _parquet_batches(
+    dataset: parquet.Dataset, columns: Sequence[int], *, keeps_bytes: bool
+) -> Iterator[Cells]:
     import pyarrow as pa
 
     if not dataset.rows:
         yield Cells(np.empty(0, np.int64), [pa.chunked_array([], pa.null()) for _ in columns])
     opened = [dataset.column(dataset.names[at]) for at in columns]
+    opened = [replace(column, keeps_bytes=keeps_bytes) for column in opened]
     if dataset.rows > PARQUET_BATCH_ROWS:
         opened = [column.in_one_type() for column in opened]
     for start in range(0, dataset.rows, PARQUET_BATCH_ROWS):

@@ -56,6 +56,7 @@ def test_the_index_and_the_columns_of_a_frame_are_kept(copied, tmp_path, index, 
     columns = {
         "text": ["a", "b", "c"],
         "big": pd.array([2**60 + 1, None, 1], "Int64"),
+        "thumbnail": [b"\xff\xd8", b"", b"\x89"],
         "about": [{"k": 1}, {"k": 2}, {"k": 3}],
         "day": pd.date_range("2026-01-01", periods=3, tz="UTC"),
     }
@@ -63,6 +64,18 @@ def test_the_index_and_the_columns_of_a_frame_are_kept(copied, tmp_path, index, 
     frame.to_parquet(tmp_path / "t.parquet")
     found = copied(tmp_path / "t.parquet" if is_stored else frame)
     pd.testing.assert_frame_equal(found, frame, check_index_type=False, check_column_type=False)
+
+
+def test_categories_are_kept_as_their_values(copied):
+    columns = {"text": pd.Categorical(["a", "b"]), "size": pd.Categorical([3, 4])}
+    found = copied(pd.DataFrame(columns | {"band": pd.cut([1, 9], [0, 5, 10])}))
+    assert found.iloc[1].tolist() == ["b", 4, "(5, 10]"]
+
+
+def test_long_integers_of_an_arrow_table_stay_exact(tmp_path):
+    table = pa.table({"text": ["a", "b"], "id": [2**60 + 1, None]})
+    rows = TextRows.copy(TextTable.open("input", "text", table), str(tmp_path / "copy"))
+    assert next(rows.batches())[0]["id"].to_pylist() == [2**60 + 1, None]
 
 
 def test_the_unnamed_first_column_of_a_csv_file_is_the_index(copied, tmp_path):
