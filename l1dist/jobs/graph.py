@@ -23,7 +23,7 @@ from l1dist.runtime.base import Worker
 from l1dist.runtime.run import Run
 from l1dist.settings import Settings
 from l1dist.solve import driver
-from l1dist.solve.driver import Answer
+from l1dist.solve.outcomes import FinishedSolve
 from l1dist.store import snapshots
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Draft, Result
@@ -86,7 +86,11 @@ class GraphJob(ResultJob):
         return draft
 
     def write_draft(
-        self, run: Run, graph: StoredGraph, answer: Answer | None, classes: list[str] | None = None
+        self,
+        run: Run,
+        graph: StoredGraph,
+        answer: FinishedSolve | None,
+        classes: list[str] | None = None,
     ) -> Draft:
         """Write the rows' names, the graph and any answer into a new draft."""
         self.work.keep()
@@ -100,7 +104,7 @@ class GraphJob(ResultJob):
             solve_folder = answer.folder if answer else None
             drafts.write_model(run, draft, graph, solve_folder, lean=self.settings.lean)
             if answer:
-                members = answer.outcome["members"]
+                members = answer.outcome.figures.members
                 own_types = self.keeps_solver_types
                 drafts.write_answer(run, draft, answer.chunks, members, own_types=own_types)
         return draft

@@ -14,7 +14,7 @@ from l1dist.models import methods
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
 from l1dist.solve import driver, problems
-from l1dist.solve.driver import Answer
+from l1dist.solve.outcomes import FinishedSolve
 from l1dist.solve.previous import Previous
 from l1dist.store.graphs import StoredGraph
 
@@ -60,7 +60,7 @@ class SolvingJob(GraphJob):
         given: GivenLabels | None = None,
         *,
         kind: str = "solve",
-    ) -> Answer:
+    ) -> FinishedSolve:
         """Solve on the graph, add the model's figures to `summary`, and judge what it doubts.
 
         A solve replaces the saved work of earlier ones of its `kind`.
@@ -84,11 +84,11 @@ class SolvingJob(GraphJob):
             self.problem,
             labels,
             previous_model,
-            checkpoints=can_resume,
+            saves_checkpoints=can_resume,
             kind=kind,
         )
         self.work.keep()
         summary.update(summaries.of_solve(answer.outcome, self.rows.count))
-        failures = answer.outcome["history"]["failures"]
+        failures = answer.outcome.history.failures
         self.verdicts.judge(*(Finding(*failure) for failure in failures.items()))
         return answer

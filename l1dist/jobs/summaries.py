@@ -3,6 +3,7 @@
 from typing import Any
 
 from l1dist.settings import Settings
+from l1dist.solve.outcomes import SolveOutcome
 from l1dist.store import files
 from l1dist.store.graphs import StoredGraph
 
@@ -56,14 +57,22 @@ def of_graph(graph: StoredGraph, *, reused: bool) -> Summary:
     }
 
 
-def of_solve(outcome: dict[str, Any], rows: int) -> Summary:
+def of_solve(outcome: SolveOutcome, rows: int) -> Summary:
     """Return the figures of a finished solve on so many rows."""
-    history = outcome["history"]
-    summary = {name: history[name] for name in ("converged", "objective", "changing", "rounds")}
-    summary |= {
-        name: outcome[name]
-        for name in ("changed", "compared", "suspects", "shards")
-        if name in outcome
+    history = outcome.history
+    figures = outcome.figures
+    summary: Summary = {
+        "converged": history.converged,
+        "objective": history.objective,
+        "changing": history.changing,
+        "rounds": history.rounds,
+        "changed": figures.changed,
+        "compared": figures.compared,
     }
-    summary |= history["figures"]
-    return summary | {"sizes": outcome["sizes"], "unknown": rows - outcome["answered"]}
+    if figures.suspects is not None:
+        summary["suspects"] = figures.suspects
+    summary["shards"] = outcome.shards
+    summary.update(history.figures)
+    summary["sizes"] = figures.sizes
+    summary["unknown"] = rows - figures.answered
+    return summary

@@ -1,174 +1,111 @@
-"""What each rank does: load its shard, run the model, checkpoint, and save the answer."""
+"""What each rank does: load its shard, run the method, checkpoint, and save the answer."""
 
-import copy
 import time
 from collections.abc import Generator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from l1dist.events import IrlsStep
 from l1dist.linalg.comm import Comm
-from l1dist.linalg.laplacian import ShardGraph
-from l1dist.linalg.partition import offsets, split_cells
 from l1dist.models import methods
-from l1dist.models.points import Points
-from l1dist.models.problem import (
-    History,
-    Known,
-    Nodes,
-    Problem,
-    State,
-)
-from l1dist.neighbors.space import Space
+from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
 from l1dist.runtime.base import advance
-from l1dist.solve import answers
+from l1dist.solve import checkpoints, shards
+from l1dist.solve.checkpoints import Checkpoint
 from l1dist.solve.delivery import delivered
-from l1dist.store import files, groups, packs
+from l1dist.solve.outcomes import SolveOutcome
+from l1dist.solve.saving import AnswerWriter
+from l1dist.store import files, groups
 from l1dist.store.graphs import StoredGraph
-from l1dist.store.packs import Section
-
-Array = np.ndarray
 
 # A checkpoint is due once the work since the last has taken this many times as long as saving it.
 WORK_PER_CHECKPOINT = 30
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    folder: str
-    history: History
-
-
-@dataclass(frozen=True)
-class Solve:
-    """One attempt. `token` names its checkpoints; without one it saves none."""
+class RankTask:
+    """What every rank is told. The last three fields are set anew for each attempt."""
 
     problem: Problem
     graph: StoredGraph
-    folder: str
-    chunk_rows: int
-    kinds: tuple[str, ...]  # of the labels that were delivered
+    folder: str  # of the solve, in scratch
+    chunk_rows: int  # the rows in each chunk of the result
+    label_kinds: tuple[str, ...]  # the fields of `Known` for which labels were delivered
     previous_model: str | None  # the path of the arrays that the previous result fitted
-    token: str | None
-    resume: Checkpoint | None
-    most_clusters: int | None  # whose scores fit in the workers' memory, if that is a limit
+    token: str | None = None  # it names this attempt's checkpoints; without one none are saved
+    resume: Checkpoint | None = None
+    most_clusters: int | None = None  # whose scores fit in the workers' memory, if that is a limit
 
 
 @dataclass(frozen=True)
-class Round:
-    """Rank 0's word to the driver, which commits `checkpoint`: every rank has written its part."""
+class RoundReport:
+    """What rank 0 tells the driver whenever the ranks pause."""
 
-    coming: str
-    step: IrlsStep | None
-    checkpoint: Checkpoint | None
+    coming: str  # the name of the next round
+    step: IrlsStep | None = None  # the step that has just been taken
+    checkpoint: Checkpoint | None = None  # every rank has saved it, and the driver commits it
 
 
-def run_rank(solve: Solve, comm: Comm) -> Generator[Round, None, dict[str, Any]]:
-    """The program of every rank. Rank 0's result describes the whole solve."""
-    graph = solve.graph
-    problem = replace(solve.problem, knn="neighbors" in graph.meta)
-    cuts = split_cells(graph.meta["nodes"], comm.size)
-    cells = range(cuts[comm.rank], cuts[comm.rank + 1])
+def run_rank(task: RankTask, comm: Comm) -> Generator[RoundReport, None, SolveOutcome]:
+    """Run one rank's part of the solve, and return the outcome of all of it. Communicates."""
+    graph = task.graph
+    problem = replace(task.problem, knn="neighbors" in graph.meta)
     method = methods.of(problem)
-    nodes = _load(graph, cells, comm, method.dtype)
+    cells = shards.cells_of(graph, comm)
+    nodes = shards.load_nodes(graph, cells, comm, method.dtype)
     if method.uses_points:
-        nodes = replace(nodes, points=_points(graph, cells, nodes.graph.cells))
-    state = _restored(solve.resume, cells) if solve.resume else State()
-    components = graph.components()
+        nodes = replace(nodes, points=shards.load_points(graph, cells, nodes.graph.cells))
+    state = task.resume.load(cells) if task.resume else State()
+    known = _load_known(task, cells, nodes)
+
+    steps = method.solve(nodes, problem, known, state)
+    solution = yield from _with_checkpoints(steps, task, cells, state, comm)
+    state.arrays.clear()
+
+    yield RoundReport("save")
+    writer = AnswerWriter(task.folder, graph, cells, task.chunk_rows)
+    figures = writer.save(problem, nodes, known, solution)
+    return SolveOutcome(figures, state.history, shards.figures(nodes.graph))
+
+
+def _load_known(task: RankTask, cells: range, nodes: Nodes) -> Known:
+    """Return what the method knows besides the graph: this shard's labels, and the last model."""
+    components = task.graph.components()
     labels: dict[str, Any] = {
-        kind: delivered(solve.folder, kind, cells, nodes.graph.cells) for kind in solve.kinds
+        kind: delivered(task.folder, kind, cells, nodes.graph.cells) for kind in task.label_kinds
     }
     known = Known(
-        components["size"], components["bridge"], most_clusters=solve.most_clusters, **labels
+        components["size"], components["bridge"], most_clusters=task.most_clusters, **labels
     )
-    if solve.previous_model:
-        model = groups.read(solve.previous_model).arrays
-        known = replace(known, previous_model=model)
-    solution = yield from _with_checkpoints(
-        method.solve(nodes, problem, known, state), solve, cells, state, comm
-    )
-    state.arrays.clear()
-    yield Round("save", None, None)
-    figures = answers.save(
-        solve.folder, graph, cells, solve.chunk_rows, problem, nodes, known, solution
-    )
-    return figures | {"history": asdict(state.history), "shards": _shard_figures(nodes.graph)}
-
-
-def _shard_figures(graph: ShardGraph) -> list[dict[str, float]]:
-    """Return every shard's traffic and size. Communicates."""
-    own = asdict(graph.comm.traffic) | {"nodes": graph.n, "halo": len(graph.halo.nodes)}
-    shards = []
-    for values in graph.comm.allgather(np.array(list(own.values()))):
-        measured = dict(zip(own, values.tolist(), strict=True))
-        counts = {name: int(value) for name, value in measured.items()}
-        shards.append(counts | {"waited": round(measured["waited"], 3)})
-    return shards
-
-
-def _load(graph: StoredGraph, cells: range, comm: Comm, dtype: type) -> Nodes:
-    starts = graph.starts[cells.start : cells.stop + 1] - graph.starts[cells.start]
-    ends = offsets(graph.meta["entries"][cells.start : cells.stop])
-    indptr = np.zeros(starts[-1] + 1, np.int64)
-    columns = np.empty(ends[-1], np.int32)
-    weights = np.empty(ends[-1], dtype)
-    rows, first, component = (np.empty(starts[-1], np.int32) for _ in range(3))
-    of_piece = graph.components()["of_piece"]
-    for i, cell in enumerate(cells):
-        edges = graph.edges(cell)
-        members = graph.members(cell)
-        own = slice(starts[i], starts[i + 1])
-        entries = slice(ends[i], ends[i + 1])
-        indptr[1:][own] = ends[i] + edges["indptr"][1:]
-        columns[entries] = edges["columns"]
-        weights[entries] = edges["weights"]
-        rows[own] = np.bincount(members["nodes"])
-        component[own] = of_piece[members["piece"]]
-        first[own][members["nodes"][::-1]] = members["rows"][::-1]  # the last write stays
-    return Nodes(ShardGraph.build(comm, indptr, columns, weights, starts), rows, first, component)
-
-
-def _points(graph: StoredGraph, cells: range, starts: Array) -> Points:
-    space = Space.from_arrays(graph.geometry().arrays)
-    codes = np.empty((starts[-1], space.dimensions), np.int8 if space.step else np.float32)
-    for cell, start, stop in zip(cells, starts, starts[1:], strict=False):
-        codes[start:stop] = graph.parts.read("points", cell)["points"]
-    return Points(codes, starts, float(space.step) or 1.0)
+    if task.previous_model:
+        known = replace(known, previous_model=groups.read(task.previous_model).arrays)
+    return known
 
 
 def _with_checkpoints(
-    steps: Generator[Any, None, Any], solve: Solve, cells: range, state: State, comm: Comm
-) -> Generator[Round, None, Any]:
-    """Pass on a model's pauses, saving its state by cell, so that any shards can take it up."""
+    steps: Generator[Pause, None, Solution], task: RankTask, cells: range, state: State, comm: Comm
+) -> Generator[RoundReport, None, Solution]:
+    """Report each pause of a method, saving its state when that is due. Return its solution."""
     due = 0.0
-    count = 0
+    saved = 0
+
+    def is_due() -> bool:
+        return time.monotonic() > due
+
     while True:
-        finished, pause = advance(steps)
-        if finished:
-            return pause
+        end = advance(steps)
+        if end.finished:
+            return end.value
+        pause = end.value
         checkpoint = None
-        if solve.token and state.arrays and comm.from_root(lambda: time.monotonic() > due):  # noqa: B023
+        # Rank 0's clock decides, so that all ranks save at the same pause.
+        if task.token and state.arrays and comm.from_root(is_due):
             began = time.monotonic()
-            count += 1
-            folder = files.join(solve.folder, f"checkpoint-{solve.token}-{count}")
-            for i, cell in enumerate(cells):
-                own = slice(state.cells[i], state.cells[i + 1])
-                part = Section({name: array[own] for name, array in state.arrays.items()})
-                packs.write(files.join(folder, f"{cell}.pack"), [part])
-            comm.allreduce(0)  # now every rank has written
-            due = time.monotonic() + WORK_PER_CHECKPOINT * (time.monotonic() - began)
+            saved += 1
+            folder = files.join(task.folder, f"{checkpoints.PREFIX}-{task.token}-{saved}")
             checkpoint = Checkpoint(folder, state.history)
-        yield Round(pause.coming, pause.step, checkpoint)
-
-
-def _restored(checkpoint: Checkpoint, cells: range) -> State:
-    def part(cell: int) -> Section:
-        return packs.read(files.join(checkpoint.folder, f"{cell}.pack"))
-
-    parts = [part(cell) for cell in cells]
-    if not parts:  # an empty shard still needs the arrays' names and types
-        parts = [Section({name: array[:0] for name, array in part(0).arrays.items()})]
-    arrays = {name: packs.joined(parts, name) for name in parts[0].arrays}
-    return State(copy.deepcopy(checkpoint.history), arrays)
+            checkpoint.save(cells, state)
+            comm.allreduce(0)  # now every rank has written
+            ended = time.monotonic()
+            due = ended + WORK_PER_CHECKPOINT * (ended - began)
+        yield RoundReport(pause.coming, pause.step, checkpoint)
