@@ -19,7 +19,7 @@ Array = np.ndarray
 # Cohen's κ of labels that are merely hard, as for sentiment. A stop must rule that out.
 HARD = 0.25
 SLIGHT = 0.05  # a κ under this is chance, however many labels show it
-FEWEST = 40
+FEWEST = 40  # labels; fewer show nothing
 
 
 @dataclass(frozen=True)
@@ -33,60 +33,84 @@ class HeldOutLabels:
     given: GivenLabels | None = None  # those of its rows that a run chose have no say
 
 
+@dataclass(frozen=True)
+class _Matches:
+    """How often two labellings agree."""
+
+    seen: float
+    expected: float  # by chance
+    count: int  # of the rows that show it
+
+
 def no_better_than_chance(labels: HeldOutLabels) -> str | None:
+    """Return a message if neither the model nor the nearest labels can tell a row's label."""
     held = labels.table
     names = labels.classes
     chosen = reviews.chosen_rows(labels.given) if labels.given else np.zeros(0, int)
     survey = reviews.without(labels.survey, chosen)
     if not len(survey.labelled):
         return None
-    tried = (held["guess"] >= 0) & ~np.isin(held["rows"], chosen)
-    given, guess = held["given"][tried], held["guess"][tried]
-    seen, expected, count = _by_neighbours(survey)
+
+    near = _by_neighbours(survey)
     if labels.multi_label:
-        blind = is_chance(seen, expected, count)
-    elif tried.any():
-        shares = [np.bincount(codes, minlength=len(names)) / len(codes) for codes in (given, guess)]
-        # The nearest labels have a say too, since a few hard labels can mislead a model.
-        unrelated = is_chance(seen, expected, count * NEIGHBOURS / MUTUAL**2, hard=1)
-        seen, expected, count = (given == guess).mean(), float(shares[0] @ shares[1]), len(given)
-        blind = unrelated and is_chance(seen, expected, count)
+        shown = near
     else:
-        blind = False
-    if not blind:
+        was_held = (held["guess"] >= 0) & ~np.isin(held["rows"], chosen)
+        # The nearest labels have a say too, since a few hard labels can mislead a model.
+        pairs = near.count * NEIGHBOURS / MUTUAL**2
+        if not was_held.any() or not is_chance(near.seen, near.expected, pairs, hard=1):
+            return None
+        shown = _by_model(held["given"][was_held], held["guess"][was_held], len(names))
+    if not is_chance(shown.seen, shown.expected, shown.count):
         return None
+
     missing = [quoted(name) for name in compress(names, spellings.missing(names))]
     hint = f'; if {missing[0]} means "no label", name it with --unlabelled' if missing else ""
     return (
-        f"not published: {count:,} held-out labels agree no better than chance ({seen:.0%}, "
-        f"against {expected:.0%}); check that labels and rows line up: ids counted from 1, "
-        f"--ids, --id-column, or rows that were sorted since{hint}"
+        f"not published: {shown.count:,} held-out labels agree no better than chance "
+        f"({shown.seen:.0%}, against {shown.expected:.0%}); check that labels and rows line up: "
+        f"ids counted from 1, --ids, --id-column, or rows that were sorted since{hint}"
     )
 
 
 def is_chance(seen: float, expected: float, count: float, hard: float = HARD) -> bool:
-    """Whether an agreement is like chance, and surely under a κ of `hard`."""
+    """Return whether the agreement seen is like chance, and surely under a κ of `hard`."""
     if count < FEWEST or not 0 < expected < 1:
         return False
     odds = expected / (1 - expected)
-    kappa, error = (seen - expected) / (1 - expected), np.sqrt(odds / count)
-    enough = count >= 100 or error < hard / 5
-    return bool(enough and kappa < min(max(3 * error, min(SLIGHT, odds)), hard - 2.5 * error))
+    kappa = (seen - expected) / (1 - expected)
+    error = np.sqrt(odds / count)
+    is_enough = count >= 100 or error < hard / 5
+    is_like_chance = kappa < max(3 * error, min(SLIGHT, odds))
+    is_under_hard = kappa < hard - 2.5 * error
+    return bool(is_enough and is_like_chance and is_under_hard)
 
 
-def _by_neighbours(survey: Survey) -> tuple[float, float, int]:
-    """How often near rows share a label, how often any two do, and how many rows tell."""
-    count = len(survey.labelled)
-    near = nearest(survey.to_labelled[:count], NEIGHBOURS)
+def _by_model(given: Array, guess: Array, classes: int) -> _Matches:
+    """Return how often the model's held-out answers are the given labels."""
+    given_shares = np.bincount(given, minlength=classes) / len(given)
+    guess_shares = np.bincount(guess, minlength=classes) / len(guess)
+    return _Matches((given == guess).mean(), float(given_shares @ guess_shares), len(given))
+
+
+def _by_neighbours(survey: Survey) -> _Matches:
+    """Return how often a labelled row shares a class with its nearest labelled rows."""
+    near = nearest(survey.to_labelled[: len(survey.labelled)], NEIGHBOURS)
     rows, ranks = np.nonzero(near >= 0)
     if not len(rows):
-        return 0, 0, 0
-    tags, near = survey.tags, near[rows, ranks]
-    any_rows = np.random.default_rng(0).integers(len(rows), size=(2, 100_000))
-    first, second = rows[any_rows[0]], near[any_rows[1]]
-    pairs = (rows, near), (first[first != second], second[first != second])
-    seen, expected = (((tags[a] * tags[b]).sum(axis=1) > 0).mean() for a, b in pairs)
-    return seen, expected, len(np.unique(rows))
+        return _Matches(0, 0, 0)
+    neighbours = near[rows, ranks]
+
+    def share_a_class(some: Array, others: Array) -> float:
+        in_common = (survey.tags[some] * survey.tags[others]).sum(axis=1)
+        return (in_common > 0).mean()
+
+    at_random = np.random.default_rng(0).integers(len(rows), size=(2, 100_000))
+    first = rows[at_random[0]]
+    second = neighbours[at_random[1]]
+    is_pair = first != second
+    expected = share_a_class(first[is_pair], second[is_pair])
+    return _Matches(share_a_class(rows, neighbours), expected, len(np.unique(rows)))
 
 
 CHECKS = (Check("chance", HeldOutLabels, no_better_than_chance, RejectedError),)

@@ -26,7 +26,8 @@ TYPOS = 3  # a slip that is made more often is a habit
 # Classes with this cohesion are so distinct that rows which mix with one belong to it.
 DISTINCT = 0.9
 # Among other classes that takes so many rows of each name, and this share nearest to the one class.
-MANY, HOSTED = 10, 0.8
+MANY = 10
+HOSTED = 0.8
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class SurveyedLabels:
 
 
 def second_spellings(labels: SurveyedLabels) -> str | None:
-    """A message if two names stand for one class."""
+    """Return a message if two names stand for one class."""
     survey = labels.survey
     given = labels.given
     multi = labels.multi_label
@@ -63,7 +64,7 @@ def second_spellings(labels: SurveyedLabels) -> str | None:
 
 
 def failed_lookups(labels: SurveyedLabels) -> str | None:
-    """A message if a label is what a spreadsheet shows where a look-up found nothing."""
+    """Return a message if a label is what a spreadsheet shows where a look-up found nothing."""
     given = labels.given
     if "#N/A" not in given.classes:
         return None
@@ -74,7 +75,7 @@ def failed_lookups(labels: SurveyedLabels) -> str | None:
 
 
 def verdicts(labels: SurveyedLabels) -> str | None:
-    """A message if a form answers its suggestions with `ok` or the like."""
+    """Return a message if a form answers its suggestions with `ok` or the like."""
     given = labels.given
     found = [code for code in reviews.newcomers(given) if spellings.is_verdict(given.classes[code])]
     if not found:
@@ -86,7 +87,7 @@ def verdicts(labels: SurveyedLabels) -> str | None:
 
 
 def placeholder_classes(labels: SurveyedLabels) -> str | None:
-    """A message if a class stands for "no label"."""
+    """Return a message if a class stands for "no label"."""
     survey = labels.survey
     given = labels.given
     rows = labels.rows
@@ -116,7 +117,7 @@ def placeholder_classes(labels: SurveyedLabels) -> str | None:
 
 
 def joined_classes(labels: SurveyedLabels) -> str | None:
-    """A message if a cell lists several classes, in a job that gives a row one."""
+    """Return a message if a cell lists several classes, in a job that gives a row one."""
     if labels.multi_label:
         return None
     survey = labels.survey
@@ -131,7 +132,7 @@ def joined_classes(labels: SurveyedLabels) -> str | None:
 
 
 def joined_tags(labels: SurveyedLabels) -> str | None:
-    """A message if several tags were read as one, since something other than `|` separates them."""
+    """Return a message if several tags were read as one, since no `|` separates them."""
     if not labels.multi_label:
         return None
     given = labels.given
@@ -155,9 +156,10 @@ def twins(
     new: Collection[int] = (),
     first: Survey | None = None,
 ) -> list[tuple[int, int]]:
-    """Pairs of classes whose names are alike, and that are one. The rarer comes first.
+    """Return the pairs of classes whose names are alike, and that are one, with the rarer first.
 
-    The classes `new` are only in forms. Two others are judged by `first`, which has no chosen rows.
+    The classes `new` are only in forms. Two others are judged by the survey `first`, which lacks
+    the rows that a run chose for review.
     """
     alike = set(spellings.variants(names))
     slips = set() if multi else set(spellings.slips(names))
@@ -172,18 +174,20 @@ def twins(
         own = _rows(seen, rare)
         theirs = _rows(seen, usual)
         if pair in alike:
-            same = spellings.bare(names[rare]) == spellings.bare(names[usual])
-            one = same or is_new or not apart(seen, own, theirs)
+            is_same_name = spellings.bare(names[rare]) == spellings.bare(names[usual])
+            is_one_class = is_same_name or is_new or not apart(seen, own, theirs)
         elif not (len(own) and len(theirs)):
-            one = False
+            is_one_class = False
         elif pair in slips and counts[rare] <= TYPOS and 3 * counts[rare] <= counts[usual]:
             # Two long names are not so close by chance, but `cat` and `bat` are.
             swapped = sorted(names[rare]) == sorted(names[usual])
             likely = len(names[usual]) > 5 or swapped or beside(seen, own, theirs)
-            one = likely and not apart(seen, own, theirs) and not shifted(seen, own, theirs)
+            is_one_class = (
+                likely and not apart(seen, own, theirs) and not shifted(seen, own, theirs)
+            )
         else:
-            one = _mixed(seen, own, theirs)
-        if one:
+            is_one_class = _mixed(seen, own, theirs)
+        if is_one_class:
             found.append((rare, usual))
     return found
 
@@ -191,7 +195,7 @@ def twins(
 def renamed(
     survey: Survey, names: list[str], newcomers: Mapping[int, Newcomer]
 ) -> list[tuple[int, int]]:
-    """Each class that only forms have and that is a known one, whatever its name, with that one."""
+    """Return pairs of a class that only forms have, and the known class that its rows are of."""
     known = np.flatnonzero(~np.isin(survey.codes, list(newcomers)))
     if not newcomers or not len(known):
         return []
@@ -207,52 +211,63 @@ def renamed(
         theirs = _rows(survey, host)
         rewritten = spellings.is_date(names[code]) and not spellings.is_date(names[host])
         if newcomer.presupposed or rewritten:
-            one = not apart(survey, own, theirs)
+            is_one_class = not apart(survey, own, theirs)
         elif distinct and hosts[host] == len(own) >= TYPOS:
-            one = not any(test(survey, own, theirs) for test in (apart, shifted, outside))
+            is_one_class = not any(test(survey, own, theirs) for test in (apart, shifted, outside))
         else:
             enough = min(len(own), len(theirs)) >= MANY and hosts[host] >= HOSTED * len(own)
-            one = enough and _mixed(survey, own, theirs) and not shifted(survey, own, theirs)
-        if one:
+            is_one_class = (
+                enough and _mixed(survey, own, theirs) and not shifted(survey, own, theirs)
+            )
+        if is_one_class:
             found.append((code, host))
     return found
 
 
 def joined(survey: Survey, names: list[str]) -> list[int]:
-    """Lists of classes whose rows are no group of their own. One or two `a|b` are just names."""
-    found = [
-        code
-        for code, parts in spellings.joins(names)
-        if not all(apart(survey, _rows(survey, code), _rows(survey, part)) for part in parts)
-    ]
-    return found if len(found) > 2 else [code for code in found if "|" not in names[code]]
+    """Return the classes whose name lists other classes, and whose rows are no group of their own.
+
+    One or two names like `a|b` are taken to be just names.
+    """
+    found = []
+    for code, parts in spellings.joins(names):
+        own = _rows(survey, code)
+        if not all(apart(survey, own, _rows(survey, part)) for part in parts):
+            found.append(code)
+    if len(found) > 2:
+        return found
+    return [code for code in found if "|" not in names[code]]
 
 
 def _counts(given: GivenLabels, lines: Array | slice = slice(None)) -> Array:
+    """Return how many labels each class has on some lines."""
     codes = given.codes[lines]
     return np.bincount(codes[codes >= 0], minlength=len(given.classes))
 
 
 def _by_people(given: GivenLabels) -> set[int]:
-    """The classes that have a label which was not made from a name or a cluster."""
+    """Return the classes that have a label which was not made from a name or a cluster."""
     codes = given.codes if given.made is None else given.codes[~given.made]
     return set(np.unique(codes).tolist())
 
 
 def _shown(given: GivenLabels, code: int) -> str:
+    """Return a class as a message shows it, with its number of labels."""
     return f"{quoted(given.classes[code])} ({np.count_nonzero(given.codes == code):,})"
 
 
 def _rows(survey: Survey, code: int) -> Array:
+    """Return the places in the survey of a class's labelled rows."""
     return survey.tags[:, [code]].nonzero()[0]
 
 
 def _mixed(survey: Survey, own: Array, theirs: Array) -> bool:
-    """Whether two sets of rows are one group, which stands apart from the other classes."""
-    pair, both = of_pair(survey, own, theirs), np.union1d(own, theirs)
+    """Return whether two sets of rows are one group, which stands apart from the other classes."""
+    pair = of_pair(survey, own, theirs)
     if len(own) < 3 or pair.mean + 2 * pair.error > 0.5 or pair.mean > 2 * pair.error:
         return False
-    whole = Cohesion.among(survey, survey.labelled, np.isin(survey.labelled, both) * 1)
+    in_either = np.isin(survey.labelled, np.union1d(own, theirs))
+    whole = Cohesion.among(survey, survey.labelled, in_either.astype(int))
     return bool(whole.values[1] > 0.5)
 
 

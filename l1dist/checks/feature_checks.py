@@ -19,7 +19,8 @@ Array = np.ndarray
 # Fewer rows show none of this.
 FEWEST_ROWS = 50
 # Up to so many features dominate if they have this share of the variance.
-FEW_FEATURES, DOMINANT = 3, 0.95
+FEW_FEATURES = 3
+DOMINANT = 0.95
 # Row numbers harm from this share of the variance.
 NOTICEABLE = 0.05
 # A length of 1 is this close to it, which float16 keeps.
@@ -41,33 +42,44 @@ class FeatureSample:
 
     @cached_property
     def scaled(self) -> Array:
-        """X near 1, where squares neither overflow nor vanish."""
+        """X scaled to at most 1, where squares neither overflow nor vanish."""
         return self.X / (np.abs(self.X).max() or 1)
 
     @cached_property
     def variance(self) -> Array:
+        """The variance of each feature of `scaled`."""
         return self.scaled.var(axis=0)
 
     def named(self, columns: Array) -> str:
+        """Return some features as a message names them."""
         names = self.features.names
         listed = some([repr(names[at]) if names else at for at in columns.tolist()])
-        return f"feature{'s' * (len(columns) > 1)} {listed} of {self.features.path}"
+        noun = "features" if len(columns) > 1 else "feature"
+        return f"{noun} {listed} of {self.features.path}"
 
 
 def transposed(sample: FeatureSample) -> str | None:
-    """Features differ in their means and rows are alike, so the reverse shows a turned matrix."""
-    X, (rows, columns) = sample.scaled, sample.features.shape
+    """Return a message if the matrix seems to have an item in each column.
+
+    Features differ in their means while rows are alike, so the reverse shows a transposed matrix.
+    """
+    X = sample.scaled
+    rows, columns = sample.features.shape
     if columns < max(2 * rows, 200) or len(X) < 3:
         return None
-    noise = (X - X.mean(axis=0) - X.mean(axis=1, keepdims=True)).var()
-    by_row, by_column = X.mean(axis=1).var(), X.mean(axis=0).var() - noise / len(X)
     margin = max(1, 10 * rows / columns)
-    turned = by_row > max(margin * by_column, 5 * noise / columns)
+    noise = (X - X.mean(axis=0) - X.mean(axis=1, keepdims=True)).var()
+    of_row_means = X.mean(axis=1).var()
+    of_column_means = X.mean(axis=0).var() - noise / len(X)
+    turned = of_row_means > max(margin * of_column_means, 5 * noise / columns)
     # Centred features differ in their spreads instead.
-    spreads = [np.log(X.std(axis=axis) + 1e-9).std() for axis in (1, 0)]
-    turned |= spreads[0] > max(margin * spreads[1], 0.3)
+    of_row_spreads = np.log(X.std(axis=1) + 1e-9).std()
+    of_column_spreads = np.log(X.std(axis=0) + 1e-9).std()
+    turned |= of_row_spreads > max(margin * of_column_spreads, 0.3)
     if len(X) == rows:  # or the columns were normalised, and the rows were not
-        turned |= _spread(np.linalg.norm(X, axis=0)) < ROUNDING < _spread(np.linalg.norm(X, axis=1))
+        column_lengths = np.linalg.norm(X, axis=0)
+        row_lengths = np.linalg.norm(X, axis=1)
+        turned |= _relative_range(column_lengths) < ROUNDING < _relative_range(row_lengths)
     if not turned:
         return None
     return (
@@ -76,17 +88,26 @@ def transposed(sample: FeatureSample) -> str | None:
     )
 
 
-def _spread(values: Array) -> float:
+def _relative_range(values: Array) -> float:
     return float(np.ptp(values) / (values.max() or 1))
 
 
 def id_feature(sample: FeatureSample) -> str | None:
-    """Whole numbers that never repeat, and that rise with the rows or are as many as the rows."""
-    X, variance = sample.X, (sample.variance > 0) if sample.settings.scale else sample.variance
-    for column in np.flatnonzero(sample.whole & (variance > NOTICEABLE * variance.sum())):
+    """Return a message if a feature is an id.
+
+    An id is a whole number that never repeats, and rises with the rows or spans about as many.
+    """
+    X = sample.X
+    if X.shape[1] <= 2:
+        return None
+    # Under --scale, all features that vary count alike.
+    variance = sample.variance > 0 if sample.settings.scale else sample.variance
+    is_noticeable = variance > NOTICEABLE * variance.sum()
+    for column in np.flatnonzero(sample.whole & is_noticeable):
         values = X[:, column]
-        counts = np.ptp(values) < 2 * sample.features.shape[0] or (np.diff(values) > 0).all()
-        if counts and len(np.unique(values)) == len(X) and X.shape[1] > 2:
+        is_dense = np.ptp(values) < 2 * sample.features.shape[0]
+        is_rising = (np.diff(values) > 0).all()
+        if (is_dense or is_rising) and len(np.unique(values)) == len(X):
             return (
                 f"{sample.named(np.array([column]))} numbers the rows, as an id does, and would "
                 "decide which are neighbours; remove it from the features, or name it with --ids"
@@ -95,15 +116,20 @@ def id_feature(sample: FeatureSample) -> str | None:
 
 
 def raw_counts(sample: FeatureSample) -> str | None:
-    """Counts have a long tail, unlike pixels, and their totals explain much of their variance."""
+    """Return a message if the features are counts that were not normalised.
+
+    Counts have a long tail, unlike pixels, and their totals explain much of their variance.
+    """
     X = sample.X
     if sample.settings.metric == "cosine" or X.shape[1] < 20 or X.min() < 0:
         return None
-    if not sample.whole.all() or (X.max() < 2 * X).sum() >= 0.02 * np.count_nonzero(X):
+    has_long_tail = (X.max() < 2 * X).sum() < 0.02 * np.count_nonzero(X)
+    if not sample.whole.all() or not has_long_tail:
         return None
     totals = X.sum(axis=1)
-    (low, high), depth = np.quantile(totals, [0.1, 0.9]), totals - totals.mean()
-    explained = np.square(depth @ X) / (depth @ depth or 1) / len(X)
+    low, high = np.quantile(totals, [0.1, 0.9])
+    centred = totals - totals.mean()
+    explained = np.square(centred @ X) / (centred @ centred or 1) / len(X)
     # One huge feature is the total by itself, which `dominant_feature` tells.
     if high < 1.8 * low or explained.sum() - explained.max() < 0.05 * X.var(axis=0).sum():
         return None
@@ -115,60 +141,74 @@ def raw_counts(sample: FeatureSample) -> str | None:
 
 
 def dominant_feature(sample: FeatureSample) -> str | None:
-    """A feature that only sets groups apart is fine: inside them, the others still count."""
-    variance, X = sample.variance, sample.scaled
-    order = np.argsort(-variance)[: min(FEW_FEATURES, max(1, len(variance) // 4))]
-    shares = np.cumsum(variance[order]) / (variance.sum() or 1)
+    """Return a message if a few features have nearly all of the variance.
+
+    A feature that only sets groups apart is fine: inside them, the others still count.
+    """
+    variance = sample.variance
+    most = min(FEW_FEATURES, max(1, len(variance) // 4))
+    largest = np.argsort(-variance)[:most]
+    shares = np.cumsum(variance[largest]) / (variance.sum() or 1)
     if sample.settings.scale or shares[-1] < DOMINANT:
         return None
-    top = order[: np.searchsorted(shares, DOMINANT) + 1]
-    others = np.sqrt(np.delete(variance, top).sum())
-    width = max(_local_width(X[:, column]) for column in top)  # 0 for a code or a flag
-    if not others or 0 < width <= others or (not width and shares[len(top) - 1] < 0.999):
+    dominant = largest[: np.searchsorted(shares, DOMINANT) + 1]
+    share = shares[len(dominant) - 1]
+    spread_of_others = np.sqrt(np.delete(variance, dominant).sum())
+    width = max(_local_width(sample.scaled[:, column]) for column in dominant)
+    is_harmless_code = not width and share < 0.999  # a code or a flag has no local width
+    if not spread_of_others or 0 < width <= spread_of_others or is_harmless_code:
         return None
     return (
-        f"{np.floor(1e4 * shares[len(top) - 1]) / 100:g}% of the variance is in "
-        f"{sample.named(np.sort(top))}, so the others would hardly count; add --scale"
+        f"{np.floor(1e4 * share) / 100:g}% of the variance is in "
+        f"{sample.named(np.sort(dominant))}, so the others would hardly count; add --scale"
     )
 
 
 def _local_width(values: Array) -> float:
-    """The usual range of a tenth of the values; of a fiftieth, if gaps part them into groups."""
+    """Return the usual range of a tenth of the values, or of a fiftieth if they fall in groups."""
     cuts = np.quantile(values, np.linspace(0, 1, 51))
-    fine = np.diff(cuts[1:-1])
-    return float(np.median(fine if 0 < 2 * np.median(fine) < fine.mean() else np.diff(cuts[::5])))
+    fiftieths = np.diff(cuts[1:-1])
+    has_gaps = 0 < 2 * np.median(fiftieths) < fiftieths.mean()
+    ranges = fiftieths if has_gaps else np.diff(cuts[::5])
+    return float(np.median(ranges))
 
 
 def mixed_lengths(sample: FeatureSample) -> str | None:
-    """Some rows of length exactly 1, and the others nowhere near it."""
-    settings, X = sample.settings, sample.X
+    """Return a message if some rows have a length of exactly 1, and the others nowhere near it."""
+    settings = sample.settings
+    X = sample.X
     if (settings.metric == "cosine" and not settings.scale) or X.shape[1] < 3:
         return None
     with np.errstate(over="ignore"):
         lengths = np.linalg.norm(X, axis=1)
     off = np.abs(lengths - 1)
-    unit, others = (off < ROUNDING) & (np.count_nonzero(X, axis=1) > 1), lengths[off > 0.05]
-    nearly = len(X) - len(others) - np.count_nonzero(off < ROUNDING)
-    if min(unit.sum(), len(others)) < max(5, 0.005 * len(X)) or nearly > unit.sum():
+    is_unit = (off < ROUNDING) & (np.count_nonzero(X, axis=1) > 1)
+    others = lengths[off > 0.05]
+    nearly_unit = len(X) - len(others) - np.count_nonzero(off < ROUNDING)
+    fewest = max(5, 0.005 * len(X))
+    if min(is_unit.sum(), len(others)) < fewest or nearly_unit > is_unit.sum():
         return None
+    option = "--metric cosine without --scale" if settings.scale else "--metric cosine"
     return (
-        f"{unit.mean():.0%} of the rows of {sample.features.path} have length 1, and the others "
+        f"{is_unit.mean():.0%} of the rows of {sample.features.path} have length 1, and the others "
         f"about {np.median(others):.3g}, so they would be grouped by length; normalise them all, "
-        "or use --metric cosine" + " without --scale" * settings.scale
+        f"or use {option}"
     )
 
 
 def packed_bits(sample: FeatureSample) -> str | None:
-    """Bytes of all values, whose lowest bits are as related to each other as their highest."""
+    """Return a message if the features are bytes that each hold eight bits of a binary vector.
+
+    Such bytes take all values, and their lowest bits are as correlated as their highest.
+    """
     X = sample.X[:, :128]
     if X.shape[1] < 4 or not sample.whole.all() or not 200 < np.ptp(X) < 256 or X.max() > 255:
         return None
     values = X.astype(np.int64) & 255
     if np.bincount(values.ravel()).max() > 0.1 * values.size:  # the background of an image
         return None
-    low, high = (
-        _relation(np.hstack([values >> bit & 1 for bit in bits])) for bits in ((0, 1), (6, 7))
-    )
+    low = _correlation_of_bits(values, (0, 1))
+    high = _correlation_of_bits(values, (6, 7))
     if low < 6 or low < 0.4 * high:
         return None
     return (
@@ -177,8 +217,9 @@ def packed_bits(sample: FeatureSample) -> str | None:
     )
 
 
-def _relation(bits: Array) -> float:
-    """By how many standard errors the columns' squared correlations exceed those of noise."""
+def _correlation_of_bits(values: Array, positions: tuple[int, ...]) -> float:
+    """Return by how many standard errors some bits of the values are more correlated than noise."""
+    bits = np.hstack([values >> position & 1 for position in positions])
     Z = bits - bits.mean(axis=0)
     Z /= np.maximum(Z.std(axis=0), 1e-9)
     squares = np.square(Z.T @ Z)[np.triu_indices(Z.shape[1], 1)] / len(Z)

@@ -37,7 +37,7 @@ def unread_form(job: OpenedLabels) -> str | None:
 
 
 def moved_rows(job: OpenedLabels) -> str | None:
-    """A message if a form's line shows another text than its row has now.
+    """Return a message if a form's line shows another text than its row has now.
 
     Under an id a text may be rewritten, but it may not turn up in another row.
     """
@@ -64,12 +64,12 @@ def moved_rows(job: OpenedLabels) -> str | None:
 
 
 def _words(text: str) -> tuple[str, ...]:
-    """What a spreadsheet leaves of a text: its words, without blanks and punctuation."""
+    """Return what a spreadsheet leaves of a text: its words, without blanks and punctuation."""
     return tuple(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text[:COMPARED]).casefold()))
 
 
 def _is_shown(text: str, shown: str) -> bool:
-    """Whether a form shows `text`, whole or cut short as the report may."""
+    """Return whether a form shows `text`, whole or cut short as the report may."""
     whole = " ".join(_words(text))
     start = " ".join(_words(shown))
     return whole == start or (len(shown) >= COMPARED // 20 and whole.startswith(start))
@@ -82,7 +82,7 @@ def _is_replaced(shown: str, text: str) -> bool:
 
 
 def texts_of(text: Text, rows: Iterable[int]) -> dict[int, str]:
-    """The text of each of `rows`."""
+    """Return the text of each of `rows`."""
     by_run = defaultdict(list)
     for row in rows:
         by_run[row - row % Text.RUN_ROWS].append(row)
@@ -94,7 +94,7 @@ def texts_of(text: Text, rows: Iterable[int]) -> dict[int, str]:
 
 
 def _among_texts(text: Text, wanted: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
-    """Those of `wanted` that are the words of some row."""
+    """Return those of `wanted` that are the words of some row."""
     found = set()
     for start in range(0, text.column.rows, Text.RUN_ROWS):
         run = text.read(start, min(start + Text.RUN_ROWS, text.column.rows))
@@ -103,7 +103,7 @@ def _among_texts(text: Text, wanted: set[tuple[str, ...]]) -> set[tuple[str, ...
 
 
 def typed_over(job: OpenedLabels) -> str | None:
-    """A message if answers seem to stand in a form's column `suggested`, and not in `label`.
+    """Return a message if answers seem to stand in a form's column `suggested`, and not in `label`.
 
     The result that a form came from knows what it suggested. Without that result, only a form
     that has no label at all is doubted.
@@ -120,7 +120,9 @@ def typed_over(job: OpenedLabels) -> str | None:
 def _typed_over(job: OpenedLabels, earlier: Result | None) -> str | None:
     forms = job.labels.forms
     answered = {line.row for form in forms for line in form.answered}
-    known = [*job.labels.classes, *((earlier and earlier.classes) or ())]
+    known = list(job.labels.classes)
+    if earlier and earlier.classes:
+        known += earlier.classes
     unfinished = [form for form in forms if _open_lines(form, answered)]
     places = _places(job, earlier) if earlier and unfinished else None
     for form in unfinished:
@@ -149,11 +151,12 @@ def _typed_over(job: OpenedLabels, earlier: Result | None) -> str | None:
 
 
 def _open_lines(form: Form, answered: set[int]) -> list[FormLine]:
+    """Return the lines that have a suggestion, and whose row no form has answered."""
     return [line for line in form.lines if line.row not in answered and line.suggested]
 
 
 def _places(job: OpenedLabels, result: Result) -> np.ndarray | None:
-    """Each input row's row in `result`, or −1. None if that is no labelling of these rows."""
+    """Return each input row's row in `result` or −1, or None if it did not label these rows."""
     if result.has("ids") != (job.rows.ids is not None) or result.job != "label":
         return None
     try:
@@ -164,7 +167,7 @@ def _places(job: OpenedLabels, result: Result) -> np.ndarray | None:
 
 @functools.lru_cache(maxsize=1 << 12)
 def _key(cell: str) -> frozenset[str]:
-    """What the ways of writing one suggestion share."""
+    """Return a suggestion's classes, in a form that does not depend on how they were written."""
     names = [] if cell == "[]" else cell.split("|")
     return frozenset(spellings.plain(name) for name in names)
 
@@ -174,7 +177,7 @@ def _was_edited(form: Form) -> bool:
 
 
 def _new_names(lines: list[FormLine], classes: list[str]) -> list[FormLine]:
-    """The lines that suggest what is no class. A cluster job's form suggests numbers."""
+    """Return the lines that suggest what is no class. A cluster job's form suggests numbers."""
     known = frozenset().union(*map(_key, classes))
     new = [line for line in lines if not _key(line.suggested) <= known]
     is_of_clusters = all(line.suggested.lstrip("-").isdigit() for line in lines)
@@ -184,7 +187,7 @@ def _new_names(lines: list[FormLine], classes: list[str]) -> list[FormLine]:
 def _offered(
     form: Form, result: Result, places: np.ndarray
 ) -> dict[int, set[frozenset[str]]] | None:
-    """By row, what the tables of `result` suggest for it. None if the form is of another result."""
+    """Return what the tables of `result` suggest for each row, or None if the form is another's."""
     lines = [line for line in form.lines if places[line.row] >= 0]
     there = places[[line.row for line in lines]]
     if len(lines) < OF_RESULT * len(form.lines):
@@ -227,7 +230,7 @@ def _offered(
 
 
 def _shows(cell: str, value: float) -> bool:
-    """Whether a cell holds `value`, as far as a spreadsheet keeps its digits."""
+    """Return whether a cell holds `value`, as far as a spreadsheet keeps its digits."""
     try:
         return math.isclose(float(cell.replace(",", ".")), value, rel_tol=1e-5)
     except ValueError:

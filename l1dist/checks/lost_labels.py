@@ -66,7 +66,7 @@ def _has_fewer_labels(job: OpenedLabels, earlier: Result) -> bool:
 
 
 def vanished(job: OpenedLabels) -> str | None:
-    """A message if a verified label of `previous` is in no source now, though its row is there.
+    """Return a message if a verified label of `previous` is in no source, though its row remains.
 
     It may have been replaced by a later source, or have become an ordinary label or an audit's.
     """
@@ -97,7 +97,7 @@ def vanished(job: OpenedLabels) -> str | None:
 
 
 def _still_verified(job: OpenedLabels) -> np.ndarray:
-    """The rows that a source of labels has verified, or that an audit has answered."""
+    """Return the rows that a source of labels has verified, or that an audit has answered."""
     rows = []
     if job.labels.given and job.labels.given.verified_rows is not None:
         rows += job.labels.given.verified_rows.tolist()
@@ -108,7 +108,7 @@ def _still_verified(job: OpenedLabels) -> np.ndarray:
 
 
 def _labels_of(job: OpenedLabels, rows: np.ndarray) -> dict[int, set[str | None]]:
-    """The classes that people have given to each of `rows`. None stands for no tag at all."""
+    """Return the classes that people have given to each of `rows`. None stands for no tag."""
     given = job.labels.given
     if given is None:
         return {}

@@ -28,6 +28,8 @@ FEWEST_ROWS = 100  # that can show that clusters have nothing to do with their r
 
 @dataclass(frozen=True)
 class ClusterNaming:
+    """A form that names the clusters of a result, and the rows that would get those names."""
+
     named: NamedClusters
     features: Features | None  # the job's rows, unless its input is a graph
 
@@ -45,7 +47,11 @@ def other_clusters(naming: ClusterNaming) -> str | None:
     sizes = np.bincount(clusters + 1)[1:]
     resized = [k for k in form.names if form.sizes.get(k, sizes[k]) != sizes[k]]
     homes = _clusters_of_examples(form, result, clusters)
-    strayed = [k for k, found in homes.items() if 2 * sum(k in each for each in found) < len(found)]
+    strayed = []
+    for cluster, of_examples in homes.items():
+        at_home = sum(cluster in holders for holders in of_examples)
+        if 2 * at_home < len(of_examples):
+            strayed.append(cluster)
     follows = result.record["previous"] is not None
     if resized and (not follows or (not homes and _drift(form, sizes) > DRIFT)):
         fault = f"the clusters {some(resized)} have other sizes in {name} than in {result.path}"
@@ -60,7 +66,7 @@ def other_clusters(naming: ClusterNaming) -> str | None:
 
 
 def _drift(form: ClusterNames, sizes: Array) -> float:
-    """The least share of the rows that has changed cluster, judging by the sizes."""
+    """Return the least share of the rows that has changed cluster, judging by the sizes."""
     listed = [k for k in form.sizes if 0 <= k < len(sizes)]
     before = np.array([form.sizes[k] for k in listed])
     now = sizes[listed]
@@ -70,7 +76,7 @@ def _drift(form: ClusterNames, sizes: Array) -> float:
 def _clusters_of_examples(
     form: ClusterNames, result: Result, clusters: Array
 ) -> dict[int, list[set[int]]]:
-    """By named cluster, for each of its examples that `result` has, the clusters that hold it."""
+    """Return, by named cluster, the clusters that hold each of its examples that `result` has."""
     examples = {k: [text[:START].strip() for text in form.examples.get(k, ())] for k in form.names}
     wanted = sorted({example for each in examples.values() for example in each})
     if not wanted:
@@ -103,8 +109,8 @@ def moved_rows(naming: ClusterNaming) -> str | None:
     rows = rows[clusters[there[rows]] >= 0]
     by_position = not (result.has("ids") or result.has("index"))
     record = result.record["features"]
-    comparable = record and result.graph.has_points and record["shape"][1] == features.shape[1]
-    if len(rows) and by_position and comparable:
+    has_same_width = bool(record) and record["shape"][1] == features.shape[1]
+    if len(rows) and by_position and has_same_width and result.graph.has_points:
         moved = _share_moved(features, result, rows, clusters) > EDITED
     else:  # under its id, a row may have been embedded anew
         several = len(rows) >= FEWEST_ROWS and np.ptp(clusters[there[rows]]) > 0
@@ -119,7 +125,7 @@ def moved_rows(naming: ClusterNaming) -> str | None:
 
 
 def _share_moved(features: Features, result: Result, rows: Array, clusters: Array) -> float:
-    """The share of `rows` that are now nearest to what was a row of another cluster."""
+    """Return the share of `rows` that are now nearest to what was a row of another cluster."""
     from sklearn.metrics import pairwise_distances_argmin
 
     graph = result.graph
@@ -127,6 +133,7 @@ def _share_moved(features: Features, result: Result, rows: Array, clusters: Arra
     rows = rows[chosen]
     before = graph.take("points", "points", graph.node_of[rows].clip(0)).astype(float)
     space = Space.from_arrays(graph.geometry().arrays)
+    before = before[:, : len(space.centre)]  # without any word coordinates
     now = (space.project(X) - space.centre) * space.gain / (space.step or 1)
     nearest = pairwise_distances_argmin(np.nan_to_num(now), before)
     return float(np.mean(clusters[rows[nearest]] != clusters[rows]))

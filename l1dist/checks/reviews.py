@@ -26,7 +26,7 @@ class Newcomer:
 
 
 def chosen_rows(given: GivenLabels) -> Array:
-    """The rows whose only label is from a form.
+    """Return the rows whose only label is from a form.
 
     If all labels are from forms, the first form is exempt, unless a run's doubts chose its rows.
     """
@@ -40,7 +40,7 @@ def chosen_rows(given: GivenLabels) -> Array:
 
 
 def without(survey: Survey, rows: Array) -> Survey:
-    """The survey without these labelled rows."""
+    """Return the survey without these labelled rows."""
     kept = ~np.isin(survey.rows, rows)
     if kept.all():
         return survey
@@ -54,7 +54,7 @@ def without(survey: Survey, rows: Array) -> Survey:
 
 
 def newcomers(given: GivenLabels) -> dict[int, Newcomer]:
-    """By code, the classes that were first named in a review of other labels."""
+    """Return the classes that were first named in a review of other labels, by their codes."""
     answered = np.array([line.row for form in given.forms for line in form.answered], int)
     if given.reviewed is not None and given.reviewed.all():
         answered = chosen_rows(given)

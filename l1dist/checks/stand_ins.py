@@ -15,7 +15,8 @@ REPEATS = 5
 MOST_CANDIDATES = 8
 # A vector is far if its nearest row is this many times as far as nearly all rows' are; or, as
 # that never happens in many dimensions, farther than theirs and nearly as far as any other row.
-FAR, UNRELATED = 2.0, 0.8
+FAR = 2.0
+UNRELATED = 0.8
 # It lies in a hollow if no row comes nearer than this share of the usual distance from it.
 HOLLOW = 0.2
 # The distance between neighbours is measured on this many rows.
@@ -23,50 +24,74 @@ MEASURED = 256
 
 
 def find(X: Array, constants: dict[float, int], known: Array, *, cosine: bool) -> Array:
-    """The stand-in vectors, given a sample X and how many of all rows hold just one value.
+    """Return the stand-in vectors, given a sample X of the rows.
 
-    Zero is judged even if no row is zero, since a later one may be. `known` ones stay stand-ins.
+    `constants` says how many of all rows hold one value throughout, by that value. Zero is judged
+    even if no row is zero, since a later one may be. The `known` vectors stay stand-ins.
     """
     width = X.shape[1]
-    counts = np.bincount(first_copies(X), minlength=len(X))
-    commonest = np.argsort(-counts, kind="stable")[:MOST_CANDIDATES]
-    others = (len(X) - counts.max()) / max(np.count_nonzero(counts) - 1, 1)
-    repeated = X[commonest[counts[commonest] >= REPEATS * max(others, 1)]].astype(float)
-    levels = [value for value, count in constants.items() if count >= REPEATS or width > 3]
-    levels = [0.0, *sorted(levels, key=lambda value: -constants[value])[:MOST_CANDIDATES]]
-    candidates = np.unique(np.vstack([np.outer(levels, np.ones(width)), repeated]) + 0.0, axis=0)
-    rest = X[counts > 0]
-    rest = rest[~is_among(rest, candidates[np.ptp(candidates, axis=1) == 0])].astype(float)
-    found = [vector for vector in known if vector.any()] + [np.zeros(width)] * cosine
+    counts = np.bincount(first_copies(X), minlength=len(X))  # at the first copy of each row
+    candidates = _candidates(X, counts, constants)
+    distinct = X[counts > 0]
+    constant_vectors = candidates[np.ptp(candidates, axis=1) == 0]
+    others = distinct[~is_among(distinct, constant_vectors)].astype(float)
+
+    found = [vector for vector in known if vector.any()]
+    if cosine:  # zero has no direction
+        found.append(np.zeros(width))
     # Where most rows are copies, as with categories, one more repeated vector says nothing.
-    if len(rest) > 2 and np.median(counts[counts > 0]) < REPEATS:
-        found += _strange(candidates, rest, constants.get(0.0, 0))
+    if len(others) > 2 and np.median(counts[counts > 0]) < REPEATS:
+        found += _strange(candidates, others, constants.get(0.0, 0))
     return np.unique(np.reshape(found, (-1, width)), axis=0)
 
 
-def _strange(candidates: Array, rest: Array, zeros: int) -> list[Array]:
-    """The candidates that are no ordinary value among the distinct rows `rest`."""
-    centre = np.median(rest[:MEASURED], axis=0)
-    unit = np.median(np.abs(rest - centre).max(axis=1)) or 1.0
-    points, asking = ((rest - centre) / unit).clip(-1e15, 1e15), np.arange(min(MEASURED, len(rest)))
-    apart = np.sqrt(exact_search(points[asking], points, 1, asking)[1])
-    whole, mean = bool((rest == np.rint(rest)).all()), points.mean(axis=0)
+def _candidates(X: Array, counts: Array, constants: dict[float, int]) -> Array:
+    """Return zero, the commonest constant vectors, and the rows of X that repeat most."""
+    width = X.shape[1]
+    commonest = np.argsort(-counts, kind="stable")[:MOST_CANDIDATES]
+    usual_count = (len(X) - counts.max()) / max(np.count_nonzero(counts) - 1, 1)
+    is_repeated = counts[commonest] >= REPEATS * max(usual_count, 1)
+    repeated = X[commonest[is_repeated]].astype(float)
+
+    values = [value for value, count in constants.items() if count >= REPEATS or width > 3]
+    values.sort(key=lambda value: -constants[value])
+    constant_vectors = np.outer([0.0, *values[:MOST_CANDIDATES]], np.ones(width))
+    candidates = np.vstack([constant_vectors, repeated]) + 0.0  # the sum turns −0 into 0
+    return np.unique(candidates, axis=0)
+
+
+def _strange(candidates: Array, others: Array, zero_rows: int) -> list[Array]:
+    """Return the candidates that are no ordinary value among the distinct rows `others`."""
+    centre = np.median(others[:MEASURED], axis=0)
+    unit = np.median(np.abs(others - centre).max(axis=1)) or 1.0
+
+    def scaled(vectors: Array) -> Array:
+        return ((vectors - centre) / unit).clip(-1e15, 1e15)
+
+    points = scaled(others)
+    mean = points.mean(axis=0)
+    measured = np.arange(min(MEASURED, len(others)))
+    to_neighbour = np.sqrt(exact_search(points[measured], points, 1, measured)[1])
+    are_whole = bool((others == np.rint(others)).all())
     # In very sparse data, zero is one step on from the many rows that have a single entry.
-    sparse = rest.shape[1] > 2 and np.mean(np.count_nonzero(rest, axis=1) == 1) > 0.01
-    strange = []
-    for vector in candidates:
-        point = ((vector - centre) / unit).clip(-1e15, 1e15)
-        distance = np.linalg.norm(points - point, axis=1)
-        distance[is_among(rest, vector[None])] = np.nan
-        least, usual = np.nanmin(distance), np.nanmedian(distance)
-        odd = least > min(FAR * np.quantile(apart, 0.99), max(apart.max(), UNRELATED * usual))
+    is_sparse = others.shape[1] > 2 and np.mean(np.count_nonzero(others, axis=1) == 1) > 0.01
+    # Real numbers of both signs do not come out as zero twice.
+    zero_is_impossible = zero_rows > 1 and not are_whole and others.all() and others.min() < 0
+
+    def is_strange(vector: Array) -> bool:
+        point = scaled(vector)
+        distances = np.linalg.norm(points - point, axis=1)
+        distances[is_among(others, vector[None])] = np.nan
+        least = np.nanmin(distances)
+        usual = np.nanmedian(distances)
+        unrelated = max(to_neighbour.max(), UNRELATED * usual)
+        is_far = least > min(FAR * np.quantile(to_neighbour, 0.99), unrelated)
+        is_in_hollow = least > HOLLOW * usual and len(vector) > 2
+
         if np.ptp(vector):  # the mean, put in for missing rows, is near all of them
-            odd |= np.linalg.norm(point - mean) < HOLLOW * least
-        elif not vector.any() and sparse:
-            odd = False
-        elif not (whole and vector.any()):
-            odd |= least > HOLLOW * usual and len(vector) > 2
-            # Real numbers of both signs do not come out as zero twice.
-            odd |= not vector.any() and zeros > 1 and not whole and rest.all() and rest.min() < 0
-        strange += [vector] * bool(odd)
-    return strange
+            return is_far or np.linalg.norm(point - mean) < HOLLOW * least
+        if vector.any():  # a constant, which is nothing odd among whole numbers
+            return is_far or (is_in_hollow and not are_whole)
+        return not is_sparse and (is_far or is_in_hollow or zero_is_impossible)
+
+    return [vector for vector in candidates if is_strange(vector)]

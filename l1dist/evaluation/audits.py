@@ -65,11 +65,11 @@ def codes_of(audit: Audit, classes: list[str]) -> Array:
     return padded
 
 
-def judge(sample: Array, sureness: Array, lines: AuditLines, coverage: Coverage) -> Findings:
-    """Returns the findings. `sureness` is the confidence of a random `sample` of the rows."""
+def judge(sample: Array, row_confidence: Array, lines: AuditLines, coverage: Coverage) -> Findings:
+    """Returns the findings. `row_confidence` is that of a random `sample` of the rows."""
     whole = coverage.whole
     dense = coverage.dense
-    lost = _lost(sureness[whole.rows[sample]], lines.confidence, lines.weight)
+    lost = _lost(row_confidence[whole.rows[sample]], lines.confidence, lines.weight)
     confidence = np.append(lines.confidence, lost)
     right = np.append(lines.right, np.zeros(len(lost), bool))
     skipped = np.append(lines.blank, np.ones(len(lost), bool))
@@ -86,7 +86,7 @@ def judge(sample: Array, sureness: Array, lines: AuditLines, coverage: Coverage)
         "covered": round(covered, precision.DIGITS),
     }
 
-    rows = sureness[dense.rows[sample]]
+    rows = row_confidence[dense.rows[sample]]
     weights[: len(lines.rows)] *= dense.rows[lines.rows]
     curve = precision.fit_curve(rows, confidence, right, weights) if rows.any() else None
     cuts = Cuts.of(precision.calibrated(curve, rows))
@@ -153,18 +153,25 @@ def _warnings(blank: Array, lost: int) -> list[str]:
 
 
 def _lost(rows: Array, confidence: Array, weights: Array) -> Array:
-    """Returns the confidence of the lines that an audit lacks, if it has too few unsure rows."""
+    """Returns the confidence of the lines that an audit lacks, if it has too few unsure rows.
+
+    `rows` is the confidence of random rows, and the other arrays describe the lines.
+    """
     if not len(rows):
         return confidence[:0]
     ordered = np.sort(rows)
-    ranks = np.searchsorted(ordered, confidence) + np.searchsorted(ordered, confidence, "right")
-    shift = np.average(ranks, weights=weights) / (2 * len(rows)) - 0.5
+    twice_rank = np.searchsorted(ordered, confidence) + np.searchsorted(
+        ordered, confidence, "right"
+    )
+    shift = np.average(twice_rank, weights=weights) / (2 * len(rows)) - 0.5
     if shift * np.sqrt(12 * sampling.effective(weights)) < ERRORS:
         return confidence[:0]
     # The surest rows were kept, so they tell how many lines each tenth of the rows should have.
-    tenth = (5 * ranks // len(rows)).clip(0, 9)
-    tenths = np.bincount(tenth, weights / weights.mean(), minlength=10)
-    fair = (np.cumsum(tenths[::-1]) / np.arange(1, 11))[1:].max()
-    gaps = np.diff(np.maximum.accumulate(np.append(0, np.cumsum(fair - tenths))).round())
+    tenth = (5 * twice_rank // len(rows)).clip(0, 9)
+    lines_by_tenth = np.bincount(tenth, weights / weights.mean(), minlength=10)
+    mean_of_surest = np.cumsum(lines_by_tenth[::-1]) / np.arange(1, 11)
+    fair = mean_of_surest[1:].max()
+    lacking_so_far = np.maximum.accumulate(np.append(0, np.cumsum(fair - lines_by_tenth)))
+    lacking = np.diff(lacking_so_far.round()).astype(int)
     middles = ordered[(np.arange(0.5, 10) * len(rows) / 10).astype(int)]
-    return np.repeat(middles, gaps.astype(int))
+    return np.repeat(middles, lacking)

@@ -16,41 +16,45 @@ RISKS = {0.0: 0.01, 1 / 3: 0.04}
 # Labels are only taken for a sample, so their thresholds keep this many standard errors in hand.
 ERRORS = 1.645
 DIGITS = 4
+# How strongly the calibration curve is held to the one that changes nothing.
 CURVE_PULL = 0.1
 
 
 def no_thresholds() -> Thresholds:
+    """Return the summary's `thresholds` for a job that can promise none."""
     return dict.fromkeys(map(str, PRECISIONS))
 
 
 @dataclass(frozen=True)
 class Cuts:
-    """Thresholds to try, from the highest down, and the `share` of the rows that reach each."""
+    """The thresholds of confidence to try, from the highest down."""
 
     levels: Array
-    share: Array
+    share: Array  # of the rows that reach each level
     mean: Array  # of those rows' confidence
 
     @classmethod
     def of(cls, confidence: Array) -> "Cuts":
+        """Return about 300 cuts, at quantiles of the confidence of some random rows."""
         ordered = np.sort(confidence)
         known = ordered[ordered > 0]
         quantiles = np.quantile(known, np.linspace(0, 1, 301)) if len(known) else known
-        levels = (
-            np.unique(np.floor(quantiles.astype(float) * 10**DIGITS).clip(1))[::-1] / 10**DIGITS
-        )
+        scale = 10**DIGITS
+        rounded_down = np.floor(quantiles.astype(float) * scale).clip(1)
+        levels = np.unique(rounded_down)[::-1] / scale
         count = len(ordered) - np.searchsorted(ordered, levels.astype(ordered.dtype))
-        mean = np.append(0, np.cumsum(ordered[::-1], dtype=float))[count] / count.clip(1)
-        return cls(levels, count / max(len(ordered), 1), mean)
+        sum_of_surest = np.append(0, np.cumsum(ordered[::-1], dtype=float))
+        return cls(levels, count / max(len(ordered), 1), sum_of_surest[count] / count.clip(1))
 
     def totals(self, confidence: Array, values: Array) -> Array:
-        """The sum of `values` over the rows that reach each level."""
+        """Return the sum of `values` over the rows that reach each level."""
         order = np.argsort(-confidence)
         levels = self.levels.astype(confidence.dtype)
         reached = np.searchsorted(-confidence[order], -levels, "right")
         return np.append(0, np.cumsum(values[order]))[reached]
 
     def lowest(self, passed: Array) -> dict[str, float] | None:
+        """Return the lowest of the cuts in the mask `passed` as the summary has it, or None."""
         if not passed.any():
             return None
         at = np.flatnonzero(passed)[-1]
@@ -72,9 +76,13 @@ class Tally:
         cls, cuts: Cuts, confidence: Array, right: Array, weights: Array, heaviest: float
     ) -> "Tally":
         """Returns the tally of the lines that reach each of the cuts."""
-        parts = weights * right, weights**2 * right, weights * ~right, weights**2 * ~right
-        hits, hit_squares, misses, miss_squares = (cuts.totals(confidence, v) for v in parts)
-        return cls(hits, hit_squares, misses, miss_squares, heaviest)
+        return cls(
+            right=cuts.totals(confidence, weights * right),
+            right_squares=cuts.totals(confidence, weights**2 * right),
+            wrong=cuts.totals(confidence, weights * ~right),
+            wrong_squares=cuts.totals(confidence, weights**2 * ~right),
+            heaviest=heaviest,
+        )
 
     @classmethod
     def of(cls, right: Array, weights: Array, heaviest: float) -> "Tally":
@@ -141,7 +149,8 @@ def from_audit(
     for share, risk in RISKS.items():
         # Fewer lines could not pass even if all were right. The start never depends on the answers.
         able = np.flatnonzero((best_p <= risk) & (cuts.share >= share - 0.002))
-        risks[able[:1] if len(able) else slice(-1, None)] += risk
+        start = able[:1] if len(able) else slice(-1, None)
+        risks[start] += risk
     passed = np.zeros(len(p), bool)
     risk = 0.0
     for at in range(len(p)):
@@ -153,23 +162,28 @@ def from_audit(
 
 
 def from_labels(cuts: Cuts, confidence: Array, right: Array, weights: Array) -> Thresholds:
-    """Where Wilson's bound on the held-out answers, and the rows' own confidence, both suffice."""
-    total, hits, squares = (
-        cuts.totals(confidence, v) for v in (weights, weights * right, weights**2)
-    )
-    seen, count = hits / total.clip(1e-12), total**2 / squares.clip(1e-24)
+    """Return the thresholds that held-out answers support.
+
+    At a threshold, both Wilson's lower bound on the share of right answers and the mean confidence
+    of the rows must reach the precision.
+    """
+    total = cuts.totals(confidence, weights)
+    seen = cuts.totals(confidence, weights * right) / total.clip(1e-12)
+    effective_count = total**2 / cuts.totals(confidence, weights**2).clip(1e-24)
     found = no_thresholds()
     for precision in PRECISIONS:
-        sure = (seen - precision) * np.sqrt(count) >= ERRORS * np.sqrt(precision * (1 - precision))
-        found[str(precision)] = cuts.lowest(sure & (cuts.mean >= precision))
+        lead = (seen - precision) * np.sqrt(effective_count)
+        is_shown = lead >= ERRORS * np.sqrt(precision * (1 - precision))
+        found[str(precision)] = cuts.lowest(is_shown & (cuts.mean >= precision))
     return found
 
 
 def fit_curve(rows: Array, confidence: Array, right: Array, weights: Array) -> dict[str, Array]:
-    """A rising curve from `raw` to `calibrated` confidence. `rows` is the confidence of all rows.
+    """Return a rising curve from `raw` to `calibrated` confidence, as the result stores it.
 
-    Logistic regression on the log odds and on the rank, which still tells where a model that is
-    too sure of itself has put every row near 1.
+    `rows` is the confidence of random rows, and the other arrays describe an audit's lines. The fit
+    is logistic regression on the log odds and on the rank. The rank still separates the rows when
+    an overconfident model has put them all near 1.
     """
     ordered = np.sort(rows[rows > 0])
     raw = np.unique(np.append(np.quantile(ordered, np.linspace(0, 1, 101)), [0, 1]).astype("f4"))
@@ -179,11 +193,13 @@ def fit_curve(rows: Array, confidence: Array, right: Array, weights: Array) -> d
     knots = np.array([odds, logit(rank), 4 * rank - 2, np.ones(len(raw))])
     known = confidence > 0
     X = np.array([np.interp(confidence[known], raw, values) for values in knots])
-    sign, unchanged = np.where(right[known], 1, -1), np.array([1.0, 0, 0, 0])
+    sign = np.where(right[known], 1, -1)
+    unchanged = np.array([1.0, 0, 0, 0])  # the coefficients that leave confidence as it is
     counts = weights[known] / weights[weights > 0].mean()
 
     def loss(w: Array) -> tuple[float, Array]:
-        z, pull = sign * (w @ X), CURVE_PULL * (w - unchanged)
+        z = sign * (w @ X)
+        pull = CURVE_PULL * (w - unchanged)
         value = pull @ (w - unchanged) / 2 - counts @ log_expit(z)
         return value, pull - X @ (counts * sign * expit(-z))
 
@@ -194,6 +210,7 @@ def fit_curve(rows: Array, confidence: Array, right: Array, weights: Array) -> d
 
 
 def calibrated(curve: dict[str, Array] | None, confidence: Array) -> Array:
+    """Return the confidence that a curve of `fit_curve` gives, or without one the same."""
     if curve is None:
         return confidence
     return np.interp(confidence, curve["raw"], curve["calibrated"]).astype(np.float32)

@@ -1,8 +1,8 @@
 """Whether the labels pass for a random sample, of the rows or of each class.
 
-If they do, a labelled row looks like an unlabelled one: as near to the other labels, as far from
-a boundary, in as dense a place. Distances within a sample have the same power at any size of the
-data, which edges between labelled rows do not.
+If they are one, a labelled row looks like an unlabelled one: it is as near to the other labels,
+as far from a boundary, and in as dense a place. The tests compare distances within a survey, and
+not edges of the graph, so they have the same power however many rows there are.
 """
 
 from dataclasses import dataclass
@@ -17,53 +17,77 @@ from l1dist.neighbors.cells import k_means
 Array = np.ndarray
 
 FEWEST = 30  # with fewer labels nothing shows that they are fair
-ERRORS = 3.0
+ERRORS = 3.0  # a difference of so many standard errors is no chance
 # A class is missing if the two tests for that give chances whose product is under this.
 UNLIKELY = 0.02
 # The rows are clustered with so many clusters for each class, and at least so many labels for each.
 CLUSTERS_PER_CLASS = (1, 1.5, 2)
 LABELS_PER_CLUSTER = 6
 CORE = 0.6  # the share of a cluster's rows that lie farthest from its border
-# Shifts of the mean rank that are no bias however sure: to the easy side, and to the hard side.
-EASIER, HARDER = 0.02, 0.15
-SHARE_STEPS = 5
+# Labelled rows may be this much easier or harder than the others, in mean rank from 0 to 1.
+EASIER = 0.02
+HARDER = 0.15
+SHARE_STEPS = 5  # of the iteration in `true_sizes`
 
 
 @dataclass(frozen=True)
 class Sampling:
-    representative: bool | None
+    """How the labels were drawn."""
+
+    representative: bool | None  # None if there are too few to tell
     by_class: bool = False  # they are a sample of each class, and not of the rows
 
 
 def judge(
     survey: Survey, counts: Array, sizes: Array, confidence: Array, *, multi: bool = False
 ) -> Sampling:
-    """A class has `counts` labels and `sizes` rows. A label not held out has NaN `confidence`."""
+    """Return whether the labels pass for a random sample.
+
+    Each class has `counts` labels and `sizes` rows. `confidence` is that of the survey's rows: for
+    a labelled one that of its held-out answer, or NaN if it has none.
+    """
     if not len(survey.unlabelled):
         return Sampling(True)
     if min(len(survey.labelled), len(survey.unlabelled)) < 2:
         return Sampling(None)
+    codes = survey.codes
     near = nearest(survey.to_labelled, NEIGHBOURS)
-    by_class = not multi and is_skewed(survey, near[:, 0], counts)
-    each = (sizes if by_class else counts)[survey.codes] / np.bincount(survey.codes)[survey.codes]
-    each = np.ones(len(each)) if multi else each
-    strata = np.where(near[:, 0] >= 0, survey.codes[near[:, 0]] + 1, 0)
+    nearest_label = near[:, 0]
+    nearest_class = codes[nearest_label]
+    by_class = not multi and is_skewed(survey, nearest_label, counts)
+    if multi:
+        weights = np.ones(len(codes))
+    else:
+        stands_for = sizes if by_class else counts
+        weights = stands_for[codes] / np.bincount(codes)[codes]
+    slack = 2 if by_class else 1  # estimated weights leave more room for chance
     around = survey.distances(np.arange(len(survey.rows)), survey.unlabelled[:FEWEST_UNLABELLED])
-    # Estimated weights leave more room for chance.
-    room = 1 + by_class
-    sparsest = each.sum() / each.max() / room
-    rates = np.bincount(survey.codes, minlength=len(sizes)) / sizes * sizes.sum()
-    expected = rates[survey.codes[near[:, 0]]] if by_class else np.full(len(near), len(each))
-    gap = min(chance_of_gap(survey, around, sparsest), 1)
-    if gap * min(chance_of_bare_cluster(survey, expected, len(counts)), 1) < UNLIKELY:
+
+    # Is a class missing from the labels?
+    if by_class:
+        label_rates = np.bincount(codes, minlength=len(sizes)) / sizes * sizes.sum()
+        expected = label_rates[nearest_class]
+    else:
+        expected = np.full(len(near), len(codes))
+    fewest_labels = weights.sum() / weights.max() / slack
+    of_gap = min(chance_of_gap(survey, around, fewest_labels), 1)
+    of_bare_cluster = min(chance_of_bare_cluster(survey, expected, len(counts)), 1)
+    if of_gap * of_bare_cluster < UNLIKELY:
         return Sampling(False)
-    for name, values in (ease(survey, near, around) | {"confidence": confidence}).items():
-        shift, error = rank_shift(values, strata, each)
-        # Held-out answers had fewer labels to learn from, so they are always less sure.
-        harder = -shift > max(HARDER, ERRORS * error) and name == "density"
-        if harder or shift > max(room * EASIER, ERRORS * error):
+
+    # Are the labelled rows easier, or more outlying, than the other rows of their classes?
+    strata = np.where(nearest_label >= 0, nearest_class + 1, 0)
+    measures = ease(survey, near, around) | {"confidence": confidence}
+    for name, values in measures.items():
+        shift, error = rank_shift(values, strata, weights)
+        is_easier = shift > max(slack * EASIER, ERRORS * error)
+        # Held-out answers had fewer labels to learn from, so only density can show harder rows.
+        is_harder = name == "density" and -shift > max(HARDER, ERRORS * error)
+        if is_easier or is_harder:
             return Sampling(False)
-    if np.isfinite(confidence[survey.labelled]).sum() < FEWEST or 2 * effective(each) < FEWEST:
+
+    held_out = np.isfinite(confidence[survey.labelled]).sum()
+    if held_out < FEWEST or 2 * effective(weights) < FEWEST:
         return Sampling(None)
     return Sampling(True, by_class)
 
@@ -74,8 +98,10 @@ def chance_of_gap(survey: Survey, around: Array, labels: float) -> float:
     That is how a class without labels shows. `around` has the distances to some unlabelled rows.
     """
     count = len(survey.labelled)
-    missed = (around[count:] < survey.to_labelled[count:].min(axis=1, keepdims=True)).sum(axis=1)
-    return float(len(missed) * ((1 + labels / around.shape[1]) ** -missed).min())
+    to_nearest_label = survey.to_labelled[count:].min(axis=1, keepdims=True)
+    nearer_rows = (around[count:] < to_nearest_label).sum(axis=1)
+    chances = (1 + labels / around.shape[1]) ** -nearer_rows
+    return float(len(chances) * chances.min())
 
 
 def chance_of_bare_cluster(survey: Survey, expected: Array, classes: int) -> float:
@@ -115,67 +141,87 @@ def _clusters(points: Array, count: int, random: np.random.Generator) -> list[Ar
 
 
 def ease(survey: Survey, near: Array, around: Array) -> dict[str, Array]:
-    """Measures by row that are the larger the easier a row is to label."""
-    D, everyone = survey.to_labelled, np.arange(len(survey.rows))
-    reach = D.min(axis=1)
-    rival = D.min(axis=1, where=survey.codes != survey.codes[near[:, :1]], initial=np.inf)
+    """Return measures of each surveyed row, which are larger for a row that is easier to label.
+
+    `near` has each row's nearest labels, and `around` its distances to some unlabelled rows.
+    """
+    D = survey.to_labelled
+    to_nearest = D.min(axis=1)
+    is_other_class = survey.codes != survey.codes[near[:, :1]]
+    to_other_class = D.min(axis=1, where=is_other_class, initial=np.inf)
     with np.errstate(invalid="ignore"):
-        margin = np.nan_to_num(rival - reach)
-    density = -around[everyone, nearest(around, NEIGHBOURS)[:, -1]]
-    return {"reach": -reach, "margin": margin, "density": density, "joins": survey.joins}
+        margin = np.nan_to_num(to_other_class - to_nearest)
+    last_neighbour = nearest(around, NEIGHBOURS)[:, -1]
+    radius = around[np.arange(len(around)), last_neighbour]
+    return {"reach": -to_nearest, "margin": margin, "density": -radius, "joins": survey.joins}
 
 
 def rank_shift(values: Array, strata: Array, weights: Array) -> tuple[float, float]:
-    """How far the labelled rows, which come first, outrank the others of their strata; its error.
+    """Return how far the labelled rows outrank the others of their strata, and the standard error.
 
-    Ranks run from 0 to 1.
+    The labelled rows come first in `values`, and have `weights`. Ranks run from 0 to 1.
     """
-    count, others = len(weights), np.sort(values[len(weights) :])
+    count = len(weights)
+    others = np.sort(values[count:])
     ranks = (np.searchsorted(others, values) + np.searchsorted(others, values, "right")) / 2
     ranks /= len(others)
     sizes = np.bincount(strata[count:], minlength=strata.max() + 1)
-    ranks -= (np.bincount(strata[count:], ranks[count:], len(sizes)) / sizes.clip(1))[strata]
-    weights = weights * (~np.isnan(values) & (sizes[strata] > 0))[:count]
+    usual_rank = np.bincount(strata[count:], ranks[count:], len(sizes)) / sizes.clip(1)
+    ranks -= usual_rank[strata]
+    is_comparable = ~np.isnan(values) & (sizes[strata] > 0)
+    weights = np.where(is_comparable[:count], weights, 0)
     if not weights.any():
         return 0, np.inf
     shift = np.average(ranks[:count], weights=weights)
     spread = max(np.average((ranks[:count] - shift) ** 2, weights=weights), 1 / 18)
-    parts = np.bincount(strata[:count], weights / weights.sum(), len(sizes))
-    variance = MUTUAL / effective(weights) + (parts**2 / sizes.clip(1)).sum()
+    stratum_shares = np.bincount(strata[:count], weights / weights.sum(), len(sizes))
+    variance = MUTUAL / effective(weights) + (stratum_shares**2 / sizes.clip(1)).sum()
     return float(shift), float(np.sqrt(spread * variance))
 
 
-def is_skewed(survey: Survey, near: Array, counts: Array) -> bool:
-    """Whether classes have other shares of the rows than of the labels, by a χ² test."""
-    count, c, codes = len(survey.labelled), len(counts), survey.codes
-    votes, each = np.where(near >= 0, codes[near], c), counts[codes] / np.bincount(codes)[codes]
-    ours = np.bincount(votes[:count], each / each.sum(), c + 1)
-    theirs = np.bincount(votes[count:], minlength=c + 1) / len(survey.unlabelled)
-    sizes = effective(each), len(survey.unlabelled)
-    pooled = np.average([ours, theirs], 0, sizes)
-    chi2 = ((ours - theirs)[pooled > 0] ** 2 / pooled[pooled > 0]).sum() / sum(1 / n for n in sizes)
-    free = np.count_nonzero(pooled) - 1
-    return bool(chi2 > free + ERRORS * np.sqrt(2 * free))
+def is_skewed(survey: Survey, nearest_label: Array, counts: Array) -> bool:
+    """Return whether classes have other shares of the rows than of the labels, by a χ² test.
+
+    Every surveyed row counts for the class of its nearest label. Each class has `counts` labels.
+    """
+    labelled = len(survey.labelled)
+    classes = len(counts)
+    codes = survey.codes
+    votes = np.where(nearest_label >= 0, codes[nearest_label], classes)
+    weights = counts[codes] / np.bincount(codes)[codes]
+    of_labels = np.bincount(votes[:labelled], weights / weights.sum(), classes + 1)
+    of_rows = np.bincount(votes[labelled:], minlength=classes + 1) / len(survey.unlabelled)
+    sample_sizes = [effective(weights), len(survey.unlabelled)]
+    pooled = np.average([of_labels, of_rows], axis=0, weights=sample_sizes)
+    occurs = pooled > 0
+    distance = ((of_labels - of_rows)[occurs] ** 2 / pooled[occurs]).sum()
+    chi2 = distance / sum(1 / size for size in sample_sizes)
+    freedom = np.count_nonzero(pooled) - 1
+    return bool(chi2 > freedom + ERRORS * np.sqrt(2 * freedom))
 
 
 def true_sizes(sizes: Array, given: Array, guess: Array) -> Array:
-    """From the sizes that a model gave the classes, and its held-out `guess` for `given` labels.
+    """Return the classes' likely true sizes, from the `sizes` that a model gave them.
 
-    Black-box shift estimation, by a few Richardson-Lucy steps.
+    `guess` has the model's held-out answers for the `given` labels. This is black-box shift
+    estimation, by a few Richardson-Lucy steps.
     """
     # The confusion matrix as a list of entries, with two more right answers for each class.
-    truth, answer = (np.append(codes, np.arange(len(sizes))) for codes in (given, guess))
-    entries = np.where(np.arange(len(truth)) < len(given), 1, 2.0)
+    classes = np.arange(len(sizes))
+    truth = np.append(given, classes)
+    answer = np.append(guess, classes)
+    entries = np.append(np.ones(len(given)), np.full(len(sizes), 2.0))
     entries /= np.bincount(truth, entries)[truth]
-    found = sizes.astype(float)
+    estimate = sizes.astype(float)
     for _ in range(SHARE_STEPS):
-        flow = found[truth] * entries
-        found = np.bincount(truth, flow * (sizes / np.bincount(answer, flow).clip(1e-12))[answer])
-    return found
+        rows = estimate[truth] * entries
+        correction = sizes / np.bincount(answer, rows).clip(1e-12)
+        estimate = np.bincount(truth, rows * correction[answer])
+    return estimate
 
 
 def effective(weights: Array) -> float:
-    """Kish's effective size of a weighted sample."""
+    """Return Kish's effective size of a weighted sample."""
     return float(weights.sum() ** 2 / max((weights**2).sum(), 1e-300))
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 
 def trust(summary: dict[str, Any]) -> list[str]:
-    """In plain words: what the figures of a label job describe, and what may be accepted."""
+    """Return sentences on what the figures of a label job describe, and what may be accepted."""
     if summary["job"] != "label":
         return []
-    audit, representative = summary.get("audit"), summary.get("representative")
+    audit = summary.get("audit")
+    representative = summary.get("representative")
     how = "label the rows of `export --table audit --for-review`, and pass them to --audit"
     if audit:
         low, high = audit["interval"]

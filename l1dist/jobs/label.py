@@ -14,7 +14,8 @@ from l1dist.checks.scanned_rows import KnownItems
 from l1dist.checks.stages import OpenedLabels
 from l1dist.evaluation import survey as surveys
 from l1dist.evaluation.arrivals import Arrivals
-from l1dist.evaluation.figures import Evaluation, store_table
+from l1dist.evaluation.draft_tables import store_table
+from l1dist.evaluation.figures import Evaluation
 from l1dist.evaluation.survey import Survey
 from l1dist.jobs import job_labels
 from l1dist.jobs.caller_data import CallerData
