@@ -16,7 +16,8 @@ from l1dist.estimators.validation import (
     class_targets,
     indicator_targets,
 )
-from l1dist.labels.given import GivenLabels, check_class_count, merged
+from l1dist.labels.given import GivenLabels, check_class_count
+from l1dist.labels.merging import merged
 
 Array = np.ndarray
 

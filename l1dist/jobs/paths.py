@@ -21,10 +21,10 @@ def open_work(settings: Settings, data: CallerData) -> tuple[Settings, Work]:
     by_role["scratch folder"] = by_role.pop("scratch", None)
     for role, sources in label_sources(settings, data).items():
         sources = [_absolute(source) for source in sources]
-        names = tuple(name for name, _ in sources)
+        names = tuple(source.name for source in sources)
         if names:
             paths[role] = names if len(names) > 1 else names[0]
-        stored = [(name, held) for name, held in sources if held is None]
+        stored = [source for source in sources if source.held is None]
         for number, (path, _) in enumerate(label_patterns.matches(stored), start=1):
             by_role[role if number == 1 else f"{role} {number}"] = path
 
@@ -46,12 +46,13 @@ def label_sources(settings: Settings, data: CallerData) -> dict[str, list[Source
 
 
 def _paired(names: tuple[str, ...], held: tuple[Any, ...]) -> list[Source]:
-    return list(zip(names, held or [None] * len(names), strict=True))
+    if not held:
+        return [Source(name) for name in names]
+    return [Source(name, value) for name, value in zip(names, held, strict=True)]
 
 
 def _absolute(source: Source) -> Source:
-    name, held = source
-    return (files.absolute(name), None) if held is None else source
+    return Source(files.absolute(source.name)) if source.held is None else source
 
 
 def _single_paths(settings: Settings, data: CallerData) -> dict[str, Any]:

@@ -1,13 +1,9 @@
-"""What a form shows beside its answers, by which a job can tell that they are read as meant."""
+"""A filled form, with what it showed beside each answer. Checks compare that with the input."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from l1dist.io.table_reader import named
-from l1dist.labels.label_cells import Answer
-from l1dist.labels.label_tables import LabelTable
+from l1dist.labels.label_cells import LabelSet
 
 
 @dataclass(frozen=True)
@@ -16,8 +12,8 @@ class FormLine:
 
     place: str  # the file and the line, for messages
     row: int
-    answer: Answer | None  # None if the label was left empty
-    suggested: str
+    answer: LabelSet | None  # None if the label was left empty
+    suggested: str  # the class that the run suggested, or its tags as `a|b`
     confidence: str  # of the suggestion, as the form has it
     novelty: str
     text: str
@@ -33,26 +29,5 @@ class Form:
 
     @cached_property
     def answered(self) -> list[FormLine]:
+        """The lines that have a label."""
         return [line for line in self.lines if line.answer is not None]
-
-
-def read_form(table: LabelTable, rows: np.ndarray) -> Form:
-    """The form in `table`. `rows` has the row of each of its lines, or −1."""
-    suggested = table.column("suggested")
-    confidence = table.column("confidence")
-    novelty = table.column("novelty")
-    texts = table.column("text")
-    lines = []
-    for at in np.flatnonzero(rows >= 0).tolist():
-        code = table.codes[at]
-        line = FormLine(
-            place=table.at(at),
-            row=int(rows[at]),
-            answer=table.answers[code] if code >= 0 else None,
-            suggested=suggested[at],
-            confidence=confidence[at],
-            novelty=novelty[at],
-            text=texts[at],
-        )
-        lines.append(line)
-    return Form(table.name, lines, is_scored=bool(named(table.header, "score")))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import json
 import re
 import unicodedata
@@ -19,42 +20,47 @@ from l1dist.io.table_reader import Table, quoted
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Answer = tuple[str, ...]  # sorted names; empty for "none of them"
+# The sorted names of the classes that one cell gives. Under --multi-label there may be several,
+# or none, which means "none of the tags".
+LabelSet = tuple[str, ...]
 
 LONGEST_NAME = 10_000
 _INVISIBLE = re.compile(r"[\s\0\u200b\u2060\ufeff]*")
 # 12, 12.0 or 12,0. Not 12.000 or 12,000, which may be twelve thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
+# The start of a JSON object, or of a list of objects or of lists.
 _OBJECT = re.compile(r"""[\[\s]*\{\s*("[^"]*"|'[^']*')\s*:|\[\s*\[""")
 # A list, tuple or set of names, or a list of integers, as Python, NumPy and JSON print them.
 _LIST = re.compile(r"""[\[({]\s*['"].*['"],?\s*[\])}]|\[[-0-9,\s]*\]""", re.DOTALL)
 # A list whose names have no quotes, as Spark and Java print it.
 _BARE_LIST = re.compile(r"\[[^\[\]]+\]|\{[^{}]+\}")
 _BRACKETED = re.compile(r"\[.*\]|\(.*\)", re.DOTALL)
+# A flag or a probability.
 _INDICATOR = re.compile(r"0(\.[0-9]*)?|1(\.0*)?|true|false", re.IGNORECASE)
+# One quoted name or integer in a printed list.
 _ITEM = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?[0-9]+""")
 
 
 def whole_number(text: str) -> str | None:
-    """`12` for `12` or `12.0`, exactly, however large. None for anything else."""
+    """Return `12` for `12` or `12.0`, exactly, however large. Anything else gives None."""
     match = _WHOLE_NUMBER.fullmatch(text)
     return match[1] if match else None
 
 
 def clean(name: str) -> str:
-    """A name without its padding, in Unicode's composed form."""
-    for _ in range(2):
-        name = _INVISIBLE.sub("", name, count=1)[::-1]
+    """Return a name without its padding, in Unicode's composed form."""
+    name = _INVISIBLE.sub("", name, count=1)
+    name = _INVISIBLE.sub("", name[::-1], count=1)[::-1]  # A search for the end is quadratic.
     return unicodedata.normalize("NFC", name)
 
 
 def essence(name: str) -> str:
-    """What the spellings of one name share, such as those with full-width letters."""
+    """Return the form in which names are compared, so that full-width letters equal others."""
     return unicodedata.normalize("NFKC", name)
 
 
 def strings(table: Table, column: pa.ChunkedArray) -> list[str]:
-    """Cells as they were meant: `3` for 3.0, and without what a sheet has added."""
+    """Return cells as text: `3` for 3.0, and without padding or a formula's guarding apostrophe."""
     import pyarrow.compute as pc
 
     if table.typed:
@@ -63,86 +69,115 @@ def strings(table: Table, column: pa.ChunkedArray) -> list[str]:
 
 
 def cleaned(table: Table, column: pa.ChunkedArray) -> list[str]:
-    """A column of names, with "" for an empty cell."""
+    """Return a column of names, with "" for an empty cell."""
     cells = strings(table, column)
     names = {cell: clean(cell) for cell in set(cells)}
     return [names[cell] for cell in cells]
 
 
 def as_integers(names: Iterable[str]) -> dict[str, str]:
-    """`3` for `3.0`, if all the names are whole numbers. Otherwise nothing."""
+    """Return a mapping such as `3.0` to `3` if all names are whole numbers, or an empty one."""
     numbers = {name: whole_number(name) or "" for name in names}
     return numbers if all(numbers.values()) else {}
 
 
 def read_answers(
     column: pa.ChunkedArray,
-    where: Callable[[int], str],
+    column_name: str,
+    place_of: Callable[[int], str],
     *,
     unlabelled: tuple[str, ...] = (),
     multi_label: bool = False,
     guarded: bool = False,
-) -> tuple[np.ndarray, list[Answer]]:
-    """Cell `i` says `answers[codes[i]]`, or has no label if its code is −1.
+) -> tuple[np.ndarray, list[LabelSet]]:
+    """Return `codes` and `answers`: cell `i` says `answers[codes[i]]`, or nothing if that is −1.
 
-    `where` names a cell for a message, given its position.
+    `place_of` names a cell for a message, given its position. `guarded` cells come from a text
+    file, in which an apostrophe may precede what looks like a formula.
     """
-    import pyarrow as pa
-    import pyarrow.compute as pc
+    holds_lists = hasattr(column.type, "value_field")
+    if holds_lists:
+        if not multi_label:
+            raise InputError(
+                f"{column_name} holds lists of labels; add --multi-label if a row has several, or "
+                "else store one name a row"
+            )
+        column = _lists_as_json(column, column_name)
+    cell_numbers, cells = _distinct_cells(column, column_name, guarded=guarded)
 
-    if listed := hasattr(column.type, "value_field"):
-        column = _as_json(column, where, multi_label=multi_label)
-    values = plain(column, where(-1))
-    distinct = pa.chunked_array([values.unique().drop_null()])
-    codes = pc.index_in(values, distinct).fill_null(-1).to_numpy()
-    if guarded:
-        distinct = unguard(pc.utf8_trim(distinct, PADDING).cast("string"))
     blank = {"", *map(clean, unlabelled)}
-    found: list[list[str] | None] = []
-    cells = [clean(cell) for cell in as_strings(distinct, where(-1))]
     indicators = _indicator_rows(set(cells) - blank, multi_label=multi_label)
-    for code, cell in enumerate(cells):
+    names_by_cell: dict[int, list[str]] = {}
+    for number, cell in enumerate(cells):
+        if cell in blank and not holds_lists:
+            continue
         try:
             if cell in indicators:
                 raise ValueError(
                     "is a row of indicators; write the row's labels by name or number, as a|b "
                     "under --multi-label"
                 )
-            names = [] if cell in blank and not listed else _names(cell, multi_label=multi_label)
+            names = _names(cell, multi_label=multi_label)
         except ValueError as error:
-            first = int(np.argmax(codes == code))
-            raise InputError(f"{where(first)}: the label {quoted(cell)} {error}") from None
-        kept = [name for name in names if name not in blank]
-        found.append(kept if kept or (cell not in blank and not names) else None)
-    numbers = as_integers(name for names in found for name in names or ())
-    places: dict[Answer, int] = {}
-    renumbered = np.full(len(found) + 1, -1, np.int32)
-    for code, said in enumerate(found):
-        answer = tuple(sorted({numbers.get(name, name) for name in said or ()} - blank))
-        if answer or said == []:
-            renumbered[code] = places.setdefault(answer, len(places))
-    return renumbered[codes], list(places)
+            first = int(np.argmax(cell_numbers == number))
+            raise InputError(f"{place_of(first)}: the label {quoted(cell)} {error}") from None
+        if names or cell not in blank:
+            names_by_cell[number] = names
+
+    code_of_cell = np.full(len(cells) + 1, -1, np.int32)  # The last place is for missing values.
+    code_of_answer: dict[LabelSet, int] = {}
+    for number, answer in _without_blanks(names_by_cell, blank).items():
+        code_of_cell[number] = code_of_answer.setdefault(answer, len(code_of_answer))
+    return code_of_cell[cell_numbers], list(code_of_answer)
 
 
-def _as_json(
-    lists: pa.ChunkedArray, where: Callable[[int], str], *, multi_label: bool
-) -> pa.ChunkedArray:
+def _distinct_cells(
+    column: pa.ChunkedArray, column_name: str, *, guarded: bool
+) -> tuple[np.ndarray, list[str]]:
+    """Return each cell's position among the distinct ones (−1 if missing), and their clean text."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    if not multi_label:
-        raise InputError(
-            f"{where(-1)} holds lists of labels; add --multi-label if a row has several, or else "
-            "store one name a row"
-        )
-    items = iter(as_strings(plain(pc.list_flatten(lists), where(-1)), where(-1)))
-    lengths = pc.list_value_length(lists).to_pylist()
-    cells = [None if n is None else json.dumps([next(items) for _ in range(n)]) for n in lengths]
+    values = plain(column, column_name)
+    distinct = pa.chunked_array([values.unique().drop_null()])
+    numbers = pc.index_in(values, distinct).fill_null(-1).to_numpy()
+    if guarded:
+        distinct = unguard(pc.utf8_trim(distinct, PADDING).cast("string"))
+    return numbers, [clean(cell) for cell in as_strings(distinct, column_name)]
+
+
+def _without_blanks(names_by_cell: dict[int, list[str]], blank: set[str]) -> dict[int, LabelSet]:
+    """Return the answer of each cell that has one, leaving out the names that mean "no label".
+
+    An empty list is an answer, but a list of only such names is none.
+    """
+    real_names = {name for names in names_by_cell.values() for name in names} - blank
+    integers = as_integers(real_names)
+    answers = {}
+    for number, names in names_by_cell.items():
+        classes = {integers.get(name, name) for name in names} - blank
+        if classes or not names:
+            answers[number] = tuple(sorted(classes))
+    return answers
+
+
+def _lists_as_json(lists: pa.ChunkedArray, column_name: str) -> pa.ChunkedArray:
+    """Return a column of lists as one of text, so that both kinds are read in the same way."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    items = iter(as_strings(plain(pc.list_flatten(lists), column_name), column_name))
+    cells: list[str | None] = []
+    for length in pc.list_value_length(lists).to_pylist():
+        if length is None:
+            cells.append(None)
+        else:
+            cells.append(json.dumps([next(items) for _ in range(length)]))
     return pa.chunked_array([cells], pa.large_string())
 
 
 def _indicator_rows(cells: set[str], *, multi_label: bool) -> set[str]:
-    """The cells that have a flag or a probability for each tag, and not the tags' names.
+    """Return the cells that have a flag or a probability for each tag, and not the tags' names.
 
     `[0, 1]` may be the tags 0 and 1, so a pair counts only if all the cells are such pairs.
     """
@@ -152,13 +187,13 @@ def _indicator_rows(cells: set[str], *, multi_label: bool) -> set[str]:
             items = re.findall(r"""[^\s,;|\[\]()"']+""", cell)
             if len(items) > 1 and all(map(_INDICATOR.fullmatch, items)):
                 lengths[cell] = len(items)
-    if len(lengths) == len(cells) > 1:
+    if len(cells) > 1 and len(lengths) == len(cells):
         return cells
     return {cell for cell, length in lengths.items() if length > 2}
 
 
 def _names(cell: str, *, multi_label: bool) -> list[str]:
-    """Raises `ValueError` with the rest of a sentence about the cell."""
+    """Return the names in a cell, or raise a ValueError with the rest of a sentence about it."""
     if _OBJECT.match(cell):
         raise ValueError("is JSON, as labelling tools export it; put only the class's name there")
     if _LIST.fullmatch(cell):
@@ -167,7 +202,7 @@ def _names(cell: str, *, multi_label: bool) -> list[str]:
                 "is a list; add --multi-label if rows have lists of labels, or else write one "
                 "name in each cell"
             )
-        names = _items(cell)
+        names = _list_items(cell)
     elif not multi_label:
         names = [cell]
     elif _BARE_LIST.fullmatch(cell):
@@ -179,14 +214,13 @@ def _names(cell: str, *, multi_label: bool) -> list[str]:
     return [clean(name) for name in names]
 
 
-def _items(cell: str) -> list[str]:
-    try:
+def _list_items(cell: str) -> list[str]:
+    """Return the items of a list as JSON, Python or NumPy prints it."""
+    with contextlib.suppress(ValueError, TypeError):
         return [str(item) for item in json.loads(cell) if item is not None]
-    except (ValueError, TypeError):
-        pass
-    try:  # one by one, since NumPy prints no commas
-        if not _ITEM.sub("", cell[1:-1]).replace(",", "").strip():
+    # NumPy prints no commas, so the items are read one by one.
+    between_items = _ITEM.sub("", cell[1:-1])
+    if not between_items.replace(",", "").strip():
+        with contextlib.suppress(SyntaxError):
             return [str(ast.literal_eval(item)) for item in _ITEM.findall(cell)]
-    except SyntaxError:
-        pass
     raise ValueError("is not a list of names; write them as a|b")

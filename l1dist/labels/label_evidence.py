@@ -1,4 +1,8 @@
-"""Where a table can be read in two ways, the rows show which is meant: near rows share labels."""
+"""How well labels fit the rows that they were joined to.
+
+Some tables can be read in two ways. Rows that are near each other tend to share a label only under
+the right one, so the agreement of each labelled row with its nearest one tells which is meant.
+"""
 
 from dataclasses import dataclass
 
@@ -7,52 +11,78 @@ from scipy import sparse
 
 from l1dist.io.features import Features
 
-SAMPLE_ROWS, SAMPLE_BLOCKS = 2000, 8
+# At most so many rows are read, from at most so many blocks of the input.
+SAMPLE_ROWS = 2000
+SAMPLE_BLOCKS = 8
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Cohen's κ between labelled rows and their nearest one, and its z-score against chance."""
+    """How often a labelled row has the label of its nearest one. The default is no evidence."""
 
-    kappa: float = 0.0
-    z: float = 0.0
+    kappa: float = 0.0  # Cohen's κ: 0 at chance, and 1 if they always agree
+    z: float = 0.0  # the number of standard errors above chance
 
     @property
     def clear(self) -> bool:
+        """Whether the agreement is too high to be chance."""
         return self.z > 3
 
     def beats(self, other: "Agreement") -> bool:
+        """Return whether this agreement is clear, and more than twice the other."""
         return self.clear and self.kappa > 2 * other.kappa
 
 
 def read_some(features: Features, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A sample of the ascending `rows`, from few blocks: its places in `rows`, and its values."""
+    """Read a sample of the ascending `rows`. Returns its positions in `rows`, and its features."""
     random = np.random.default_rng(0)
-    block = rows // features.block_rows
-    blocks = np.sort(random.permutation(np.unique(block))[:SAMPLE_BLOCKS])
-    chosen = np.sort(random.permutation(np.flatnonzero(np.isin(block, blocks)))[:SAMPLE_ROWS])
+    block_of = rows // features.block_rows
+    blocks = np.sort(random.permutation(np.unique(block_of))[:SAMPLE_BLOCKS])
+    candidates = np.flatnonzero(np.isin(block_of, blocks))
+    chosen = np.sort(random.permutation(candidates)[:SAMPLE_ROWS])
+
     parts = [np.empty((0, features.shape[1]))]
-    for at in blocks:
-        start, stop = features.blocks[at]
-        part = features.read(start, stop)[rows[chosen[block[chosen] == at]] - start]
-        parts.append(np.asarray(part.toarray() if sparse.issparse(part) else part, np.float64))
+    for block in blocks:
+        start, stop = features.blocks[block]
+        in_block = chosen[block_of[chosen] == block]
+        part = features.read(start, stop)[rows[in_block] - start]
+        if sparse.issparse(part):
+            part = part.toarray()
+        parts.append(np.asarray(part, np.float64))
     return chosen, np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0)
 
 
 def agreement(features: Features | None, rows: np.ndarray, codes: np.ndarray) -> Agreement:
-    """On a sample of the `rows`, of which a negative one is left out. No features, no evidence."""
+    """Return the agreement, on a sample, if `rows[i]` has the class `codes[i]`.
+
+    Negative rows are left out, and a repeated row counts once. Without features there is none.
+    """
     from sklearn.neighbors import NearestNeighbors
 
     rows, first = np.unique(rows, return_index=True)
-    rows, codes = rows[rows >= 0], codes[first][rows >= 0]
+    is_known = rows >= 0
+    rows = rows[is_known]
+    codes = codes[first[is_known]]
     if features is None or len(rows) < 4:
         return Agreement()
-    chosen, X = read_some(features, rows)
+
+    chosen, points = read_some(features, rows)
     codes = codes[chosen]
-    nearest = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(X - X.mean(0)).kneighbors()[1]
-    counts, n = np.unique(codes, return_counts=True)[1], len(codes)
-    chance = (counts * (counts - 1)).sum() / (n * (n - 1))
+    search = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(points - points.mean(axis=0))
+    nearest = search.kneighbors(return_distance=False)[:, 0]
+    observed = (codes == codes[nearest]).mean()
+
+    count = len(codes)
+    _, sizes = np.unique(codes, return_counts=True)
+    chance = (sizes * (sizes - 1)).sum() / (count * (count - 1))
     if not 0 < chance < 1:
         return Agreement()
-    gain = (codes == codes[nearest[:, 0]]).mean() - chance
-    return Agreement(gain / (1 - chance), gain / np.sqrt(chance * (1 - chance) / n))
+    standard_error = np.sqrt(chance * (1 - chance) / count)
+    gain = observed - chance
+    return Agreement(kappa=gain / (1 - chance), z=gain / standard_error)
+
+
+def agreement_of_lines(features: Features | None, rows: np.ndarray, codes: np.ndarray) -> Agreement:
+    """Return the agreement of a table's lines, leaving out those without a label (code −1)."""
+    is_labelled = codes >= 0
+    return agreement(features, rows[is_labelled], codes[is_labelled])

@@ -1,4 +1,4 @@
-"""The lines of a table of ids and labels: which columns hold them, and what they say."""
+"""The lines of a table of ids and labels, and what each of them says."""
 
 from __future__ import annotations
 
@@ -11,239 +11,210 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.io import parquet
-from l1dist.io.columns import from_any
-from l1dist.io.table_reader import Table, key, listed, named, open_table, quoted
-from l1dist.labels.label_cells import Answer, cleaned, essence, read_answers, strings, whole_number
+from l1dist.io.table_reader import Table, named, open_table, quoted
+from l1dist.labels import label_columns
+from l1dist.labels.label_cells import (
+    LabelSet,
+    cleaned,
+    essence,
+    read_answers,
+    strings,
+    whole_number,
+)
+from l1dist.labels.label_columns import Reading
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# The first name of each wins. The others count when exactly one of them is present.
-_NAMES = {
-    "id": ("id", "ids", "row", "row_id", "item_id", "sample_id", "cell_id"),
-    "label": ("label", "labels", "class", "class_name", "category"),
-}
-# pandas saves an index without a name under an empty header, and reads that back as "Unnamed: 0".
-_UNNAMED = ("", "unnamed:_0")
-_TRUE, _FALSE = ("true", "t", "yes", "y", "x", "1"), ("false", "f", "no", "n", "0", "")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a job's label tables. Among `several`, a named column need not be in each."""
-
-    id_column: str | None = None
-    label_column: str | None = None
-    unlabelled: tuple[str, ...] = ()
-    several: bool = False
-    input_ids: str | None = None  # the column of the input that holds its ids
-    input: str | None = None  # its path: as a label table it needs no ids
-    multi_label: bool = False
-    classes: tuple[str, ...] | None = None  # the only ones that exist
-
-    def given(self, role: str) -> str | None:
-        return self.id_column if role == "id" else self.label_column
+# The words that the column `verified` may hold.
+_TRUE = ("true", "t", "yes", "y", "x", "1")
+_FALSE = ("false", "f", "no", "n", "0", "")
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """Line `lines[i]` says `answers[codes[i]]`, or has no label if its code is −1.
+    """One source of labels, before it is joined to the rows.
 
-    `ids(positions)` gives those lines' ids. It is None if the table has one line a row, in order.
+    The line at position `i` says `answers[codes[i]]`, or has no label if its code is −1.
     """
 
     name: str
-    unit: str
-    lines: np.ndarray
+    unit: str  # what messages call its lines: "line" or "row"
+    lines: np.ndarray  # the number of each line, as the user sees it
     codes: np.ndarray
-    answers: list[Answer]
+    answers: list[LabelSet]
+    # Reads the ids at some positions. It is None if there is one line for each row, in order.
     ids: Callable[[np.ndarray], list[str]] | None = None
-    id_column: str | None = None  # None for an index; "" for one that has no name either
-    indexed: bool = False
-    # Reads the other columns that could hold the ids, at some positions.
+    id_column: str | None = None  # the name of the column or index of ids; "" if it has none
+    indexed: bool = False  # whether the ids are a pandas index
+    # Reads, at some positions, the other columns that could hold the ids.
     other_ids: Callable[[np.ndarray], dict[str, list[str]]] = lambda _: {}
-    verified: np.ndarray | None = None
-    sources: list[str] | None = None  # of the lines that have a label
-    header: list[str] = field(default_factory=list)
+    verified: np.ndarray | None = None  # a mask like `codes`
+    sources: list[str] | None = None  # who gave the label, for each line that has one
+    header: list[str] = field(default_factory=list)  # empty for an array or a dictionary
     # Reads the cells of a further column by its name. They are empty if there is no such column.
     column: Callable[[str], list[str]] = lambda _: []
 
     @property
     def filled(self) -> np.ndarray:
+        """The positions of the lines that have a label."""
         return np.flatnonzero(self.codes >= 0)
 
     @property
     def is_form(self) -> bool:
+        """Whether l1dist exported the table for someone to fill in."""
         return bool(named(self.header, "suggested"))
 
     def at(self, position: int) -> str:
+        """Return the file and the line, for a message."""
         return f"{self.name} {self.unit} {self.lines[position]}"
 
     def said(self, position: int) -> str:
+        """Return the label on a line, in quotes, for a message."""
         return quoted("|".join(self.answers[self.codes[position]]) or "[]")
+
+    def first_with(self, code: int) -> int:
+        """Return the position of the first line that says `answers[code]`."""
+        return int(np.argmax(self.codes == code))
 
 
 def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
-    """From the path `name`, or from the frame `held`."""
-    table = open_table(name, partial(_likeness, reading), held=held)
-    header, own = table.header, held is None and name == reading.input
-    index = None if own or _candidates(header, "id", reading) else _index(table, reading)
-    id_at = None if own or index else _column(table, "id", reading)
-    if id_at == (label_at := _column(table, "label", reading)):
-        raise InputError(
-            f"{name}: the column {quoted(header[label_at])} cannot hold both the id and the label; "
-            "name two columns with --id-column and --label-column"
-        )
-    wanted = {"label": label_at, "id": id_at}
-    for role in ("verified", "source"):
-        wanted[role] = None if (at := table.optional(role)) in (label_at, id_at) else at
-    wanted = {role: at for role, at in wanted.items() if at is not None}
-    cells = table.read([at for at in wanted.values() if at is not None])
-    columns = dict(zip(wanted, cells.columns, strict=True))
+    """Read the table at the path `name`, or the frame `held` if that is not None."""
+    table = open_table(name, partial(label_columns.header_score, reading), held=held)
+    is_input = held is None and name == reading.input  # Then its lines are the rows themselves.
+    index = None
+    if not is_input and not label_columns.candidates(table.header, "id", reading):
+        index = label_columns.pandas_index(table, reading)
+    positions = _column_positions(table, reading, needs_id=not is_input and index is None)
+    cells = table.read(list(positions.values()))
+    columns = dict(zip(positions, cells.columns, strict=True))
 
-    def where(position: int) -> str:
-        whole = f"{name} column {quoted(header[label_at])}"
-        return whole if position < 0 else table.at(cells.lines[position])
-
-    options = {"multi_label": reading.multi_label, "guarded": not table.typed}
-    codes, answers = read_answers(columns["label"], where, unlabelled=reading.unlabelled, **options)
-    found = LabelTable(name, table.unit, cells.lines, codes, answers, header=header)
-    found = replace(found, column=partial(_further_column, table, len(codes)))
+    codes, answers = read_answers(
+        columns["label"],
+        f"{name} column {quoted(table.header[positions['label']])}",
+        lambda position: table.at(cells.lines[position]),
+        unlabelled=reading.unlabelled,
+        multi_label=reading.multi_label,
+        guarded=not table.typed,
+    )
+    labels = LabelTable(
+        name,
+        table.unit,
+        cells.lines,
+        codes,
+        answers,
+        header=table.header,
+        column=partial(_further_column, table, len(codes)),
+    )
     if table.unit == "line" and not table.typed:
-        _refuse_line_breaks(found)
+        _refuse_line_breaks(labels)
     if "verified" in columns:
-        found = replace(found, verified=_flags(found, table, columns["verified"]))
+        labels = replace(labels, verified=_verified_mask(labels, table, columns["verified"]))
     if "source" in columns:
-        found = replace(found, sources=cleaned(table, columns["source"].take(found.filled)))
+        labels = replace(labels, sources=cleaned(table, columns["source"].take(labels.filled)))
+
     if index:
-        found = replace(found, id_column=index[0], indexed=True)
-    elif id_at is not None:
-        others = partial(_other_ids, table, id_at, reading)
-        found = replace(found, id_column=header[id_at], other_ids=others)
-    ids = index[1] if index else columns.get("id")
-    return found if ids is None else replace(found, ids=lambda at: strings(table, ids.take(at)))
+        ids = partial(_cells_at, table, index.values)
+        return replace(labels, ids=ids, id_column=index.name, indexed=True)
+    if is_input:
+        return labels
+    others = label_columns.other_id_columns(table, positions["id"], reading)
+    return replace(
+        labels,
+        ids=partial(_cells_at, table, columns["id"]),
+        id_column=table.header[positions["id"]],
+        other_ids=partial(_other_ids, table, others),
+    )
 
 
-def _further_column(table: Table, lines: int, name: str) -> list[str]:
-    """The cells of the column `name` as text, with lists as `a|b`."""
-    at = table.optional(name)
-    if at is None:
-        return [""] * lines
-    cells = table.read([at]).columns[0]
+def only_known(table: LabelTable, classes: tuple[str, ...] | None) -> LabelTable:
+    """Return the table with its labels spelt as in `classes`. Any other label is refused."""
+    if classes is None:
+        return table
+    known = {essence(name): name for name in classes}
+    for code in np.unique(table.codes[table.filled]):
+        for name in table.answers[code]:
+            if essence(name) not in known:
+                raise InputError(_unknown_class(table.at(table.first_with(code)), name, classes))
+    answers = [tuple(known.get(essence(name), name) for name in each) for each in table.answers]
+    return replace(table, answers=answers)
+
+
+def _unknown_class(place: str, name: str, classes: tuple[str, ...]) -> str:
+    similar = difflib.get_close_matches(name[:100], classes[:2000], n=1)
+    hint = f" (is {quoted(similar[0])} meant?)" if similar else ""
+    return (
+        f"{place}: the label {quoted(name)} is not in --classes{hint}; correct it, add the class "
+        "there, or pass --unlabelled"
+    )
+
+
+def _column_positions(table: Table, reading: Reading, *, needs_id: bool) -> dict[str, int]:
+    """Return the positions of the columns id, label, verified and source that are to be read."""
+    positions = {}
+    if needs_id:
+        positions["id"] = label_columns.column_for(table, "id", reading)
+    positions["label"] = label_columns.column_for(table, "label", reading)
+    if positions.get("id") == positions["label"]:
+        raise InputError(
+            f"{table.name}: the column {quoted(table.header[positions['id']])} cannot hold both "
+            "the id and the label; name two columns with --id-column and --label-column"
+        )
+    for role in ("verified", "source"):
+        position = table.optional(role)
+        if position is not None and position not in positions.values():
+            positions[role] = position
+    return positions
+
+
+def _cells_at(table: Table, column: pa.ChunkedArray, positions: np.ndarray) -> list[str]:
+    return strings(table, column.take(positions))
+
+
+def _other_ids(table: Table, columns: list[int], positions: np.ndarray) -> dict[str, list[str]]:
+    """Return the cells of these columns at `positions`, by the column's name."""
+    if not columns:
+        return {}
+    try:
+        texts = [_cells_at(table, cells, positions) for cells in table.read(columns).columns]
+    except InputError:  # What cannot be read as ids was not meant as ids.
+        return {}
+    return {table.header[at]: ids for at, ids in zip(columns, texts, strict=True)}
+
+
+def _further_column(table: Table, line_count: int, name: str) -> list[str]:
+    """Return the cells of the column `name` as text, with lists as `a|b`."""
+    position = table.optional(name)
+    if position is None:
+        return [""] * line_count
+    cells = table.read([position]).columns[0]
     if hasattr(cells.type, "value_field"):
         return ["|".join(map(str, items or ())) for items in cells.to_pylist()]
     return cleaned(table, cells)
 
 
-def only_known(table: LabelTable, classes: tuple[str, ...] | None) -> LabelTable:
-    """Refuse a label that is not among `classes`, and spell the others as they do."""
-    if classes is None:
-        return table
-    known = {essence(name): name for name in classes}
-    for code in np.unique(table.codes[table.filled]):
-        for name in (name for name in table.answers[code] if essence(name) not in known):
-            near = difflib.get_close_matches(name[:100], classes[:2000], 1)
-            hint = f" (is {quoted(near[0])} meant?)" if near else ""
-            raise InputError(
-                f"{table.at(int(np.argmax(table.codes == code)))}: the label {quoted(name)} is "
-                f"not in --classes{hint}; correct it, add the class there, or pass --unlabelled"
-            )
-    answers = [tuple(known.get(essence(name), name) for name in a) for a in table.answers]
-    return replace(table, answers=answers)
-
-
-def _candidates(header: list[str], role: str, reading: Reading) -> list[int]:
-    """The positions of the columns that could be the `role` column, of the best kind found."""
-    given = reading.given(role)
-    if given is not None and ((found := named(header, given)) or not reading.several):
-        return found
-    if role == "id" and reading.input_ids and (found := named(header, reading.input_ids)):
-        return found  # before `id`, which may be a labelling tool's own
-    keys, (best, *others) = [key(column) for column in header], _NAMES[role]
-    found = [at for at, name in enumerate(keys) if name == best]
-    return found or [at for at, name in enumerate(keys) if name in others]
-
-
-def _likeness(reading: Reading, cells: list[str]) -> float:
-    if len(cells) < 2:
-        return -1
-    ids, labels = (bool(_candidates(cells, role, reading)) for role in _NAMES)
-    return labels + (ids or 0.5 * (labels and key(cells[0]) in _UNNAMED))
-
-
-def _column(table: Table, role: str, reading: Reading) -> int:
-    found = _candidates(table.header, role, reading)
-    if not found:
-        raise InputError(
-            f'{table.name} has no column "{reading.given(role) or role}": its columns'
-            f"{f' on {table.unit} {table.header_line}' * (not table.typed)} are "
-            f"{listed(table.header)}; give it a header with id and label, or name the columns "
-            "with --id-column and --label-column"
-        )
-    if len(found) > 1:
-        raise InputError(
-            f"{table.name} has {len(found)} columns that could hold the {role}: "
-            f"{listed(table.header[at] for at in found)}; rename one, or pass --{role}-column"
-        )
-    return found[0]
-
-
-def _index(table: Table, reading: Reading) -> tuple[str, pa.ChunkedArray] | None:
-    """The name and the values of the index that pandas keeps or has saved."""
-    if hasattr(table.source, "index"):
-        name = str(table.source.index.name or "")
-        wanted = reading.several or reading.id_column in (None, name)
-        return (name, from_any(table.source.index, f"{table.name}'s index")) if wanted else None
-    if reading.id_column is not None and not reading.several:
-        return None
-    if len(table.header) > 1 and key(table.header[0]) in _UNNAMED:
-        return "", table.read([0]).columns[0]
-    index = parquet.pandas_index(table.source) if table.source else None
-    if isinstance(index, range):
-        return "", from_any(np.arange(index.start, index.stop, index.step), table.name)
-    if index is None:
-        return None
-    values = table.read([table.header.index(index)]).columns[0]
-    return "" if index.startswith("__index") else index, values
-
-
-def _other_ids(
-    table: Table, id_at: int, reading: Reading, positions: np.ndarray
-) -> dict[str, list[str]]:
-    chosen = {key(name) for name in (reading.id_column, reading.input_ids) if name}
-    others = [
-        at
-        for at, name in enumerate(map(key, table.header))
-        if at != id_at and (name in _NAMES["id"] or name.endswith("_id"))
-    ]
-    if not others or key(table.header[id_at]) in chosen:
-        return {}
-    try:
-        columns = [strings(table, cells.take(positions)) for cells in table.read(others).columns]
-    except InputError:  # what cannot be ids is no rival
-        return {}
-    return {table.header[at]: ids for at, ids in zip(others, columns, strict=True)}
-
-
-def _refuse_line_breaks(table: LabelTable) -> None:
-    for code, answer in enumerate(table.answers):
+def _refuse_line_breaks(labels: LabelTable) -> None:
+    for code, answer in enumerate(labels.answers):
         if any("\n" in name or "\r" in name for name in answer):
-            at = int(np.argmax(table.codes == code))
+            position = labels.first_with(code)
             raise InputError(
-                f"{table.at(at)}: the label {table.said(at)} runs over several lines; remove the "
-                "stray quote or the line break"
+                f"{labels.at(position)}: the label {labels.said(position)} runs over several "
+                "lines; remove the stray quote or the line break"
             )
 
 
-def _flags(labels: LabelTable, table: Table, column: pa.ChunkedArray) -> np.ndarray:
-    cells, flags = cleaned(table, column.take(labels.filled)), np.zeros(len(labels.codes), bool)
-    words = {cell: whole_number(cell) or cell.casefold() for cell in dict.fromkeys(cells)}
-    for cell, word in words.items():
+def _verified_mask(labels: LabelTable, table: Table, column: pa.ChunkedArray) -> np.ndarray:
+    """Return which lines have a label that is marked as verified."""
+    cells = cleaned(table, column.take(labels.filled))
+    means_true = {}
+    for cell in dict.fromkeys(cells):
+        word = whole_number(cell) or cell.casefold()
         if word not in _TRUE + _FALSE:
             raise InputError(
                 f"{labels.at(labels.filled[cells.index(cell)])}: verified is {quoted(cell)}; "
                 "write true or false (or 1 or 0) there, or rename the column"
             )
-    flags[labels.filled] = [words[cell] in _TRUE for cell in cells]
-    return flags
+        means_true[cell] = word in _TRUE
+    verified = np.zeros(len(labels.codes), bool)
+    verified[labels.filled] = [means_true[cell] for cell in cells]
+    return verified

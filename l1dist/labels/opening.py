@@ -15,10 +15,11 @@ from l1dist.labels.audits import read_audit
 from l1dist.labels.class_tables import read_class_table
 from l1dist.labels.forms import Form
 from l1dist.labels.from_names import described_by_names
-from l1dist.labels.given import Audit, ClassTable, GivenLabels, check_class_count, in_order, merged
+from l1dist.labels.given import Audit, ClassTable, GivenLabels, check_class_count, in_order
 from l1dist.labels.joins import Target
+from l1dist.labels.label_columns import Reading
 from l1dist.labels.label_sources import Source, read_sources
-from l1dist.labels.label_tables import Reading
+from l1dist.labels.merging import merged
 from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.settings import Settings
 
@@ -72,7 +73,9 @@ def read_labels(
     audits = label_patterns.matches(sources.audit)
     audit_names = {name for name, _ in audits}
     other_roles = {settings.classes, settings.names, *audit_names}
-    labels = [each for each in label_patterns.matches(sources.labels) if each[0] not in other_roles]
+    labels = [
+        each for each in label_patterns.matches(sources.labels) if each.name not in other_roles
+    ]
     matched = LabelSources(labels, audits, sources.held_classes)
     given, audit, table = _read(settings, matched, target, id_column)
 

@@ -1,4 +1,8 @@
-"""What the names of classes suggest. The rows decide: see `classes`."""
+"""What the names of classes suggest, such as that two are one class or that one means "no label".
+
+These are only suspicions, which the checks test against the rows. A class is given by its code,
+which is its position in the list of names.
+"""
 
 import itertools
 import re
@@ -7,12 +11,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from decimal import Context, Decimal
 
+# Words and numbers that people write for a missing value.
 _MISSING = re.compile(
     r"nan|none|null|nil|nat|n ?a|n d|unk|unknown|un(label+ed|assigned|defined|annotated|classified)"
     r"|(no|not) (label|label+ed|assigned|set)|missing|blank|empty|unset|unsure"
     r"|tbd|to ?do|pending|skip(ped)?|ignored?|"
 )
 _SENTINEL = re.compile(r"(-(1|9+|100)|99+|127|255|65535)(\.0)?")
+# A word, also as part of a name in camel case.
 _WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[^\W\d_]+")
 _VERDICT = re.compile(
     r"ok(ay)?|y(es)?|no?|x|true|false|(in)?correct|right|wrong|good|fine|same|keep|agreed?"
@@ -34,39 +40,51 @@ _DATE = re.compile(
 # What tools put between several labels. Only the first kind is seldom part of a name.
 _SEPARATORS = re.compile(r"[,;|\t\n]|(?<=\w)#+(?=\w)")
 _CONJUNCTIONS = re.compile(r"[/\\+&]|\s+and\s+")
+_REMARK_BORDER = re.compile(r"[:()\[\]=]|[.,]\s|\s[-–—]+\s")
+# A gap or hyphen before a letter, or a gap between a letter and a digit.
+_GAP = re.compile(r"(?<=\w)[-\s]+(?=[^\W\d])|(?<=[^\W\d])\s+(?=\d)")
+_ROMAN_NUMERAL = re.compile("[IVX]+|[ivx]+")
 LONGEST = 80  # longer names are not searched for typos
 
 
 def missing(names: list[str]) -> list[bool]:
-    """Whether each is written for "no label": a usual word, or a number far from any other."""
+    """Return whether each name may mean "no label": a usual word, or a number such as 999."""
+    sentinels = _sentinel_numbers(names)
+    found = []
+    for name in names:
+        words = " ".join(re.findall(r"[^\W_]+", name.casefold()))
+        found.append(name in sentinels or bool(_MISSING.fullmatch(words)))
+    return found
+
+
+def _sentinel_numbers(names: list[str]) -> set[str]:
+    """Return the names such as −1 or 255 that are negative, or far above the other numbers."""
     numbers = {name: float(name) for name in names if re.fullmatch(r"-?\d{1,18}(\.0)?", name)}
-    second = sorted([0.0, 0.0, *numbers.values()])[-2]
-    stray = {
+    second_largest = sorted([0.0, 0.0, *numbers.values()])[-2]
+    return {
         name
         for name, number in numbers.items()
-        if _SENTINEL.fullmatch(name) and not 0 < number <= 2 * second
+        if _SENTINEL.fullmatch(name) and (number < 0 or number > 2 * second_largest)
     }
-    words = (" ".join(re.findall(r"[^\W_]+", name.casefold())) for name in names)
-    return [n in stray or bool(_MISSING.fullmatch(w)) for n, w in zip(names, words, strict=True)]
 
 
 def is_answer(name: str) -> bool:
-    """Whether a word for "no label" is also a usual name for a broad class."""
+    """Return whether a word for "no label" is also a usual name for a broad class."""
     return name.casefold() in ("none", "na", "n/a", "nil", "empty", "-1")
 
 
 def is_verdict(name: str) -> bool:
-    """Whether a name is what a reviewer writes about a suggestion, such as `ok` or a tick."""
+    """Return whether a name is what a reviewer writes about a suggestion, such as `ok` or a tick."""
     return bool(_VERDICT.fullmatch(plain(name)))
 
 
 def is_date(name: str) -> bool:
-    """Whether a name is a date, as a spreadsheet makes of the code `1-2`."""
+    """Return whether a name is a date, as a spreadsheet makes of the code `1-2`."""
     return bool(_DATE.fullmatch(name))
 
 
 def bare(name: str) -> str:
-    """A name without what surrounds it, and with one kind of gap between its words.
+    """Return a name without what surrounds it, and with one kind of gap between its words.
 
     No two real classes differ only in that.
     """
@@ -76,18 +94,20 @@ def bare(name: str) -> str:
 
 
 def plain(name: str) -> str:
-    """A bare name without case, accents, a closing stop or gaps. A number gives its value."""
-    letters = unicodedata.normalize("NFKD", bare(name).casefold())
-    name = re.sub("[\u0300-\u036f]", "", letters)
+    """Return a bare name without case, accents, closing stop or gaps. A number gives its value."""
+    decomposed = unicodedata.normalize("NFKD", bare(name).casefold())
+    name = re.sub("[\u0300-\u036f]", "", decomposed)  # These are the combining accents.
     if _NUMBER.fullmatch(name):
-        return str(Decimal(name.replace(",", ".")).normalize(Context(prec=60)))
-    if re.search(r"[^\W\d]", name) is None:
+        value = Decimal(name.replace(",", "."))
+        return str(value.normalize(Context(prec=60)))
+    has_letters = re.search(r"[^\W\d]", name) is not None
+    if not has_letters:
         return name.removesuffix(".")
-    return re.sub(r"(?<=\w)[-\s]+(?=[^\W\d])|(?<=[^\W\d])\s+(?=\d)", "", name).rstrip(_CLOSING)
+    return _GAP.sub("", name).rstrip(_CLOSING)
 
 
 def variants(names: list[str]) -> Iterator[tuple[int, int]]:
-    """The pairs of classes that read the same."""
+    """Yield the pairs of classes whose plain names are equal."""
     groups = defaultdict(list)
     for code, name in enumerate(names):
         groups[plain(name)].append(code)
@@ -96,42 +116,71 @@ def variants(names: list[str]) -> Iterator[tuple[int, int]]:
 
 
 def extensions(names: list[str]) -> Iterator[tuple[int, int]]:
-    """The pairs of which one name is the other with a remark, as `Label: cat` or `cat (sure)`."""
-    codes = {plain(name): code for code, name in enumerate(names)}
+    """Yield the pairs where one name is the other with a remark: `Label: cat` or `cat (sure)`."""
+    code_of = {plain(name): code for code, name in enumerate(names)}
     for code, name in enumerate(names):
-        parts = re.split(r"[:()\[\]=]|[.,]\s|\s[-–—]+\s", name)
-        found = {codes.get(plain(part.strip()), code) for part in parts if part.strip()} - {code}
-        if len(found) == 1:
-            other = found.pop()
+        parts = [plain(part.strip()) for part in _REMARK_BORDER.split(name) if part.strip()]
+        others = {code_of[part] for part in parts if part in code_of} - {code}
+        if len(others) == 1:
+            other = others.pop()
             yield min(code, other), max(code, other)
 
 
 def slips(names: list[str]) -> Iterator[tuple[int, int]]:
-    """The pairs of classes that are one slip of the fingers apart."""
+    """Yield the pairs of classes whose names are one typo apart."""
+    # Such names become equal once each has lost at most one letter, so only those are compared.
     groups = defaultdict(set)
     for code, name in enumerate(map(str.casefold, names)):
-        if len(name) <= LONGEST:
-            for at in range(len(name) + 1):
-                # Digits stay in the key, so numbered classes make no pairs.
-                if not name[at : at + 1].isdigit():
-                    groups[name[:at] + name[at + 1 :]].add(code)
+        if len(name) > LONGEST:
+            continue
+        groups[name].add(code)
+        for at, letter in enumerate(name):
+            if not letter.isdigit():  # Numbered classes make no pairs.
+                groups[name[:at] + name[at + 1 :]].add(code)
     pairs = {pair for codes in groups.values() for pair in itertools.combinations(sorted(codes), 2)}
-    return (pair for pair in sorted(pairs) if _is_slip(names[pair[0]], names[pair[1]]))
+    for first, second in sorted(pairs):
+        if _is_typo(names[first], names[second]):
+            yield first, second
 
 
-def _is_slip(first: str, second: str) -> bool:
-    """One letter changed, added or moved on, in a word: not `B cell`, `CD4+` or `stage III`."""
-    longer, other = sorted((first, second), key=len, reverse=True)
-    a, b = longer.lower(), other.lower()
-    start = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(b))
-    a, b = a[start:], b[start:]
-    one = a[1:] == b or (a[1:] == b[1:] and b[:1].isalpha()) or a[1::-1] + a[2:] == b
-    word = next((m[0] for m in _WORD.finditer(longer) if m.start() <= start < m.end()), "")
-    return bool(a) and one and len(word) >= 3 and not re.fullmatch("[IVX]+|[ivx]+", word)
+def _is_typo(first: str, second: str) -> bool:
+    """Return whether the names differ by one letter that was added, changed or swapped.
+
+    The letter must be in a word of three or more, so `B cell`, `CD4+` and `stage III` are no typos.
+    """
+    longer, shorter = sorted((first, second), key=len, reverse=True)
+    start = _common_start(longer.lower(), shorter.lower())
+    rest = longer.lower()[start:]
+    other_rest = shorter.lower()[start:]
+    if not rest:
+        return False
+    is_added = rest[1:] == other_rest
+    is_changed = rest[1:] == other_rest[1:] and other_rest[:1].isalpha()
+    is_swapped = rest[:2][::-1] + rest[2:] == other_rest
+    if not (is_added or is_changed or is_swapped):
+        return False
+    word = _word_at(longer, start)
+    return len(word) >= 3 and not _ROMAN_NUMERAL.fullmatch(word)
+
+
+def _common_start(first: str, second: str) -> int:
+    """Return how many leading characters two names share."""
+    for position, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return position
+    return min(len(first), len(second))
+
+
+def _word_at(name: str, position: int) -> str:
+    """Return the word that has the letter at `position`, or "" if that is in no word."""
+    for word in _WORD.finditer(name):
+        if word.start() <= position < word.end():
+            return word[0]
+    return ""
 
 
 def joins(names: list[str]) -> Iterator[tuple[int, list[int]]]:
-    """Each class whose name is a list of other classes, with those."""
+    """Yield each class whose name is a list of other classes, with the codes of those."""
     codes = {bare(name): code for code, name in enumerate(names)}
     for code, name in enumerate(names):
         parts = _parts(name, _SEPARATORS)
@@ -140,22 +189,28 @@ def joins(names: list[str]) -> Iterator[tuple[int, list[int]]]:
 
 
 def unsplit(names: list[str]) -> list[int]:
-    """The tags that look like several, among labels of which none has several tags.
+    """Return the tags that look like several, among labels of which none has several tags.
 
     Such a name is made of other tags, or shares the items of a list with other names.
     """
     known = {bare(name) for name in names}
-    lists = [_parts(name, _SEPARATORS) for name in names]
-    uses = Counter(part for parts in lists for part in set(parts))
+    items_by_code = [_parts(name, _SEPARATORS) for name in names]
+    uses = Counter(item for items in items_by_code for item in set(items))
+
+    def are_known_tags(parts: list[str]) -> bool:
+        return len(parts) > 1 and known.issuperset(parts)
+
     found = []
     for code, name in enumerate(names):
-        shares_items = len(lists[code]) > 1 and any(uses[part] > 1 for part in lists[code])
-        readings = _parts(name, _CONJUNCTIONS), name.split()
-        if shares_items or any(len(parts) > 1 and known.issuperset(parts) for parts in readings):
+        items = items_by_code[code]
+        shares_items = len(items) > 1 and any(uses[item] > 1 for item in items)
+        joins_tags = are_known_tags(_parts(name, _CONJUNCTIONS)) or are_known_tags(name.split())
+        if shares_items or joins_tags:
             found.append(code)
     return found
 
 
 def _parts(name: str, separators: re.Pattern[str]) -> list[str]:
+    """Return the bare names between the separators."""
     parts = (part.strip(" []{}()") for part in separators.split(name))
     return [bare(part) for part in parts if part]

@@ -24,7 +24,6 @@ def test_an_id_is_found_at_its_first_place_even_if_hashes_collide(wanted, among,
 
 def test_repeats_and_joins_are_found_across_runs(monkeypatch):
     monkeypatch.setattr(ids, "RUN", 2)
-    monkeypatch.setattr(joins, "RUN", 1)
     names = np.array(["a", "b ", "c", "d", "e", "f", "g ", " b", "12"], "T")
     assert joins.locate(["12.0", "g", "b", "z", "a"], names, 9).tolist() == [8, 6, -1, -1, 0]
     with pytest.raises(

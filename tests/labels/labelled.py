@@ -7,10 +7,11 @@ import numpy as np
 
 from l1dist.checks.verdicts import Verdicts
 from l1dist.io.features import ArrayFeatures
-from l1dist.labels.given import merged
 from l1dist.labels.joins import Target
+from l1dist.labels.label_columns import Reading
 from l1dist.labels.label_sources import read_sources
-from l1dist.labels.label_tables import Reading, read_label_table
+from l1dist.labels.label_tables import read_label_table
+from l1dist.labels.merging import merged
 from l1dist.store import files
 
 IDS = np.array(list("abcdef"), np.dtypes.StringDType())

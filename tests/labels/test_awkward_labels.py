@@ -9,7 +9,15 @@ import pandas as pd
 import pytest
 import zarr
 
+from l1dist.errors import InputError
+from l1dist.io.ids import read_ids
+from l1dist.io.in_memory import HeldColumn
+from l1dist.labels.given import check_class_count
+from l1dist.labels.label_columns import Reading
+from l1dist.labels.label_sources import Source, read_sources
+from l1dist.labels.merging import merged
 from tests.doors import table
+from tests.labels import labelled
 from tests.samples import blobs, few_labels, read, save
 
 X, y = blobs(300)
@@ -19,6 +27,15 @@ TEXT = np.dtypes.StringDType()
 NAMES = np.array(["ant", "bee", "cat", ""], TEXT)
 IDS = np.array([f"é-{row:03}" for row in range(300)], TEXT)
 CLEAN = table(ROWS, NAMES[y[ROWS]])
+
+
+def read_labels(jobs, labels, ids=None):
+    """Save the labels, and read them as a job does."""
+    path = str(jobs.stored(labels))
+    target = labelled.target(ids, X)
+    given = merged(read_sources([Source(path)], target, Reading()))
+    check_class_count(given.classes, path)
+    return given
 
 
 def named(jobs):
@@ -37,9 +54,10 @@ def named(jobs):
 def test_class_names_come_back_as_given(jobs, names, order):
     names = np.array([*names, ""], TEXT)
     for labels in (table(ROWS, names[y[ROWS]]), names[GIVEN]):
-        jobs.label(X, labels)
-        assert jobs.classes == order
-        assert (named(jobs) == names[y]).all()
+        given = read_labels(jobs, labels)
+        assert given.classes == order
+        assert given.rows.tolist() == ROWS.tolist()
+        assert np.array(order)[given.codes].tolist() == names[y[ROWS]].tolist()
 
 
 @pytest.mark.parametrize(
@@ -47,9 +65,10 @@ def test_class_names_come_back_as_given(jobs, names, order):
 )
 @pytest.mark.filterwarnings("ignore:The data type")
 def test_labels_can_be_an_array_of_any_type(jobs, blank, dtype):
-    jobs.label(X, np.array([900, 5, 17, blank]).astype(dtype)[GIVEN])
-    assert jobs.classes == ["5", "17", "900"]
-    assert (named(jobs).astype(int) == np.array([900, 5, 17])[y]).all()
+    given = read_labels(jobs, np.array([900, 5, 17, blank]).astype(dtype)[GIVEN])
+    assert given.classes == ["5", "17", "900"]
+    assert given.rows.tolist() == ROWS.tolist()
+    assert (given.codes == np.array([2, 0, 1])[y[ROWS]]).all()
 
 
 @pytest.mark.parametrize(
@@ -68,32 +87,39 @@ def test_labels_can_be_an_array_of_any_type(jobs, blank, dtype):
     ],
 )
 def test_unusable_labels_are_refused(jobs, labels, phrases):
-    with jobs.refused(*phrases):
-        jobs.label(X, labels)
+    with pytest.raises(InputError) as caught:
+        read_labels(jobs, labels)
+    for phrase in phrases:
+        assert phrase in str(caught.value).replace(str(jobs.folder), "")
 
 
-def test_too_many_classes_are_refused(jobs):
-    with jobs.refused("100,001 classes", "100,000"):
-        jobs.label(blobs(100_001)[0], np.arange(100_001))
+def test_a_job_with_one_class_stops_and_leaves_nothing(jobs):
+    with jobs.refused("only one class", "cat"):
+        jobs.label(X, table([1, 2], ["cat", "cat"]))
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(InputError, match=r"100,001 classes.*100,000"):
+        check_class_count([str(number) for number in range(100_001)], "labels")
 
 
 def test_an_id_that_is_not_in_the_data_is_named(jobs):
-    with jobs.refused("a-991", "line 3"):
-        jobs.label(X, table([IDS[0], "a-991"], "ab"), ids=IDS)
+    with pytest.raises(InputError, match=r"a-991.*line 3"):
+        read_labels(jobs, table([IDS[0], "a-991"], "ab"), ids=IDS)
 
 
 @pytest.mark.parametrize("ids", [IDS, np.arange(300) + 7000], ids=["text", "integers"])
-def test_ids_that_repeat_are_named(jobs, ids):
+def test_ids_that_repeat_are_named(ids):
     ids = ids.copy()
     ids[200] = ids[12]
-    with jobs.refused(str(ids[12]), "12 and 200"):
-        jobs.cluster(X, ids=ids)
+    with pytest.raises(InputError, match=f"{ids[12]}.*12 and 200"):
+        read_ids(HeldColumn.of(ids, "ids"), 300)
 
 
 @pytest.mark.parametrize(("ids", "cause"), [(IDS[:-1], "299"), (np.arange(300.0), "float64")])
-def test_ids_of_the_wrong_length_or_type_are_refused(jobs, ids, cause):
-    with jobs.refused(cause):
-        jobs.cluster(X, ids=ids)
+def test_ids_of_the_wrong_length_or_type_are_refused(ids, cause):
+    with pytest.raises(InputError, match=cause):
+        read_ids(HeldColumn.of(ids, "ids"), 300)
 
 
 @pytest.mark.parametrize(
