@@ -81,6 +81,7 @@ class Audit:
     # The names that a form both suggested and confirmed, so that they were classes then.
     confirmed: frozenset[str] = frozenset()
     gone: dict[str | int, int] = field(default_factory=dict)  # by form, its rows that have left
+    by: str = "forms"  # who answered: "forms" for people, or "annotator" for a language model
 
 
 @dataclass(frozen=True)
