@@ -101,7 +101,7 @@ def _run_watched(settings: Settings, client: Any, data: CallerData) -> dict[str,
 
 def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], CallerData]:
     """Return the settings with a name in place of each thing held in memory, and those things."""
-    singles = ("input", "ids", "text", "classes", "names")
+    singles = ("input", "ids", "text", "classes", "names", "annotator")
     held = {name: values[name] for name in singles if _is_data(values.get(name))}
     if "input" in held:
         held["input"] = _held_input(held["input"], values)

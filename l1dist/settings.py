@@ -126,6 +126,22 @@ class Settings(BaseModel):
     names: Annotated[
         str | None, _path("The form of those clusters, with their names.", _LABEL, "TABLE")
     ] = None
+    annotator: Annotated[
+        str | None,
+        Option("Ask this chat server, or this MODULE:FUNCTION, for labels.", _LABEL, "URL"),
+    ] = None
+    annotator_model: Annotated[
+        str | None, Option("The model that the chat server should use.", _LABEL, "NAME")
+    ] = None
+    budget: Annotated[
+        int | None,
+        Field(ge=0),
+        Option("The most rows to ask the annotator about, its audit included.", _LABEL, "N"),
+    ] = None
+    answers: Annotated[
+        str | None,
+        _path("Where the annotator's replies are kept, for later runs too.", _LABEL, "FILE.csv"),
+    ] = None
     multi_label: Annotated[bool, _answer("A row has any number of labels.", _LABEL)] = False
     neighbors: Annotated[int, Field(ge=1, le=MAX_NEIGHBORS), _graph("Neighbours per row.", "K")] = (
         10
@@ -247,6 +263,8 @@ class Settings(BaseModel):
 
     # `ids`, `text` and `model` as a job file has them, before they are taken for paths.
     _written: dict[str, str] = PrivateAttr(default_factory=dict)
+    # Where an annotator's module may lie: beside the job file, or else in the current folder.
+    _home: str = PrivateAttr(default=".")
 
     @field_validator("*", mode="before")
     @classmethod
@@ -339,6 +357,25 @@ class Settings(BaseModel):
             raise ValueError("max_changed compares with an earlier result; add previous")
         return self
 
+    @model_validator(mode="after")
+    def _annotator_is_complete(self) -> Self:
+        if self.answers is not None and not self.answers.lower().endswith(".csv"):
+            raise ValueError("answers is kept as CSV; give a name that ends in .csv")
+        if self.annotator is None:
+            return self
+        needed = ["budget", "answers", "classes"]
+        if self.asks_a_server:
+            needed.append("annotator_model")
+        missing = [name for name in needed if getattr(self, name) is None]
+        if missing:
+            raise ValueError(f"this annotator needs {' and '.join(missing)}; add that")
+        return self
+
+    @property
+    def asks_a_server(self) -> bool:
+        """Whether the annotator is a URL, and not a function."""
+        return self.annotator is not None and "://" in self.annotator
+
     @property
     def label_sources(self) -> tuple[str, ...]:
         return (self.labels,) if isinstance(self.labels, str) else self.labels or ()
@@ -350,6 +387,11 @@ class Settings(BaseModel):
     def as_written(self, name: str) -> str:
         """`ids`, `text` or `model` as the user gave it, which may be a name and not a path."""
         return self._written.get(name) or getattr(self, name)
+
+    @property
+    def home(self) -> str:
+        """The folder of the job file, or the current folder if there is none."""
+        return os.path.abspath(self._home)
 
     @property
     def reads_words(self) -> bool:
@@ -371,7 +413,7 @@ OPTIONS: dict[str, Option] = {
 # A job needs one of these.
 REQUIRED = {
     "cluster": ("clusters",),
-    "label": ("labels", "classes", "from_clusters"),
+    "label": ("labels", "classes", "from_clusters", "answers"),
     "predict": ("result",),
     "embed": ("text",),
 }

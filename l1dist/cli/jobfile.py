@@ -16,7 +16,8 @@ _KEYS = ["job", "json"]
 _KEYS += [f"dask.{name}" if option.dask else name for name, option in OPTIONS.items()]
 _PATH_KEYS = {name for name, option in OPTIONS.items() if option.path}
 # `--set` takes the values of these keys as text, even if they look like numbers or dates.
-_TEXT_KEYS = {"id_column", "label_column", "vector_column", "unlabelled", *_PATH_KEYS}
+_TEXT_KEYS = {"id_column", "label_column", "vector_column", "unlabelled", "annotator_model"}
+_TEXT_KEYS |= _PATH_KEYS
 # These may name a column or a model instead of a path, so the job also needs them as written.
 _PATH_OR_NAME_KEYS = ("ids", "text", "model")
 _BACKSLASH_REMEDY = "write a path with /, or between single quotes if it has backslashes"
@@ -50,6 +51,7 @@ def load(path: str, overrides: Sequence[str] = ()) -> JobFile:
         given[name] = _resolved(given[name], path, today)
     settings = make_settings(given, source=path, names=key_of_setting)
     settings._written.update({key: values[key] for key in _PATH_OR_NAME_KEYS if key in values})
+    settings._home = os.path.dirname(os.path.abspath(path))
     return JobFile(settings, as_json)
 
 

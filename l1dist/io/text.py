@@ -47,6 +47,15 @@ class Text:
             parts.append(to_text(wanted))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def pick(self, rows: np.ndarray) -> list[str]:
+        """Return the texts of some rows, in their order. Only the runs that hold them are read."""
+        texts = np.empty(len(rows), object)
+        run_starts = rows - rows % Text.RUN_ROWS
+        for start in np.unique(run_starts).tolist():
+            is_here = run_starts == start
+            texts[is_here] = self._unchanged(start).take(rows[is_here] - start).to_pylist()
+        return texts.tolist()
+
     def runs(self) -> Iterator[pa.ChunkedArray]:
         """Yield all the texts in runs of `RUN_ROWS`, as large strings without nulls."""
         for start in range(0, self.column.rows, Text.RUN_ROWS):

@@ -15,6 +15,7 @@ class CallerData:
     text: Any = None
     classes: Any = None
     names: Any = None
+    annotator: Any = None  # a callable
     # These two have an entry for each source in the setting, which is None where that is a path.
     labels: tuple[Any, ...] = ()
     audit: tuple[Any, ...] = ()

@@ -34,6 +34,8 @@ def open_labels(
     labels = _read(settings, rows, data, verdicts)
     if settings.from_clusters:
         return _with_named_clusters(labels, settings, rows, data, verdicts)
+    if settings.answers:  # an annotator's labels are far better than those made from names
+        return labels
 
     table = labels.class_table
     if table and from_names.can_make_labels(table, settings, _embedded(rows.source)):

@@ -47,8 +47,8 @@ class LabelJob(SolvingJob):
     @classmethod
     def open(cls, settings: Settings, data: CallerData) -> Self:
         job = cls.open_input(settings, data)
-        labels = job_labels.open_labels(job.settings, job.rows, data, job.verdicts)
-        job = job.with_previous()
+        job = job.with_labels(data).with_previous()
+        labels = job.labels
         if job.previous:
             labels = labels.after(job.previous.result.classes)
 
@@ -57,7 +57,16 @@ class LabelJob(SolvingJob):
         job.verdicts.run(
             OpenedLabels(job.settings, labels, rows.names, rows.text, job.previous, earlier)
         )
-        return replace(job, labels=labels).with_problem(data, labels.given, labels.classes)
+        return replace(job, labels=labels).posed(data)
+
+    def with_labels(self, data: CallerData) -> Self:
+        """Return the job with its labels, its audit and its classes."""
+        labels = job_labels.open_labels(self.settings, self.rows, data, self.verdicts)
+        return replace(self, labels=labels)
+
+    def posed(self, data: CallerData) -> Self:
+        """Return the job with the problem that its labels pose."""
+        return self.with_problem(data, self.labels.given, self.labels.classes)
 
     def answer(self, run: Run, graph: StoredGraph, key: str, summary: Summary) -> Draft:
         settings = self.settings

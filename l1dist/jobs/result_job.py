@@ -68,6 +68,8 @@ class ResultJob(Job):
             draft = self.write(context, scanned, recipe.key, summary)
 
         with run.stage("publish"):
+            # The recipe is taken again, because an annotator's answers grow while the job runs.
+            recipe = self.recipe({"input": scanned.fingerprint, **self.fingerprint()})
             record = recipe.record() | self.record(scanned)
             record["summary"] = self.finished(context, summary)
             drafts.seal(draft, recipe.stored_settings(), record)

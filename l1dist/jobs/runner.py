@@ -17,8 +17,12 @@ from l1dist.store.work import Work
 
 
 def open_job(settings: Settings, data: CallerData | None = None) -> Job:
-    """Return the opened job. Its class is `JOB` in the file of its name."""
-    module = importlib.import_module(f"l1dist.jobs.{settings.job}")
+    """Return the opened job. Its class is `JOB` in the file of its name.
+
+    A label job with --answers is the job `annotated`.
+    """
+    name = "annotated" if settings.answers else settings.job
+    module = importlib.import_module(f"l1dist.jobs.{name}")
     return module.JOB.open(settings, data or CallerData())
 
 

@@ -75,8 +75,8 @@ def test_groups_far_larger_than_a_list_keep_no_two_twins(jobs, approximate, monk
 
 @pytest.mark.parametrize("pool", [12_000, 100])
 def test_a_sample_has_the_rare_kinds_and_covers_better_than_chance(jobs, monkeypatch, pool):
-    monkeypatch.setattr("l1dist.tables.kinds.sample.POOL", pool)
-    monkeypatch.setattr("l1dist.tables.kinds.sample.REGION", 75)
+    monkeypatch.setattr("l1dist.covering.sample.POOL", pool)
+    monkeypatch.setattr("l1dist.covering.sample.REGION", 75)
     random = np.random.default_rng(0)
     kind = random.permutation(np.repeat(range(5), [900, 500, 6, 3, 2]))
     rows = 30 * np.eye(5)[kind] + random.normal(size=(len(kind), 5))

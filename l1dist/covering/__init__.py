@@ -1,0 +1,1 @@
+"""Choosing a few rows that stand for all the others."""
