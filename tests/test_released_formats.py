@@ -177,7 +177,10 @@ def test_every_index_predicts_and_is_updated_without_its_rows(store, tmp_path):
         assert read(store).tolist() in read(store, "levels").T.tolist()
     else:
         assert result.table()["novelty"].between(0, 1).all()
-    summary = released.run_indexed(job, 1230, tmp_path / "next.zarr", previous=store)
+    summary = released.run_indexed(job, 1230, tmp_path / "next.zarr", previous=store, words=0)
+    with_words = released.run_indexed(job, 1230, tmp_path / "words.zarr", previous=store)
     files.remove(released.HOME)
     assert summary["graph"]["update"]["added"] == 30
+    assert "words" in with_words["graph"]["rebuilt"]
+    assert with_words["changed"] < 0.01
     assert summary["changed"] < 0.01
