@@ -15,6 +15,9 @@ Array = np.ndarray
 Arrays = Mapping[str, Array]
 T = TypeVar("T")
 
+# The table `next` has at most this many rows.
+MOST_NEXT_ROWS = 1_000
+
 
 @dataclass(frozen=True)
 class Nodes:

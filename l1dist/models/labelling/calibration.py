@@ -25,11 +25,11 @@ class Curve:
     ceiling: float = 1.0
 
     @classmethod
-    def fit(cls, raw: Array, agrees: Array, weight: Array, c: int, noise: float) -> "Curve":
+    def fit(cls, raw: Array, agrees: Array, weight: Array, c: int, noise: Array | float) -> "Curve":
         """Return the curve that fits the held-out answers.
 
         `raw` is the method's probability for each answer, and `agrees` whether the label is that.
-        A label names a class at random with the chance `noise`.
+        A label names a class at random with the chance `noise`, which may differ by label.
         """
         weight = weight * weight.sum() / (weight @ weight)  # they sum to their effective number
         terms = np.column_stack([_log_odds(raw), np.ones(len(raw))])

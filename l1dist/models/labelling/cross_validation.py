@@ -45,6 +45,9 @@ class Terms:
             shortlist = Shortlist(shortlist.c, np.vstack(ids))
         return cls(shortlist, np.concatenate([part.evidence for part in parts]))
 
+    def where(self, mask: Array) -> "Terms":
+        return Terms(self.shortlist[mask], self.evidence[mask])
+
     def probabilities(self, weights: dict[str, float], offsets: Array) -> Array:
         """Return the blend's probabilities, given the terms' weights and the classes' offsets."""
         ordered = np.array([weights[name] for name in ensemble.terms()], np.float32)
@@ -62,6 +65,7 @@ class Fold:
     unlabelled_rows: Array  # how many rows each of those stands for
     graph_cut: float  # the weight of the edges that the graph's own borders cut
     cloud_cut: float  # and that the clouds' straight borders cut
+    cloud_misses: float  # the share of the training labels that the clouds miss, less the kernel's
     classes: Array  # a first guess for each of the core's nodes
 
 
@@ -79,6 +83,7 @@ def hold_out(fold: int, core: Core, tau: float, graph_size: int, problem: Proble
     classes = shortlist.best(found["graph"])
     graph_cut = 0.0
     cloud_cut = 0.0
+    cloud_misses = 0.0
     if nodes.points is None:  # nothing can be said where no other label reaches
         reached = np.isin(nodes.component, nodes.component[training.nodes])
         places = places[reached[labels.nodes[places]]]
@@ -87,6 +92,9 @@ def hold_out(fold: int, core: Core, tau: float, graph_size: int, problem: Proble
         averaged = shortlist.on(graph).walk(softmax(SHARPNESS * found["clouds"]), 1)
         cloud_cut = graph.cut(shortlist.best(averaged))
         classes = shortlist.best(found["clouds"])
+        by_kernel = shortlist.best(found["kernel"])
+        cloud_misses = np.mean(classes[training.nodes] != training.codes)
+        cloud_misses -= np.mean(by_kernel[training.nodes] != training.codes)
 
     smoothed = []
     if len(places):
@@ -105,6 +113,7 @@ def hold_out(fold: int, core: Core, tau: float, graph_size: int, problem: Proble
         unlabelled_rows=nodes.rows[free],
         graph_cut=graph_cut,
         cloud_cut=cloud_cut,
+        cloud_misses=cloud_misses,
         classes=classes,
     )
 

@@ -27,8 +27,13 @@ def softmax(Z: Array) -> Array:
 
 def margin(Z: Array) -> np.float32:
     """Return the median gap between the two highest scores of a row."""
-    top = np.sort(Z[:: len(Z) // 4096 + 1], axis=1)[:, -2:]
-    return np.float32(max(np.median(top[:, -1] - top[:, 0]), 1e-3))
+    return np.float32(max(np.median(lead(Z[:: len(Z) // 4096 + 1])), 1e-3))
+
+
+def lead(Z: Array) -> Array:
+    """Return the gap between the two highest scores of each row, or 0 if it has only one."""
+    top = np.sort(Z, axis=1)[:, -2:]
+    return top[:, -1] - top[:, 0]
 
 
 def in_margins(Z: Array, unit: float | np.floating | None = None) -> Array:

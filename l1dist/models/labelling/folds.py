@@ -35,12 +35,15 @@ class Labels:
     nodes: Array
     codes: Array  # its class, or under multi-label its set of tags
     verified: Array  # whether it is never overruled
+    chosen: Array  # whether a run offered its row for review, so that it is no part of a sample
     sampled: Array  # whether the experts are fitted on it
     fold: Array  # −1 if it is never held out
     trust: Array  # the chance that it is right
 
     @classmethod
-    def gather(cls, nodes: Nodes, given: RowLabels, verified: Array, c: int, seed: int) -> "Labels":
+    def gather(
+        cls, nodes: Nodes, given: RowLabels, verified: Array, chosen: Array, c: int, seed: int
+    ) -> "Labels":
         """Return all shards' labels, with each class dealt round the folds. Communicates.
 
         Their `nodes` are numbered over the whole graph.
@@ -50,10 +53,11 @@ class Labels:
         at = comm.concatenate(nodes.graph.start + given.nodes)
         codes = comm.concatenate(given.codes)
         verified = comm.concatenate(verified)
+        chosen = comm.concatenate(chosen)
         _, first, node = np.unique(at, return_index=True, return_inverse=True)
         sampled, fold = _deal(codes[first], uniform(rows[first], seed), c)
         trust = np.ones(len(rows), np.float32)
-        return cls(c, rows, at, codes, verified, sampled[node], fold[node], trust)
+        return cls(c, rows, at, codes, verified, chosen, sampled[node], fold[node], trust)
 
     @property
     def folds(self) -> range:
@@ -69,6 +73,13 @@ class Labels:
     def trusted_counts(self) -> Array:
         """The expected number of right labels in each class, and at least 1."""
         return np.maximum(np.bincount(self.codes, self.trust, self.c), 1)
+
+    @property
+    def unchosen(self) -> Array:
+        """The mask of the labels that no run chose, or of all if too few of those are held out."""
+        if np.count_nonzero(~self.chosen & (self.fold >= 0)) < FEWEST_HELD:
+            return np.ones(len(self.rows), bool)
+        return ~self.chosen
 
     def fidelity(self, wanted: float | None) -> Array:
         """Return how firmly each label holds its node, given the user's `--fidelity`."""

@@ -54,7 +54,7 @@ class ClassHead:
             P = calibration.probabilities(listed.dense(estimate.P), best, confidence)
         stored = estimate.model | {"curve": np.array(astuple(curve))}
         solution = Solution(best, confidence, Q, P, {"runner_up": runner_up}, found, stored)
-        return Decision(solution, runner_up, estimate.apart)
+        return Decision(solution, runner_up, estimate.margin, estimate.apart)
 
     def by_class(self, labels: Labels) -> Labels:
         return labels
@@ -96,7 +96,8 @@ def _calibrate(task: LabelTask, estimate: ClassEstimate) -> Curve:
     history = task.state.history
     guesses = estimate.guesses
     tried = guesses.tried
-    c = task.labels.c
+    labels = task.labels
+    c = labels.c
     if tried.sum() < FEWEST_HELD:
         history.figures["agreement"] = None
         history.figures["wrong_labels"] = None
@@ -106,13 +107,16 @@ def _calibrate(task: LabelTask, estimate: ClassEstimate) -> Curve:
         )
         return Curve()
 
-    agrees = (guesses.guess == task.labels.codes)[tried]
-    history.figures["agreement"] = float(agrees.mean())
+    counted = labels.unchosen if (labels.unchosen & tried).any() else tried
+    agrees = (guesses.guess == labels.codes)[tried]
+    # Chosen rows are the hardest, and would understate the agreement.
+    history.figures["agreement"] = float(agrees[counted[tried]].mean())
     history.figures["wrong_labels"] = estimate.noise * (1 - 1 / c)
 
     def fit() -> Curve:
         raw = guesses.probability[tried]
-        return Curve.fit(raw, agrees, guesses.weight[tried], c, estimate.noise)
+        noise = np.where(labels.verified & ~labels.unchosen, 0, estimate.noise)
+        return Curve.fit(raw, agrees, guesses.weight[tried], c, noise[tried])
 
     (curve,) = task.nodes.graph.comm.each([fit])
     return curve

@@ -24,6 +24,8 @@ class _Solved:
     """The answer on the nodes that take part in the solve."""
 
     solution: Solution
+    core: Core | None  # None if there are no such nodes
+    margin: Array  # `Decision.margin`
     regional: Array  # `Novelty.regional`
     rejected: Array
 
@@ -52,8 +54,8 @@ def label(
 
     given = replace(scope.given, codes=head.given_classes(solution, scope.given))
     novel = groups.find(scope.nodes, given, known.previous, solution.labels, problem, regional)
-    doubt = 1 - solution.confidence * (1 - solution.members["novelty"])
-    offered = next_rows.choose(scope, doubt, regional, novel, problem.columns)
+    margin = scope.on_all_nodes(solved.margin, np.inf)
+    offered = next_rows.choose(scope, solved.core, margin, regional, novel, problem.columns)
     history.figures["novel_groups"] = novel.count
     history.figures["novel_rows"] = int(nodes.graph.comm.allreduce(nodes.rows[rejected].sum()))
     reviews = {"novel": novel.table(), "next": offered}
@@ -90,7 +92,7 @@ def _solve(
         rejected[labels.local(nodes.graph).nodes] = False
     members = {**solution.members, "novelty": unlike.values}
     solution = replace(solution, members=members, model={**solution.model, **unlike.model})
-    return _Solved(solution, unlike.regional, rejected)
+    return _Solved(solution, core, decision.margin, unlike.regional, rejected)
 
 
 def _as_solved_columns(previous: RowLabels, problem: Problem) -> RowLabels:
@@ -108,4 +110,4 @@ def _nothing_solved(labels: Labels, problem: Problem, state: State) -> _Solved:
     block = np.zeros((0, problem.columns), np.float32) if problem.keep else None
     members = {"novelty": no_values, "runner_up": no_classes}
     solution = Solution(no_classes, no_values, block, block, members, tables.empty(labels))
-    return _Solved(solution, no_values, np.zeros(0, bool))
+    return _Solved(solution, None, no_values, no_values, np.zeros(0, bool))

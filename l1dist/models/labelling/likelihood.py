@@ -70,6 +70,9 @@ class Comparison:
             classes[is_label] = 1
         return cls(evidence.astype(float), is_label, classes)
 
+    def where(self, mask: Array) -> "Comparison":
+        return Comparison(self.evidence[mask], self.is_label[mask], self.classes[mask])
+
     def probabilities(self, weights: Array) -> Array:
         """The probability of each slot, when the kinds of evidence have these weights."""
         return softmax(self.evidence @ weights + np.log(self.classes))
@@ -105,8 +108,12 @@ class LikeliestBlend:
     bar: float  # how many times as likely as a given label another class must be to overrule it
 
 
-def fit(held: Comparison, c: int, default: Array) -> LikeliestBlend:
-    """Fit the weights, which are drawn toward `default`, and the noise. There are c classes."""
+def fit(held: Comparison, c: int, default: Array, unchosen: Array) -> LikeliestBlend:
+    """Fit the weights, which are drawn toward `default`, and the noise. There are c classes.
+
+    The noise is that of the labels in the mask `unchosen`. Those that a run chose come from
+    another annotator and from harder rows. They show well which expert to believe, though.
+    """
     # A lenient fit finds the experts' proportions.
     proportions, _ = _maximise(held, c, default, lenience=LENIENCE)
     Z = held.evidence @ proportions
@@ -114,14 +121,14 @@ def fit(held: Comparison, c: int, default: Array) -> LikeliestBlend:
     # A strict one, in which the unlikely classes may fall away, finds the noise.
     tail = -TAIL_FALL / c * np.maximum(held.ranks(Z) - TOP_RANKS, 0)
     with_tail = replace(held, evidence=np.stack([Z, tail], axis=2))
-    shape, noise = _maximise(with_tail, c, np.array([USUAL_SCALE, 1]))
+    shape, noise = _maximise(with_tail.where(unchosen), c, np.array([USUAL_SCALE, 1]))
     P = with_tail.probabilities(shape)
     support = P[held.is_label]
-    score = (1 / c - support) / ((1 - noise) * support + noise / c)
+    score = ((1 / c - support) / ((1 - noise) * support + noise / c))[unchosen]
     error = (score @ score + MOST_NOISE**-2) ** -0.5
 
     # A last one scales the blend as the nodes will have it, without that tail.
-    blended = replace(held, evidence=Z[..., None])
+    blended = replace(held, evidence=Z[..., None]).where(unchosen)
     scale, _ = _maximise(blended, c, np.array([USUAL_SCALE]), least_noise=noise)
     rival = (P / held.classes * ~held.is_label).max(axis=1)
     # Where few labels leave the noise in doubt, they get the benefit of it.

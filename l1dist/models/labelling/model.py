@@ -15,7 +15,7 @@ from l1dist.models.labelling import batches, blend, ensemble, experts, likelihoo
 from l1dist.models.labelling.blend import Blend
 from l1dist.models.labelling.cross_validation import Fold, hold_out
 from l1dist.models.labelling.ensemble import Ensemble, l1_term
-from l1dist.models.labelling.evidence import of_counts, softmax
+from l1dist.models.labelling.evidence import lead, of_counts, softmax
 from l1dist.models.labelling.experts.expert import Expert
 from l1dist.models.labelling.experts.graph import GraphExpert
 from l1dist.models.labelling.folds import FOLDS, Guesses, Labels
@@ -57,6 +57,7 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
 
     # Their blend decides, together with the nodes' own labels and their previous classes.
     Z = _blended(task, trained, terms, weights)
+    margin = _margin(Z, terms, weights)
     del terms
     offsets = fitted.offsets
     if problem.shares is not None:
@@ -70,7 +71,9 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
     stored = trained.arrays()
     stored["weights"] = np.array([fitted.weights[name] for name in ensemble.expert_terms()])
     stored["prior"] = offsets + weights[ensemble.COUNTS] * of_counts(labels.trusted_counts)
-    return ClassEstimate(best, shortlist, P, P, guesses, stored, fitted.evident_noise, apart > 0)
+    return ClassEstimate(
+        best, shortlist, P, P, margin, guesses, stored, fitted.evident_noise, apart > 0
+    )
 
 
 def _ask_experts(
@@ -124,6 +127,18 @@ def _blended(
         for expert in trained.experts:
             Z[unreached] += expert.unreached_weight * terms[expert.name][unreached]
     return Z
+
+
+def _margin(Z: Array, terms: dict[str, Array], weights: dict[str, float]) -> Array:
+    """Return how far each node is from a border, by the blend Z and the kernel in equal parts.
+
+    The kernel has a say of its own because it is the expert that a new label teaches most.
+    """
+    evidence = Z / sum(weights[name] for name in ensemble.expert_terms())
+    if "kernel" in terms and weights["kernel"] > 0:
+        evidence += terms["kernel"]
+        evidence /= 2
+    return lead(evidence)
 
 
 def _weigh_own_labels(

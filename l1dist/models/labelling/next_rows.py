@@ -1,50 +1,118 @@
-"""The rows to label next. Everything here communicates."""
+"""The rows to label next: those on the borders between classes, and a few novel ones.
+
+They are ordered so that any first N are worth answering together. All but `_merged` communicate.
+"""
+
+from functools import partial
 
 import numpy as np
 
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.hierarchy import down_to, lift
+from l1dist.models.labelling import informative
+from l1dist.models.labelling.core import Core
+from l1dist.models.labelling.evidence import SHARPNESS
+from l1dist.models.labelling.experts.kernel import gamma_for, mean_square
+from l1dist.models.labelling.folds import sample_size
 from l1dist.models.labelling.groups import STRANGE, Groups
 from l1dist.models.labelling.novelty import BOUNDS
 from l1dist.models.labelling.scope import REGIONS, Scope, region_count
-from l1dist.models.problem import Nodes
-from l1dist.models.rows import best_of_each, ranked
+from l1dist.models.problem import MOST_NEXT_ROWS, Nodes
+from l1dist.models.rows import best_of_each, ranked, uniform
 
 Array = np.ndarray
 
-MOST_NEXT_ROWS = 1_000
+# This many novel rows lead the table. The others take one place in so many.
+NOVEL_LEAD = 5
+NOVEL_STRIDE = 8
 
 
-def choose(scope: Scope, doubt: Array, regional: Array, groups: Groups, c: int) -> dict[str, Array]:
-    """Return the table of rows, whose `score` is about how many doubtful rows each speaks for.
+def choose(
+    scope: Scope, core: Core | None, margin: Array, regional: Array, groups: Groups, c: int
+) -> dict[str, Array]:
+    """Return the table `next`, whose `score` only ranks the rows.
 
-    Novel rows come first, then one of each large component that no label has reached. Each other
-    is the unlabelled row of a region with most doubt times degree. Doubt alone would choose
-    strays, which say little about the rest.
+    `margin` says how far each node is from a border, and `regional` how novel its region is.
+    """
+    nodes = scope.nodes
+    is_free = np.ones(nodes.graph.n, bool)
+    is_free[scope.given.nodes] = False
+    small_regions = np.where(is_free, _regions(scope, 15 * REGIONS), -1)
+    novel = _novel(nodes, groups, regional, small_regions, c)
+    unreached = _unreached(nodes, is_free & ~scope.reached, novel)
+    exploring = np.append(novel, unreached)
+
+    eligible = is_free & scope.reached & ~np.isin(nodes.first, exploring)
+    if core is None or core.basis is None:
+        borders = _borders_by_region(scope, eligible, margin, c)
+    else:
+        borders = _borders_by_features(nodes, core, eligible, margin)
+    rows = _merged(exploring, borders)[:MOST_NEXT_ROWS]
+    score = np.linspace(1, 0, len(rows), endpoint=False, dtype=np.float32)
+    return {"rows": rows.astype(np.int32), "score": score}
+
+
+def _merged(exploring: Array, borders: Array) -> Array:
+    """Return both lists of rows as one, in which the first cannot crowd out the second."""
+    behind_lead = np.maximum(np.arange(len(exploring)) + 1 - NOVEL_LEAD, 0)
+    places = np.minimum(behind_lead * (NOVEL_STRIDE - 1), len(borders))
+    return np.insert(borders.astype(np.int64), places, exploring)
+
+
+def _closest(nodes: Nodes, eligible: Array, margin: Array, count: int) -> Array:
+    """Return this shard's part of the `count` eligible nodes of least margin on all shards."""
+    mine = np.flatnonzero(eligible)
+    mine = mine[np.lexsort((nodes.first[mine], margin[mine]))[:count]]
+    rows = ranked(nodes.graph.comm, rows=nodes.first[mine], score=-margin[mine])["rows"][:count]
+    return mine[np.isin(nodes.first[mine], rows)]
+
+
+def _borders_by_features(nodes: Nodes, core: Core, eligible: Array, margin: Array) -> Array:
+    """Return rows of small margin, in the order in which their labels would teach the kernel."""
+    assert nodes.points is not None
+    assert core.nodes.points is not None
+    assert core.basis is not None
+    comm = nodes.graph.comm
+    labels = core.labels
+    # Among millions of rows, the smallest margins would all be exact ties. A sample has a wider
+    # band round the borders, in which the typical rows can be told from the odd ones.
+    free = int(comm.allreduce(eligible.sum()))
+    wanted = max(sample_size(labels.c), 20 * len(labels.rows))
+    in_sample = eligible & (uniform(nodes.first, len(labels.rows)) * free < wanted)
+    mine = _closest(nodes, in_sample, margin, MOST_NEXT_ROWS + informative.POOL)
+    points = core.basis.centred(nodes.points.take(mine))
+    found = ranked(comm, rows=nodes.first[mine], score=-margin[mine], X=points)
+
+    shuffled = np.argsort(uniform(core.nodes.first, 0))
+    at = shuffled[np.isin(shuffled, labels.nodes[labels.sampled])][: informative.MOST_KNOWN]
+    known = core.basis.centred(core.nodes.points.take(at))
+    some = core.basis.centred(core.nodes.points.take(shuffled[:1024]))
+    # Past a quarter of all the rows there is nothing to spread, and the margin alone decides.
+    count = min(MOST_NEXT_ROWS, len(found["rows"]), free // 4)
+    gamma = gamma_for(mean_square(some))
+    (first,) = comm.each([partial(informative.order, found["X"], known, gamma, count)])
+    return np.append(found["rows"][first], np.delete(found["rows"], first))
+
+
+def _borders_by_region(scope: Scope, eligible: Array, margin: Array, c: int) -> Array:
+    """Return a doubtful, well connected row of each region, and then the rows of least margin.
+
+    The regions with most doubtful rows for each label come first.
     """
     nodes = scope.nodes
     graph = nodes.graph
-    labels = np.bincount(scope.given.nodes, minlength=graph.n)
-    small_regions = np.where(labels, -1, _regions(scope, 15 * REGIONS))
-    novel = _novel(nodes, groups, regional, small_regions, c)
-    lost = _unreached(nodes, ~scope.reached & (labels == 0), novel)
-
     count = max(region_count(scope.inner.graph), min(20 * c, graph.n_global // 2))
     region = _regions(scope, count) + 1
-    free = np.flatnonzero(scope.reached & (labels == 0))
-    doubtful_rows = np.bincount(region, (labels == 0) * nodes.rows * doubt)
-    score = doubtful_rows / (1 + np.bincount(region, labels))
+    doubt = np.where(eligible, np.exp(-SHARPNESS * margin), 0)
+    labels = np.bincount(scope.given.nodes, minlength=graph.n)
+    score = np.bincount(region, nodes.rows * doubt) / (1 + np.bincount(region, labels))
+    free = np.flatnonzero(eligible)
     picked = free[best_of_each(region[free], (graph.degree * doubt)[free], nodes.first[free])]
-    picked = picked[~np.isin(nodes.first[picked], novel)]
-    offered = ranked(graph.comm, rows=nodes.first[picked], score=score[region[picked]])
+    first = ranked(graph.comm, rows=nodes.first[picked], score=score[region[picked]])["rows"]
 
-    lost["score"][:20] += offered["score"].max(initial=0)
-    rest = ranked(Comm(), **{name: np.append(lost[name], offered[name]) for name in lost})
-    urgent = rest["score"].max(initial=0) + np.arange(len(novel), 0, -1, dtype=np.float32)
-    return {
-        "rows": np.append(novel, rest["rows"])[:MOST_NEXT_ROWS].astype(np.int32),
-        "score": np.append(urgent, rest["score"])[:MOST_NEXT_ROWS],
-    }
+    others = _closest(nodes, eligible & ~np.isin(nodes.first, first), margin, MOST_NEXT_ROWS)
+    rest = ranked(graph.comm, rows=nodes.first[others], score=-margin[others])["rows"]
+    return np.append(first, rest)
 
 
 def _regions(scope: Scope, most: int) -> Array:
@@ -83,8 +151,8 @@ def _novel(nodes: Nodes, groups: Groups, regional: Array, region: Array, c: int)
     return np.array(taken, np.int64)
 
 
-def _unreached(nodes: Nodes, mask: Array, offered: Array) -> dict[str, Array]:
-    """Return the best connected row of each component in `mask`, scored by the component's rows.
+def _unreached(nodes: Nodes, mask: Array, offered: Array) -> Array:
+    """Return the best connected row of each component in `mask`, the largest component first.
 
     A component that holds one of the rows `offered` needs no other.
     """
@@ -100,4 +168,4 @@ def _unreached(nodes: Nodes, mask: Array, offered: Array) -> dict[str, Array]:
     first = comm.concatenate(nodes.first[picked])
     sizes = np.bincount(component, comm.concatenate(rows_here[nodes.component[picked]]))
     best = best_of_each(component, degree, first)
-    return ranked(Comm(), rows=first[best], score=sizes[component[best]])
+    return ranked(Comm(), rows=first[best], score=sizes[component[best]])["rows"]

@@ -5,7 +5,7 @@ mean, and a direction that the labelled rows lack. So that evidence is averaged 
 Averaging would hide a lone stranger, so a node's own distance is added back.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -61,7 +61,7 @@ class _KnownClasses:
 
     slopes: Array
     lengths: Array
-    lacking: Array | None = None
+    lacking: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
 
 def measure(

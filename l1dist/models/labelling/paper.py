@@ -10,6 +10,7 @@ from l1dist.linalg.hierarchy import multigrid
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.irls import Model, irls, next_step
+from l1dist.models.labelling.evidence import lead, of_probabilities
 from l1dist.models.labelling.folds import FEWEST_HELD, Guesses, Labels
 from l1dist.models.labelling.task import ClassEstimate, LabelTask
 from l1dist.models.problem import Nodes, Pause, RowLabels, State, Stopping
@@ -46,7 +47,8 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
         held = (labels.fold == fold) & np.isin(component, component[labels.fold != fold])
         P = graph.comm.concatenate(of_fold.arrays["Q"][labels.where(held).local(graph).nodes])
         guesses.record(np.flatnonzero(held), labels.codes[held], dense, normalise(P.clip(1e-12)))
-    return ClassEstimate(dense.best(Q), dense, Q, normalise(Q.clip(1e-12)), guesses)
+    P = normalise(Q.clip(1e-12))
+    return ClassEstimate(dense.best(Q), dense, Q, P, lead(of_probabilities(P)), guesses)
 
 
 def label(

@@ -38,6 +38,7 @@ class Scope:
     levels: list[Level]  # coarser and coarser graphs of `inner`
     given: RowLabels
     verified: Array  # by given label
+    chosen: Array  # by given label: whether a run offered its row for review
     warnings: list[str]
 
     @classmethod
@@ -69,7 +70,8 @@ class Scope:
         coarsest = min(region_count(inner.graph), COARSEST)
         levels = coarsen(inner.graph, inner.graph.degree.astype(float), coarsest, 0)
         verified = np.isin(given.rows, known.verified.rows if known.verified else [])
-        return cls(nodes, reached, kept, inner, levels, given, verified, warnings)
+        chosen = np.isin(given.rows, known.chosen.rows if known.chosen else [])
+        return cls(nodes, reached, kept, inner, levels, given, verified, chosen, warnings)
 
     @property
     def edgeless(self) -> Array:
@@ -88,7 +90,8 @@ class Scope:
     def gather(self, codes: Array, c: int, seed: int) -> Labels:
         """Return all shards' labels on solved nodes, with these `codes`, in folds. Communicates."""
         given = replace(self.given, codes=codes).restrict(self.kept)
-        return Labels.gather(self.inner, given, self.verified[~self.edgeless], c, seed)
+        solved = ~self.edgeless
+        return Labels.gather(self.inner, given, self.verified[solved], self.chosen[solved], c, seed)
 
     def on_all_nodes(self, values: Array, fill: float) -> Array:
         """Return the solved nodes' `values` in their places among all, with `fill` elsewhere."""

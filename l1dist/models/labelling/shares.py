@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from l1dist.linalg.shortlists import Shortlist
+from l1dist.models.labelling.evidence import lead
 from l1dist.models.problem import Nodes
 
 Array = np.ndarray
@@ -46,6 +47,34 @@ def shift(
         by_confusion = by_confusion * (confusion @ (seen / (by_confusion @ confusion + 1e-12)))
     both = np.log(by_em / prior) + np.log(by_confusion / prior + 1e-3)
     return both / 2 * max(0, 1 - (c - 1) / max(chi2, 1e-12))
+
+
+def border_crowding(
+    held_listed: Shortlist, held: Array, others_listed: Shortlist, others: Array
+) -> float:
+    """Return how much nearer to the borders held-out labels lie than unlabelled nodes do.
+
+    Each label's margin is ranked from 0 to 1 among the nodes of its likeliest class. A sample has
+    a mean rank of ½, whatever the classes' shares are in it. The result is how far the mean falls
+    short of that, less two standard errors. `held` and `others` are blocks of probabilities.
+    """
+    held_best = held_listed.best(held)
+    others_best = others_listed.best(others)
+    # One sorted array holds every class's margins, since each is below 1.
+    keys = np.sort(others_best + _margins(others))
+    own = held_best + _margins(held)
+    first = np.searchsorted(keys, held_best)
+    size = np.searchsorted(keys, held_best + 1) - first
+    below = (np.searchsorted(keys, own, "left") + np.searchsorted(keys, own, "right")) / 2 - first
+    rank = (below + 0.5) / (size + 1)
+    error = np.sqrt((1 / len(held) + 1 / len(others)) / 12)
+    return float(0.5 - rank.mean() - 2 * error)
+
+
+def _margins(P: Array) -> Array:
+    """Return the log odds between each row's two likeliest classes, squeezed into [0, 1)."""
+    odds = lead(np.log(P.clip(1e-30), dtype=float))
+    return odds / (1 + odds)
 
 
 def fitted_offsets(nodes: Nodes, shortlist: Shortlist, Z: Array, shares: Array) -> Array:

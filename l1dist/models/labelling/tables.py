@@ -32,8 +32,13 @@ def empty(labels: Labels) -> dict[str, Arrays]:
     """Return the tables of a solve without labels."""
     integers = np.zeros(0, np.int32)
     reals = np.zeros(0, np.float32)
-    suspects = dict.fromkeys(("rows", "given", "label"), integers)
-    suspects |= dict.fromkeys(("confidence", "score"), reals)
+    suspects: Arrays = {
+        "rows": integers,
+        "given": integers,
+        "label": integers,
+        "confidence": reals,
+        "score": reals,
+    }
     return held_out(labels, Guesses.none(0), Curve()) | {"suspects": suspects}
 
 

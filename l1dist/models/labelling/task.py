@@ -40,6 +40,7 @@ class ClassEstimate:
     shortlist: Shortlist  # of Q and P
     Q: Array  # the result's scores
     P: Array  # the method's own probabilities, not yet calibrated
+    margin: Array  # by node: `Decision.margin`
     guesses: Guesses
     model: dict[str, Array] = field(default_factory=dict)  # global, for predictions
     noise: float = 0.0  # the chance that a label names a class at random, as far as is evident
@@ -55,6 +56,7 @@ class Decision:
 
     solution: Solution
     second: Array
+    margin: Array  # by node: how far it is from a border; 1 is an ordinary distance
     apart: bool = False  # as in `ClassEstimate`
 
 

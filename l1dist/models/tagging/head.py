@@ -73,7 +73,7 @@ class TagHead:
             tables=found | {"suspects": estimate.suspects},
             model=estimate.model | {"width": np.array(width), "none": np.array(has_untagged)},
         )
-        return Decision(solution, second)
+        return Decision(solution, second, estimate.margin)
 
     def by_class(self, labels: Labels) -> Labels:
         at, codes = sets.lines(labels.codes)

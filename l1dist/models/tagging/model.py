@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.labelling import spread
 from l1dist.models.labelling.core import Core
+from l1dist.models.labelling.evidence import SHARPNESS
 from l1dist.models.labelling.folds import FEWEST_HELD, Labels
 from l1dist.models.labelling.task import PREVIOUS_BONUS, LabelTask
 from l1dist.models.problem import Pause, Problem, State, run_to_end
@@ -44,6 +45,7 @@ class TagEstimate:
     P: Array  # the chance of each listed tag
     Q: Array  # the result's scores
     confidence: Array  # the chance that the node's whole set is right
+    margin: Array  # how narrowly the closest of its tags was given or left out
     held: HeldOutOdds
     blend: TagBlend
     suspects: dict[str, Array]  # the table
@@ -100,6 +102,7 @@ def estimate(task: LabelTask) -> Generator[Pause, None, TagEstimate]:
         as_sets = np.column_stack([task.previous.codes])  # it may have had one label a row
         margin[before] += PREVIOUS_BONUS * (sets.marks(listed[before], as_sets) - 0.5)
     mask = margin > 0
+    margin = np.abs(margin).min(axis=1) / SHARPNESS
     confidence = fitted.confidence(Z, mask)
     sample = np.flatnonzero(uniform(nodes.first, 0) * size < 4096)
     sample_odds = comm.concatenate(Z[sample])
@@ -115,8 +118,9 @@ def estimate(task: LabelTask) -> Generator[Pause, None, TagEstimate]:
     sample_terms = comm.concatenate(np.stack(list(as_new), axis=2))
     (for_new,) = comm.each([partial(fitted.imitated, sample_terms, sample_odds)])
     model = trained.arrays() | vars(for_new)
-    P = expit(Z)
-    return TagEstimate(listed, mask, P, found.l1, confidence, held, fitted, own.suspects, model)
+    return TagEstimate(
+        listed, mask, expit(Z), found.l1, confidence, margin, held, fitted, own.suspects, model
+    )
 
 
 def _hold_out(fold: int, core: Core, tau: float, graph_size: int, problem: Problem) -> _TagFold:

@@ -49,7 +49,9 @@ class Data:
         names = [f"class {k}" for k in range(c)]
         return Problem("label", method, c, stopping, knn=True, names=names, **settings)
 
-    def steps(self, graph, rows, state, given, verified=None, previous=None, **settings):
+    def steps(
+        self, graph, rows, state, given, verified=None, previous=None, chosen=None, **settings
+    ):
         problem = self.problem(given, **settings)
         method, nodes = choose("label", problem.method), nodes_of(self.W, graph, rows)
         if method.uses_points:
@@ -60,6 +62,7 @@ class Data:
             np.full(len(sizes), -1),
             labels_of(given, rows),
             verified=None if verified is None else labels_of(np.where(verified, given, -1), rows),
+            chosen=None if chosen is None else labels_of(np.where(chosen, given, -1), rows),
             previous=None if previous is None else labels_of(previous, rows),
         )
         return method.solve(nodes, problem, known, state)

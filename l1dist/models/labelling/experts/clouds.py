@@ -43,11 +43,11 @@ class CloudExpert(Expert):
 
     @classmethod
     def default_weight(cls, conditions: Conditions) -> float:
-        return conditions.between(straight=1, curved=0)
+        return conditions.between(straight=1, curved=0) * conditions.cluster_weight
 
     @classmethod
     def default_l1_weight(cls, conditions: Conditions) -> float:
-        return conditions.between(straight=1, curved=0)
+        return conditions.between(straight=1, curved=0) * conditions.cluster_weight
 
     @classmethod
     def fit(cls, training: Training) -> Self:

@@ -41,6 +41,12 @@ class Conditions:
     # curved or there are no features.
     straightness: float
     labels_a_class: float
+    # 0 where held-out labels show that the classes follow the data's clusters, as topics do, and 1
+    # where the graph and the clouds do no better than chance on them.
+    doubt: float = 0.0
+    # How far the experts that follow clusters still count. It falls from 1 where there is such
+    # doubt and the clouds also contradict the labels that they were fitted on.
+    cluster_weight: float = 1.0
 
     def between(self, *, straight: float, curved: float) -> float:
         """Return a value between the one for straight borders and the one for curved borders."""

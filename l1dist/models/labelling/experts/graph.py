@@ -20,11 +20,11 @@ class GraphExpert(Expert):
 
     @classmethod
     def default_weight(cls, conditions: Conditions) -> float:
-        return conditions.between(straight=0.4, curved=0.4)
+        return 0.4 * conditions.cluster_weight
 
     @classmethod
     def default_l1_weight(cls, conditions: Conditions) -> float:
-        return conditions.between(straight=0.6, curved=2.6)
+        return conditions.between(straight=0.6, curved=2.6) * conditions.cluster_weight
 
     @classmethod
     def fit(cls, training: Training) -> Self:

@@ -40,7 +40,7 @@ class KernelExpert(Expert):
     @classmethod
     def default_weight(cls, conditions: Conditions) -> float:
         growth = np.sqrt(min(conditions.labels_a_class, 256))
-        return conditions.between(straight=0.25, curved=0) * growth
+        return conditions.between(straight=0.25, curved=0) * growth + conditions.doubt
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -64,14 +64,14 @@ class KernelExpert(Expert):
 
         `variance` is the mean square length of all the rows, and `most` limits the landmarks.
         """
-        gamma = np.array(GAMMA / max(variance, 1e-30), np.float32)
+        gamma = gamma_for(variance)
         if len(X) <= most:
             return cls._exact(X, Y, weights, gamma)
         return cls._nystrom(X, Y, weights, gamma, min(most, MOST_LANDMARKS // 3))
 
     @classmethod
     def _exact(cls, X: Array, Y: sparse.csr_array, weights: Array, gamma: Array) -> Self:
-        K = _gaussian(X, X, gamma)
+        K = gaussian(X, X, gamma)
         K += 1  # the intercept
         K[np.diag_indices(len(X))] += RIDGE / weights
         factor = linalg.cho_factor(K.T, overwrite_a=True, check_finite=False)
@@ -86,11 +86,11 @@ class KernelExpert(Expert):
         unit = np.sqrt(gamma)
         terms = m + X.shape[1] + 1
         normal = RIDGE * np.eye(terms)
-        normal[:m, :m] = RIDGE * (_gaussian(landmarks, landmarks, gamma) + 1e-4 * np.eye(m))
+        normal[:m, :m] = RIDGE * (gaussian(landmarks, landmarks, gamma) + 1e-4 * np.eye(m))
         B = np.zeros((Y.shape[1], terms))
         for rows in _blocks(len(X)):
             block = X[rows]
-            parts = _gaussian(block, landmarks, gamma), unit * block, np.ones((len(block), 1))
+            parts = gaussian(block, landmarks, gamma), unit * block, np.ones((len(block), 1))
             root = np.sqrt(weights[rows], dtype=float)[:, None]
             design = root * np.hstack(parts)
             normal += design.T @ design
@@ -104,7 +104,7 @@ class KernelExpert(Expert):
         shortlist = query.shortlist
         Z = shortlist.products(X, self.slopes) + shortlist.by_slot(self.intercept)
         for rows in _blocks(len(X)):
-            K = _gaussian(X[rows], self.landmarks, self.gamma)
+            K = gaussian(X[rows], self.landmarks, self.gamma)
             Z[rows] += shortlist[rows].products(K, self.dual)
         return Z
 
@@ -121,6 +121,11 @@ def most_landmarks(nodes: int, dimensions: int, c: int) -> int:
     return most if most > dimensions else 16  # so few would add little to the linear terms
 
 
+def gamma_for(variance: float) -> Array:
+    """Return the kernel's gamma for centred points of this mean square length."""
+    return np.array(GAMMA / max(variance, 1e-30), np.float32)
+
+
 def mean_square(X: Array) -> float:
     """Return the mean square length of the rows of X."""
     return np.einsum("ij,ij->", X, X) / len(X)
@@ -130,7 +135,7 @@ def _blocks(n: int) -> list[slice]:
     return [slice(start, start + _BLOCK) for start in range(0, n, _BLOCK)]
 
 
-def _gaussian(X: Array, landmarks: Array, gamma: Array) -> Array:
+def gaussian(X: Array, landmarks: Array, gamma: Array) -> Array:
     """Return the kernel between each point and each landmark."""
     scaled = 2 * gamma * X
     K = scaled @ landmarks.T
