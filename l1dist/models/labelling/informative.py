@@ -32,20 +32,27 @@ def order(candidates: Array, known: Array, gamma: Array, count: int) -> Array:
     while len(taken) < count:
         pool = np.setdiff1d(np.arange(len(candidates)), taken)[:POOL]
         answered = np.vstack([known, candidates[taken]])[-MOST_KNOWN:]
-        covariance = _posterior(candidates[pool], answered, gamma)
-        stage = _greedy(covariance, min(STAGE, count - len(taken)))
+        wanted = min(STAGE, count - len(taken))
+        stage = _greedy(_posterior(candidates[pool], answered, gamma), wanted)
         taken = np.append(taken, pool[stage])
     return taken
 
 
 def _posterior(X: Array, answered: Array, gamma: Array) -> Array:
     """Return the covariance of the scores at X that is left once `answered` have labels."""
-    K = gaussian(answered, answered, gamma) + 1
+    K = gaussian(answered, answered, gamma)
+    K += 1  # the intercept
     K[np.diag_indices(len(K))] += RIDGE
-    lower = linalg.cholesky(K, lower=True, check_finite=False)
-    between = gaussian(answered, X, gamma) + 1
-    explained = linalg.solve_triangular(lower, between, lower=True, check_finite=False)
-    return gaussian(X, X, gamma) + 1 - explained.T @ explained
+    lower = linalg.cholesky(K.T, lower=True, overwrite_a=True, check_finite=False)
+    between = gaussian(X, answered, gamma)
+    between += 1
+    explained = linalg.solve_triangular(
+        lower, between.T, lower=True, overwrite_b=True, check_finite=False
+    )
+    C = gaussian(X, X, gamma)
+    C += 1
+    C -= explained.T @ explained
+    return C
 
 
 def _greedy(C: Array, count: int) -> Array:

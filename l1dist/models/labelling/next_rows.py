@@ -1,6 +1,6 @@
 """The rows to label next: those on the borders between classes, and a few novel ones.
 
-They are ordered so that any first N are worth answering together. All but `_merged` communicate.
+They are ordered so that any first N are worth answering together. All but `merged` communicate.
 """
 
 from functools import partial
@@ -47,12 +47,12 @@ def choose(
         borders = _borders_by_region(scope, eligible, margin, c)
     else:
         borders = _borders_by_features(nodes, core, eligible, margin)
-    rows = _merged(exploring, borders)[:MOST_NEXT_ROWS]
+    rows = merged(exploring, borders)[:MOST_NEXT_ROWS]
     score = np.linspace(1, 0, len(rows), endpoint=False, dtype=np.float32)
     return {"rows": rows.astype(np.int32), "score": score}
 
 
-def _merged(exploring: Array, borders: Array) -> Array:
+def merged(exploring: Array, borders: Array) -> Array:
     """Return both lists of rows as one, in which the first cannot crowd out the second."""
     behind_lead = np.maximum(np.arange(len(exploring)) + 1 - NOVEL_LEAD, 0)
     places = np.minimum(behind_lead * (NOVEL_STRIDE - 1), len(borders))

@@ -21,6 +21,7 @@ def held_out(labels: Labels, guesses: Guesses, curve: Curve) -> dict[str, Arrays
         "rows": labels.rows,
         "given": labels.codes,
         "verified": labels.verified,
+        "chosen": labels.chosen,
         "guess": guesses.guess,
         "support": guesses.support.astype(np.float32),
         "confidence": np.where(guesses.tried, curve(guesses.probability), 0),

@@ -17,7 +17,7 @@ Array = np.ndarray
 def held_out(
     labels: Labels, held: HeldOutOdds, fitted: TagBlend, history: History
 ) -> dict[str, Arrays]:
-    """Return both tables, and record the held-out figures in the history."""
+    """Return those tables and `held_tags`, and record the held-out figures in the history."""
     listed = held.listed
     truth = labels.codes[held.places]
     mask = listed.by_slot(fitted.thresholds) < held.Z
@@ -49,6 +49,7 @@ def held_out(
         "rows": labels.rows[at],
         "given": tags,
         "verified": labels.verified[at],
+        "chosen": labels.chosen[at],
         "guess": guess,
         "support": support,
         "confidence": confidence[at],
@@ -56,7 +57,12 @@ def held_out(
     }
     hits = np.bincount(listed.classes(len(truth))[mask & marks], minlength=labels.c)
     recall = np.divide(hits, counts, out=np.full(labels.c, np.nan), where=counts > 0)
-    return {"given": given, "classes": {"held": counts, "agreement": recall}}
+    widest = max(int(mask.sum(axis=1).max(initial=0)), 1)
+    return {
+        "given": given,
+        "held_tags": {"rows": labels.rows[held.places], "label": guesses[:, :widest]},
+        "classes": {"held": counts, "agreement": recall},
+    }
 
 
 def _by_line(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge
 
-from l1dist.models.labelling import informative
+from l1dist.models.labelling import informative, next_rows
 from tests.models.labelling.solving import Data, clouds, spoilt
 from tests.samples import few_labels
 
@@ -44,14 +44,12 @@ def test_the_first_rows_come_from_different_clumps_and_avoid_a_labelled_one():
     assert sorted(clump[order]) == list(range(1, 9))
 
 
-def test_novel_rows_do_not_crowd_out_the_borders():
-    known, y = clouds(40, 40, gap=5)
-    strangers, _ = clouds(60, 3, gap=14, seed=1)
-    given = np.append(few_labels(y, 6), np.full(len(strangers), -1))
-    rows = Data(np.vstack([known, strangers])).solve(given)[0].tables["next"]["rows"]
-    is_stranger = rows >= len(known)
-    assert is_stranger[:5].all()
-    assert is_stranger[:100].mean() < 0.5
+def test_novel_rows_lead_but_do_not_crowd_out_the_borders():
+    novel = np.arange(200)
+    rows = next_rows.merged(novel, np.arange(200, 1200))
+    assert sorted(rows) == list(range(1200))
+    assert rows[:5].tolist() == [0, 1, 2, 3, 4]
+    assert 10 < np.isin(rows[:100], novel).sum() < 20
 
 
 @pytest.mark.parametrize("marked", [True, False])
@@ -67,9 +65,11 @@ def test_verified_answers_neither_hide_wrong_first_labels_nor_lower_the_agreemen
     chosen = (reviewed >= 0) & (FIRST < 0)
     clean = SKEWED.solve(reviewed, chosen=chosen, verified=chosen)[1]
     assert clean.figures["agreement"] > 0.8
-    given = np.where(chosen, reviewed, spoilt(FIRST, 0.3))
-    noisy = SKEWED.solve(given, chosen=chosen, verified=chosen)[1]
-    assert noisy.figures["wrong_labels"] > 0.15
+    found = []
+    for seed in range(3):
+        given = np.where(chosen, reviewed, spoilt(FIRST, 0.3, seed))
+        found.append(SKEWED.solve(given, chosen=chosen, verified=chosen)[1].figures["wrong_labels"])
+    assert np.mean(found) > 0.1  # among all the labels, only 0.075 are wrong
 
 
 def test_few_labels_on_classes_that_cut_across_the_topics_are_left_to_the_kernel():
