@@ -55,6 +55,7 @@ class Space:
     blank: Array = field(default_factory=lambda: np.zeros((0, 0)))  # vectors that mean nothing
     word_weight: Array = field(default_factory=_zero)  # see `words.FittedWords`; 0 without words
     word_slopes: Array = field(default_factory=lambda: np.zeros((0, 0)))  # the same
+    word_residual: Array = field(default_factory=_zero)  # the same
     # The squared distance between neighbours by their vectors, as a share of that with the words.
     vector_share: Array = field(default_factory=lambda: np.array(1.0))
 

@@ -105,6 +105,7 @@ class FittedWords:
     lexicon: Lexicon
     weight: float  # how far the word coordinates spread, where the vectors spread 1
     slopes: Array  # estimates word coordinates from a point; the last row is the intercept
+    residual: float  # the mean squared error of that estimate
 
 
 @dataclass(frozen=True)
@@ -150,10 +151,12 @@ def fit_words(
     axis_weights *= weight * spread / np.sqrt(variance @ axis_weights**2)
     mixing = axis_weights[:, None] * _rotation(seed)[: len(variance)]
     slopes = regression.slopes @ mixing / spread
+    errors = targets @ mixing - (points - origin) @ slopes
     return FittedWords(
         lexicon=replace(lexicon, mean=mean, mixing=mixing),
         weight=weight,
         slopes=np.vstack([slopes, -origin @ slopes]).astype(np.float32),
+        residual=float(np.square(errors).sum(axis=1).mean()),
     )
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.tables.index import Index, squares_between
+from l1dist.covering.greedy import squares_between
+from l1dist.tables.index import Index
 
 Array = np.ndarray
 

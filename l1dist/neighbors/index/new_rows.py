@@ -30,6 +30,7 @@ class Matches:
     distances: Array  # to those nodes, on the scale of the graph's own lists
     nearest: Array  # the nearest node by the vectors alone
     nearest_distance: Array  # to that node, between the vectors alone
+    unseen: Array  # the expected squared error of estimated word coordinates, before any rounding
     unrelated: Array  # the mask of the rows whose texts were ignored as not theirs
 
     def __getitem__(self, rows: slice) -> Matches:
@@ -47,6 +48,7 @@ def match(lookup: Lookup, X: Array, texts: pa.Array | None = None) -> Matches:
     nearest = neighbours[:, 0].copy()
     nearest_distance = distances[:, 0].copy()
     distances /= np.float32(space.vector_share)
+    unseen = np.full(len(X), space.word_residual, np.float32)
     unrelated = np.zeros(len(X), bool)
 
     if texts is not None and lookup.lexicon is not None:
@@ -57,8 +59,9 @@ def match(lookup: Lookup, X: Array, texts: pa.Array | None = None) -> Matches:
             unrelated[rows] = True
         elif len(rows):
             points.points[rows] = with_words.points
+            unseen[rows] = 0
             neighbours[rows], distances[rows] = lookup.neighbours(with_words)
-    return Matches(points.points, neighbours, distances, nearest, nearest_distance, unrelated)
+    return Matches(points.points, neighbours, distances, nearest, nearest_distance, unseen, unrelated)
 
 
 def _are_unrelated(with_words: PointSet, estimated: PointSet, vector_dimensions: int) -> bool:

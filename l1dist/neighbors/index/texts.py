@@ -104,7 +104,12 @@ def with_fitted_words(build: Build, space: Space, sample: Sample) -> Space:
     if fitted is None:
         return space
     build.broadcast("lexicon", Section(asdict(fitted.lexicon)))
-    space = replace(space, word_weight=np.array(fitted.weight), word_slopes=fitted.slopes)
+    space = replace(
+        space,
+        word_weight=np.array(fitted.weight),
+        word_slopes=fitted.slopes,
+        word_residual=np.array(fitted.residual),
+    )
     joined = space(sample.X, fitted.lexicon(texts)).points.astype(np.float32)
     share = _neighbour_distance(joined[:, : space.vector_dimensions]) / _neighbour_distance(joined)
     return replace(space, vector_share=np.array(share))

@@ -13,10 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from l1dist.covering.greedy import squares_between
 from l1dist.neighbors.leaves import Quantizer
 from l1dist.neighbors.point_sets import NeighborLists, compare_all, compare_leaves
 from l1dist.neighbors.rows import first_copies
-from l1dist.tables.index import Index, squares_between
+from l1dist.tables.index import Index
 
 Array = np.ndarray
 
