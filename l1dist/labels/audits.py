@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from l1dist.labels.joins import Target
 from l1dist.labels.label_cells import LabelSet
 from l1dist.labels.label_columns import Reading
 from l1dist.labels.label_sources import Source, open_source
-from l1dist.labels.label_tables import LabelTable, only_known
+from l1dist.labels.label_tables import LabelTable, only_known, suggestions
 from l1dist.labels.repeated_lines import combine_repeats
 from l1dist.labels.table_joins import match_rows
 
@@ -34,6 +35,8 @@ def read_audit(sources: Sequence[Source], target: Target, reading: Reading) -> A
     answers: dict[int, LabelSet] = {}
     form_of_row: dict[int, str | int] = {}
     gone: Counter[str | int] = Counter()
+    emptied: dict[int, LabelSet] = {}
+    suggested: set[str] = set()
     confirmed: set[str] = set()
     filled_names = []
     for number, (name, held) in enumerate(sources):
@@ -46,14 +49,20 @@ def read_audit(sources: Sequence[Source], target: Target, reading: Reading) -> A
         filled_names.append(name)
         _check_is_audit(table, target, is_file=held is None)
         rows = match_rows(table, target, np.arange(len(table.codes)), may_be_gone=True)
-        for row, stamp in zip(rows.tolist(), _cells(table, "drawn"), strict=True):
+        for row, stamp in zip(rows.tolist(), table.cells("drawn"), strict=True):
             form = stamp if _STAMP.fullmatch(stamp) else number
             if row >= 0:
                 form_of_row.setdefault(row, form)
             else:
                 gone[form] += 1
-        confirmed |= _confirmed_names(table)
-        answers |= _answers_by_row(table, rows, multi_label=reading.multi_label)
+        suggested_by_line = suggestions(table, reading)
+        suggested.update(*suggested_by_line)
+        confirmed |= _confirmed_names(table, suggested_by_line)
+
+        new_answers = _answers_by_row(table, rows, multi_label=reading.multi_label)
+        answers |= new_answers
+        emptied |= _emptied_by_row(table, rows)
+        emptied = {row: names for row, names in emptied.items() if row not in new_answers}
 
     if not answers:
         if filled_names:
@@ -69,6 +78,22 @@ def read_audit(sources: Sequence[Source], target: Target, reading: Reading) -> A
         forms=[form_of_row[row] for row in audited],
         confirmed=frozenset(confirmed),
         gone=dict(gone),
+        suggested=frozenset(suggested),
+        emptied=emptied,
+    )
+
+
+def without_rows(audit: Audit, rows: Collection[int]) -> Audit | None:
+    """Return the audit without the lines of these rows, or None if no answer is left."""
+    kept = [line for line, row in enumerate(audit.rows.tolist()) if row not in rows]
+    if all(audit.truth[line] is None for line in kept):
+        return None
+    return replace(
+        audit,
+        rows=audit.rows[kept],
+        truth=[audit.truth[line] for line in kept],
+        forms=[audit.forms[line] for line in kept],
+        emptied={row: names for row, names in audit.emptied.items() if row not in rows},
     )
 
 
@@ -84,19 +109,22 @@ def _answers_by_row(
     return answers
 
 
-def _confirmed_names(table: LabelTable) -> set[str]:
+def _emptied_by_row(table: LabelTable, rows: np.ndarray) -> dict[int, LabelSet]:
+    """Return what was written for each row whose answer --unlabelled has emptied."""
+    return {
+        row: names
+        for names, is_emptied in table.emptied.items()
+        for row in rows[is_emptied & (rows >= 0)].tolist()
+    }
+
+
+def _confirmed_names(table: LabelTable, suggested: list[LabelSet]) -> set[str]:
     """Return the names that a line both suggests and gives as its answer."""
-    suggested = _cells(table, "suggested")
     confirmed: set[str] = set()
     for position in table.filled:
         answer = table.answers[table.codes[position]]
-        confirmed |= set(answer) & set(suggested[position].split("|"))
+        confirmed |= set(answer) & set(suggested[position])
     return confirmed
-
-
-def _cells(table: LabelTable, column: str) -> list[str]:
-    """Return a column's text on each line, which is empty if there is no such column."""
-    return table.column(column) or [""] * len(table.lines)
 
 
 def _check_is_audit(table: LabelTable, target: Target, *, is_file: bool) -> None:

@@ -1,6 +1,6 @@
 """Labels from named clusters: the surest rows of each cluster get its name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,21 +42,17 @@ class NamedClusters:
             )
         result = snapshots.open_result(str(settings.from_clusters), ("cluster",))
         form = read_cluster_names(str(settings.names), held_names)
+        form = replace(form, names=_as_classes(form, table, settings))
         with snapshots.unchanged(result):
             clusters = result.codes(form.level)
             confidence = result.read("confidence")
             places = _places_in(result, rows)
 
-        for cluster, name in form.names.items():
+        for cluster in form.names:
             if not 0 <= cluster <= clusters.max():
                 raise InputError(
                     f"{form.places[cluster]}: {result.path} has no cluster {cluster}; check "
                     "--from-clusters, or export its form again"
-                )
-            if table and name not in table.names:
-                raise InputError(
-                    f"{form.places[cluster]}: {name!r} is not among the classes of "
-                    f"{settings.classes}; correct it, or add it there"
                 )
         return cls(result, form, str(settings.names), clusters, confidence, places)
 
@@ -82,6 +78,22 @@ class NamedClusters:
 
     def _clusters_of(self, rows: Array) -> Array:
         return self.clusters[self.places[rows]]
+
+
+def _as_classes(form: ClusterNames, table: ClassTable | None, settings: Settings) -> dict[int, str]:
+    """Return the class that each cluster's name counts as. A retired class names no cluster."""
+    blank = {*(settings.unlabelled or ()), *(table.retired if table else ())}
+    classes = {}
+    for cluster, name in form.names.items():
+        if name in blank:
+            continue
+        if table and table.class_of(name) is None:
+            raise InputError(
+                f"{form.places[cluster]}: {name!r} is not among the classes of "
+                f"{settings.classes}; correct it, or add it there"
+            )
+        classes[cluster] = table.renamed(name) if table else name
+    return classes
 
 
 def _places_in(result: Result, rows: RowNames) -> Array:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from l1dist.errors import InputError, some
 from l1dist.io.table_reader import listed, quoted
 from l1dist.labels.forms import Form
-from l1dist.labels.label_cells import LabelSet
+from l1dist.labels.label_cells import LabelSet, essence
 from l1dist.settings import MAX_CLASSES
 
 
@@ -82,6 +83,9 @@ class Audit:
     confirmed: frozenset[str] = frozenset()
     gone: dict[str | int, int] = field(default_factory=dict)  # by form, its rows that have left
     by: str = "forms"  # who answered: "forms" for people, or "annotator" for a language model
+    suggested: frozenset[str] = frozenset()  # the names that its forms suggested
+    # By row, the latest answers that --unlabelled has emptied. They may name a retired class.
+    emptied: dict[int, LabelSet] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,21 @@ class ClassTable:
     names: list[str]
     descriptions: list[str] | None = None
     vectors: np.ndarray | None = None
+    also: dict[str, str] = field(default_factory=dict)  # other names, each with its class
+    retired: frozenset[str] = frozenset()  # all names of the classes that --unlabelled took out
+
+    def class_of(self, name: str) -> str | None:
+        """Return the class that `name` counts as, or None if the table does not have that name."""
+        return self._class_by_essence.get(essence(name))
+
+    def renamed(self, name: str) -> str:
+        """Return the class that `name` counts as, or else `name` itself."""
+        return self.class_of(name) or name
+
+    @cached_property
+    def _class_by_essence(self) -> dict[str, str]:
+        own_names = {essence(name): name for name in self.names}
+        return own_names | {essence(other): name for other, name in self.also.items()}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ import contextlib
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,6 +41,16 @@ _BRACKETED = re.compile(r"\[.*\]|\(.*\)", re.DOTALL)
 _INDICATOR = re.compile(r"0(\.[0-9]*)?|1(\.0*)?|true|false", re.IGNORECASE)
 # One quoted name or integer in a printed list.
 _ITEM = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?[0-9]+""")
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    """Cell `i` says `answers[codes[i]]`, or has no label if its code is −1."""
+
+    codes: np.ndarray
+    answers: list[LabelSet]
+    # What was written in the cells that --unlabelled has emptied, each with a mask of those cells.
+    emptied: dict[LabelSet, np.ndarray]
 
 
 def whole_number(text: str) -> str | None:
@@ -75,6 +87,25 @@ def cleaned(table: Table, column: pa.ChunkedArray) -> list[str]:
     return [names[cell] for cell in cells]
 
 
+def name_lists(table: Table, column: pa.ChunkedArray) -> list[list[str]]:
+    """Return the names in each cell of a column, which has them as lists or as `a|b`."""
+    if hasattr(column.type, "value_field"):
+        lists = [
+            json.loads(cell or "[]") for cell in _lists_as_json(column, table.name).to_pylist()
+        ]
+    else:
+        lists = [_split(cell) for cell in cleaned(table, column)]
+    return [[clean(name) for name in names if clean(name)] for names in lists]
+
+
+def _split(cell: str) -> list[str]:
+    """Return the names in `a|b`, or in a list that pandas has printed into a CSV."""
+    if _LIST.fullmatch(cell):
+        with contextlib.suppress(ValueError):
+            return _list_items(cell)
+    return cell.split("|")
+
+
 def as_integers(names: Iterable[str]) -> dict[str, str]:
     """Return a mapping such as `3.0` to `3` if all names are whole numbers, or an empty one."""
     numbers = {name: whole_number(name) or "" for name in names}
@@ -89,8 +120,8 @@ def read_answers(
     unlabelled: tuple[str, ...] = (),
     multi_label: bool = False,
     guarded: bool = False,
-) -> tuple[np.ndarray, list[LabelSet]]:
-    """Return `codes` and `answers`: cell `i` says `answers[codes[i]]`, or nothing if that is −1.
+) -> LabelColumn:
+    """Return what each cell of a column says.
 
     `place_of` names a cell for a message, given its position. `guarded` cells come from a text
     file, in which an apostrophe may precede what looks like a formula.
@@ -110,6 +141,7 @@ def read_answers(
     names_by_cell: dict[int, list[str]] = {}
     for number, cell in enumerate(cells):
         if cell in blank and not holds_lists:
+            names_by_cell[number] = [cell]
             continue
         try:
             if cell in indicators:
@@ -126,9 +158,17 @@ def read_answers(
 
     code_of_cell = np.full(len(cells) + 1, -1, np.int32)  # The last place is for missing values.
     code_of_answer: dict[LabelSet, int] = {}
-    for number, answer in _without_blanks(names_by_cell, blank).items():
-        code_of_cell[number] = code_of_answer.setdefault(answer, len(code_of_answer))
-    return code_of_cell[cell_numbers], list(code_of_answer)
+    emptied_cells: dict[LabelSet, list[int]] = defaultdict(list)
+    integers = as_integers({name for names in names_by_cell.values() for name in names} - blank)
+    for number, names in names_by_cell.items():
+        written = {integers.get(name, name) for name in names}
+        answer = tuple(sorted(written - blank))
+        if answer or not names:  # An empty list is an answer, but one of only blank names is none.
+            code_of_cell[number] = code_of_answer.setdefault(answer, len(code_of_answer))
+        elif written != {""}:
+            emptied_cells[tuple(sorted(written - {""}))].append(number)
+    emptied = {names: np.isin(cell_numbers, numbers) for names, numbers in emptied_cells.items()}
+    return LabelColumn(code_of_cell[cell_numbers], list(code_of_answer), emptied)
 
 
 def _distinct_cells(
@@ -144,21 +184,6 @@ def _distinct_cells(
     if guarded:
         distinct = unguard(pc.utf8_trim(distinct, PADDING).cast("string"))
     return numbers, [clean(cell) for cell in as_strings(distinct, column_name)]
-
-
-def _without_blanks(names_by_cell: dict[int, list[str]], blank: set[str]) -> dict[int, LabelSet]:
-    """Return the answer of each cell that has one, leaving out the names that mean "no label".
-
-    An empty list is an answer, but a list of only such names is none.
-    """
-    real_names = {name for names in names_by_cell.values() for name in names} - blank
-    integers = as_integers(real_names)
-    answers = {}
-    for number, names in names_by_cell.items():
-        classes = {integers.get(name, name) for name in names} - blank
-        if classes or not names:
-            answers[number] = tuple(sorted(classes))
-    return answers
 
 
 def _lists_as_json(lists: pa.ChunkedArray, column_name: str) -> pa.ChunkedArray:

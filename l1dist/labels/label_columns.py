@@ -11,6 +11,7 @@ from l1dist.errors import InputError
 from l1dist.io import parquet
 from l1dist.io.columns import from_any
 from l1dist.io.table_reader import Table, key, listed, named
+from l1dist.labels.given import ClassTable
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,7 +38,7 @@ class Reading:
     input_ids: str | None = None  # the column of the input that holds its ids
     input: str | None = None  # the input's path: as a label table, it needs no ids
     multi_label: bool = False
-    classes: tuple[str, ...] | None = None  # the only ones that exist
+    classes: ClassTable | None = None  # the only ones that exist, with their other names
 
     def chosen_column(self, role: Role) -> str | None:
         """Return the name that the user gave with --id-column or --label-column."""
@@ -52,8 +53,16 @@ class PandasIndex:
     values: pa.ChunkedArray
 
 
+def is_form(header: list[str]) -> bool:
+    """Return whether l1dist exported the table with this header for someone to fill in."""
+    return bool(named(header, "suggested"))
+
+
 def candidates(header: list[str], role: Role, reading: Reading) -> list[int]:
     """Return the positions of the columns that have the best claim to a role."""
+    # The options are meant for the other tables. A form may have kept a column of their name.
+    if reading.several and is_form(header) and named(header, role):
+        return named(header, role)
     chosen = reading.chosen_column(role)
     if chosen is not None:
         found = named(header, chosen)
@@ -99,6 +108,8 @@ def column_for(table: Table, role: Role, reading: Reading) -> int:
 
 def other_id_columns(table: Table, id_at: int, reading: Reading) -> list[int]:
     """Return the other columns that are named like ids, unless the user chose the id column."""
+    if is_form(table.header):
+        return []  # Its other columns were only kept from the input.
     keys = [key(name) for name in table.header]
     chosen = {key(name) for name in (reading.id_column, reading.input_ids) if name}
     if keys[id_at] in chosen:

@@ -16,7 +16,13 @@ from l1dist.labels.given import Entries
 from l1dist.labels.joins import Target, locate
 from l1dist.labels.label_cells import read_answers, whole_number
 from l1dist.labels.label_columns import Reading
-from l1dist.labels.label_tables import LabelTable, only_known, read_label_table
+from l1dist.labels.label_tables import (
+    LabelTable,
+    only_known,
+    read_label_table,
+    renamed,
+    suggestions,
+)
 from l1dist.labels.minus_one import MINUS_ONE, is_minus_one_a_class
 from l1dist.labels.repeated_lines import combine_repeats
 from l1dist.labels.table_joins import match_rows
@@ -57,7 +63,8 @@ def open_source(name: str, held: Any, target: Target, reading: Reading) -> Label
         table = read_label_table(name, held, reading)
         if table.is_form and table.ids is not None:
             ids = table.ids(np.arange(len(table.codes)))
-            target.forms.append(_as_form(table, locate(ids, target.ids, target.count)))
+            rows = locate(ids, target.ids, target.count)
+            target.forms.append(_as_form(table, rows, reading))
         return table
     if isinstance(held, dict):
         return _from_dictionary(name, held, reading)
@@ -88,20 +95,20 @@ def _refuse_unused_column_options(tables: list[LabelTable], reading: Reading) ->
             )
 
 
-def _as_form(table: LabelTable, rows: np.ndarray) -> Form:
-    """Return the form in `table`. `rows` has the row of each of its lines, or −1."""
-    suggested = table.column("suggested")
-    confidence = table.column("confidence")
-    novelty = table.column("novelty")
-    texts = table.column("text")
+def _as_form(table: LabelTable, rows: np.ndarray, reading: Reading) -> Form:
+    """Return the form in `table`, with today's names. `rows` has each line's row, or −1."""
+    suggested = suggestions(table, reading)
+    confidence = table.cells("confidence")
+    novelty = table.cells("novelty")
+    texts = table.cells("text")
     lines = []
     for at in np.flatnonzero(rows >= 0).tolist():
         code = table.codes[at]
         line = FormLine(
             place=table.at(at),
             row=int(rows[at]),
-            answer=table.answers[code] if code >= 0 else None,
-            suggested=suggested[at],
+            answer=renamed(table.answers[code], reading.classes) if code >= 0 else None,
+            suggested="|".join(suggested[at]),
             confidence=confidence[at],
             novelty=novelty[at],
             text=texts[at],
@@ -152,18 +159,20 @@ def _from_column(column: Column, rows: int, reading: Reading) -> LabelTable:
 
     column.check(rows, "labels")
     values = column.read(0, rows)
-    codes, answers = read_answers(
+    said = read_answers(
         values,
         column.name,
         lambda row: f"{column.name} row {row}",
         unlabelled=reading.unlabelled,
         multi_label=reading.multi_label,
     )
-    if pa.types.is_floating(values.type) and not all(whole_number(*answer) for answer in answers):
+    is_float = pa.types.is_floating(values.type)
+    if is_float and not all(whole_number(*answer) for answer in said.answers):
         raise InputError(
             f"{column.name} holds continuous values, which are not classes; use integers"
         )
-    return LabelTable(column.name, "row", np.arange(rows, dtype=np.int32), codes, answers)
+    lines = np.arange(rows, dtype=np.int32)
+    return LabelTable(column.name, "row", lines, said.codes, said.answers, emptied=said.emptied)
 
 
 def _entries(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from l1dist.errors import InputError
-from l1dist.io.table_reader import Table, named, open_table, quoted
+from l1dist.io.table_reader import Table, open_table, quoted
 from l1dist.labels import label_columns
+from l1dist.labels.given import ClassTable
 from l1dist.labels.label_cells import (
     LabelSet,
     cleaned,
-    essence,
     read_answers,
     strings,
     whole_number,
@@ -52,8 +52,10 @@ class LabelTable:
     verified: np.ndarray | None = None  # a mask like `codes`
     sources: list[str] | None = None  # who gave the label, for each line that has one
     header: list[str] = field(default_factory=list)  # empty for an array or a dictionary
-    # Reads the cells of a further column by its name. They are empty if there is no such column.
-    column: Callable[[str], list[str]] = lambda _: []
+    # Reads a further column by its name, or returns None if there is no such column.
+    column: Callable[[str], list[str] | None] = lambda _: None
+    # What was written on the lines that --unlabelled has emptied, each with a mask of those lines.
+    emptied: dict[LabelSet, np.ndarray] = field(default_factory=dict)
 
     @property
     def filled(self) -> np.ndarray:
@@ -63,7 +65,11 @@ class LabelTable:
     @property
     def is_form(self) -> bool:
         """Whether l1dist exported the table for someone to fill in."""
-        return bool(named(self.header, "suggested"))
+        return label_columns.is_form(self.header)
+
+    def cells(self, column: str) -> list[str]:
+        """Return a further column's text on each line. It is empty if there is no such column."""
+        return self.column(column) or [""] * len(self.lines)
 
     def at(self, position: int) -> str:
         """Return the file and the line, for a message."""
@@ -89,7 +95,7 @@ def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
     cells = table.read(list(positions.values()))
     columns = dict(zip(positions, cells.columns, strict=True))
 
-    codes, answers = read_answers(
+    said = read_answers(
         columns["label"],
         f"{name} column {quoted(table.header[positions['label']])}",
         lambda position: table.at(cells.lines[position]),
@@ -101,10 +107,11 @@ def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
         name,
         table.unit,
         cells.lines,
-        codes,
-        answers,
+        said.codes,
+        said.answers,
+        emptied=said.emptied,
         header=table.header,
-        column=partial(_further_column, table, len(codes)),
+        column=partial(_further_column, table),
     )
     if table.unit == "line" and not table.typed:
         _refuse_line_breaks(labels)
@@ -127,25 +134,46 @@ def read_label_table(name: str, held: Any, reading: Reading) -> LabelTable:
     )
 
 
-def only_known(table: LabelTable, classes: tuple[str, ...] | None) -> LabelTable:
-    """Return the table with its labels spelt as in `classes`. Any other label is refused."""
+def only_known(table: LabelTable, classes: ClassTable | None) -> LabelTable:
+    """Return the table with each label as the class that it counts as. Any other is refused."""
     if classes is None:
         return table
-    known = {essence(name): name for name in classes}
     for code in np.unique(table.codes[table.filled]):
         for name in table.answers[code]:
-            if essence(name) not in known:
+            if classes.class_of(name) is None:
                 raise InputError(_unknown_class(table.at(table.first_with(code)), name, classes))
-    answers = [tuple(known.get(essence(name), name) for name in each) for each in table.answers]
-    return replace(table, answers=answers)
+    # Answers that differed may now be the same, if their classes were merged.
+    code_of: dict[LabelSet, int] = {}
+    new_codes = []
+    for answer in table.answers:
+        new_codes.append(code_of.setdefault(renamed(answer, classes), len(code_of)))
+    codes = np.array([*new_codes, -1], np.int32)[table.codes]  # −1 stays −1
+    return replace(table, codes=codes, answers=list(code_of))
 
 
-def _unknown_class(place: str, name: str, classes: tuple[str, ...]) -> str:
-    similar = difflib.get_close_matches(name[:100], classes[:2000], n=1)
+def renamed(names: Iterable[str], classes: ClassTable | None) -> LabelSet:
+    """Return the classes that some names count as. A name that is no class stays as it is."""
+    if classes is not None:
+        names = map(classes.renamed, names)
+    return tuple(sorted(set(names)))
+
+
+def suggestions(table: LabelTable, reading: Reading) -> list[LabelSet]:
+    """Return the classes that each line of a form suggests, under today's names."""
+    found = []
+    for cell in table.cells("suggested"):
+        names = cell.split("|") if reading.multi_label else [cell]
+        found.append(renamed(filter(None, names), reading.classes))
+    return found
+
+
+def _unknown_class(place: str, name: str, classes: ClassTable) -> str:
+    similar = difflib.get_close_matches(name[:100], classes.names[:2000], n=1)
     hint = f" (is {quoted(similar[0])} meant?)" if similar else ""
     return (
-        f"{place}: the label {quoted(name)} is not in --classes{hint}; correct it, add the class "
-        "there, or pass --unlabelled"
+        f"{place}: the label {quoted(name)} is not in --classes{hint}; correct it, or add the "
+        "class there. If it was renamed or merged, put it in that table's column also. If it was "
+        "retired, pass --unlabelled"
     )
 
 
@@ -182,11 +210,11 @@ def _other_ids(table: Table, columns: list[int], positions: np.ndarray) -> dict[
     return {table.header[at]: ids for at, ids in zip(columns, texts, strict=True)}
 
 
-def _further_column(table: Table, line_count: int, name: str) -> list[str]:
+def _further_column(table: Table, name: str) -> list[str] | None:
     """Return the cells of the column `name` as text, with lists as `a|b`."""
     position = table.optional(name)
     if position is None:
-        return [""] * line_count
+        return None
     cells = table.read([position]).columns[0]
     if hasattr(cells.type, "value_field"):
         return ["|".join(map(str, items or ())) for items in cells.to_pylist()]

@@ -22,7 +22,7 @@ def is_minus_one_a_class(
 ) -> bool:
     """Return whether −1 is a class in `table`. `rows` are those of its lines that have a label."""
     if reading.classes is not None:
-        return "-1" in reading.classes
+        return reading.classes.class_of("-1") is not None
     others = {name for answer in table.answers for name in answer} - {"-1"}
     is_array = not table.header and (table.ids is None or table.indexed)
     if not all(whole_number(name) for name in others):

@@ -1,5 +1,6 @@
 """Reading all that a label job is told: its labels, its audit and its table of classes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,8 +12,8 @@ from l1dist.io.digests import digest
 from l1dist.io.table_reader import listed
 from l1dist.io.watched import WatchedFile
 from l1dist.labels import label_patterns
-from l1dist.labels.audits import read_audit
-from l1dist.labels.class_tables import read_class_table
+from l1dist.labels.audits import read_audit, without_rows
+from l1dist.labels.class_tables import read_class_table, unlabelled_names, without_retired
 from l1dist.labels.forms import Form
 from l1dist.labels.from_names import described_by_names
 from l1dist.labels.given import Audit, ClassTable, GivenLabels, check_class_count, in_order
@@ -35,6 +36,8 @@ class LabelSources:
 
 @dataclass(frozen=True)
 class JobLabels:
+    """All that a label job has been told, laid on its rows and under today's names."""
+
     given: GivenLabels | None = None  # None only until labels have been made in their place
     classes: list[str] = field(default_factory=list)  # of the result, in the order of its codes
     audit: Audit | None = None
@@ -44,10 +47,38 @@ class JobLabels:
     forms: tuple[Form, ...] = ()  # among the labels and the audits
     warnings: tuple[str, ...] = ()
     watched: WatchedFile | None = None  # all the files that were read
+    unlabelled: frozenset[str] = frozenset()  # those of --unlabelled, with their other names
+    former_classes: tuple[str, ...] = ()  # those of `classes` that only keep their places
 
-    def after(self, old_classes: list[str] | None) -> "JobLabels":
+    def after(self, old_classes: list[str]) -> "JobLabels":
         """Return the labels with the classes of a previous result first, in their old places."""
-        return replace(self, classes=list(dict.fromkeys([*(old_classes or ()), *self.classes])))
+        current = set(self.classes)
+        labels = replace(
+            self,
+            classes=list(dict.fromkeys([*old_classes, *self.classes])),
+            former_classes=tuple(name for name in old_classes if name not in current),
+        )
+        return labels.without_audit_of(old_classes)
+
+    def without_audit_of(self, were_classes: Collection[str]) -> "JobLabels":
+        """Return the labels without the audit's lines whose answer is a retired class.
+
+        --unlabelled also has words such as `unsure`, whose lines were skipped and stay blank. So
+        a name is a retired class only if it is among those that `were_classes`.
+        """
+        if self.audit is None:
+            return self
+        known = set(were_classes)
+        retired = {row: names for row, names in self.audit.emptied.items() if known >= set(names)}
+        if not retired:
+            return self
+        names = sorted({name for answer in retired.values() for name in answer})
+        warning = (
+            f"the audit leaves out {len(retired):,} lines of retired classes ({listed(names)}), "
+            "so its figures do not speak of such rows; answer those lines again in a later form"
+        )
+        audit = without_rows(self.audit, retired)
+        return replace(self, audit=audit, warnings=(*self.warnings, warning))
 
     def fingerprint(self) -> dict[str, str]:
         """Return digests of what was read, by role."""
@@ -55,6 +86,19 @@ class JobLabels:
         if self.made_from:
             found["names"] = self.made_from
         return found
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """What one reading of all the files gives."""
+
+    given: GivenLabels
+    audit: Audit | None
+    table: ClassTable | None  # without the retired classes
+    unlabelled: tuple[str, ...]
+
+    def digests(self) -> dict[str, str]:
+        return digests_of(self.given, self.audit, self.table)
 
 
 def read_labels(
@@ -72,18 +116,20 @@ def read_labels(
     """
     audits = label_patterns.matches(sources.audit)
     audit_names = {name for name, _ in audits}
-    other_roles = {settings.classes, settings.names, *audit_names}
+    other_roles = {settings.classes, settings.names, settings.answers, *audit_names}
     labels = [
         each for each in label_patterns.matches(sources.labels) if each.name not in other_roles
     ]
     matched = LabelSources(labels, audits, sources.held_classes)
-    given, audit, table = _read(settings, matched, target, id_column)
-
-    digests = digests_of(given, audit, table)
+    read = _read(settings, matched, target, id_column)
+    given = read.given
+    audit = read.audit
+    table = read.table
+    digests = read.digests()
 
     def is_unchanged() -> bool:
         afresh = replace(target, notes=[], forms=[], findings=[])
-        return digests_of(*_read(settings, matched, afresh, id_column)) == digests
+        return _read(settings, matched, afresh, id_column).digests() == digests
 
     paths = [name for name, held in (*labels, *audits) if held is None]
     warnings = list(target.notes)
@@ -98,7 +144,7 @@ def read_labels(
             warnings.append(f"no row can get {listed(unused)} until one is labelled so")
 
     label_forms = tuple(form for form in target.forms if form.name not in audit_names)
-    return JobLabels(
+    job_labels = JobLabels(
         given=replace(given, forms=label_forms) if len(given.rows) else None,
         classes=in_order(table.names) if table else given.classes,
         audit=audit,
@@ -107,26 +153,36 @@ def read_labels(
         forms=tuple(target.forms),
         warnings=tuple(warnings),
         watched=WatchedFile(some(paths), is_unchanged) if paths else None,
+        unlabelled=frozenset(read.unlabelled),
     )
+    were_classes: set[str] = set()
+    if table:
+        were_classes |= table.retired
+    if audit:
+        were_classes |= audit.suggested
+    return job_labels.without_audit_of(were_classes)
 
 
 def _read(
     settings: Settings, matched: LabelSources, target: Target, id_column: str | None
-) -> tuple[GivenLabels, Audit | None, ClassTable | None]:
+) -> _Contents:
     table = None
+    unlabelled = settings.unlabelled or ()
     if settings.classes:
         table = read_class_table(settings.classes, matched.held_classes)
+        unlabelled = unlabelled_names(table, unlabelled, settings.classes)
+        table = without_retired(table, unlabelled)
     label_names = [name for name, _ in matched.labels]
     is_one_file = len(label_names) <= 1 and label_names == list(settings.label_sources)
     reading = Reading(
         settings.id_column,
         settings.label_column,
-        settings.unlabelled or (),
+        unlabelled,
         several=not is_one_file,
         input_ids=id_column,
         input=settings.input,
         multi_label=settings.multi_label,
-        classes=tuple(table.names) if table else None,
+        classes=table,
     )
 
     # Where one night follows another, an audit outlives some of the rows that it was drawn from.
@@ -135,12 +191,13 @@ def _read(
     audit_target = replace(target, skip_missing=target.skip_missing or is_nightly)
     audit = read_audit(matched.audit, audit_target, replace(reading, several=True))
     entries = read_sources(matched.labels, target, reading)
-    return merged(entries, multi_label=settings.multi_label), audit, table
+    given = merged(entries, multi_label=settings.multi_label)
+    return _Contents(given, audit, table, unlabelled)
 
 
 def _can_be_made(settings: Settings, table: ClassTable | None) -> bool:
     """Return whether the job has anything to make labels from, so that it needs no given ones."""
-    if settings.from_clusters:
+    if settings.from_clusters or settings.answers:
         return True
     return table is not None and (bool(table.descriptions) or table.vectors is not None)
 
@@ -199,6 +256,8 @@ def digests_of(
         parts = [_as_text(table.names), _as_text(table.descriptions)]
         if table.vectors is not None:
             parts.append(table.vectors)
+        if table.also:
+            parts.append(_as_text(sorted(table.also.items())))
         found["classes"] = digest(*parts)
     return found
 

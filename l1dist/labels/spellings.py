@@ -74,7 +74,7 @@ def is_answer(name: str) -> bool:
 
 
 def is_verdict(name: str) -> bool:
-    """Return whether a name is what a reviewer writes about a suggestion, such as `ok` or a tick."""
+    """Return whether a name is a reviewer's verdict on a suggestion, such as `ok` or a tick."""
     return bool(_VERDICT.fullmatch(plain(name)))
 
 

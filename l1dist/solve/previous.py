@@ -1,12 +1,15 @@
 """The result that a job follows, as named by --previous."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from l1dist.errors import InputError
 from l1dist.io.row_names import RowNames
+from l1dist.labels.given import ClassTable
+from l1dist.labels.renames import Renaming
 from l1dist.runtime.run import key_of
 from l1dist.settings import Settings
 from l1dist.store import files, results
@@ -21,6 +24,7 @@ class Previous:
 
     result: Result
     tonight: RowNames
+    renaming: Renaming | None = None  # of its classes, by tonight's --classes
 
     @classmethod
     def find(cls, settings: Settings, tonight: RowNames) -> "Previous | None":
@@ -40,10 +44,35 @@ class Previous:
     def path(self) -> str:
         return self.result.path
 
+    def renamed(self, table: ClassTable | None) -> "Previous":
+        """Return it with the renames and merges of a table of classes applied."""
+        if table is None or not table.also:
+            return self
+        return replace(self, renaming=Renaming.of(self.classes, self.sizes, table))
+
     @property
+    def classes(self) -> list[str]:
+        """Its classes by code, under tonight's names. A cluster job has none."""
+        if self.renaming:
+            return self.renaming.names
+        return self.result.classes or []
+
+    @cached_property
     def sizes(self) -> list[int]:
-        """The number of rows in each of its classes or clusters."""
-        return self.result.summary["sizes"]
+        """The number of rows in each of its classes or clusters, after any merges."""
+        sizes = self.result.summary["sizes"]
+        if not self.renaming or not self.renaming.merges:
+            return sizes
+        if not self.result.has("tags"):
+            return np.bincount(self.renaming.codes, sizes, len(sizes)).astype(int).tolist()
+        tags = self.recoded(self.result.read("tags"))  # A row with two merged tags counts once.
+        return np.bincount(tags[tags >= 0], minlength=len(sizes)).tolist()
+
+    def recoded(self, labels: Array) -> Array:
+        """Return its labels or rows of tags, with one code for classes that are now merged."""
+        if self.renaming and self.renaming.merges:
+            return self.renaming.recoded(labels)
+        return labels
 
     @property
     def model_path(self) -> str | None:
@@ -64,7 +93,7 @@ class Previous:
         audited = self.result.stored_table("audited")
         if audited is not None:  # they were published with the auditor's label, which never teaches
             answers[audited["rows"]] = audited[member]
-        return rows, answers[places[is_shared]]
+        return rows, self.recoded(answers[places[is_shared]])
 
     def record(self) -> dict[str, Any]:
         """Return what tonight's result records of it."""

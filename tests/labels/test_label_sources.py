@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from l1dist.errors import InputError
+from l1dist.labels.given import ClassTable
 from tests.labels.labelled import read, said, target
 from tests.samples import blobs
 
@@ -212,6 +213,7 @@ def test_missing_ids_are_skipped_unless_they_are_most_of_a_table_or_of_the_newes
         read("id,label\na,x\n", gone, on=on)
 
 
+PETS = ClassTable(["cat", "dog"])
 BIG = {"on": target(2**53 + np.arange(6), skip=True)}
 
 
@@ -221,7 +223,7 @@ BIG = {"on": target(2**53 + np.arange(6), skip=True)}
         ("id,label\na,x\nq,y\n", {}, "line 3.*--missing-labels warn"),
         ("id,label\na,x\n,y\n", {}, 'line 3: the label "y" has no id'),
         ("id,label,source\na,x,p\na,y,p\n", {}, '"x" on line 2 and "y" on line 3'),
-        ("id,label\na,dog\nb,dgo\n", {"classes": ("cat", "dog")}, 'line 3.*"dgo".*"dog" meant'),
+        ("id,label\na,dog\nb,dgo\n", {"classes": PETS}, 'line 3.*"dgo".*"dog" meant'),
         ("id,label\n9007199254740992.0,x\n", BIG, "line 2.*not exact"),
         ("id,label\n9.0072E+15,x\n", BIG, "line 2.*not exact"),
         ("id,label\na,\"['x', 'y']\"\nb,y\n", {}, "line 2.*is a list"),
