@@ -1,6 +1,8 @@
 """Whether a label job's figures hold: its checks, thresholds, audits and votes.
 
-    python -m benchmarks.trust DATA_FOLDER [checks | thresholds | audits | new-classes | sources]
+    python -m benchmarks.trust DATA_FOLDER [CASE]...
+
+The cases are checks, thresholds, audits, new-classes, sizes, confusions and sources.
 
 Keyword labels need the texts, as text/NAME.tsv.gz in DATA_FOLDER.
 """
@@ -8,10 +10,12 @@ Keyword labels need the texts, as text/NAME.tsv.gz in DATA_FOLDER.
 import gzip
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import beta
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
@@ -20,9 +24,10 @@ import l1dist
 from benchmarks import datasets
 from benchmarks.bench import Bench, command, read
 from l1dist.evaluation import audits as auditing
-from l1dist.evaluation import populations
+from l1dist.evaluation import class_sizes, populations
 from l1dist.evaluation.arrivals import Arrivals, stamp_of_first
 from l1dist.evaluation.audits import AuditLines, Findings
+from l1dist.evaluation.class_sizes import Bounds, ClassQuality, RowCounts
 from l1dist.evaluation.precision import calibrated
 from l1dist.labels.given import Audit
 
@@ -203,6 +208,156 @@ def new_classes(bench: Bench) -> dict:
     return figures
 
 
+@dataclass(frozen=True)
+class Labelling:
+    """The true and the published class of each row that an audit can draw, and its confidence."""
+
+    y: Array
+    answer: Array
+    confidence: Array
+    classes: int
+
+    @classmethod
+    def of(cls, bench: Bench, name: str, given: Array, rows: Array) -> "Labelling":
+        """Run the job, and return its answers for `rows`."""
+        _, _, confidence = run(bench, name, given)
+        output = bench.work / "out-trust.zarr"
+        answer = np.append(read(output / "classes").astype(int), -1)[read(output / "labels")]
+        y = bench.load(name).y
+        return cls(y[rows], answer[rows], confidence[rows], y.max() + 1)
+
+    def counts(self, codes: Array) -> Array:
+        return np.bincount(codes[codes >= 0], minlength=self.classes)
+
+    def audited(self, forms: dict[str, Array], is_skipped: Array) -> ClassQuality:
+        """Return the figures that some forms give. The auditor leaves some rows blank."""
+        form_of = {row: stamp for stamp, rows in reversed(forms.items()) for row in rows.tolist()}
+        rows = np.array(sorted(form_of))
+        audit = Audit(rows, [()] * len(rows), [form_of[row] for row in rows])
+        everyone = np.ones(len(self.y), bool)
+        history = Arrivals.without_history(None, len(self.y))
+        coverage = populations.cover(audit, rows >= 0, everyone, history, None)
+        blank = is_skipped[rows]
+        truth = np.where(blank, -1, self.y[rows])
+        answer = self.answer[rows]
+        right = ~blank & (truth == answer)
+        lines = AuditLines(
+            rows,
+            truth[:, None],
+            answer[:, None],
+            self.confidence[rows],
+            right,
+            blank,
+            coverage.weights,
+        )
+        lost = auditing.judge(np.arange(len(self.y)), self.confidence, lines, coverage).lost
+
+        is_open = everyone.copy()
+        is_open[rows[~blank]] = False
+        covered = self.answer[is_open & coverage.whole.rows]
+        later = self.answer[is_open & ~coverage.whole.rows]
+        known = self.counts(truth)
+        counts = RowCounts(
+            Bounds(known, known, known),
+            len(covered),
+            self.counts(covered),
+            len(later),
+            self.counts(later),
+        )
+        return class_sizes.measure(lines, lost, coverage, counts)
+
+
+def of_sizes(labelling: Labelling, forms: dict[int, int], skipped: float = 0) -> dict:
+    """Return how the intervals of 100 audits fare.
+
+    `forms` says how many rows are drawn from so many first rows. The auditor leaves the share
+    `skipped` of the rows blank: those with the least confidence. Widths are measured against
+    Jeffreys' interval from the last form alone, which must be of all rows.
+    """
+    random = np.random.default_rng(0)
+    rows = len(labelling.y)
+    true = labelling.counts(labelling.y)
+    is_skipped = labelling.confidence < np.quantile(labelling.confidence, skipped)
+    holds = []
+    widths = []
+    errors = []
+    lowest = rows
+    for _ in range(AUDITS):
+        drawn = {
+            stamp_of_first(None, among): random.choice(among, count, replace=False)
+            for among, count in forms.items()
+        }
+        found = labelling.audited(drawn, is_skipped)
+        *_, last = drawn.values()
+        hits = labelling.counts(labelling.y[last])
+        low, high = beta.interval(0.95, hits + 0.5, len(last) - hits + 0.5)
+        holds.append((found.low <= true) & (true <= found.high))
+        widths.append((found.high - found.low) / (rows * (high - low)))
+        errors.append(np.abs(found.estimate - true))
+        lowest = min(lowest, found.low.min())
+    return {
+        "holds": round(np.mean(holds), 3),
+        "holds_for_worst_class": round(np.mean(holds, axis=0).min(), 2),
+        "width": round(np.median(widths), 2),
+        "lowest": int(lowest),
+        "error_of_estimate": round(np.mean(errors)),
+        "error_of_size": round(np.abs(labelling.counts(labelling.answer) - true).mean()),
+    }
+
+
+def sizes(bench: Bench, names: tuple[str, ...] = SETS) -> dict:
+    """Whether the intervals of the table `classes` hold the true sizes, and how wide they are.
+
+    They are of the rows without a label. The audits of a run share it, since none teaches it.
+    """
+    figures = {}
+    for name in names:
+        y = bench.load(name).y
+        random = np.random.default_rng(0)
+        kinds = {
+            "5 of each": datasets.draw_labels(y, 5, 0),
+            "keyword": by_keyword(bench, name, random),
+        }
+        for kind, given in kinds.items():
+            free = np.flatnonzero(given < 0)
+            labelling = Labelling.of(bench, name, given, free)
+            one_form = {len(free): AUDITED}
+            figures[f"{name}: {kind}"] = of_sizes(labelling, one_form)
+            if kind == "5 of each":
+                figures[f"{name}: 3% blank"] = of_sizes(labelling, one_form, skipped=0.03)
+
+        # The rows of an eighth of the classes arrive after the first form, and have no labels.
+        is_new = np.isin(y, random.permutation(y.max() + 1)[: (y.max() + 1) // 8])
+        given = np.where(is_new, -1, kinds["5 of each"])
+        old = np.flatnonzero((given < 0) & ~is_new)
+        rows = np.append(old, np.flatnonzero(is_new))
+        labelling = Labelling.of(bench, name, given, rows)
+        figures[f"{name}: new classes"] = of_sizes(labelling, {len(old): AUDITED, len(rows): 100})
+    return figures
+
+
+def confusions(bench: Bench, names: tuple[str, ...] = SETS) -> dict:
+    """How many pairs `confused_with` names, and how many of them occur on no unlabelled row.
+
+    Only the classes with as many unlabelled rows as labels count: in others a pair could not show.
+    """
+    figures = {}
+    for name in names:
+        y = bench.load(name).y
+        for per_class, wrong in ((10, 0.0), (30, 0.0), (30, 0.2)):
+            given = datasets.draw_labels(y, per_class, 0, wrong)
+            labelling = Labelling.of(bench, name, given, np.flatnonzero(given < 0))
+            occurring = set(zip(labelling.y.tolist(), labelling.answer.tolist(), strict=True))
+            table = l1dist.load(bench.work / "out-trust.zarr").table("classes")
+            named = table[["label", "confused_with"]].dropna().astype(int)
+            pairs = set(named.itertuples(index=False, name=None))
+            free = labelling.counts(labelling.y)
+            pairs = {pair for pair in pairs if free[pair[0]] >= per_class}
+            found = {"named": len(pairs), "never": len(pairs - occurring)}
+            figures[f"{name}: {per_class} of each, {wrong:.0%} wrong"] = found
+    return figures
+
+
 def crowdlab(X: Array, votes: Array) -> tuple[Array, Array]:
     """The majority's labels and CROWDLAB's, with logistic regression as its classifier."""
     from cleanlab import multiannotator
@@ -263,4 +418,4 @@ def checks(bench: Bench) -> dict:
 
 
 if __name__ == "__main__":
-    command([checks, thresholds, audits, new_classes, sources], __doc__)()
+    command([checks, thresholds, audits, new_classes, sizes, confusions, sources], __doc__)()

@@ -236,7 +236,9 @@ class Settings(BaseModel):
         float | None, _Share, Option("Exit 4 if a larger share of rows changed.", SOLVING, "F")
     ] = None
     min_agreement: Annotated[
-        float | None, _Share, Option("Exit 4 if held-out labels agree less.", _LABEL, "F")
+        float | None,
+        _Share,
+        Option("Exit 4 if the audit, or else held-out labels, agree less.", _LABEL, "F"),
     ] = None
     allow: Annotated[
         tuple[str, ...] | None,

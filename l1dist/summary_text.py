@@ -71,9 +71,12 @@ def _checks(summary: dict[str, Any]) -> list[str]:
     phrases = []
     if summary["recall"] is not None:
         phrases.append(f"graph recall {summary['recall']:.1%}")
-    if summary["words"]:
+    if summary.get("words"):
         phrases.append(f"words count {summary['words']:g}")
-    if summary["agreement"] is not None:
+    if summary.get("f1") is not None:
+        whole_sets = f"{summary['agreement']:.1%} of rows with every tag right"
+        phrases.append(f"held-out F1 {summary['f1']:.2f} ({whole_sets})")
+    elif summary["agreement"] is not None:
         phrases.append(f"held-out agreement {summary['agreement']:.1%}")
     if summary["changed"] is not None:
         phrases.append(_changes(summary))

@@ -6,7 +6,6 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -46,7 +45,8 @@ def moved_rows(job: OpenedLabels) -> str | None:
         return None
     has_ids = job.rows.ids is not None
     lines = [line for form in job.labels.forms for line in form.answered if _words(line.text)]
-    now = texts_of(text, {line.row for line in lines})
+    rows = [line.row for line in lines]
+    now = dict(zip(rows, text.pick(np.array(rows, int)), strict=True))
     changed = [line for line in lines if not _is_shown(now[line.row], line.text)]
     if not changed:
         return None
@@ -79,18 +79,6 @@ def _is_replaced(shown: str, text: str) -> bool:
     if not any(map(str.isalpha, shown)):
         return False  # a spreadsheet rewrites numbers and dates
     return difflib.SequenceMatcher(None, _words(shown), _words(text)).ratio() <= EDITED
-
-
-def texts_of(text: Text, rows: Iterable[int]) -> dict[int, str]:
-    """Return the text of each of `rows`."""
-    by_run = defaultdict(list)
-    for row in rows:
-        by_run[row - row % Text.RUN_ROWS].append(row)
-    found = {}
-    for start, wanted in by_run.items():
-        run = text.read(start, max(wanted) + 1)
-        found.update({row: str(run[row - start]) for row in wanted})
-    return found
 
 
 def _among_texts(text: Text, wanted: set[tuple[str, ...]]) -> set[tuple[str, ...]]:

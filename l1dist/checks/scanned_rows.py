@@ -7,7 +7,6 @@ import numpy as np
 
 from l1dist.checks import feature_checks, stand_ins
 from l1dist.checks.blank_rows import BLANK, BlankShare
-from l1dist.checks.form_checks import texts_of
 from l1dist.checks.verdicts import Verdicts
 from l1dist.errors import Finding, InputError
 from l1dist.io.features import Features
@@ -94,7 +93,7 @@ def _real_items(features: Features, blank: Array, items: KnownItems) -> Array:
         rows, X = read_some(features, np.arange(features.shape[0]))
         for at, vector in enumerate(repeated):
             copies = rows[is_among(X, vector[None])]
-            texts = set(texts_of(items.text, copies.tolist()).values())
+            texts = set(items.text.pick(copies))
             is_real[at] = len(texts) == 1 and bool(texts.pop().strip())
     if items.given:
         lines, X = read_some(features, items.given.rows)

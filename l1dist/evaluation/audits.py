@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.evaluation import precision, sampling
+from l1dist.evaluation import comparisons, precision, sampling
 from l1dist.evaluation.populations import Coverage
 from l1dist.evaluation.precision import Cuts, Tally, Thresholds
 from l1dist.labels import spellings
@@ -45,6 +45,7 @@ class Findings:
     thresholds: Thresholds
     curve: dict[str, Array] | None  # from the model's confidence to the true one
     warnings: list[str]
+    lost: int  # how many lines seem to have been deleted; they count as blank
 
 
 def codes_of(audit: Audit, classes: list[str]) -> Array:
@@ -65,8 +66,29 @@ def codes_of(audit: Audit, classes: list[str]) -> Array:
     return padded
 
 
-def judge(sample: Array, row_confidence: Array, lines: AuditLines, coverage: Coverage) -> Findings:
-    """Returns the findings. `row_confidence` is that of a random `sample` of the rows."""
+def new_names(audit: Audit, classes: list[str]) -> list[str]:
+    """Returns the names in the audit that are none of the classes, sorted."""
+    names = sorted({name for truth in audit.truth for name in truth or ()})
+    if not names:
+        return []
+    one_a_line = Audit(np.arange(len(names)), [(name,) for name in names])
+    codes = codes_of(one_a_line, classes)[:, 0]
+    return [name for name, code in zip(names, codes, strict=True) if code == len(classes)]
+
+
+def f1(lines: AuditLines, lost: int) -> float:
+    """Returns the micro-averaged F1 of the tags. Blank lines and `lost` ones count as wrong."""
+    of_lines = comparisons.micro_f1(lines.truth, lines.answer, lines.weight, lines.blank)
+    return of_lines * len(lines.rows) / (len(lines.rows) + lost)
+
+
+def judge(
+    sample: Array, row_confidence: Array, lines: AuditLines, coverage: Coverage, by: str = "forms"
+) -> Findings:
+    """Returns the findings. `row_confidence` is that of a random `sample` of the rows.
+
+    `by` says who answered, as in `Audit`.
+    """
     whole = coverage.whole
     dense = coverage.dense
     lost = _lost(row_confidence[whole.rows[sample]], lines.confidence, lines.weight)
@@ -84,6 +106,7 @@ def judge(sample: Array, row_confidence: Array, lines: AuditLines, coverage: Cov
         "accuracy": float(np.average(right, weights=weights / weights.max())),
         "interval": [covered * least_right, 1 - covered * least_wrong],
         "covered": round(covered, precision.DIGITS),
+        "by": by,
     }
 
     rows = row_confidence[dense.rows[sample]]
@@ -98,7 +121,7 @@ def judge(sample: Array, row_confidence: Array, lines: AuditLines, coverage: Cov
     figures["more_rows"] = {
         level: search.more_rows(float(level)) for level, at in thresholds.items() if at is None
     }
-    return Findings(figures, thresholds, curve, _warnings(lines.blank, len(lost)))
+    return Findings(figures, thresholds, curve, _warnings(lines.blank, len(lost), by), len(lost))
 
 
 @dataclass(frozen=True)
@@ -137,17 +160,26 @@ class _Search:
         return None
 
 
-def _warnings(blank: Array, lost: int) -> list[str]:
+def _warnings(blank: Array, lost: int, by: str) -> list[str]:
+    """Returns the warnings about blank lines, and about lines that seem to be missing."""
     warnings = []
-    if blank.any():
+    if blank.any() and by == "annotator":
+        warnings.append(
+            f"the annotator named no class for {blank.sum():,} of the audit's {len(blank):,} rows, "
+            "which count as disagreeing with it"
+        )
+    elif blank.any():
         warnings.append(
             f"{blank.sum():,} of the audit's {len(blank):,} lines are blank, and count as wrong; "
             "fill them in, or delete the end of a form if nobody has looked at it"
         )
     if lost:
+        remedy = "draw a new audit, and keep it all"
+        if by == "annotator":
+            remedy = "keep every line of --answers, and run again to ask about more rows"
         warnings.append(
             "the audited rows are surer than the others, as if hard ones were deleted or have "
-            f"come since, so {lost:,} more count as wrong; draw a new audit, and keep it all"
+            f"come since, so {lost:,} more count as wrong; {remedy}"
         )
     return warnings
 

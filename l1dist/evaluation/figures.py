@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.evaluation import audits, label_figures, populations, precision, sampling
+from l1dist.evaluation import audits, class_sizes, label_figures, populations, precision, sampling
 from l1dist.evaluation.arrivals import TABLE as ARRIVALS
 from l1dist.evaluation.arrivals import Arrivals
 from l1dist.evaluation.audits import AuditLines, Findings
+from l1dist.evaluation.comparisons import CheckedAnswers, micro_f1
 from l1dist.evaluation.corrections import Corrections
 from l1dist.evaluation.draft_tables import read_table, store_table
 from l1dist.evaluation.held_out import HeldOutAnswers
 from l1dist.evaluation.populations import Coverage
 from l1dist.evaluation.republishing import republish
+from l1dist.evaluation.row_counts import count_rows
 from l1dist.evaluation.survey import Survey, other_rows
 from l1dist.labels.given import Audit, GivenLabels
+from l1dist.models.labelling.folds import FEWEST_HELD
 from l1dist.models.tagging import sets
 from l1dist.runtime.run import Run
 from l1dist.settings import Settings
@@ -76,7 +79,8 @@ class Evaluation:
                 figures["audit"] = findings.figures
                 figures["thresholds"] = findings.thresholds
                 vouched &= coverage.dense.rows
-            corrections = self._corrections()
+            answered = self._answered_lines()
+            corrections = Corrections.of(answered.rows, answered.truth, self.places)
             curve = findings.curve if findings else None
             figures |= republish(self.written, self.draft, curve, self.verified, corrections)
             vouched[corrections.rows] = True
@@ -100,6 +104,16 @@ class Evaluation:
     def held_out(self) -> HeldOutAnswers:
         """What the model answered for each labelled row without its label."""
         return HeldOutAnswers.of(self.held_out_table, self.given, self.places)
+
+    @cached_property
+    def held_tags(self) -> CheckedAnswers:
+        """Under --multi-label, the whole set that the model gave each held-out row."""
+        return CheckedAnswers.of_tags(self.held_out_table, read_table(self.draft, "held_tags"))
+
+    @cached_property
+    def new_names(self) -> list[str]:
+        """The names that only the audit has. Their codes follow those of the result's classes."""
+        return audits.new_names(self.audit, self.classes) if self.audit else []
 
     @cached_property
     def verified(self) -> Array:
@@ -135,24 +149,38 @@ class Evaluation:
         audit = self.audit
         assert audit is not None
         held = self.held_out
-        multi_label = self.settings.multi_label
         blank = np.array([truth is None for truth in audit.truth])
-        answer = self.written.pick("tags" if multi_label else "labels", audit.rows)
-        answer = answer.reshape(len(blank), -1)
+        answer = self._answers(audit.rows)
         confidence = self.written.pick("confidence", audit.rows)
 
         has_label = np.isin(audit.rows, self.settled)
         places = held.places_of(audit.rows[has_label])
         is_there = held.rows[places] == audit.rows[has_label]
         confidence[has_label] = np.where(is_there, held.confidence[places], np.nan)
-        if not multi_label:
+        if self.settings.multi_label:
+            answer = self._with_held_tags(audit.rows, has_label, answer)
+        else:
             answer[has_label, 0] = held.guess[places]
-        truth = audits.codes_of(audit, self.classes)
+        truth = audits.codes_of(audit, [*self.classes, *self.new_names])
         right = ~sets.differ(truth, answer)
-        if multi_label:
-            right[has_label] = held.right[places]
         weight = np.ones(len(blank))
         return AuditLines(audit.rows, truth, answer, confidence, right & ~blank, blank, weight)
+
+    @property
+    def _answer_member(self) -> str:
+        return "tags" if self.settings.multi_label else "labels"
+
+    def _answers(self, rows: Array) -> Array:
+        """Return the classes that the draft gives some rows, as a line for each, padded with −1."""
+        return np.column_stack([self.written.pick(self._answer_member, rows)])
+
+    def _with_held_tags(self, rows: Array, has_label: Array, tags: Array) -> Array:
+        """Return the `tags` of some rows, with the held-out ones for those that have a label."""
+        held = self.held_tags.where(np.isin(self.held_tags.rows, rows[has_label]))
+        width = max(tags.shape[1], held.answer.shape[1])
+        tags = sets.widened(tags, width)
+        tags[np.searchsorted(rows, held.rows)] = sets.widened(held.answer, width)
+        return tags
 
     def _is_judged(self) -> Array:
         """Return a new mask of the rows that the figures speak of."""
@@ -176,6 +204,10 @@ class Evaluation:
             )
         if len(self.made):
             figures |= label_figures.without_made_labels(self.made, self.held_out, self.draft)
+        if self.settings.multi_label:
+            held = self.held_tags.where(~np.isin(self.held_tags.rows, self.made))
+            if len(held.rows) >= FEWEST_HELD:
+                figures["f1"] = micro_f1(held.truth, held.answer, np.ones(len(held.rows)))
         return figures
 
     def _test_of_sample(self, survey: Survey, confidence: Array, sizes: Array) -> sampling.Sampling:
@@ -192,15 +224,43 @@ class Evaluation:
         return sampling.judge(survey, counts, sizes[self.places], confidence, multi=multi)
 
     def _judge_audit(self, coverage: Coverage, row_confidence: Array) -> Findings | None:
-        """Store the audit's lines that count, and return what they show, if any has an answer."""
-        counted = replace(self.audit_lines, weight=coverage.weights).where(coverage.weights > 0)
-        if counted.blank.all():
-            return None
-        store_table(self.draft, "audit", Section(vars(counted)))
-        return audits.judge(self.random_rows, row_confidence, counted, coverage)
+        """Return what the audit shows, and store its lines and its figures for each class.
 
-    def _corrections(self) -> Corrections:
-        """Return the auditor's answers, except on rows that have a verified label."""
+        It shows nothing if none of the lines that count has an answer.
+        """
+        assert self.audit is not None
+        lines = replace(self.audit_lines, weight=coverage.weights).where(coverage.weights > 0)
+        if lines.blank.all():
+            return None
+        findings = audits.judge(self.random_rows, row_confidence, lines, coverage, self.audit.by)
+        store_table(self.draft, "audit", Section(vars(lines), self.new_names))
+
+        counts = count_rows(
+            self.written,
+            self.draft,
+            self._answer_member,
+            len(self.classes),
+            labelled=self._settled_answers(),
+            audited=self._answered_lines(),
+            is_covered=coverage.whole.rows,
+        )
+        quality = class_sizes.measure(lines, findings.lost, coverage, counts, self.audit.by)
+        classes = read_table(self.draft, "classes") | vars(quality)
+        store_table(self.draft, "classes", Section(classes))
+
+        if self.settings.multi_label:
+            f1 = audits.f1(lines, findings.lost)
+            findings = replace(findings, figures=findings.figures | {"f1": f1})
+        return findings
+
+    def _settled_answers(self) -> CheckedAnswers:
+        """Return the given and the published classes of the rows that no audit draws."""
+        given = self.given.where(np.isin(self.given.rows, self.settled))
+        first, codes = sets.of_lines(given.rows, np.append(self.places, -1)[given.codes])
+        rows = given.rows[first]
+        return CheckedAnswers(rows, codes, self._answers(rows))
+
+    def _answered_lines(self) -> AuditLines:
+        """Return the audit's lines that have an answer, except on rows with a verified label."""
         lines = self.audit_lines
-        answered = lines.where(~lines.blank & ~np.isin(lines.rows, self.verified))
-        return Corrections.of(answered.rows, answered.truth, self.places)
+        return lines.where(~lines.blank & ~np.isin(lines.rows, self.verified))

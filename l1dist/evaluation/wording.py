@@ -11,15 +11,12 @@ def trust(summary: dict[str, Any]) -> list[str]:
     representative = summary.get("representative")
     how = "label the rows of `export --table audit --for-review`, and pass them to --audit"
     if audit:
-        low, high = audit["interval"]
-        basis = (
-            f"accuracy {audit['accuracy']:.1%} on {audit['rows']:,} audited rows (95% interval "
-            f"{low:.1%} to {high:.1%}); each threshold holds with probability 95%"
-        )
+        basis = _of_audit(audit)
         if audit.get("covered", 1) < 1:
+            until = "a run asks about some" if is_by_annotator(audit) else "a new form is added"
             basis += (
                 f"; {1 - audit['covered']:.1%} of the rows came after the audit, which does not "
-                "speak for them until a new form is added"
+                f"speak for them until {until}"
             )
     elif representative:
         basis = "the labels pass for a random sample, so agreement and confidence describe all rows"
@@ -32,37 +29,72 @@ def trust(summary: dict[str, Any]) -> list[str]:
             "like the labelled ones",
             f"for the true accuracy and thresholds, {how}",
         ]
+    measure = precision_word(audit)
     known = [
-        f"{float(precision):.0%} precision from confidence {at['confidence']:g} "
+        f"{float(precision):.0%} {measure} from confidence {at['confidence']:g} "
         f"({at['share']:.0%} of rows)"
         for precision, at in (summary["thresholds"] or {}).items()
         if at
     ]
     if known:
         return [basis, ", ".join(known)]
-    none = "no confidence is shown to give 90% precision"
+    none = f"no confidence is shown to give 90% {measure}"
     return [basis, f"{none}: {shortfall(audit, 0.9)}" if audit else none]
+
+
+def is_by_annotator(audit: dict[str, Any] | None) -> bool:
+    """Return whether an annotator answered the audit, whose figures are then no accuracy."""
+    return audit is not None and audit.get("by") == "annotator"
+
+
+def precision_word(audit: dict[str, Any] | None) -> str:
+    """Return the name of what a threshold promises."""
+    return "agreement with the annotator" if is_by_annotator(audit) else "precision"
+
+
+def _of_audit(audit: dict[str, Any]) -> str:
+    """Return the sentence on an audit's own figures."""
+    low, high = audit["interval"]
+    share = f"{audit['accuracy']:.1%}"
+    rows = f"{audit['rows']:,} audited rows"
+    interval = f"(95% interval {low:.1%} to {high:.1%})"
+    by_annotator = is_by_annotator(audit)
+    if "f1" in audit:
+        against = " against the annotator" if by_annotator else ""
+        tags = "annotator's" if by_annotator else "right"
+        return (
+            f"F1 {audit['f1']:.2f}{against} on {rows}, of which {share} have exactly the {tags} "
+            f"tags {interval}; each threshold is for whole sets, and holds with probability 95%"
+        )
+    measure = "agreement with the annotator" if by_annotator else "accuracy"
+    return f"{measure} {share} on {rows} {interval}; each threshold holds with probability 95%"
 
 
 def shortfall(audit: dict[str, Any], precision: float) -> str:
     """Returns, in words, what an audit supports and what it lacks to promise `precision`."""
     if "best" not in audit:  # a result of format 3 did not work it out
         return "the audit does not support it; add another form, and run the job again"
+    measure = precision_word(audit)
     if audit["best"]:
-        supported = f"the audit supports a precision of at most {audit['best']['precision']:g}"
+        article = "an" if is_by_annotator(audit) else "a"
+        best = audit["best"]["precision"]
+        supported = f"the audit supports {article} {measure} of at most {best:g}"
     else:
-        supported = "the audit supports no precision"
+        supported = f"the audit supports no {measure}"
     levels = [level for level in audit["more_rows"] if float(level) >= precision]
     if not levels:
         return f"{supported}, and none above 0.99 is ever promised"
     level = min(levels, key=float)
     more = audit["more_rows"][level]
+    if is_by_annotator(audit):
+        fault = "differ from the annotator"
+        remedy = "run again with a larger --budget"
+    else:
+        fault = "are wrong"
+        remedy = f"add a form of `export --table audit --rows {more} --for-review`"
     if more is None:
         return (
             f"{supported}, and more audited rows are unlikely to show {level}, as even the surest "
-            "rows are wrong too often; add labels"
+            f"rows {fault} too often; add labels"
         )
-    return (
-        f"{supported}, and needs about {more:,} more rows for {level}; add a form of "
-        f"`export --table audit --rows {more} --for-review`"
-    )
+    return f"{supported}, and needs about {more:,} more rows for {level}; {remedy}"

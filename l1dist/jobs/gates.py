@@ -2,6 +2,7 @@
 
 from l1dist.errors import RejectedError
 from l1dist.evaluation.sampling import agreement_from
+from l1dist.evaluation.wording import is_by_annotator
 from l1dist.jobs.summaries import Summary
 from l1dist.settings import Settings
 
@@ -24,12 +25,18 @@ def check(settings: Settings, summary: Summary) -> None:
 def _too_little_agreement(summary: Summary, least: float) -> list[str]:
     remedy = "check that features, ids and labels line up"
     if summary["audit"]:
-        judge = "the audit"
         agreement = summary["audit"]["accuracy"]
-        remedy += ", and that the audit has no blank lines"
+        f1 = summary["audit"].get("f1")
+        if is_by_annotator(summary["audit"]):
+            judge = "the annotator"
+            remedy = "check its replies in --answers, or raise --budget"
+        else:
+            judge = "the audit"
+            remedy += ", and that the audit has no blank lines"
     else:
         judge = "held-out labels"
         agreement = summary["agreement"]
+        f1 = summary.get("f1")
         wrong_labels = summary.get("wrong_labels")
         if summary.get("representative") and wrong_labels:
             # The summary allows for wrong labels, but the gate must not: rows that have slipped
@@ -38,6 +45,8 @@ def _too_little_agreement(summary: Summary, least: float) -> list[str]:
     if (agreement or 0) >= least:
         return []
     seen = "could not be measured" if agreement is None else f"is {agreement:.3f}"
+    if f1 is not None:
+        seen += f" (the share of rows with every tag right; the F1 is {f1:.3f})"
     return [f"agreement with {judge} {seen}, and --min-agreement is {least:g}; {remedy}"]
 
 

@@ -22,6 +22,7 @@ def empty(settings: Settings, rows: int) -> Summary:
         "converged": None,
         "objective": [],
         "agreement": None,
+        "f1": None,
         "recall": None,
         "words": 0.0,
         "changed": None,

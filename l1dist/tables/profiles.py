@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from l1dist.covering.greedy import cover, squares_between
 from l1dist.store.results import Result
-from l1dist.tables.columns import Array, answer_member
-from l1dist.tables.coverage import cover
-from l1dist.tables.index import Index, has_index, squares_between
+from l1dist.tables import class_quality
+from l1dist.tables.columns import Array, Columns, answer_member, take_lines
+from l1dist.tables.index import Index, has_index
 
 EXAMPLES = 5
 # A class is described from a sample of its rows. All classes share ALL_SAMPLED rows, but each has
@@ -30,6 +31,8 @@ class Profiles:
     confused: Array  # the code of the class that it is most often taken for, or −1
     typical: Array  # rows that are examples of it and differ from each other, padded with −1
     keywords: Array | None  # a list of words for each, if the result has text
+    labels: Array | None  # how many were given, if the result says
+    quality: Columns  # what an audit or held-out tags show of it, as the table `classes` has it
 
     def take(self, lines: Array) -> "Profiles":
         """Return the profiles at some positions."""
@@ -41,6 +44,8 @@ class Profiles:
             confused=self.confused[lines],
             typical=self.typical[lines],
             keywords=None if self.keywords is None else self.keywords[lines],
+            labels=None if self.labels is None else self.labels[lines],
+            quality=take_lines(self.quality, lines),
         )
 
 
@@ -67,6 +72,12 @@ def profiles(result: Result, level: int | None = None) -> Profiles:
         stored = result.stored_table("classes") or {}
         agreement = stored.get("agreement", agreement)
         confused = stored.get("confused", confused)
+    label_counts = None
+    quality = {}
+    if result.job == "label":
+        confused = class_quality.confused_with(result)
+        label_counts = class_quality.label_counts(result)
+        quality = class_quality.quality_columns(result)
 
     suspects = result.stored_table("suspects")
     if suspects is not None:  # a row whose label is in doubt describes no class
@@ -86,9 +97,18 @@ def profiles(result: Result, level: int | None = None) -> Profiles:
         confused=confused,
         typical=_examples(result, samples, texts, confidence),
         keywords=None if texts is None else _keywords(texts),
+        labels=label_counts,
+        quality=quality,
     )
-    # A class without rows is still shown, but a cluster without rows has vanished.
-    is_shown = (size > 0) | result.has("classes")
+    # A class that has been merged or retired keeps its place in the store, and so does a cluster
+    # that has vanished. A class without rows is shown as long as a label or the audit names it.
+    is_shown = size > 0
+    if label_counts is None:
+        is_shown |= result.has("classes")
+    else:
+        is_shown |= label_counts > 0
+    if "recall" in quality:
+        is_shown |= ~np.isnan(quality["recall"])
     return every_code.take(np.flatnonzero(is_shown))
 
 

@@ -12,7 +12,7 @@ from l1dist.tables.obs_rows import match_obs
 def export_obs(
     path: str, target: str, name: str, *, level: int | None = None, overwrite: bool = False
 ) -> tuple[int, int]:
-    """Add the columns `name` and `name_confidence` to the AnnData at `target`.
+    """Add the columns `name`, `name_confidence` and any `name_novelty` to the AnnData at `target`.
 
     Returns how many of the result's rows were found there, and how many the result has.
     """
@@ -20,12 +20,13 @@ def export_obs(
 
     result = snapshots.open_result(files.absolute(path), LABELLING_JOBS)
     target = files.absolute(target)
-    confidence_name = f"{name}_confidence"
-    adding = anndata_writer.adding(target, [name, confidence_name], overwrite=overwrite)
+    measures = ["confidence", "novelty"] if result.has("novelty") else ["confidence"]
+    names = [name, *(f"{name}_{measure}" for measure in measures)]
+    adding = anndata_writer.adding(target, names, overwrite=overwrite)
     with adding as (obs_columns, added):
         with snapshots.unchanged(result):
             rows = match_obs(result, target, obs_columns)
-            confidence = result.read("confidence")
+            by_measure = {measure: result.read(measure) for measure in measures}
             codes, categories = _categories(result, level)
         is_found = rows >= 0
         codes = np.where(is_found, codes[rows], -1)
@@ -33,7 +34,8 @@ def export_obs(
         if categories != result.classes:  # clusters and sets of labels are listed only if used
             labels = labels.remove_unused_categories()
         added[name] = labels
-        added[confidence_name] = np.where(is_found, confidence[rows], np.nan).astype(np.float32)
+        for measure, values in by_measure.items():
+            added[f"{name}_{measure}"] = np.where(is_found, values[rows], np.nan).astype(np.float32)
     return int(is_found.sum()), result.rows
 
 

@@ -154,6 +154,7 @@ def _classes(selection: Selection) -> dict[str, Any]:
         "size": classes.size[:MOST_CLASSES],
         "confidence": classes.confidence[:MOST_CLASSES],
         "agreement": classes.agreement[:MOST_CLASSES],
+        **{name: values[:MOST_CLASSES] for name, values in classes.quality.items()},
         "confused": classes.confused[:MOST_CLASSES],
         "typical": _positions(selection.rows, selection.typical),
         "keywords": [] if classes.keywords is None else classes.keywords[:DESCRIBED_CLASSES],

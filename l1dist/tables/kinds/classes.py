@@ -30,9 +30,11 @@ def table(result: Result, *, level: Level = None, for_review: ForNames = False) 
     if for_review:
         return _naming_form(result, found, level)
     classes = result.classes
-    columns = {
-        "label": named(found.code, classes),
-        "size": found.size,
+    columns = {"label": named(found.code, classes), "size": found.size}
+    if found.labels is not None:
+        columns["labels"] = found.labels
+    columns |= found.quality
+    columns |= {
         "confidence": found.confidence.astype(np.float32),
         "agreement": found.agreement.astype(np.float32),
         "confused_with": named(found.confused, classes),

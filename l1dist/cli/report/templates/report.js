@@ -11,12 +11,16 @@ for (const place of document.querySelectorAll("[data-list]")) {
 
 const everyClass = {total: data.classes.total, rest: "classes.csv --table classes"};
 const measured = classes.some(({agreement}) => agreement !== null), worded = classes.some(({keywords}) => keywords?.length);
+// An audit gives each class's true size, precision and recall. Held-out tags give the last two.
+const [sized, scored] = ["estimate", "recall"].map(column => column in data.classes);
 $("classes").append(table(
-  [data.names ? "Class" : "Cluster", "#Rows", measured && "#Agreement", "#Confidence", measured && "Confused with", worded && "Keywords", "Typical rows"],
-  classes, ({code, size, agreement, confidence, confused, keywords, typical}) => [
+  [data.names ? "Class" : "Cluster", "#Rows", sized && "#Estimated rows", scored && "#Precision", scored && "#Recall",
+    measured && "#Agreement", "#Confidence", measured && "Confused with", worded && "Keywords", "Typical rows"],
+  classes, ({code, size, estimate, low, high, precision, recall, agreement, confidence, confused, keywords, typical}) => [
     [h("button", {className: "link", onclick() { picked = null; $("search").value = ""; pick(code); $("map").scrollIntoView(); }}, label(code)),
       naming && field(String(code), `Name of cluster ${code}`, "Name")],
-    number(size), percent(agreement), percent(confidence), confused >= 0 && label(confused),
+    number(size), sized && `${number(estimate)} (${number(low)} to ${number(high)})`,
+    scored && percent(precision), scored && percent(recall), percent(agreement), percent(confidence), confused >= 0 && label(confused),
     keywords?.join(", "), h("ul", {}, codes(typical ?? []).map(at => h("li", {}, mention(rows[at])))),
   ], {...everyClass, first: 8}));
 

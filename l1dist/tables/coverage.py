@@ -1,3 +1,0 @@
-from l1dist.covering.greedy import cover
-
-__all__ = ["cover"]
