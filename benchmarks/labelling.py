@@ -37,7 +37,6 @@ PIXEL_SETS = ("digits", "usps", "pendigits", "coil20", "mnist50", "fashion50")
 MANY_LABELS = ("atis", "trec50", "ohsumed", "banking77", "cifar100")
 TOPIC_SETS = ("banking77", "clinc150", "stackoverflow", "googlenews", "20news")
 WRONG_LABEL_SETS = ("banking77", "clinc150", "trec50", "ohsumed", "cifar100")
-NEXT_SETS = ("googlenews", "ohsumed", "worm_neuron")
 SETTINGS = {
     "1": partial(draw_labels, per_class=1),
     "5": partial(draw_labels, per_class=5),
@@ -123,16 +122,15 @@ def logistic(X: np.ndarray, y: np.ndarray) -> LogisticRegression:
         return LogisticRegression(C=10, max_iter=300).fit(X, y)
 
 
-@kept
-def peers(bench: Bench, name: str, setting: str, seed: int) -> dict:
-    (X, _, metric), (given, y) = points(bench, name), drawn(bench, name, setting, seed)
-    X = scaled(X, metric)
+def peer_answers(X: np.ndarray, given: np.ndarray, *, with_kernel: bool) -> dict[str, np.ndarray]:
+    """Each peer's class for every row."""
     known = given >= 0
+    classes = given.max() + 1
 
     def nearest_mean(labels: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(labels >= 0)
         members = sparse.csr_array(
-            (np.ones(len(rows), X.dtype), (labels[rows], rows)), (y.max() + 1, len(X))
+            (np.ones(len(rows), X.dtype), (labels[rows], rows)), (classes, len(X))
         )
         means = members @ X / members.sum(axis=1)[:, None]
         return (X @ means.T - np.square(means).sum(axis=1) / 2).argmax(axis=1)
@@ -141,11 +139,21 @@ def peers(bench: Bench, name: str, setting: str, seed: int) -> dict:
     answers["k-means"] = answers["mean"]
     for _ in range(10):
         answers["k-means"] = nearest_mean(np.where(known, given, answers["k-means"]))
-    if name not in EMBEDDING_SETS or setting == "many":
-        targets = np.eye(y.max() + 1, dtype=X.dtype)[given[known]]
+    if with_kernel:
+        targets = np.eye(classes, dtype=X.dtype)[given[known]]
         ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.5).fit(X[known], targets)
         answers["kernel"] = ridge.predict(X).argmax(axis=1)
-    return {peer: 100 * (labels == y)[~known & (y >= 0)].mean() for peer, labels in answers.items()}
+    return answers
+
+
+@kept
+def peers(bench: Bench, name: str, setting: str, seed: int) -> dict:
+    X, _, metric = points(bench, name)
+    given, y = drawn(bench, name, setting, seed)
+    with_kernel = name not in EMBEDDING_SETS or setting == "many"
+    answers = peer_answers(scaled(X, metric), given, with_kernel=with_kernel)
+    scored = (given < 0) & (y >= 0)
+    return {peer: 100 * (labels == y)[scored].mean() for peer, labels in answers.items()}
 
 
 def fit_without(
@@ -269,40 +277,6 @@ def parts(bench: Bench) -> dict:
 
 
 @kept
-def spent(bench: Bench, name: str, choice: str, seed: int) -> dict:
-    """Accuracy on all rows, from 2 labels a class, in three rounds of 2 more a class."""
-    y, curve, random = points(bench, name)[1], {}, np.random.default_rng(seed)
-    given, step = sample_labels(y, 2, seed), 2 * (y.max() + 1)
-    for _ in range(4):
-        result = labelled(bench, graph(bench, name), given)[0]
-        curve[int((given >= 0).sum())] = 100 * (read(result / "labels") == y).mean()
-        rows = random.permutation(np.flatnonzero(given < 0))
-        rows = table(result, "next")["id"].to_numpy() if choice == "next" else rows
-        given[rows[:step]] = y[rows[:step]]
-    return curve
-
-
-def next_rows(bench: Bench) -> dict:
-    """Also plots the curves, as next.png in the work folder."""
-    from matplotlib.figure import Figure
-
-    figure, found = Figure(figsize=(9, 2.6), layout="constrained"), {}
-    for axes, name in zip(figure.subplots(1, 3), NEXT_SETS, strict=True):
-        curves = pd.DataFrame(
-            {
-                choice: pd.DataFrame(spent(bench, name, choice, s) for s in SEEDS[:2]).mean()
-                for choice in ("next", "random")
-            }
-        )
-        axes.plot(curves.index.astype(int), curves, "o-", label=curves.columns)
-        axes.set(title=name, xlabel="labels", ylabel="accuracy %")
-        found[name] = plain(curves.T)
-    axes.legend()
-    figure.savefig(bench.work / "next.png")
-    return found
-
-
-@kept
 def cleanlab_suspects(bench: Bench, name: str, seed: int) -> dict:
     """cleanlab's ranking, from logistic regression on five folds."""
     from cleanlab.rank import get_label_quality_scores
@@ -369,7 +343,7 @@ def novel_run(bench: Bench, name: str, seed: int) -> dict:
     random, missing = np.random.default_rng(0), np.unique(y[novel])
     draws, offered = (
         [random.permutation(y[free]) for _ in range(21)],
-        y[table(result, "next")["id"]],
+        y[l1dist.load(result).table("next", rows=1000)["id"]],
     )
     for part, share in {"most": 0.9, "all": 1}.items():
         figures[f"next_{part}"] = needed(offered, missing, share)
@@ -438,6 +412,6 @@ def overnight(bench: Bench) -> dict:
 
 
 if __name__ == "__main__":
-    cases = [topics, hard, many, batched, pixels, graphs, parts, next_rows, suspects, novelty]
+    cases = [topics, hard, many, batched, pixels, graphs, parts, suspects, novelty]
     cases += [predictions, overnight, wrong_labels, batch_novelty]
     command(cases, __doc__)()

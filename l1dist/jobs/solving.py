@@ -3,6 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from l1dist.checks import reviews
 from l1dist.errors import Finding
 from l1dist.jobs import drafts, summaries
 from l1dist.jobs.caller_data import CallerData
@@ -68,6 +71,10 @@ class SolvingJob(GraphJob):
         assert self.problem is not None
         multi_label = self.settings.multi_label
         labels = problems.labels_for(given, multi_label=multi_label)
+        if given is not None and given.reviewed is not None:
+            rows, codes = labels["given"]
+            is_chosen = np.isin(rows, reviews.chosen_rows(given))
+            labels["chosen"] = rows[is_chosen], codes[is_chosen]
         followed = None
         previous_model = None
         if self.previous:
