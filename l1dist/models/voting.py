@@ -23,6 +23,8 @@ class Neighbourhood:
     points: Array | None = None  # the new rows, as `Points` would give them
     distance: Array | None = None  # squared, rows × k; infinite past a short list's end
     same: Array | None = None  # the rows that the result holds already; W has only that node
+    # The squared length that each point is expected to lack, if its words are only estimated.
+    unseen: Array | float = 0.0
 
     @property
     def is_stored(self) -> Array:

@@ -187,7 +187,7 @@ def of_new(model: Arrays, around: Neighbourhood, best: Array, second: Array, c: 
         known = _KnownClasses(model["means"], model["lengths"])
         distance = _distances(around.points, _near(best, second, c), [known])[:, 0]
         centre, deviation = model["distance_scale"]
-        far = (distance - centre) / deviation
+        far = (distance + around.unseen - centre) / deviation
     values = _squashed(score + _lone(far))
     if of_nodes is not None:
         values[around.is_stored] = of_nodes[around.stored_nodes()]
