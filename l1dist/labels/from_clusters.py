@@ -42,7 +42,7 @@ class NamedClusters:
             )
         result = snapshots.open_result(str(settings.from_clusters), ("cluster",))
         form = read_cluster_names(str(settings.names), held_names)
-        form = replace(form, names=_as_classes(form, table, settings))
+        form = replace(form, names=classes_of_clusters(form, table, settings))
         with snapshots.unchanged(result):
             clusters = result.codes(form.level)
             confidence = result.read("confidence")
@@ -80,7 +80,9 @@ class NamedClusters:
         return self.clusters[self.places[rows]]
 
 
-def _as_classes(form: ClusterNames, table: ClassTable | None, settings: Settings) -> dict[int, str]:
+def classes_of_clusters(
+    form: ClusterNames, table: ClassTable | None, settings: Settings
+) -> dict[int, str]:
     """Return the class that each cluster's name counts as. A retired class names no cluster."""
     blank = {*(settings.unlabelled or ()), *(table.retired if table else ())}
     classes = {}
