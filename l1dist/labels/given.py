@@ -127,6 +127,8 @@ class Entries:
     voter: np.ndarray
     voters: list[str] = field(default_factory=list)
     is_form: bool = False
+    # The rows to which it gives a class that is now retired. That still replaces earlier labels.
+    retired_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
 
 def in_order(names: Iterable[str]) -> list[str]:

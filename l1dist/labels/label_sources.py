@@ -207,7 +207,27 @@ def _entries(
         voter=voter[kept],
         voters=voters,
         is_form=table.is_form,
+        retired_rows=_retired_rows(table, target, reading),
     )
+
+
+def _retired_rows(table: LabelTable, target: Target, reading: Reading) -> np.ndarray:
+    """Return the rows that a form gives a retired class.
+
+    --unlabelled also has words such as `unsure`, which change nothing. A name was a class if the
+    form suggests it, or if the table of classes has it.
+    """
+    if not table.is_form or table.ids is None or not table.emptied:
+        return np.zeros(0, int)
+    were_classes = {name for names in suggestions(table, reading) for name in names}
+    if reading.classes:
+        were_classes |= reading.classes.retired
+    is_retired = np.zeros(len(table.codes), bool)
+    for names, is_emptied in table.emptied.items():
+        if were_classes.issuperset(names):
+            is_retired |= is_emptied
+    rows = locate(table.ids(np.flatnonzero(is_retired)), target.ids, target.count)
+    return rows[rows >= 0]
 
 
 def _voters(table: LabelTable, verified: np.ndarray) -> tuple[np.ndarray, list[str]]:

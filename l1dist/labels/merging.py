@@ -84,6 +84,8 @@ def _pooled(sources: Sequence[Entries]) -> _Pool:
             answer_numbers.append(answers.setdefault(answer, len(answers)))
         voter_numbers = [voters.setdefault(name, len(voters)) for name in source.voters]
 
+        if len(source.retired_rows):
+            parts = [part[~np.isin(part["row"], source.retired_rows)] for part in parts]
         part = np.empty(len(source.rows), _LINE)
         part["row"] = source.rows
         part["answer"] = np.array(answer_numbers, int)[source.codes]

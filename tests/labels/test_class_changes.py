@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 import l1dist
 from l1dist.errors import InputError
@@ -75,6 +76,12 @@ def test_votes_for_merged_classes_count_together():
 def test_merged_tags_become_one():
     labels = read("id,label\na,p|q|y\nb,[]\n", classes=MERGED, multi_label=True)
     assert (labels.rows.tolist(), labels.codes.tolist()) == ([0, 0, 1], [0, 1, -1])
+
+
+def test_a_label_that_was_corrected_to_a_retired_class_does_not_come_back():
+    first = "id,label\na,x\nb,x\nc,x\nd,x\n"
+    form = FORM + "a,pet,pet\nb,unsure,pet\nc,pet,x\n"
+    assert said(read(first, form, "id,label\nc,y\n", unlabelled=("pet", "unsure"))) == ".xyx.."
 
 
 def test_named_clusters_follow_the_changes():
@@ -199,6 +206,9 @@ def test_five_nights_of_changing_classes_need_no_edit_to_an_old_form(
     def is_right(result, names, rows=slice(None)):
         return (result.table()["label"].to_numpy() == names[group])[rows].all()
 
+    def stored_classes(number):
+        return zarr.open_array(f"results/{number}.zarr/classes", mode="r")[:].tolist()
+
     def shown(result):
         return sorted(result.table("classes")["label"])
 
@@ -212,7 +222,7 @@ def test_five_nights_of_changing_classes_need_no_edit_to_an_old_form(
     names = np.array(["emmet", "bee", "wasp", "pet", "pet", "eel"])
     renamed = night(2, ["emmet,ant", "bee,", "wasp,", "pet,", "eel,"])
     assert is_right(renamed, names)
-    assert list(renamed.classes) == ["emmet", "bee", "eel", "pet", "wasp"]
+    assert stored_classes(2) == ["emmet", "bee", "eel", "pet", "wasp"]
     assert (renamed.summary["changed"], renamed.summary["audit"]["accuracy"]) == (0, 1)
     fill_in("reviews/2.csv", "sample", names, 20)
 
@@ -221,7 +231,7 @@ def test_five_nights_of_changing_classes_need_no_edit_to_an_old_form(
     merged = night(3, [*kept, "pet,", "eel,"])
     assert is_right(merged, names)
     assert (merged.summary["changed"], merged.summary["audit"]["accuracy"]) == (0, 1)
-    assert len(merged.classes) == 5
+    assert len(stored_classes(3)) == 5
     assert shown(merged) == ["eel", "emmet", "pet", "stinger"]
 
     names = np.array(["emmet", "stinger", "stinger", "cat", "dog", "eel"])
@@ -240,5 +250,5 @@ def test_five_nights_of_changing_classes_need_no_edit_to_an_old_form(
     assert 0 < retired.summary["audit"]["rows"] <= (audited < 3).sum()
     assert not any("blank" in warning for warning in retired.summary["warnings"])
     assert shown(retired) == ["cat", "dog", "emmet", "stinger"]
-    assert list(retired.classes) == [*merged.classes, "cat", "dog"]
+    assert stored_classes(5) == [*stored_classes(3), "cat", "dog"]
     assert {path: Path(path).read_bytes() for path in forms} == forms
