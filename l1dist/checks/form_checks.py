@@ -17,6 +17,7 @@ from l1dist.io.table_reader import quoted
 from l1dist.io.text import Text
 from l1dist.labels import label_patterns, spellings
 from l1dist.labels.forms import Form, FormLine
+from l1dist.labels.given import ClassTable
 from l1dist.store import files
 from l1dist.store.results import Result
 
@@ -108,14 +109,17 @@ def typed_over(job: OpenedLabels) -> str | None:
 def _typed_over(job: OpenedLabels, earlier: Result | None) -> str | None:
     forms = job.labels.forms
     answered = {line.row for form in forms for line in form.answered}
-    known = list(job.labels.classes)
+    class_table = job.labels.class_table
+    known = [*job.labels.classes, *job.labels.unlabelled]
     if earlier and earlier.classes:
         known += earlier.classes
     unfinished = [form for form in forms if _open_lines(form, answered)]
     places = _places(job, earlier) if earlier and unfinished else None
     for form in unfinished:
         open_lines = _open_lines(form, answered)
-        offered = _offered(form, earlier, places) if earlier and places is not None else None
+        offered = None
+        if earlier and places is not None:
+            offered = _offered(form, earlier, places, class_table)
         if offered is not None:
             still_there = [line for line in open_lines if line.row in offered]
             changed = [
@@ -173,7 +177,7 @@ def _new_names(lines: list[FormLine], classes: list[str]) -> list[FormLine]:
 
 
 def _offered(
-    form: Form, result: Result, places: np.ndarray
+    form: Form, result: Result, places: np.ndarray, class_table: ClassTable | None
 ) -> dict[int, set[frozenset[str]]] | None:
     """Return what the tables of `result` suggest for each row, or None if the form is another's."""
     lines = [line for line in form.lines if places[line.row] >= 0]
@@ -197,7 +201,8 @@ def _offered(
         confidence = table.get("confidence", np.full(len(table["rows"]), np.nan))
         tables.append((table["rows"], table["label"], confidence))
 
-    names = result.classes or []
+    old_names = result.classes or []
+    names = [class_table.renamed(name) if class_table else name for name in old_names]
     suggestions = defaultdict(set)
     confidences = defaultdict(list)
     for rows, labels, confidence in tables:
@@ -212,7 +217,7 @@ def _offered(
     if np.mean(same) < OF_RESULT:
         return None
     # After a class was renamed, the figures are still those of the form.
-    sizes = zip(names, result.summary["sizes"], strict=False)
+    sizes = zip(old_names, result.summary["sizes"], strict=False)
     retired = {_key(name) for name, size in sizes if not size}
     return {line.row: suggestions[places[line.row]] | retired for line in lines}
 

@@ -17,13 +17,14 @@ def lost_class(job: OpenedLabels) -> str | None:
     if job.previous is None or given is None:
         return None
     tonight = set(given.classes)
-    sizes = zip(job.previous.result.classes or (), job.previous.sizes, strict=False)
+    sizes = zip(job.previous.classes, job.previous.sizes, strict=False)
     lost = [repr(name) for name, size in sizes if size and name not in tonight]
     if not lost:
         return None
     return (
         f"the classes {some(lost, 20)} have rows in {job.previous.path}, and no label names them "
-        "any more, so those rows would get another class; restore those labels"
+        "any more, so those rows would get another class; restore those labels. If a class was "
+        "renamed or merged, put its old name in the column also of --classes"
     )
 
 
@@ -37,7 +38,7 @@ def emptied_pattern(job: OpenedLabels) -> str | None:
         return None
     sources = (*job.settings.label_sources, *job.settings.audit_sources)
     for pattern in earlier.label_patterns:
-        if pattern not in sources or label_patterns.matches([(pattern, None)]):
+        if pattern not in sources or label_patterns.files_of(pattern):
             continue
         folder = label_patterns.folder_of(pattern)
         if not files.exists(folder):
@@ -77,10 +78,12 @@ def vanished(job: OpenedLabels) -> str | None:
     if before is None or "verified" not in before or not before["verified"].any():
         return None
     verified = before["verified"].astype(bool)
-    names = [*(previous.classes or ()), None]
+    names = [*job.previous.classes, None]
+    codes = job.previous.recoded(before["given"][verified])
     were: dict[int, set[str | None]] = {}
-    for row, code in zip(before["rows"][verified].tolist(), before["given"][verified], strict=True):
-        were.setdefault(row, set()).add(names[code])
+    for row, code in zip(before["rows"][verified].tolist(), codes, strict=True):
+        if names[code] not in job.labels.unlabelled:  # `lost_class` speaks of a retired class
+            were.setdefault(row, set()).add(names[code])
 
     there = job.previous.places()
     rows = np.setdiff1d(np.flatnonzero(np.isin(there, list(were))), _still_verified(job))

@@ -50,7 +50,9 @@ class LabelJob(SolvingJob):
         job = job.with_labels(data).with_previous()
         labels = job.labels
         if job.previous:
-            labels = labels.after(job.previous.result.classes)
+            previous = job.previous.renamed(labels.class_table)
+            job = replace(job, previous=previous)
+            labels = labels.after(previous.classes)
 
         earlier = job.previous.result if job.previous else Result.find(job.settings.output)
         rows = job.rows
@@ -144,9 +146,10 @@ class LabelJob(SolvingJob):
     def record(self, scanned: ScannedInput) -> dict[str, Any]:
         """The result also records which patterns matched a file, so that a lost folder shows."""
         names = (*self.settings.label_sources, *self.settings.audit_sources)
-        patterns = label_patterns.patterns([(name, None) for name in names])
-        matched = [pattern for pattern in patterns if label_patterns.matches([(pattern, None)])]
-        return super().record(scanned) | {"patterns": matched}
+        patterns = [name for name in names if label_patterns.is_pattern(name)]
+        matched = [pattern for pattern in patterns if label_patterns.files_of(pattern)]
+        former = list(self.labels.former_classes)
+        return super().record(scanned) | {"patterns": matched, "former_classes": former}
 
     def plan(self) -> Plan:
         plan = super().plan()

@@ -21,11 +21,6 @@ def is_pattern(name: str) -> bool:
     return _as_pattern(name) is not None
 
 
-def patterns(sources: Sequence[Source]) -> list[str]:
-    """Return the names of the sources that are patterns."""
-    return [name for name, held in sources if held is None and is_pattern(name)]
-
-
 def files_of(name: str) -> list[str]:
     """Return the files that a pattern matches, or else the one path that `name` is."""
     pattern = _as_pattern(name)
@@ -35,11 +30,11 @@ def files_of(name: str) -> list[str]:
 def matches(sources: Sequence[Source]) -> list[Source]:
     """Return the sources, with each pattern replaced by the files that it matches."""
     found = []
-    for name, held in sources:
-        if held is None:
-            found += [Source(path) for path in files_of(name)]
+    for source in sources:
+        if source.held is None:
+            found += [Source(path) for path in files_of(source.name)]
         else:
-            found.append(Source(name, held))
+            found.append(source)
     return found
 
 

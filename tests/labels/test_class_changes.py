@@ -237,14 +237,14 @@ def test_five_nights_of_changing_classes_need_no_edit_to_an_old_form(
     names = np.array(["emmet", "stinger", "stinger", "cat", "dog", "eel"])
     fill_in("reviews/3.csv", "sample", names, 60)
     kept += ["cat,", "dog,"]
-    split = night(4, [*kept, "eel,"], "--set", "unlabelled=pet", "--allow", "lost-class")
+    split = night(4, [*kept, "eel,"], "--set", "unlabelled=pet", "--set", "allow=lost-class")
     assert is_right(split, names)
     assert split.summary["changed"] == pytest.approx(np.isin(group, [3, 4]).mean())
     assert split.summary["audit"]["accuracy"] == 1
     assert shown(split) == ["cat", "dog", "eel", "emmet", "stinger"]
 
     unlabelled = 'unlabelled=["pet", "eel"]'
-    retired = night(5, kept, "--set", unlabelled, "--allow", "lost-class")
+    retired = night(5, kept, "--set", unlabelled, "--set", "allow=lost-class")
     assert is_right(retired, names, group != 5)
     assert retired.summary["changed"] == pytest.approx((group == 5).mean())
     assert 0 < retired.summary["audit"]["rows"] <= (audited < 3).sum()
