@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from l1dist.errors import L1DistError
 
 if TYPE_CHECKING:
-    from l1dist.api import build_graph, cluster, embed, label, predict, read_graph
+    from l1dist.api import build_graph, cluster, embed, label, predict, read_graph, run
     from l1dist.estimators import L1LabelPropagation, L1SpectralClustering
     from l1dist.result import load
 
@@ -25,6 +25,7 @@ __all__ = [
     "load",
     "predict",
     "read_graph",
+    "run",
 ]
 
 

@@ -2,7 +2,7 @@
 
 Paths are strings, URLs or path objects. `options` are the command line's flags, with underscores.
 In place of a path, `input` takes an array, a DataFrame or a sparse graph, and `labels`, `ids` and
-`text` take arrays or pandas Series.
+`text` take arrays or pandas Series. With `embed`, `input` may also be a list or Series of texts.
 `client` is a `distributed.Client` to run on. Without one, the job uses `scheduler` or `workers` if
 given, then the current client or Dask's configured scheduler, and else an embedded cluster.
 Each returns the summary, and raises a `l1dist.L1DistError` where the command would exit non-zero.
@@ -11,6 +11,7 @@ Each returns the summary, and raises a `l1dist.L1DistError` where the command wo
 import numbers
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from scipy import sparse
@@ -18,9 +19,10 @@ from scipy import sparse
 from l1dist import notebook
 from l1dist.errors import SettingsError
 from l1dist.events import Listener, ignore
-from l1dist.io.features import Features, GivenGraph
-from l1dist.io.frames import held_rows
+from l1dist.io.frames import held_rows, with_known_model
 from l1dist.io.in_memory import held_input
+from l1dist.io.text_inputs import held_texts
+from l1dist.jobs import job_kinds, jobfile
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.runner import run_job
 from l1dist.runtime.clusters import Site
@@ -77,7 +79,18 @@ def read_graph(path: Path) -> sparse.csr_array:
         return store.graph.to_scipy()
 
 
-def run(settings: Settings, listener: Listener = ignore, client: Any = None) -> dict[str, Any]:
+def run(path: Path, client: Any = None, **overrides: Any) -> dict[str, Any]:
+    """Run the job that a TOML file describes, with `overrides` in place of its keys.
+
+    None removes a key. Relative paths start at the file's folder, also those in `overrides`.
+    """
+    job = jobfile.load(os.fspath(path), keywords=overrides)
+    return _run_watched(job.settings, client, CallerData())
+
+
+def run_settings(
+    settings: Settings, listener: Listener = ignore, client: Any = None
+) -> dict[str, Any]:
     """Run the job that a command line has described."""
     return run_job(settings, _site(settings, client), listener)
 
@@ -89,8 +102,12 @@ def _site(settings: Settings, client: Any) -> Site:
 
 
 def _run(job: str, client: Any, options: dict[str, Any], **named: Any) -> dict[str, Any]:
-    values, data = _set_aside({**options, **named, "job": job})
-    return _run_watched(make_settings(values), client, data)
+    values, data = _set_aside(_texts_as_table({**options, **named, "job": job}))
+    settings = make_settings(values)
+    if data.input is not None:
+        with files.explained():
+            data = replace(data, input=_opened_input(settings, data))
+    return _run_watched(settings, client, data)
 
 
 def _run_watched(settings: Settings, client: Any, data: CallerData) -> dict[str, Any]:
@@ -103,8 +120,6 @@ def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], CallerData]:
     """Return the settings with a name in place of each thing held in memory, and those things."""
     singles = ("input", "ids", "text", "classes", "names", "annotator")
     held = {name: values[name] for name in singles if _is_data(values.get(name))}
-    if "input" in held:
-        held["input"] = _held_input(held["input"], values)
     values = values | {name: name for name in held}
     for role in ("labels", "audit"):
         sources = values.get(role)
@@ -120,13 +135,31 @@ def _set_aside(values: dict[str, Any]) -> tuple[dict[str, Any], CallerData]:
     return values, CallerData(**held)
 
 
-def _held_input(rows: Any, options: dict[str, Any]) -> Features | GivenGraph:
-    """Open rows that the caller holds. Of a frame, the options may name columns."""
-    if sparse.issparse(rows):
-        return held_input(rows, "input")
-    roles = (options.get(role) for role in ("ids", "text", "id_column", "label_column"))
-    taken = [name for name in roles if isinstance(name, str)]
-    return held_rows(rows, "input", options.get("vector_column"), taken)
+def _texts_as_table(values: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings with a list or Series of texts to embed as a table of one column."""
+    given = values["input"]
+    may_embed = values.get("embed") is not None or values["job"] == "predict"
+    texts = held_texts(given) if may_embed and _is_data(given) else None
+    if not texts:
+        return values
+    import pandas as pd
+
+    index = given.index if isinstance(given, pd.Series) else None
+    return values | {"input": pd.DataFrame({"text": texts}, index=index), "text": "text"}
+
+
+def _opened_input(settings: Settings, data: CallerData) -> Any:
+    """Open the rows that the caller holds. A table of texts is left for the job to embed."""
+    held = data.input
+    if job_kinds.embeds_first(settings, held):
+        return held
+    if sparse.issparse(held):
+        return held_input(held, "input")
+    roles = [settings.id_column, settings.label_column, *(settings.keep or ())]
+    roles += [getattr(settings, name) for name in ("ids", "text") if getattr(data, name) is None]
+    taken = [name for name in roles if name]
+    rows = held_rows(held, "input", settings.vector_column, taken)
+    return with_known_model(rows, held) if settings.job == "predict" else rows
 
 
 def _is_data(value: object) -> bool:

@@ -7,7 +7,8 @@ import weakref
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from l1dist.jobs import prediction, reference_data
+from l1dist.io.held_anndata import is_anndata
+from l1dist.jobs import new_texts, prediction, reference_data
 from l1dist.jobs.prediction import Predictor
 from l1dist.neighbors.index.lookup import Lookup
 from l1dist.runtime.base import InProcess
@@ -61,8 +62,9 @@ class LoadedResult:
     def predict(self, X: Any, *, text: Any = None, reject: float | None = None) -> "pd.DataFrame":
         """Each row of X's `label`, `confidence`, `novelty`, `nearest` stored row and `distance`.
 
-        `text` has a text for each row, whose words count if the result has words. `reject` is
-        `--reject`. Cells stay in memory, so later calls are quicker than the first.
+        X holds vectors, is an AnnData, or is a list or Series of texts for the result's own model
+        to embed. `text` has a text for each row or names a column of X, and its words count if
+        the result has words. `reject` is `--reject`. Later calls are quicker than the first.
         """
         import pandas as pd
 
@@ -72,18 +74,25 @@ class LoadedResult:
                 {"job": "predict", "result": "-", "input": "X", "output": "-", "reject": reject}
             )
         with files.explained(), snapshots.unchanged(result):
-            found = prediction.predict_array(self._ready(reject), result, X, text)
+            predictor = self._ready(reject)
+            query = new_texts.as_query(result, X, text)
+            found = prediction.predict_array(predictor, result, query.rows, query.text)
             found = prediction.with_ids(result, found)
         columns = {"label": named(found.get("tags", found["labels"]), self._classes)}
         columns |= {name: found[name] for name in ("confidence", "novelty", "nearest", "distance")}
-        return pd.DataFrame(
-            columns, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-        )
+        if isinstance(X, pd.DataFrame | pd.Series):
+            return pd.DataFrame(columns, index=X.index)
+        return pd.DataFrame(columns, index=X.obs_names if is_anndata(X) else None)
 
     def neighbors(self, X: Any, k: int = 10) -> "pd.DataFrame":
-        """The k nearest stored rows to each row of X: `query` (its number), `id` and `distance`."""
+        """The k nearest stored rows to each row of X: `query` (its number), `id` and `distance`.
+
+        X may be all that `predict` takes.
+        """
         with files.explained(), snapshots.unchanged(self._result):
-            return catalogue.as_frame([queries.neighbors(*self._searchable, X, k)])
+            index, lookup = self._searchable
+            query = new_texts.as_query(self._result, X)
+            return catalogue.as_frame([queries.neighbors(index, lookup, query.rows, k)])
 
     @cached_property
     def _searchable(self) -> tuple[Index, Lookup]:

@@ -31,6 +31,7 @@ JOBS = {
 ON_VECTORS = ("cluster", "label", "graph", "predict")
 SOLVING = ("cluster", "label")
 SEARCHING = ("cluster", "label", "graph")
+CHOOSING_A_MODEL = (*SEARCHING, "embed")
 
 # The supported range. Nodes are 32-bit.
 MAX_ROWS = 2**31 - 1
@@ -200,16 +201,35 @@ class Settings(BaseModel):
             "Each row's text: embed embeds it, its words count, and tables show it.", JOBS, _COLUMN
         ),
     ] = None
+    keep: Annotated[
+        tuple[str, ...] | None,
+        Option(
+            "A column of INPUT to show in every table of rows. May be repeated.",
+            ON_VECTORS,
+            "COLUMN",
+            repeats=True,
+        ),
+    ] = None
+    embed: Annotated[
+        str | None,
+        _path(
+            "INPUT is a table of texts: embed its --text first, and keep the vectors in this file.",
+            ON_VECTORS,
+            "FILE.parquet",
+        ),
+    ] = None
     model: Annotated[
         str | None,
-        _path("A sentence-transformers model, by name or folder.", ("embed",), "NAME"),
+        _path("A sentence-transformers model, by name or folder.", CHOOSING_A_MODEL, "NAME"),
     ] = None
     prompt: Annotated[
         str | None,
-        Option("Put before each text, as e5 needs. Default: the model's own.", ("embed",), "TEXT"),
+        Option(
+            "Put before each text, as e5 needs. Default: the model's own.", CHOOSING_A_MODEL, "TEXT"
+        ),
     ] = None
     int8: Annotated[
-        bool, Option("Embed in 8 bits: faster, and nearly the same vectors.", ("embed",))
+        bool, Option("Embed in 8 bits: faster, and nearly the same vectors.", CHOOSING_A_MODEL)
     ] = False
     id_column: Annotated[str | None, Option("The label table's id column.", _LABEL, "NAME")] = None
     label_column: Annotated[
@@ -297,6 +317,14 @@ class Settings(BaseModel):
     def _words(cls, value: Any) -> Any:
         return unlabelled_words(value) or None
 
+    @field_validator("keep", mode="before")
+    @classmethod
+    def _columns(cls, value: Any, info: Any) -> Any:
+        if value is None:
+            return None
+        names = value if isinstance(value, list | tuple) else [value]
+        return tuple(dict.fromkeys(str(cls._plain(name, info)) for name in names)) or None
+
     @field_validator("job")
     @classmethod
     def _known_job(cls, job: str) -> str:
@@ -372,6 +400,24 @@ class Settings(BaseModel):
         if missing:
             raise ValueError(f"this annotator needs {' and '.join(missing)}; add that")
         return self
+
+    @model_validator(mode="after")
+    def _embedding_is_complete(self) -> Self:
+        if self.embed is None:
+            for name in ("model", "prompt", "int8"):
+                if getattr(self, name) and self.job != "embed":
+                    raise ValueError(f"{name} says how texts are embedded; add embed, or remove it")
+        elif self.text is None:
+            raise ValueError("embed needs text, the column that has the texts; add it")
+        elif self.vector_column is not None:
+            raise ValueError("embed makes the vectors, so vector_column cannot apply; remove one")
+        return self
+
+    def with_text_column(self, column: str) -> Self:
+        """Return the settings with `text` naming this column of the input."""
+        changed = self.model_copy(update={"text": column})
+        changed._written = self._written | {"text": column}
+        return changed
 
     @property
     def asks_a_server(self) -> bool:

@@ -60,7 +60,7 @@ def run_demo(folder: str, dask: dict[str, Any], listener: Listener) -> Printout:
     with Site(clustering).client(len(X)) as client:
         for settings in (clustering, labelling):
             log.info("running the %s job", settings.job)
-            api.run(settings, listener, client)
+            api.run_settings(settings, listener, client)
     clusters = Result.open(clustering.output).read("labels")
     labels = Result.open(labelling.output).read("labels")
 

@@ -16,7 +16,8 @@ from l1dist.settings import JOBS, Settings, make_settings
 _ABOUT_VECTORS = (
     "INPUT, a path or URL, is a 2-D Zarr array (also inside a .zarr.zip), a .npy file, a Parquet "
     "file or folder, AnnData's x.h5ad/X or x.h5ad/obsm/NAME, a graph from `l1dist graph`, or edge "
-    "weights in a SciPy .npz or in x.h5ad/obsp/NAME. OUTPUT is the Zarr group to write."
+    "weights in a SciPy .npz or in x.h5ad/obsp/NAME. With --embed, it is a table of texts. "
+    "OUTPUT is the Zarr group to write."
 )
 _ABOUT_TEXTS = (
     "INPUT is a Parquet, CSV or .xlsx table, and OUTPUT the Parquet file to write. A rerun embeds "
@@ -43,7 +44,7 @@ def _job_command(job: str) -> click.Command:
 @flags.json_flag
 def run(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     """Run the job that a TOML file describes."""
-    from l1dist.cli import jobfile
+    from l1dist.jobs import jobfile
 
     job = jobfile.load(path, overrides)
     _run_job(job.settings, as_json=as_json or job.as_json)
@@ -55,7 +56,8 @@ def run(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
 @flags.json_flag
 def plan(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     """Check a job and its inputs, and show the memory per worker."""
-    from l1dist.cli import jobfile, planning
+    from l1dist.cli import planning
+    from l1dist.jobs import jobfile
 
     job = jobfile.load(path, overrides)
     show(planning.plan(job.settings), as_json=as_json)
@@ -93,7 +95,7 @@ def _run_job(settings: Settings, *, as_json: bool) -> None:
         with _fork_server(settings.workers, settings.scheduler), showing_progress() as listener:
             from l1dist import api  # only now, so that the fork server loads at the same time
 
-            summary = api.run(settings, listener)
+            summary = api.run_settings(settings, listener)
     except RejectedError as error:
         _show_summary(error.summary, as_json=as_json)
         raise

@@ -11,13 +11,16 @@ from l1dist.store import files
 from l1dist.store.model_identity import ModelIdentity
 
 
-def checked_path(output: str, source: str | None) -> str:
-    """Return the absolute path of `output`. `source` is the input's, unless that is a frame."""
+def checked_path(output: str, source: str | None, role: str) -> str:
+    """Return the absolute path of `output`, which messages call `role`.
+
+    `source` is the path of the input, unless that is a frame.
+    """
     path = files.absolute(output)
     if not path.lower().endswith(parquet.SUFFIXES):
         raise SettingsError(f"embed writes Parquet; end the name {output} in .parquet")
     if source is not None and files.holds(source, path):
-        raise InputError(f"OUTPUT {path} is, or is inside, the input; choose another OUTPUT")
+        raise InputError(f"{role} {path} is, or is inside, the input; choose another {role}")
     return path
 
 
@@ -28,7 +31,7 @@ class Destination:
     last: embedded.Provenance | None  # of the file that is there, if its vectors can be kept
 
     @classmethod
-    def open(cls, path: str, model: ModelIdentity, *, overwrite: bool) -> "Destination":
+    def open(cls, path: str, model: ModelIdentity, role: str, *, overwrite: bool) -> "Destination":
         """Refuse to replace anything but vectors of the same model, unless told to `overwrite`."""
         last = embedded.provenance(path)
         if last and last.model.same_as(model):
@@ -37,13 +40,13 @@ class Destination:
             return cls(path, model, None)
         if last is None:
             raise InputError(
-                f"OUTPUT {path} holds what embed did not write; add --overwrite to replace it, or "
-                "choose another OUTPUT"
+                f"{role} {path} holds what embed did not write; add --overwrite to replace it, or "
+                f"choose another {role}"
             )
         raise InputError(
-            f"OUTPUT {path} holds vectors of {last.model.described()}, and the model or its "
+            f"{role} {path} holds vectors of {last.model.described()}, and the model or its "
             "prompt has changed since; add --overwrite to embed all texts again, or choose "
-            "another OUTPUT or that --model and --prompt"
+            f"another {role} or that --model and --prompt"
         )
 
     def has_table(self, rows: TextRows) -> bool:

@@ -179,6 +179,17 @@ def integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return numbers if numbers.cast(cells.type).equals(cells) else cells
 
 
+def typed_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the cells of a CSV's column without padding, with null for empty ones.
+
+    They become integers if that loses nothing.
+    """
+    import pyarrow.compute as pc
+
+    trimmed = pc.utf8_trim_whitespace(cells)
+    return integers(pc.if_else(pc.equal(trimmed, ""), None, trimmed))
+
+
 def to_text(values: pa.ChunkedArray) -> np.ndarray:
     """Return Arrow's strings as NumPy's, with the empty string for null."""
     text = np.empty(len(values), TEXT)

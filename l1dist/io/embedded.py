@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 COLUMN = "embedding"
 MODEL_KEY = b"l1dist.model"
 RECORD_KEY = b"l1dist.embed"
+# pandas reads this entry of the metadata into the `attrs` of a frame, and passes it on to columns.
+PANDAS_KEY = b"PANDAS_ATTRS"
+ATTRIBUTE = "l1dist.model"
 GROUP_ROWS = 1 << 13
 
 
@@ -50,6 +53,15 @@ def model_of(schema: pa.Schema) -> ModelIdentity | None:
         return ModelIdentity.from_record(json.loads(metadata[RECORD_KEY]))
     name = metadata.get(MODEL_KEY)
     return ModelIdentity(name.decode(errors="replace")) if name else None
+
+
+def model_of_frame(frame: Any) -> ModelIdentity | None:
+    """Return the model of a table of Arrow or pandas that was read from such a file, or None."""
+    schema = getattr(frame, "schema", None)
+    if hasattr(schema, "with_metadata"):
+        return model_of(schema)
+    recorded = getattr(frame, "attrs", {}).get(ATTRIBUTE)
+    return ModelIdentity.from_record(json.loads(recorded)) if recorded else None
 
 
 def provenance(path: str) -> Provenance | None:
@@ -102,6 +114,10 @@ def write(
 
     width = len(made.model.probes[0])
     metadata = (schema.metadata or {}) | made.to_metadata()
+    attributes = json.loads(metadata.get(PANDAS_KEY, b"{}"))
+    # As text, because pandas would copy a list of numbers in every operation.
+    attributes[ATTRIBUTE] = json.dumps(made.model.to_record())
+    metadata[PANDAS_KEY] = json.dumps(attributes).encode()
     # Vectors do not compress, and trying would halve the speed of writing and reading them.
     compression = dict.fromkeys(schema.names, "snappy")
     schema = schema.append(pa.field(COLUMN, pa.list_(pa.float32(), width)))

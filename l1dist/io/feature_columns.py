@@ -188,8 +188,9 @@ def _take_all_numbers(
     if are_facts_about_texts or len(numeric) < min(2, len(columns)):
         raise InputError(
             f"{path} has no column that holds a list of numbers in each row, and few columns of "
-            f"numbers: its columns are {_listed(columns)}; embed its texts with l1dist embed, or "
-            "name the features with --vector-column, which takes patterns such as 'x*'"
+            f"numbers: its columns are {_listed(columns)}; to embed its texts, add --text COLUMN "
+            "--embed vectors.parquet, or name the features with --vector-column, which takes "
+            "patterns such as 'x*'"
         )
     return FeatureColumns([column.position for column in numeric], takes_all_numbers=True)
 
@@ -204,7 +205,7 @@ def _check_no_numbers_as_text(columns: list[_ColumnSample], path: str) -> None:
             raise InputError(
                 f'{path} column "{column.name}" holds numbers as text, such as "{example}"; store '
                 "plain numbers, without units or separators of thousands. If it is no feature, "
-                "remove it, or name the others with --vector-column"
+                "remove it, or name the others with --vector-column; a table of texts needs --embed"
             )
 
 

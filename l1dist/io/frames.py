@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from l1dist.errors import some
-from l1dist.io import typed_rows
-from l1dist.io.features import ArrayFeatures
+from l1dist.io import embedded, typed_rows
+from l1dist.io.features import ArrayFeatures, Features
 from l1dist.io.in_memory import NotNumbersError, held_features, index_opener
 
 if TYPE_CHECKING:
@@ -38,6 +38,11 @@ def held_rows(
     frame = X.compute() if hasattr(X, "compute") else X
     rows = typed_rows.open_features(name, to_arrow(frame), wanted, taken, _place)
     return replace(rows, open_index=index_opener(frame))
+
+
+def with_known_model(rows: Features, frame: Any) -> Features:
+    """Return the rows with their model, if `frame` was read from a file that `embed` wrote."""
+    return replace(rows, model=embedded.model_of_frame(frame))
 
 
 def to_arrow(frame: Any) -> pa.Table:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+_TO_EMBED = "give a job texts with embed='vectors.parquet', which is its option --embed"
+
+
 class NotNumbersError(InputError):
     """Rows that cannot be taken as a matrix, because some cells are no numbers."""
 
@@ -44,7 +47,9 @@ def plain_rows(X: Any, name: str = "X") -> Any:
     """
     if hasattr(X, "obsm") and hasattr(X, "obs"):
         keys = [f"{name}.obsm[{key!r}]" for key in X.obsm]
-        raise InputError(f"{name} is an AnnData object; pass {some([*keys, f'{name}.X'])} instead")
+        raise InputError(
+            f"{name} is an AnnData object; pass {some([*keys, f'{name}.to_df()'])} instead"
+        )
     if hasattr(X, "dask") and hasattr(X, "map_blocks") and hasattr(X, "_meta"):
         return X.map_blocks(_unmasked, meta=np.empty((0, 0))) if np.ma.isMA(X._meta) else X
     if np.ma.isMA(X) and np.ma.is_masked(X):
@@ -104,11 +109,13 @@ def held_features(X: Any, name: str = "X") -> ArrayFeatures:
     names = _feature_names(X)
     if not (hasattr(X, "dask") and hasattr(X, "compute_chunk_sizes")):
         X = plain_rows(np.asarray(X), name)  # Arrow's lists show their vectors only now
+        if X.dtype.kind in "UT":
+            raise NotNumbersError(f"{name} holds text; convert it to numbers, or {_TO_EMBED}")
         if X.dtype.kind == "O":
             try:
                 X = X.astype(float)
             except (TypeError, ValueError) as error:
-                message = f"{name} is not all numbers ({error}); pass only those"
+                message = f"{name} is not all numbers ({error}); pass only those, or {_TO_EMBED}"
                 raise NotNumbersError(message) from None
     elif np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()

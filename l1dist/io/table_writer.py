@@ -18,6 +18,7 @@ from l1dist.io.workbook_writer import write_workbook
 from l1dist.store import files
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
 
@@ -76,10 +77,28 @@ def as_arrow(batches: Iterable[dict[str, np.ndarray]]) -> Iterator[pa.Table]:
         yield table.cast(schema)
 
 
-def _arrow_column(values: np.ndarray) -> pa.Array:
+def as_pandas(table: pa.Table) -> pd.DataFrame:
+    """Return a table as a DataFrame, in which lists are Python's and no integer is rounded."""
+    import pandas as pd
+    import pyarrow as pa
+
+    frame = table.to_pandas()
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_list(values.type):
+            frame[name] = values.to_pylist()
+        elif pa.types.is_integer(values.type) and values.null_count:
+            numbers = values.fill_null(0).to_numpy()
+            frame[name] = pd.arrays.IntegerArray(numbers.copy(), np.array(values.is_null()))
+    return frame
+
+
+def _arrow_column(values: np.ndarray | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Return the values in Arrow. If they are all missing, they are taken to be text."""
     import pyarrow as pa
 
+    if isinstance(values, pa.ChunkedArray):  # a kept column
+        is_text = pa.types.is_large_string(values.type)
+        return values.cast(pa.string()) if is_text else values
     if values.dtype.kind in "biuf":
         native = values.astype(values.dtype.newbyteorder("="), copy=False)
         return pa.array(native, from_pandas=True)

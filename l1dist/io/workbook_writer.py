@@ -70,6 +70,11 @@ def _cells(sheet: Any, name: str, column: pa.ChunkedArray) -> Iterable[Any]:
 
     if pa.types.is_floating(column.type):  # 0.1, and not float32's 0.100000001
         return column.cast(pa.string()).cast(pa.float64()).to_pylist()
+    is_local_time = pa.types.is_timestamp(column.type) and column.type.tz is None
+    if is_local_time or pa.types.is_date(column.type):
+        return column.to_pylist()
+    if pa.types.is_temporal(column.type):  # a workbook has no time zones
+        column = column.cast(pa.string())
     values = column.to_pylist()
     if name == "id" or pa.types.is_string(column.type):
         return (_text_cell(sheet, value) for value in values)

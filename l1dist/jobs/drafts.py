@@ -13,7 +13,7 @@ from l1dist.io.text import Text
 from l1dist.jobs.input_rows import InputRows
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox
-from l1dist.store import files, groups, results
+from l1dist.store import files, groups, kept_columns, results
 from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section
 from l1dist.store.results import Draft
@@ -30,7 +30,7 @@ def version() -> str:
 
 
 def start(run: Run, rows: InputRows, classes: list[str] | None, chunk_rows: int) -> Draft:
-    """Return a new draft that has the rows' ids and text, and the classes."""
+    """Return a new draft that has the rows' ids, text and kept columns, and the classes."""
     draft = Draft(run.folder("draft", uuid.uuid4().hex), rows.count, chunk_rows)
     # The driver writes text itself, since text that the caller holds would travel whole with every
     # task. So its chunks need not fit those that the tasks write.
@@ -47,6 +47,8 @@ def start(run: Run, rows: InputRows, classes: list[str] | None, chunk_rows: int)
     if rows.text is not None:
         of_text.create("text")
         _write_by_chunks(of_text, "text", rows.text.read)
+    if rows.kept is not None:
+        kept_columns.write(files.join(draft.path, results.MODEL), rows.kept)
     return draft
 
 

@@ -9,8 +9,8 @@ import os
 import tempfile
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from l1dist.checks.verdicts import Verdicts
 from l1dist.embedding import destination, loading, tasks
@@ -54,19 +54,36 @@ class EmbedJob(Job):
     encoder: Encoder
     destination: Destination
     verdicts: Verdicts
+    is_first_step: bool = False  # whether another job goes on from its output
 
     @classmethod
     def open(cls, settings: Settings, data: CallerData) -> Self:
+        return cls._open(settings, settings.output, "OUTPUT", data.input, None)
+
+    @classmethod
+    def as_first_step(
+        cls, settings: Settings, output: str, held: Any, encoder: Encoder | None
+    ) -> Self:
+        """Return the job that embeds another job's input, or the frame `held`, to `output`.
+
+        Without an `encoder`, the settings choose the model.
+        """
+        return replace(cls._open(settings, output, "--embed", held, encoder), is_first_step=True)
+
+    @classmethod
+    def _open(
+        cls, settings: Settings, output: str, role: str, held: Any, encoder: Encoder | None
+    ) -> Self:
+        """`role` is what messages call the output."""
         verdicts = Verdicts.of(settings)
-        is_folder = settings.model and os.path.isdir(settings.model)
-        model = loading.model_name(settings.model if is_folder else settings.as_written("model"))
+        model = encoder.identity.name if encoder else _chosen_model(settings)
         loading.require_extra(model)
-        path = files.absolute(settings.input) if data.input is None else None
-        output = destination.checked_path(settings.output, path)
-        source = TextTable.open(path or settings.input, settings.as_written("text"), data.input)
+        path = files.absolute(settings.input) if held is None else None
+        output = destination.checked_path(output, path, role)
+        source = TextTable.open(path or settings.input, settings.as_written("text"), held)
         verdicts.judge(*(Finding(*doubt) for doubt in source.doubts))
-        encoder = loading.load_encoder(model, settings.prompt, int8=settings.int8)
-        opened = Destination.open(output, encoder.identity, overwrite=settings.overwrite)
+        encoder = encoder or loading.load_encoder(model, settings.prompt, int8=settings.int8)
+        opened = Destination.open(output, encoder.identity, role, overwrite=settings.overwrite)
 
         work = Work(opened.path, files.absolute(settings.scratch) if settings.scratch else None)
         work.sources = [path] if path else []
@@ -91,9 +108,13 @@ class EmbedJob(Job):
         }
         return Plan(facts)
 
+    def _stage(self, run: Run, name: str) -> contextlib.AbstractContextManager[None]:
+        """A first step is all one stage, since the next step has a `scan` and a `write` too."""
+        return run.stage("embed" if self.is_first_step else name)
+
     def _scan(self, run: Run, disk: str) -> TextRows:
         """Copy the table, and check that the model can read it."""
-        with run.stage("scan"):
+        with self._stage(run, "scan"):
             rows = TextRows.copy(self.source, os.path.join(disk, "rows"))
             sample = rows.sample(SAMPLE_TEXTS)
             readable = self.encoder.can_read(sample)
@@ -109,7 +130,7 @@ class EmbedJob(Job):
         model = self.encoder.identity
         store = VectorStore(os.path.join(disk, "vectors"), rows, self.encoder.width)
         saved = tasks.SavedVectors(run.folder("vectors", key_of(model.name, model.prompt)), model)
-        with run.stage("reuse"):
+        with self._stage(run, "reuse"):
             self.destination.reuse(store, self.encoder)
             if self.destination.has_table(rows) and not store.missing.any():
                 return EmbeddingCounts("up-to-date", store.unreadable_rows)
@@ -118,10 +139,10 @@ class EmbedJob(Job):
             packs = tasks.save_texts(rows.texts(store.missing), model, folder)
         if packs:
             threads = self._choose_runtime(context, len(rows), len(packs))
-            with run.stage("embed"):
+            with self._stage(run, "embed"):
                 calls = [(pack, saved.folder, self.settings.int8, threads) for pack in packs]
                 run.runtime.map("embed", tasks.embed_pack, calls)
-        with run.stage("write"):
+        with self._stage(run, "write"):
             new = saved.collect(store)
             self.destination.write(rows, store, self.work.sources)
         return EmbeddingCounts("done", store.unreadable_rows, new.embedded, new.cut)
@@ -151,6 +172,12 @@ class EmbedJob(Job):
             "empty": rows.empty,
             "unreadable": counts.unreadable,
         }
+
+
+def _chosen_model(settings: Settings) -> str:
+    """Return the name of the model that --model names, as a folder or on the hub."""
+    is_folder = settings.model and os.path.isdir(settings.model)
+    return loading.model_name(settings.model if is_folder else settings.as_written("model"))
 
 
 @contextlib.contextmanager

@@ -1,10 +1,12 @@
 """The rows of a job, opened with their ids and text."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,12 +19,18 @@ from l1dist.io.features import InputTable
 from l1dist.io.formats.anndata_matrices import in_anndata
 from l1dist.io.in_memory import HeldColumn
 from l1dist.io.row_names import RowNames
+from l1dist.io.table_writer import as_pandas
 from l1dist.io.text import Text
 from l1dist.io.watched import WatchedFile
+from l1dist.jobs import keeping
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.sources import InputSource, open_source
 from l1dist.settings import Settings
 from l1dist.store import containers, files
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,8 @@ class InputRows:
     text: Text | None = None
     id_column: str | None = None  # the input's own column that has the ids, if one does
     shared_paths: tuple[str, ...] = ()  # the files and folders that workers read
-    watched: tuple[WatchedFile, ...] = ()  # the ids and the text, if they came from files
+    watched: tuple[WatchedFile, ...] = ()  # the columns that came from files
+    kept: pa.Table | None = None  # the columns of --keep
 
     @property
     def count(self) -> int:
@@ -45,6 +54,14 @@ class InputRows:
 
     def has_column(self, name: str | None) -> bool:
         return self.table is not None and name in self.table.names
+
+    def kept_frame(self, rows: np.ndarray) -> pd.DataFrame:
+        """Return the kept columns of some rows. Without --keep, the frame has no columns."""
+        import pandas as pd
+
+        if self.kept is None:
+            return pd.DataFrame(index=range(len(rows)))
+        return as_pandas(self.kept.take(rows))
 
     def possible_ids(self) -> dict[str, np.ndarray]:
         """Return what could be the rows' ids, though --ids does not say so.
@@ -81,14 +98,27 @@ def open_rows(
     source = open_source(settings, data.input, verdicts)
     settings = source.settle(settings)
     verdicts.judge(*source.findings())
-    shared_paths = (containers.outermost(settings.input),) if data.input is None else ()
+    stored_at = settings.input if data.input is None else settings.embed
+    shared_paths = (containers.outermost(stored_at),) if stored_at else ()
     rows = InputRows(source, RowNames(source.rows), shared_paths=shared_paths)
 
     written = {role: as_written.as_written(role) for role in ("ids", "text")}
     rows = _with_ids(rows, settings.ids, written["ids"], data.ids)
     rows = _with_text(rows, settings.text, written["text"], data.text)
-    columns = {role: name for role, name in written.items() if rows.has_column(name)}
-    return settings.model_copy(update=columns), rows
+    rows = _with_kept(rows, settings.keep or ())
+    names = {role: name for role, name in written.items() if rows.has_column(name)}
+    if settings.model and source.model:
+        names["model"] = source.model.name  # it was taken for a path, but may be a name on the hub
+    return settings.model_copy(update=names), rows
+
+
+def _with_kept(rows: InputRows, names: tuple[str, ...]) -> InputRows:
+    source = rows.source
+    kept = keeping.read_kept(source, names)
+    if kept is None:
+        return rows
+    watched = WatchedFile(source.path, lambda: kept.equals(keeping.read_kept(source, names)))
+    return replace(rows, kept=kept, watched=(*rows.watched, watched))
 
 
 def _with_ids(rows: InputRows, path: str | None, written: str | None, held: Any) -> InputRows:

@@ -10,7 +10,9 @@ from l1dist.checks.verdicts import Verdicts
 from l1dist.errors import InputError
 from l1dist.io import formats
 from l1dist.io.features import Features
-from l1dist.io.frames import held_rows
+from l1dist.io.frames import held_rows, with_known_model
+from l1dist.io.held_anndata import held_matrix, is_anndata
+from l1dist.store.model_identity import ModelIdentity
 from l1dist.store.results import Result
 
 
@@ -23,6 +25,16 @@ def open_model(path: str) -> Result:
             "with; add the rows to the graph and run the job again"
         )
     return model
+
+
+def model_for_texts(result: Result) -> ModelIdentity:
+    """Return the model by which new texts must be embedded for `result`."""
+    if result.embedding_model is None:
+        raise InputError(
+            f"{result.path} does not know which model embedded its rows, so it cannot embed new "
+            "texts; give their vectors, or make the result with --embed"
+        )
+    return result.embedding_model
 
 
 def check_width(rows: Features, model: Result) -> None:
@@ -51,10 +63,21 @@ def matched(rows: Features, model: Result, verdicts: Verdicts) -> Features:
 def matched_in_memory(X: Any, model: Result) -> Features:
     """As `matched`, for rows that the caller holds. It raises Python's warnings."""
     verdicts = Verdicts()
-    rows = matched(held_rows(X), model, verdicts)
+    rows = matched(_held(X, model), model, verdicts)
     for message in verdicts.warnings:
         warnings.warn(message, stacklevel=2)
     return rows
+
+
+def _held(X: Any, model: Result) -> Features:
+    """Return the caller's rows. Of an AnnData, that is the matrix which `model` was made from."""
+    if is_anndata(X):
+        inside = formats.IN_ANNDATA.fullmatch(model.record["features"]["path"])
+        if inside:
+            return held_matrix(X, inside[2])
+        if model.feature_names():
+            return held_matrix(X, "X")
+    return with_known_model(held_rows(X), X)
 
 
 def _fill_values(

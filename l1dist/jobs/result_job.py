@@ -7,7 +7,7 @@ from typing import Any
 from l1dist.checks.verdicts import Verdicts
 from l1dist.events import TasksDone
 from l1dist.io.digests import digest
-from l1dist.jobs import drafts, gates, memory, summaries
+from l1dist.jobs import drafts, gates, keeping, memory, summaries
 from l1dist.jobs.context import Context
 from l1dist.jobs.input_rows import InputRows
 from l1dist.jobs.job import Job, Plan
@@ -94,6 +94,8 @@ class ResultJob(Job):
     def driver_memory(self) -> int:
         names = self.rows.names
         projected = memory.driver(names, has_previous=self.previous is not None)
+        if self.rows.kept is not None:
+            projected += self.rows.kept.nbytes
         return projected + self.rows.source.bytes_in_driver
 
     def fingerprint(self) -> dict[str, str | None]:
@@ -102,6 +104,8 @@ class ResultJob(Job):
         found = {"ids": None if ids is None else digest(ids), "labels": None}
         if self.rows.text:
             found["text"] = self.rows.text.fingerprint
+        if self.rows.kept is not None:
+            found["keep"] = keeping.fingerprint(self.rows.kept)
         return found
 
     def check_unchanged(self) -> None:
@@ -120,12 +124,14 @@ class ResultJob(Job):
     def record(self, scanned: ScannedInput) -> dict[str, Any]:
         """Return what the result records of its inputs, besides its recipe."""
         features = self.rows.source.features_record(scanned, self.settings)
-        return {"features": features, "patterns": []}
+        kept = [] if self.rows.kept is None else self.rows.kept.column_names
+        return {"features": features, "patterns": [], "kept": kept}
 
     def finished(self, context: Context, summary: Summary) -> Summary:
         """Return the final summary, whose warnings include the failed checks that were allowed."""
         context.run.warn(self.verdicts.warnings)
-        return context.finished(summary)
+        model = self.rows.source.model
+        return context.finished(summary | {"model": model.name if model else None})
 
     def plan(self) -> Plan:
         settings = self.settings

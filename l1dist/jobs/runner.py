@@ -1,11 +1,11 @@
 """The one runner: it opens any job, claims its output, runs it, and records how it ended."""
 
 import contextlib
-import importlib
 import time
 
 from l1dist.errors import DamagedError, RejectedError
 from l1dist.events import JobEnded, Listener
+from l1dist.jobs import job_kinds
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.context import Context
 from l1dist.jobs.job import Job
@@ -17,13 +17,13 @@ from l1dist.store.work import Work
 
 
 def open_job(settings: Settings, data: CallerData | None = None) -> Job:
-    """Return the opened job. Its class is `JOB` in the file of its name.
+    """Return the opened job, with a step that embeds its texts if it needs one."""
+    data = data or CallerData()
+    if not job_kinds.embeds_first(settings, data.input):
+        return job_kinds.open_on_vectors(settings, data)
+    from l1dist.jobs.from_texts import FromTextsJob  # other jobs need not load its libraries
 
-    A label job with --answers is the job `annotated`.
-    """
-    name = "annotated" if settings.answers else settings.job
-    module = importlib.import_module(f"l1dist.jobs.{name}")
-    return module.JOB.open(settings, data or CallerData())
+    return FromTextsJob.open(settings, data)
 
 
 def run_job(

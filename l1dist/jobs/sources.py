@@ -132,6 +132,7 @@ def open_source(settings: Settings, held: Any, verdicts: Verdicts) -> InputSourc
         # By now ids and text are paths, and a column's name would be their last step.
         roles = (settings.ids, settings.text, settings.id_column, settings.label_column)
         taken = [name.rpartition("/")[2] for name in roles if name]
+        taken += settings.keep or ()
         held = formats.open_features(settings.input, settings.vector_column, taken)
     opened = replace(held, report=verdicts.judge)
     return FeatureRows(opened) if isinstance(opened, Features) else GivenWeights(opened)

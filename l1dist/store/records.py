@@ -120,6 +120,11 @@ class ResultRecord:
         return self.record.get("patterns", [])
 
     @property
+    def kept_names(self) -> list[str]:
+        """The names of the input's columns that the result stores for --keep."""
+        return self.record.get("kept", [])
+
+    @property
     def members(self) -> list[str]:
         """The names of the arrays that the result has, such as `labels`."""
         return self.record["members"]

@@ -20,6 +20,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from l1dist.errors import DamagedError, InputError
 from l1dist.store import arrays, earlier_formats, files, groups
 from l1dist.store.graphs import Parts, StoredGraph
+from l1dist.store.kept_columns import StoredColumns
 from l1dist.store.packs import Section
 from l1dist.store.records import ResultRecord
 
@@ -165,6 +166,11 @@ class Result(ResultRecord):
         """Whether the result keeps a fitted model, with its answers and tables."""
         return self.job in ("cluster", "label") and not earlier_formats.uses_packs(self.format)
 
+    @property
+    def kept(self) -> StoredColumns:
+        """The columns that `kept_names` lists, if it lists any."""
+        return StoredColumns(self.model(), self.rows)
+
     def feature_names(self) -> list[str] | None:
         """Return the names of the features, or None if they had none."""
         path = self.model(FEATURES)
@@ -187,6 +193,8 @@ class Result(ResultRecord):
         for name in self.members:
             for _ in self.chunks(name):
                 pass
+        if self.kept_names:
+            self.kept.verify()
         if self.job != "predict":
             self._verify_model()
 

@@ -14,10 +14,10 @@ from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
 from l1dist.errors import InputError, SettingsError
-from l1dist.io.table_writer import as_arrow
+from l1dist.io.table_writer import as_arrow, as_pandas
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
-from l1dist.tables import kinds
+from l1dist.tables import kept, kinds
 from l1dist.tables.acceptance import Acceptance
 from l1dist.tables.columns import LABELLING_JOBS, Columns
 
@@ -84,10 +84,7 @@ def as_frame(parts: Iterable[Columns]) -> "pd.DataFrame":
     """Return batches of columns as one DataFrame, in which several labels are a Python list."""
     import pyarrow as pa
 
-    whole = pa.concat_tables(list(as_arrow(parts)))
-    list_columns = [field.name for field in whole.schema if pa.types.is_list(field.type)]
-    lists = {name: whole[name].to_pylist() for name in list_columns}
-    return whole.to_pandas().assign(**lists)
+    return as_pandas(pa.concat_tables(list(as_arrow(parts))))
 
 
 def batches(result: Result, name: str, /, **options: Any) -> Iterator[Columns]:
@@ -114,7 +111,8 @@ def batches(result: Result, name: str, /, **options: Any) -> Iterator[Columns]:
         for columns in parts:
             if acceptance is not None:
                 columns["accepted"] = acceptance.marks(columns)
-            yield _form(columns) if for_review else columns
+            shown = _form(columns) if for_review else columns
+            yield kept.moved_last(result, shown) if kind.of_rows else shown
 
 
 def flag(option: str) -> str:

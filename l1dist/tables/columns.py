@@ -9,9 +9,10 @@ from pydantic import Field
 from l1dist.errors import InputError
 from l1dist.settings import SOLVING
 from l1dist.store.results import Result
+from l1dist.tables.kept import kept_columns
 
 Array = np.ndarray
-Columns = dict[str, Array]
+Columns = dict[str, Array]  # but a kept column is one of Arrow's chunked arrays
 Level = Annotated[int | None, Field(description="A level of --clusters auto; 0 is the coarsest.")]
 
 BATCH_ROWS = 1 << 18
@@ -49,7 +50,7 @@ def ids_of(result: Result, rows: Array) -> Array:
 
 
 def last_columns(result: Result) -> list[str]:
-    """Return the names of the stored arrays with which every table of the result's rows ends."""
+    """Return the names of the stored arrays that end a table of rows, before any kept columns."""
     return [name for name in ("novelty", "text", "nearest", "distance") if result.has(name)]
 
 
@@ -83,7 +84,7 @@ def describe_rows(result: Result, table: Mapping[str, Array]) -> Columns:
     columns["confidence"] = confidence
     columns |= {name: table[name] for name in ("score", "drawn") if name in table}
     columns |= {name: result.pick(name, rows) for name in last_columns(result)}
-    return columns
+    return columns | kept_columns(result, rows)
 
 
 def in_batches(result: Result, table: Mapping[str, Array]) -> Iterator[Columns]:

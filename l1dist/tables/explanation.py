@@ -7,6 +7,7 @@ import numpy as np
 from l1dist.errors import InputError, brief
 from l1dist.store import snapshots
 from l1dist.store.results import Result
+from l1dist.tables import kept
 from l1dist.tables.columns import Array, batch_bounds, describe_rows, named
 from l1dist.tables.index import Index
 from l1dist.tables.nearest import NearRows, nearest_labelled, nearest_rows
@@ -80,10 +81,14 @@ def _described(result: Result, rows: Array, given: StoredLabels | None) -> list[
         columns["given"] = given.names(rows, result.classes)
     lines: list[dict[str, Any]] = [{} for _ in rows]
     for name, values in columns.items():
-        for line, value in zip(lines, values.tolist(), strict=True):
+        for line, value in zip(lines, _as_list(values), strict=True):
             is_missing = isinstance(value, float) and np.isnan(value)
             line[name] = None if is_missing else value
     return lines
+
+
+def _as_list(values: Any) -> list[Any]:
+    return values.tolist() if isinstance(values, np.ndarray) else kept.json_values(values)
 
 
 def _runner_up(result: Result, row: int) -> str | int | None:

@@ -18,6 +18,7 @@ _SOURCES = {
     "classes": "class table",
     "names": "table of names",
     "input": "input",
+    "embed": "file of vectors",
     "ids": "ids",
     "text": "text",
 }

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from l1dist.cli.jobfile import load
 from l1dist.errors import SettingsError
+from l1dist.jobs.jobfile import load
 from l1dist.store.work import Work
 from tests.doors import contents
 from tests.samples import read

@@ -42,7 +42,7 @@ def test_one_file_and_one_line_add_a_job(tmp_path, monkeypatch):
     (tmp_path / "in.txt").write_text("a\nb\nc\n")
     paths = {"input": tmp_path / "in.txt", "output": tmp_path / "out.json"}
     settings = make_settings({"job": "count", "workers": 0, **paths})
-    summary = api.run(settings)
+    summary = api.run_settings(settings)
     assert summary["rows"] == json.loads((tmp_path / "out.json").read_text()) == 3
     assert "count" in summary["seconds"]
     assert planning.plan(settings).data == {"input": str(tmp_path / "in.txt")}

@@ -16,7 +16,7 @@ from l1dist.io.formats import zarr_arrays
 from l1dist.io.formats.anndata_matrices import IN_ANNDATA
 from l1dist.store import containers, files
 
-__all__ = ["IN_ANNDATA", "all_formats", "is_table", "open_column", "open_features"]
+__all__ = ["IN_ANNDATA", "all_formats", "has_columns", "is_table", "open_column", "open_features"]
 
 
 def all_formats() -> list[Format]:
@@ -71,6 +71,12 @@ def is_table(path: str) -> bool:
         return False
     found = _format_of(location)
     return found is None or found.column is None
+
+
+def has_columns(path: str) -> bool:
+    """Return whether `path` is in a format of tables, whose columns have names."""
+    found = _format_of(Location(containers.file_first(path)))
+    return found is not None and found.is_table
 
 
 def _format_of(location: Location) -> Format | None:

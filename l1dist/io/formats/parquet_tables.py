@@ -80,7 +80,7 @@ def _features(location: Location, roles: ColumnRoles) -> Features:
         names=None if choice.width else columns,
         model=dataset.model,
         table=dataset,
-        open_index=partial(_open_index, dataset),
+        open_index=partial(open_index, dataset),
         notes=(*choice.notes, *(listing.warnings() if listing else ())),
         doubts=tuple(listing.doubts() if listing else ()),
     )
@@ -155,7 +155,8 @@ def _chunk_rows(group_rows: list[int], width: int) -> int:
     return group_rows[0] if are_equal and are_small else 1
 
 
-def _open_index(dataset: parquet.Dataset) -> Column | None:
+def open_index(dataset: parquet.Dataset) -> Column | None:
+    """Return the index that pandas saved with the table, or None."""
     index = parquet.pandas_index(dataset)
     if isinstance(index, range):
         return HeldColumn.of(np.asarray(index), "the index")

@@ -12,7 +12,7 @@ import numpy as np
 
 from l1dist.errors import InputError, some
 from l1dist.io import feature_columns, numerals, parquet, table_reader, typed_rows, vectors
-from l1dist.io.columns import Column, integers
+from l1dist.io.columns import Column, typed_cells
 from l1dist.io.features import ArrayFeatures
 from l1dist.io.format import ColumnRoles, Format, Location
 from l1dist.io.in_memory import HeldColumn
@@ -40,12 +40,9 @@ class TextColumns:
         return tuple(self.positions)
 
     def column(self, name: str) -> Column:
-        import pyarrow.compute as pc
-
         at = self.positions[name]
         self.table.check_intact(at, self.lines, self.cells[at])
-        cells = pc.utf8_trim_whitespace(self.cells[at])
-        values = integers(pc.if_else(pc.equal(cells, ""), None, cells))
+        values = typed_cells(self.cells[at])
         return HeldColumn(f'{self.path} column "{name}"', len(values), values)
 
     def current_column(self, name: str) -> Column:

@@ -6,6 +6,7 @@ import numpy as np
 
 from l1dist.store.results import Result
 from l1dist.tables.columns import Columns, Level, batch_bounds, last_columns, named
+from l1dist.tables.kept import kept_columns
 
 OF_ROWS = True
 
@@ -22,4 +23,4 @@ def table(result: Result, *, level: Level = None) -> Iterator[Columns]:
         columns = {"id": ids, "label": named(codes, classes)}
         for name in ("confidence", *last_columns(result)):
             columns[name] = result.read(name, start, stop)
-        yield columns
+        yield columns | kept_columns(result, np.arange(start, stop))

@@ -4,7 +4,7 @@ import datetime
 import os
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from l1dist.errors import InputError, SettingsError
@@ -16,7 +16,15 @@ _KEYS = ["job", "json"]
 _KEYS += [f"dask.{name}" if option.dask else name for name, option in OPTIONS.items()]
 _PATH_KEYS = {name for name, option in OPTIONS.items() if option.path}
 # `--set` takes the values of these keys as text, even if they look like numbers or dates.
-_TEXT_KEYS = {"id_column", "label_column", "vector_column", "unlabelled", "annotator_model"}
+_TEXT_KEYS = {
+    "id_column",
+    "label_column",
+    "vector_column",
+    "unlabelled",
+    "keep",
+    "prompt",
+    "annotator_model",
+}
 _TEXT_KEYS |= _PATH_KEYS
 # These may name a column or a model instead of a path, so the job also needs them as written.
 _PATH_OR_NAME_KEYS = ("ids", "text", "model")
@@ -30,14 +38,19 @@ class JobFile(NamedTuple):
     as_json: bool  # its key `json`
 
 
-def load(path: str, overrides: Sequence[str] = ()) -> JobFile:
+def load(
+    path: str, overrides: Sequence[str] = (), keywords: Mapping[str, Any] | None = None
+) -> JobFile:
     """Read a job file, apply overrides of the form KEY=VALUE, and return the checked job.
 
+    `keywords` are overrides by the names of the options, as Python gives them.
     Relative paths start at the file's folder, also those in the overrides.
     """
     values = _with_dotted_keys(_read_toml(path))
     for override in overrides:
         _apply_override(values, override)
+    for name, value in (keywords or {}).items():
+        _apply_keyword(values, name, value)
     for key in values:
         _check_key(key, path)
     as_json = values.pop("json", False)
@@ -95,6 +108,21 @@ def _apply_override(values: dict[str, Any], override: str) -> None:
         values.pop(key, None)
     else:
         values[key] = _override_value(key, text)
+
+
+def _apply_keyword(values: dict[str, Any], name: str, value: Any) -> None:
+    """Set an option in `values`. None removes it, so that its default holds."""
+    key = f"dask.{name}" if f"dask.{name}" in _KEYS else name
+    if value is None and key in _KEYS:
+        values.pop(key, None)
+    else:
+        values[key] = _as_in_toml(value)
+
+
+def _as_in_toml(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_in_toml(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _override_value(key: str, text: str) -> Any:
