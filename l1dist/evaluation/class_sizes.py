@@ -75,6 +75,35 @@ class _Weights:
 
 
 @dataclass(frozen=True)
+class _Size:
+    """How many of some rows have each class, with the two sources of doubt kept apart."""
+
+    estimate: Array
+    if_none: Array  # the estimate if no skipped line has the class
+    if_all: Array  # and if all of them have it
+    below: Array  # the margin of sampling under `if_none`
+    above: Array  # and over `if_all`
+
+    def __add__(self, other: "_Size") -> "_Size":
+        """Independent errors of sampling partly cancel. Those of skipping need not."""
+        return _Size(
+            self.estimate + other.estimate,
+            self.if_none + other.if_none,
+            self.if_all + other.if_all,
+            np.hypot(self.below, other.below),
+            np.hypot(self.above, other.above),
+        )
+
+    @property
+    def low(self) -> Array:
+        return (self.if_none - self.below).clip(0)
+
+    @property
+    def high(self) -> Array:
+        return self.if_all + self.above
+
+
+@dataclass(frozen=True)
 class _Stratum:
     """For each class, some covered rows, and the audit's lines that stand for them."""
 
@@ -91,21 +120,34 @@ class _Stratum:
             self.skipped + other.skipped,
         )
 
-    def size(self, heaviest: float, usual_share: float) -> Bounds:
+    def size(self, heaviest: float, usual_share: float) -> _Size:
         """Return how many of the rows have the class. Without a line, `usual_share` is assumed."""
         answered = self.having + self.lacking
-        share = np.nan_to_num(_ratio(self.having.total, answered.total), nan=usual_share)
+        every = answered + self.skipped
+
+        def share_of(part: _Weights, whole: _Weights) -> Array:
+            return np.nan_to_num(_ratio(part.total, whole.total), nan=usual_share)
+
+        share_if_none = share_of(self.having, every)
+        share_if_all = share_of(self.having + self.skipped, every)
         least = _least_share(self.having, self.lacking + self.skipped, heaviest)
         most = 1 - _least_share(self.lacking, self.having + self.skipped, heaviest)
         # The rows are a finite sample too, which matters if they are not many more than the lines.
         spread = np.sqrt(self.rows * (self.rows + answered.lines))
-        estimate = share * self.rows
-        low = estimate - spread * (share - least).clip(0)
-        high = estimate + spread * (most - share).clip(0)
-        return Bounds(estimate, low.clip(0), np.minimum(high, self.rows))
+        if_none = self.rows * share_if_none
+        if_all = self.rows * share_if_all
+        return _Size(
+            estimate=self.rows * share_of(self.having, answered),
+            if_none=if_none,
+            if_all=if_all,
+            below=(spread * (share_if_none - least)).clip(0, if_none),
+            above=(spread * (most - share_if_all)).clip(0, self.rows - if_all),
+        )
 
 
-def measure(lines: AuditLines, lost: int, coverage: Coverage, counts: RowCounts, by: str = "forms") -> ClassQuality:
+def measure(
+    lines: AuditLines, lost: int, coverage: Coverage, counts: RowCounts, by: str = "forms"
+) -> ClassQuality:
     """Return the figures of each class. `lost` more lines seem to have been deleted.
 
     `by` says who answered, as in `Audit`.
@@ -116,7 +158,7 @@ def measure(lines: AuditLines, lost: int, coverage: Coverage, counts: RowCounts,
     heaviest = coverage.whole.heaviest - 1
     answered = (given.having + given.lacking).total.sum()
     usual_precision = given.having.total.sum() / answered if answered else 0
-    covered = _sum_of(given.size(heaviest, usual_precision), others.size(heaviest, 0))
+    covered = given.size(heaviest, usual_precision) + others.size(heaviest, 0)
 
     # Some covered rows may have come later too, and nothing tells which. They may have any class,
     # and may all lie in one stratum, which does no harm to the bound without strata.
@@ -193,14 +235,6 @@ def _least_share(some: _Weights, rest: _Weights, heaviest: float) -> Array:
     weight_of_some = some.squares / some.total.clip(1e-300)  # 0 if there is no such line
     weight_of_rest = rest.squares / rest.total
     return bound * weight_of_some / (bound * weight_of_some + (1 - bound) * weight_of_rest)
-
-
-def _sum_of(first: Bounds, second: Bounds) -> Bounds:
-    """Return the bounds of a sum of two independent estimates."""
-    estimate = first.estimate + second.estimate
-    below = np.hypot(first.estimate - first.low, second.estimate - second.low)
-    above = np.hypot(first.high - first.estimate, second.high - second.estimate)
-    return Bounds(estimate, (estimate - below).clip(0), estimate + above)
 
 
 def _ratio(part: Array, whole: Array) -> Array:

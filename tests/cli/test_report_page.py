@@ -239,6 +239,8 @@ def test_an_audit_and_sources_are_shown_for_a_given_graph_from_memory(made, repo
     for share in (figures["accuracy"], *figures["interval"]):
         assert f"{share:.1%}" in page.inner_text("#trust")
     assert MARKUP in page.inner_text("#sources")
+    for line in l1dist.load(made.jobs.output).table("classes").itertuples():
+        assert f"{line.estimate} ({line.low} to {line.high})" in page.inner_text("#classes")
     near = find(page, str(FREE[0])).locator(".why li").all_inner_texts()
     assert len(near) > 1
     assert {line.split("\n")[1] for line in near} == {"=1+1"}

@@ -154,6 +154,7 @@ def test_labels_go_into_an_anndata_by_id(made, command, tmp_path):
     found = anndata.read_h5ad(path).obs[::-1]
     assert found["topic"].to_numpy()[y < 3].tolist() == NAMES[y[y < 3]].tolist()
     np.testing.assert_array_equal(found["topic_confidence"], read(made.first, "confidence"))
+    np.testing.assert_array_equal(found["topic_novelty"], read(made.first, "novelty"))
 
 
 def test_what_a_result_cannot_give_is_refused_with_the_remedy(made, command, tmp_path):

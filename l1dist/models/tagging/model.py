@@ -25,6 +25,9 @@ Array = np.ndarray
 STANDING = 1.5
 # The other rows must show a tag this often before they can speak against it.
 FEWEST_AGAINST = 4
+# A tag is suspect if its label is probably wrong, or if the other rows alone are this sure of that.
+# Mere disagreement is no evidence: where F1 is modest, the model differs on most sets.
+SURE_AGAINST = 0.8
 
 
 @dataclass(frozen=True)
@@ -191,7 +194,8 @@ def _weigh_given_tags(
     doubt[too_rare] = doubt[too_rare].clip(max=blend.LEAST_ERROR)
     score[too_rare] = 0
 
-    row, slot = np.nonzero((np.maximum(score, doubt) > 0.5) & ~mine.verified[:, None])
+    is_suspect = (doubt > 0.5) | (score > SURE_AGAINST)
+    row, slot = np.nonzero(is_suspect & ~mine.verified[:, None])
     tag = listed.classes(len(odds))[row, slot]
     suspects = ranked(
         graph.comm,
