@@ -2,9 +2,10 @@
 
     python -m benchmarks.clustering DATA_FOLDER [PART ...]
 
-The parts are given (the true number of clusters), hard, pixels, open (--clusters auto), tuning
-(each set left out in turn), products and nights. Graphs and labels are kept in the work folder, and
-only missing ones are computed. The tables go to stdout as Markdown.
+The parts are given (the true number of clusters), hard, pixels, shapes, open (--clusters auto),
+tuning (each set left out in turn), products, nights and month (30 nights in a row). Graphs and
+labels are kept in the work folder, and only missing ones are computed. The tables go to stdout as
+Markdown.
 """
 
 import contextlib
@@ -27,6 +28,7 @@ from sklearn.metrics.cluster import contingency_matrix, pair_confusion_matrix
 import l1dist
 from benchmarks import clustering_peers as peers
 from benchmarks import datasets
+from benchmarks.shapes import SHAPES
 
 PIXELS = ("digits", "usps", "pendigits", "letter", "coil20", "mnist50", "fashion50")
 VARIANTS = {
@@ -42,7 +44,11 @@ RETUNED = (
     "coordinates.SHRINKAGE=0.7",
     "tree.NECK=0",
 )
-TOPIC_SHARE, NIGHTLY_SHARE = 0.02, 0.01
+TOPIC_SHARE = 0.02
+NIGHTLY_SHARE = 0.01
+SHAPE_DRAWS = 5
+MONTH_NIGHTS = 30
+MONTH_ROWS = 42_000
 
 
 class Trial:
@@ -182,7 +188,43 @@ def nights(trial: Trial) -> list:
     return [*row, caught / len(topic), caught / max(in_new.sum(), 1)]
 
 
-PARTS = ("given", "hard", "pixels", "open", "tuning", "products", "nights")
+def month(trial: Trial) -> list:
+    """Return the first and last number of clusters, and the most rows that a night changed.
+
+    Each night has 1% more rows than the last, and goes on from its result.
+    """
+    order = np.random.default_rng(0).permutation(len(trial.y))[:MONTH_ROWS]
+    X = np.asarray(trial.data.X[order])
+    options = {"clusters": "auto", "metric": trial.data.metric, "workers": 0}
+    summaries = []
+    with tempfile.TemporaryDirectory(dir=trial.folder) as folder:
+        for night in range(MONTH_NIGHTS + 1):
+            rows = round(len(X) / (1 + NIGHTLY_SHARE) ** (MONTH_NIGHTS - night))
+            output = f"{folder}/{night}.zarr"
+            summaries.append(l1dist.cluster(X[:rows], output, ids=order[:rows], **options))
+            options["previous"] = output
+    changed = max(summary["changed"] for summary in summaries[1:])
+    return [summaries[0]["clusters"], summaries[-1]["clusters"], changed]
+
+
+def shape(name: str, seed: int) -> list[float]:
+    """Return the ARI of l1dist and of k-means on one draw. Outliers do not count."""
+    X, y = SHAPES[name](np.random.default_rng(seed))
+    k = int(y.max()) + 1
+    with tempfile.TemporaryDirectory() as folder:
+        l1dist.cluster(X, f"{folder}/result.zarr", clusters=k, workers=0)
+        own = zarr.open_array(f"{folder}/result.zarr/labels", mode="r")[:]
+    return [ari(y[y >= 0], labels[y >= 0]) for labels in (own, peers.k_means(X, None, k))]
+
+
+def shapes() -> None:
+    rows = {}
+    for name in SHAPES:
+        rows[name] = np.mean([shape(name, seed) for seed in range(SHAPE_DRAWS)], axis=0).tolist()
+    show(f"ARI, mean of {SHAPE_DRAWS} draws", ["auto", "k-means"], rows, [".3f"] * 2)
+
+
+PARTS = ("given", "hard", "pixels", "shapes", "open", "tuning", "products", "nights", "month")
 
 
 @click.command(help=__doc__)
@@ -207,7 +249,14 @@ def main(data: Path, parts: tuple[str, ...], work_folder: Path, without: tuple[s
         elif part == "pixels":
             given(trials(*PIXELS), some("auto", "no ℓ1"))
             given(trials(*datasets.GRAPH_FILES), ["auto"])
+        elif part == "shapes":
+            shapes()
+        elif part == "month":
+            rows = {t.name: month(t) for t in trials("searchsnippets", "pendigits", "fashion1m")}
+            header = ["first clusters", "last clusters", "most changed"]
+            show(f"{MONTH_NIGHTS} nights", header, rows, [".0f", ".0f", ".3%"])
         elif part == "open":
+            left_open(trials(*PIXELS), [])
             left_open(trials(*datasets.EMBEDDING_SETS), some("Leiden", "EVoC", "HDBSCAN"))
         elif part == "tuning":
             tuning(trials(*datasets.EMBEDDING_SETS))

@@ -7,6 +7,7 @@ A job runs through these files in turn:
     start.py       decides between the previous result's clusters and a fresh search
     number.py      estimates the number of clusters, if the user left it open
     search.py      makes candidate clusterings of the coarse graph, and picks one by its merit
+    mixture.py     offers a Gaussian mixture instead, where the data is one
     refinement.py  takes a few steps of the ℓ1 problem on the full graph
 
 The full graph is spread over the ranks. The search works on a contraction of it, the coarse graph,

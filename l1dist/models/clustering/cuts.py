@@ -28,12 +28,13 @@ def search(graph: CoarseGraph, k: int, seed: int, effort: float = 1.0) -> Array:
     """Return k clusters with a low cut score.
 
     Each trial splits the best clusters so far, and merges the parts again. An `effort` below 1
-    makes fewer trials. At 1, further trials start afresh and are combined with the best.
+    makes fewer trials. At 1, further trials start afresh and are combined with the best. The last
+    of those starts from the graph's communities.
     """
     random = np.random.default_rng(seed)
     affordable = TRIAL_EDGES / (graph.W.nnz + (PARTS * k) ** 2)
     trials = max(1, int(effort * min(affordable, TRIALS)))
-    restarts = trials // 2 if effort == 1 else 0
+    restarts = max(1, trials // 2) if effort == 1 else 0
 
     one_cluster = np.zeros(len(graph), np.int32)
     best: Array = one_cluster
@@ -41,9 +42,11 @@ def search(graph: CoarseGraph, k: int, seed: int, effort: float = 1.0) -> Array:
     for trial in range(trials + restarts):
         if trial < trials:
             labels = _split_and_merge(graph, best, k, random)
-        else:
+        elif trial < trials + restarts - 1:
             fresh = _split_and_merge(graph, one_cluster, k, random)
             labels = _combined(graph, best, fresh, random)
+        else:
+            labels = _combined(graph, best, _from_communities(graph, k, random), random)
         score = cut_score(graph, labels)
         if score < best_score:
             best = labels
@@ -62,6 +65,19 @@ def communities(graph: CoarseGraph, resolution: float) -> Array:
             return labels
         graph = graph.merged(group)
         labels = group[labels]
+
+
+def _from_communities(graph: CoarseGraph, k: int, random: Random) -> Array:
+    """Return the graph's communities, merged or split into k clusters.
+
+    The other trials split into parts of even size, and so can miss a small cluster beside large
+    ones. That is a community of its own.
+    """
+    parts = communities(graph, 1.0)
+    if parts.max() + 1 < k:
+        return _split_and_merge(graph, parts, k, random)
+    merged = moves.improved(graph, _merge(graph, parts, k))
+    return _v_cycle(graph, merged, k, random, lambda coarsest, unchanged: unchanged)
 
 
 def _split_and_merge(graph: CoarseGraph, labels: Array, k: int, random: Random) -> Array:

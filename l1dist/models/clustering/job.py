@@ -55,7 +55,7 @@ def cluster(
     solution = _with_runners_up(inner, solution, found).expand(kept)
 
     if components > k > 1 and nodes.points is None:
-        history.figures.setdefault("failures", {})["components"] = (
+        history.failures["components"] = (
             f"the graph has {components:,} separate components, more than the {k:,} clusters, so "
             "some would share a cluster for no reason in the data; ask for more clusters, or "
             "cluster the rows' features with the default method"

@@ -19,6 +19,9 @@ Array = np.ndarray
 GRAPH_DIMENSIONS = 11
 # The graph's own clusters were fitted to its chance gaps, which flatters their score by this much.
 OPTIMISM = 0.1
+# Lower ratios of variance count alike. Clusters around one centre, such as rings, have a ratio of
+# 0, whose logarithm no clean cut could make up for.
+LEAST_RATIO = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,12 @@ class Merit:
         return GRAPH_DIMENSIONS / (self.dimensions + GRAPH_DIMENSIONS)
 
     def __call__(self, labels: Array, *, fitted_to_graph: bool = False) -> float:
-        score = _cut_score_after_votes(self.graph, labels)
+        score = cut_score_after_votes(self.graph, labels)
         if fitted_to_graph:
             score += OPTIMISM
         if not self.dimensions:
             return -score
-        separation = np.log(_variance_ratio(self.graph, labels))
+        separation = np.log(max(_variance_ratio(self.graph, labels), LEAST_RATIO))
         return (1 - self.graph_weight) * separation - self.graph_weight * score
 
 
@@ -51,7 +54,7 @@ def _variance_ratio(graph: CoarseGraph, labels: Array) -> float:
     return float((between + 1e-9) / (inside + 1e-9))
 
 
-def _cut_score_after_votes(graph: CoarseGraph, labels: Array) -> float:
+def cut_score_after_votes(graph: CoarseGraph, labels: Array) -> float:
     """Return the cut score after a few votes of neighbours, which smooth a ragged boundary."""
     shard = graph.as_shard()
     k = int(labels.max()) + 1

@@ -9,6 +9,7 @@ from l1dist.linalg.cg import Convergence
 from l1dist.linalg.hierarchy import multigrid
 from l1dist.linalg.laplacian import ShardGraph
 from l1dist.linalg.lobpcg import gram, lobpcg, noise
+from l1dist.models.clustering import kmeans
 from l1dist.models.irls import Model, irls, next_step
 from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State, one_hot
 from l1dist.models.published import LARGE, STARVED, epsilon
@@ -36,7 +37,7 @@ def cluster(
         return ended
 
     def rounded() -> Array:
-        start = _nearest_centre(Q, _farthest_rows(nodes, Q))
+        start = kmeans.nearest(Q, _farthest_rows(nodes, Q))
         return _k_means(nodes, Q, start, 30)
 
     large = graph.n_global > LARGE
@@ -64,7 +65,7 @@ def cluster(
     sizes = nodes.sizes(labels, k)
     starved = sizes < STARVED * sizes.mean()
     if starved.any():
-        state.history.figures.setdefault("failures", {})["collapse"] = (
+        state.history.failures["collapse"] = (
             f"the published model collapsed: {starved.sum()} of the {k} clusters are tiny "
             f"({some(sizes[starved].astype(int).tolist())} rows); use the default method"
         )
@@ -90,10 +91,6 @@ def _farthest_rows(nodes: Nodes, Q: Array) -> Array:
     return np.array(picked)
 
 
-def _nearest_centre(Q: Array, centres: Array) -> Array:
-    return (Q @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1).astype(np.int32)
-
-
 def _centres_of(nodes: Nodes, Q: Array, labels: Array) -> Array:
     graph = nodes.graph
     c = Q.shape[1]
@@ -105,7 +102,7 @@ def _centres_of(nodes: Nodes, Q: Array, labels: Array) -> Array:
 def _k_means(nodes: Nodes, Q: Array, labels: Array, iterations: int) -> Array:
     """Return `labels` after Lloyd's steps on Q, weighted by degree. No cluster is emptied."""
     for _ in range(iterations):
-        moved = _nearest_centre(Q, _centres_of(nodes, Q, labels))
+        moved = kmeans.nearest(Q, _centres_of(nodes, Q, labels))
         if not nodes.sizes(moved, Q.shape[1]).all():
             break
         changed = nodes.graph.comm.allreduce((moved != labels).sum())

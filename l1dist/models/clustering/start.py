@@ -69,7 +69,8 @@ def choose(
 
     yield Pause("averaging")
     labels = search.on_full_graph(nodes, space, chosen)
-    anchored = np.full(nodes.graph.n, chosen.by_features)
+    drawn_by_points = chosen.by_features or chosen.mixture is not None
+    anchored = np.full(nodes.graph.n, drawn_by_points)
     return StartingClusters(labels, anchored, chosen.reason, chosen.by_features)
 
 

@@ -77,3 +77,10 @@ def test_thousands_of_components_are_shared_out_whole():
 @pytest.mark.parametrize(("n", "k"), [(2, 1), (2, 2), (4, 3), (42, 30), (1000, 3)])
 def test_awkward_graphs_get_exactly_k_clusters(shape, n, k):
     assert np.unique(search(shape(n), k, seed=0)).tolist() == list(range(k))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_clusters_beside_a_large_one_are_found_in_many_dimensions(seed):
+    centres = 7 * np.eye(4, 20, -1)
+    X, y = make_blobs([2400, 50, 50, 50], centers=centres, random_state=seed)
+    assert adjusted_rand_score(y, search(neighbour_graph(X), 4, seed=0)) > 0.95

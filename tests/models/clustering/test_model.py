@@ -204,14 +204,14 @@ def test_surplus_components_are_merged_by_their_features(features):
     found = solve(X, 3)
     assert ari(y // 2, found.labels) == 1
     assert not found.history.warnings
-    assert "failures" not in found.history.figures
+    assert not found.history.failures
 
 
 def test_surplus_components_of_a_given_graph_fail_a_check():
     X, _ = make_blobs(300, centers=[[0, 0], [30, 0], [0, 30]], random_state=0)
-    failures = solve(X, 2, method="multilevel").history.figures["failures"]
+    failures = solve(X, 2, method="multilevel").history.failures
     assert "3 separate components" in failures["components"]
-    assert "failures" not in solve(X, 3, method="multilevel").history.figures
+    assert not solve(X, 3, method="multilevel").history.failures
 
 
 def test_the_stored_clouds_predict_better_than_a_vote():
