@@ -115,7 +115,7 @@ class Predictor:
     def _answer(self, X: Array, matches: Matches) -> dict[str, Array]:
         by_vectors = self.lookup.by_vectors
         around = self._neighbourhood(matches)
-        found = {"novelty": (1 - around.familiar).astype(np.float32)}  # the method may replace it
+        found = {"novelty": np.asarray(1 - around.familiar, np.float32)}  # or the method's own
         found |= answer(self.problem, self.model, around)
         found["confidence"] = calibrated(self.curve, found["confidence"])
         rejected = found.pop("rejected", False)
@@ -158,7 +158,8 @@ class Predictor:
         radius = self._radius(index[:, 0])
         familiar = radius / np.maximum(distance[:, 0], radius)
         step = np.float32(self.lookup.space.step or 1)
-        return Neighbourhood(W, known, familiar, matches.points * step, distance * step**2, same)
+        points = matches.points * step
+        return Neighbourhood(W, known, familiar, points, distance * step**2, same, matches.unseen)
 
     def _radius(self, nodes: Array) -> Array:
         """Return the squared distance within which neighbours lie in the cell of each node."""

@@ -77,6 +77,13 @@ def test_predict_uses_texts_and_does_without_them(jobs, labelled):
         result.predict(NEW, text=NEW_TEXTS[:3])
 
 
+def test_reject_loses_about_its_share_of_rows_that_come_without_texts(jobs):
+    given = np.where(np.arange(len(y)) < 400, y, -1)
+    jobs.label(X, given, text=TEXTS, words=1, metric="cosine")
+    rejected = l1dist.load(jobs.output).predict(NEW, reject=0.2)["label"].isna()
+    assert rejected.mean() > 0.1
+
+
 def test_predict_ignores_texts_that_belong_to_other_rows(labelled):
     result = l1dist.load(labelled[0])
     with pytest.warns(UserWarning, match="400 of the new rows .* texts do not match"):
