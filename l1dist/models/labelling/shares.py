@@ -46,7 +46,8 @@ def shift(
         by_em = (1 - DAMPING) * ratio * ((rows / (others @ ratio)) @ others) + DAMPING * prior
         by_confusion = by_confusion * (confusion @ (seen / (by_confusion @ confusion + 1e-12)))
     both = np.log(by_em / prior) + np.log(by_confusion / prior + 1e-3)
-    return both / 2 * max(0, 1 - (c - 1) / max(chi2, 1e-12))
+    by_chance = c - 1 + np.sqrt(2 * (c - 1))  # the mean of χ², and one standard deviation
+    return both / 2 * max(0, 1 - by_chance / max(chi2, 1e-12))
 
 
 def border_crowding(
