@@ -175,9 +175,9 @@ def _read(
     label_names = [name for name, _ in matched.labels]
     is_one_file = len(label_names) <= 1 and label_names == list(settings.label_sources)
     reading = Reading(
-        settings.id_column,
-        settings.label_column,
-        unlabelled,
+        id_column=settings.id_column,
+        label_column=settings.label_column,
+        unlabelled=unlabelled,
         several=not is_one_file,
         input_ids=id_column,
         input=settings.input,

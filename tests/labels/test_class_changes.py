@@ -165,6 +165,20 @@ def test_a_name_cannot_be_both_merged_and_retired(labels_of):
         labels_of(classes="ant,cat\nbee,\n", unlabelled="cat")
 
 
+def test_merged_tags_of_a_previous_result_are_no_change(jobs):
+    X, group = blobs(200, centres=4)
+    tags = np.array(["p|q", "p", "q|y", "y"])
+    labels = pd.DataFrame({"id": range(80), "label": tags[group[:80]], "verified": True})
+    jobs.label(X, labels, multi_label=True)
+    options = {"multi_label": True, "classes": frame(["p|q", None]), "previous": jobs.output}
+    jobs.label(X, labels, **options)
+    assert jobs.summary["changed"] == 0
+    sizes = dict(zip(jobs.classes, jobs.summary["sizes"], strict=True))
+    assert (sizes["x"], sizes["y"]) == ((group < 3).sum(), (group > 1).sum())
+    jobs.label(X, labels, output=jobs.output, **options)
+    assert jobs.summary["status"] == "up-to-date"
+
+
 JOB_FILE = """
 job = "label"
 input = "rows.zarr"
