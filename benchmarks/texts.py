@@ -1,4 +1,4 @@
-"""The speed, memory and quality of `embed`.
+"""The speed, memory and quality of `embed`, and of predictions from new texts.
 
 DATA holds phrases.csv, with a million distinct phrases in a column `text`, and NAME.tsv.gz for each
 labelled set, with a class, a tab and a text on each line.
@@ -6,6 +6,7 @@ labelled set, with a class, a tab and a text on each line.
 
 import gzip
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,18 @@ LABELLED_ROWS = 4000
 LABELS_PER_CLASS = 10
 DRAWS = 2
 LATE_ROWS = 400
+PREDICTED_SETS = ("banking77", "stackoverflow")
+NEW_TEXTS = 1000
+TIMED_TEXTS = 200
+
+# A new process, which has yet to load the model and the index.
+FIRST_CALL = """
+import json, sys, time, l1dist
+result = l1dist.load(sys.argv[1])
+began = time.process_time()
+result.predict([sys.argv[2]])
+print(json.dumps({"seconds": time.process_time() - began}))
+"""
 
 # The library runs as a whole process too, which reads the same file and saves its vectors.
 LIBRARY = f"""
@@ -175,5 +188,48 @@ def late_topics(bench: Bench) -> dict:
     return figures
 
 
+def _milliseconds_a_text(result: Path, texts: list[str]) -> dict:
+    """Return the CPU time that `predict` takes for one text: at first, and from then on."""
+    first = measure(sys.executable, "-c", FIRST_CALL, result, texts[0]).summary["seconds"]
+    loaded = l1dist.load(result)
+    loaded.predict(texts[:1])
+    times = []
+    for text in texts[1:]:
+        began = time.process_time()
+        loaded.predict([text])
+        times.append(1000 * (time.process_time() - began))
+    return {
+        "first_call": round(1000 * first),
+        "median": round(float(np.median(times)), 1),
+        "95th_percentile": round(float(np.percentile(times, 95)), 1),
+    }
+
+
+def _predicted(bench: Bench, name: str) -> dict:
+    texts, classes = _labelled(bench, name, LABELLED_ROWS + NEW_TEXTS)
+    old_classes, new_classes = np.split(classes, [LABELLED_ROWS])
+    new = texts[LABELLED_ROWS:]
+    given = draw_labels(old_classes, LABELS_PER_CLASS, 0, 0.0)
+    source = _saved(bench, texts[:LABELLED_ROWS])
+    output = bench.fresh()
+    vectors = bench.work / f"{name}.parquet"
+    summary = l1dist.label(source, output, given, text="text", embed=vectors, workers=0)
+
+    result = l1dist.load(output)
+    own_is_right = result.table()["label"] == old_classes.astype(str)
+    new_is_right = result.predict(new)["label"] == new_classes.astype(str)
+    return {
+        "words": summary["words"],
+        "own_accuracy": round(100 * float(own_is_right[given < 0].mean()), 2),
+        "new_accuracy": round(100 * float(new_is_right.mean()), 2),
+        "milliseconds": _milliseconds_a_text(output, new[:TIMED_TEXTS]),
+    }
+
+
+def new_texts(bench: Bench) -> dict:
+    """The accuracy on new texts and on the run's own unlabelled rows, and the time for one."""
+    return {name: _predicted(bench, name) for name in PREDICTED_SETS}
+
+
 if __name__ == "__main__":
-    command([phrases, posts, million, million_int8, int8_labels, late_topics], __doc__)()
+    command([phrases, posts, million, million_int8, int8_labels, late_topics, new_texts], __doc__)()

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text("utf-8")
 
@@ -27,6 +29,8 @@ def test_every_command_and_the_python_example_run(tmp_path):
     make += [f"--assume-old={sys.prefix}/.has-{extra}" for extra in ("core", "test")]
     guide = (ROOT / "docs/guide.md").read_text("utf-8")
     run(sys.executable, "-c", re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])  # its files
+    texts = pd.read_parquet(tmp_path / "messages.parquet", columns=["id", "text"])
+    texts.to_csv(tmp_path / "tickets.csv", index=False)
     for line in "".join(blocks("sh")).splitlines():
         words = shlex.split(line, comments=True)
         if words == ["make", "test"]:
@@ -35,8 +39,9 @@ def test_every_command_and_the_python_example_run(tmp_path):
             assert "accuracy" in run(*make, "demo")
         else:
             run(*words)
-    (tmp_path / "example.py").write_text("".join(blocks("python")) + "print(len(set(labels)))")
-    assert run(sys.executable, "example.py") == "4\n"
+    example = "".join(blocks("python")) + "print(len(set(labels)), *new['label'])"
+    (tmp_path / "example.py").write_text(example)
+    assert run(sys.executable, "example.py") == "4 card\n"
     assert len((tmp_path / "answers.csv").read_text().splitlines()) == 1 + 700
     assert "Can I trust this run?" in (tmp_path / "report.html").read_text("utf-8")
 

@@ -34,7 +34,7 @@ def summary(command, *words, exits=0):
         (JOB + 'ids = "\\u0000"', [], ["ids", "NUL"]),
         (JOB + "metric = cosine", [], ["line 5"]),
         (JOB.replace("clusters = 3", ""), [], ["needs clusters"]),
-        (JOB.replace('"cluster"', '"clustering"'), [], ["job = 'clustering'", "'cluster'"]),
+        (JOB.replace('"cluster"', '"clustering"'), [], ["job = 'clustering'", "one of cluster,"]),
         ("", [], ["job is missing", "input is missing", "output is missing"]),
         (JOB, ["sead=1"], ["'sead'", "'seed'"]),
         (JOB, ["sead="], ["'sead'", "'seed'"]),

@@ -46,4 +46,4 @@ def test_rows_of_a_recorded_model_default_to_cosine(tmp_path, given, used):
     pq.write_table(pa.table({"e": list(X)}, metadata={"l1dist.model": "m"}), tmp_path / "x.pq")
     paths = {"input": str(tmp_path / "x.pq"), "output": str(tmp_path / "out")}
     job = open_job(Settings(job="graph", **paths, **given))
-    assert (job.rows.source.features.model, job.settings.metric) == ("m", used)
+    assert (job.rows.source.features.model.name, job.settings.metric) == ("m", used)
