@@ -119,19 +119,6 @@ class Index:
         return Lookup(self.graph, self.graph.folder)
 
 
-def squares_between(X: Array, Y: Array) -> Array:
-    """Return the squared distance from each point of X to each point of Y."""
-    # Sums of 8-bit products lose next to nothing in float32.
-    dtype = np.float32 if X.dtype == np.int8 else np.float64
-    X = X.astype(dtype)
-    Y = Y.astype(dtype)
-    squares = X @ Y.T
-    squares *= -2
-    squares += np.einsum("ij,ij->i", X, X)[:, None]
-    squares += np.einsum("ij,ij->i", Y, Y)
-    return np.maximum(squares, 0, out=squares)
-
-
 def _why_none(result: Result) -> str:
     """Return the end of the message for a result without an index: the cause and the remedy."""
     if result.job == "predict":

@@ -61,7 +61,9 @@ def match(lookup: Lookup, X: Array, texts: pa.Array | None = None) -> Matches:
             points.points[rows] = with_words.points
             unseen[rows] = 0
             neighbours[rows], distances[rows] = lookup.neighbours(with_words)
-    return Matches(points.points, neighbours, distances, nearest, nearest_distance, unseen, unrelated)
+    return Matches(
+        points.points, neighbours, distances, nearest, nearest_distance, unseen, unrelated
+    )
 
 
 def _are_unrelated(with_words: PointSet, estimated: PointSet, vector_dimensions: int) -> bool:
