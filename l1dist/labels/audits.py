@@ -83,17 +83,19 @@ def read_audit(sources: Sequence[Source], target: Target, reading: Reading) -> A
     )
 
 
-def without_rows(audit: Audit, rows: Collection[int]) -> Audit | None:
-    """Return the audit without the lines of these rows, or None if no answer is left."""
+def without_retired_rows(audit: Audit, rows: Collection[int]) -> Audit | None:
+    """Return the audit without these rows of retired classes, or None if no answer is left."""
     kept = [line for line, row in enumerate(audit.rows.tolist()) if row not in rows]
     if all(audit.truth[line] is None for line in kept):
         return None
+    form_of_row = dict(zip(audit.rows.tolist(), audit.forms, strict=True))
     return replace(
         audit,
         rows=audit.rows[kept],
         truth=[audit.truth[line] for line in kept],
         forms=[audit.forms[line] for line in kept],
         emptied={row: names for row, names in audit.emptied.items() if row not in rows},
+        retired=audit.retired | {row: form_of_row[row] for row in rows},
     )
 
 

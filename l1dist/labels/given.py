@@ -86,6 +86,8 @@ class Audit:
     suggested: frozenset[str] = frozenset()  # the names that its forms suggested
     # By row, the latest answers that --unlabelled has emptied. They may name a retired class.
     emptied: dict[int, LabelSet] = field(default_factory=dict)
+    # For each row whose line was left out because its class is retired, the form that drew it.
+    retired: dict[int, str | int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from l1dist.io.digests import digest
 from l1dist.io.table_reader import listed
 from l1dist.io.watched import WatchedFile
 from l1dist.labels import label_patterns
-from l1dist.labels.audits import read_audit, without_rows
+from l1dist.labels.audits import read_audit, without_retired_rows
 from l1dist.labels.class_tables import read_class_table, unlabelled_names, without_retired
 from l1dist.labels.forms import Form
 from l1dist.labels.from_names import described_by_names
@@ -77,7 +77,7 @@ class JobLabels:
             f"the audit leaves out {len(retired):,} lines of retired classes ({listed(names)}), "
             "so its figures do not speak of such rows; answer those lines again in a later form"
         )
-        audit = without_rows(self.audit, retired)
+        audit = without_retired_rows(self.audit, retired)
         return replace(self, audit=audit, warnings=(*self.warnings, warning))
 
     def fingerprint(self) -> dict[str, str]:

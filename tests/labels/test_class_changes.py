@@ -148,6 +148,7 @@ def test_a_retired_class_leaves_the_audit_and_a_skipped_line_stays_blank(labels_
 
     after_previous = labels_of(audit, unlabelled=unlabelled).after(["ant", "bee", "cat"])
     assert truth(after_previous) == expected
+    assert after_previous.audit.retired == {6: 0}
     assert '1 lines of retired classes ("cat")' in after_previous.warnings[-1]
 
     listed = labels_of(audit, classes="ant,\nbee,\npuss,cat\n", unlabelled=["puss", "unsure"])
