@@ -7,14 +7,17 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from l1dist.errors import InputError
+from l1dist.errors import InputError, L1DistError
 from l1dist.events import StageFinished, StageStarted
 from l1dist.runtime.base import Runtime
-from l1dist.store import files
+from l1dist.store import concurrency, files
+
+T = TypeVar("T")
+Item = TypeVar("Item")
 
 log = logging.getLogger("l1dist")
 
@@ -36,6 +39,7 @@ class Run:
     resumed: bool = False  # whether work that an earlier run saved has been used
     quiet: bool = False  # whether the caller shows the warnings, so that they are not logged
     _background: list[threading.Thread] = field(default_factory=list)
+    _new_folders: set[str] = field(default_factory=set)  # these hold no work of an earlier run
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -61,14 +65,39 @@ class Run:
         Work of the same kind on other inputs is deleted.
         """
         name = f"{kind}-{key}"
-        for other in files.names(self.scratch):
+        folder = files.join(self.scratch, name)
+        present = files.names(self.scratch)
+        for other in present:
             if other.startswith(f"{kind}-") and other != name:
                 files.remove(files.join(self.scratch, other))
-        return files.join(self.scratch, name)
+        if name in present:
+            self._new_folders.discard(folder)
+        else:
+            self._new_folders.add(folder)
+        return folder
+
+    def saved_in(self, folder: str) -> set[str]:
+        """Return the names of the files that an earlier run has left in a folder of scratch."""
+        if any(files.holds(new, folder) for new in self._new_folders):
+            return set()
+        return set(files.names(folder))
+
+    def fetch_each(
+        self, name: str, folder: str, read: Callable[[Item], T], items: Sequence[Item]
+    ) -> list[T]:
+        """Return what `read`, which reads a little from `folder`, returns for each item.
+
+        If that takes more requests than the driver makes at once, the workers share them.
+        """
+        step = concurrency.AT_ONCE
+        if not files.is_remote(folder) or len(items) <= step:
+            return files.each(folder, read, items)
+        calls = [(folder, read, items[i : i + step]) for i in range(0, len(items), step)]
+        return [found for batch in self.runtime.map(name, files.each, calls) for found in batch]
 
     def discard(self, folder: str) -> None:
         """Delete work that is no longer needed."""
-        if files.is_local(folder):
+        if files.is_local(folder) or files.is_remote(folder):
             self._in_background(files.remove, folder)
         else:
             files.remove(folder)
@@ -89,7 +118,7 @@ class Run:
         """Act on a folder in a thread. A failure is ignored, as the run's end repeats the work."""
 
         def attempt() -> None:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(L1DistError), files.explained():
                 action(folder)
 
         thread = threading.Thread(target=attempt, daemon=True)
@@ -102,7 +131,7 @@ def check_reach(run: Run, paths: list[str]) -> None:
     marker = files.join(run.scratch, f"reach-{uuid.uuid4().hex}")
     files.write(marker, [b"?"])
     missing_by_worker = run.runtime.everywhere(_missing, [marker, *paths])
-    files.remove(marker)
+    files.remove_file(marker)
     for worker, missing in missing_by_worker.items():
         if missing:
             path = run.scratch if missing[0] == marker else missing[0]

@@ -17,7 +17,7 @@ import numpy as np
 
 from l1dist.linalg.partition import group_by
 from l1dist.runtime.run import Run
-from l1dist.store import files, packs
+from l1dist.store import cache, concurrency, files, packs
 from l1dist.store.packs import Section
 
 Array = np.ndarray
@@ -64,10 +64,12 @@ class Inbox:
     def read(self) -> dict[str, Columns]:
         """Return the columns of each table, in order of sender, or {} if nothing was sent."""
         name = f"{MAIL_PREFIX}{self.group}"
-        sections = [
-            packs.read_at(task_path(self.folder, sender), name, start, stop)
-            for sender, start, stop in self.byte_ranges.tolist()
-        ]
+
+        def read_section(byte_range: list[int]) -> Section:
+            sender, start, stop = byte_range
+            return packs.read_at(task_path(self.folder, sender), name, start, stop)
+
+        sections = files.each(self.folder, read_section, self.byte_ranges.tolist())
         if not sections:
             return {}
         tables: dict[str, Columns] = {}
@@ -117,16 +119,18 @@ def run_tasks(
     *,
     receivers: int = 0,
     sizes: Sequence[int] | None = None,
+    cached: cache.Scope | None = None,
 ) -> Finished:
     """Call `function` with each tuple of arguments, unless that task's pack is saved already.
 
     Returns the tasks' reports, and an inbox for each of the `receivers`. If the tasks' `sizes` are
-    given, large tasks go first, so that no worker is left alone with one at the end.
+    given, large tasks go first, so that no worker is left alone with one at the end. Workers
+    keep in memory what the tasks read and write of the remote files in `cached`.
     """
     folder = files.join(folder, name)
     width = widths(receivers)[0]
     numbered = dict(enumerate(arguments))
-    receipts = _run_unsaved(run, folder, name, function, numbered, width, sizes)
+    receipts = _run_unsaved(run, folder, name, function, numbered, width, sizes, cached)
     return _finish(run, folder, receipts, receivers)
 
 
@@ -148,7 +152,7 @@ def run_in_waves(
     folder = files.join(folder, name)
     count = len(arguments)
     width = widths(count)[0]
-    saved = set(files.names(folder))
+    saved = run.saved_in(folder)
     tasks_per_wave = math.ceil(count / waves)
     receipts: list[_Receipt] = []
     for first in range(0, count, tasks_per_wave):
@@ -167,7 +171,8 @@ def run_in_waves(
 
 def collect(run: Run, folder: str, senders: int, receivers: int) -> list[Inbox]:
     """Return each receiver's inbox, for packs that were written to `folder` directly by `save`."""
-    directories = [packs.directory(task_path(folder, index)) for index in range(senders)]
+    paths = [task_path(folder, index) for index in range(senders)]
+    directories = run.fetch_each("collect", folder, packs.directory, paths)
     mail_ranges = [_mail_ranges(directory) for directory in directories]
     return _shuffle(run, folder, mail_ranges, receivers)
 
@@ -237,27 +242,37 @@ def _run_unsaved(
     arguments: Mapping[int, tuple],
     width: int,
     sizes: Sequence[int] | None = None,
+    cached: cache.Scope | None = None,
 ) -> list[_Receipt]:
     """Run the tasks that have no pack yet, and return the receipts of all, in order of number."""
-    saved = set(files.names(folder))
+    saved = run.saved_in(folder)
     unsaved = [index for index in arguments if _pack_name(index) not in saved]
     if sizes is not None:
         unsaved.sort(key=lambda index: -sizes[index])
     if len(unsaved) < len(arguments):
         run.resumed = True
-    calls = [(task_path(folder, index), function, arguments[index], width) for index in unsaved]
+    calls = [
+        (task_path(folder, index), function, arguments[index], width, cached) for index in unsaved
+    ]
     receipts = dict(zip(unsaved, run.runtime.map(name, _run_and_save, calls), strict=True))
-    for index in arguments:
-        if index not in receipts:
-            receipts[index] = _read_receipt(task_path(folder, index))
+    done_before = [index for index in arguments if index not in receipts]
+    paths = [task_path(folder, index) for index in done_before]
+    earlier_receipts = run.fetch_each(name, folder, _read_receipt, paths)
+    receipts.update(zip(done_before, earlier_receipts, strict=True))
     return [receipts[index] for index in sorted(receipts)]
 
 
 def _run_and_save(
-    path: str, function: Callable[..., Outcome], arguments: tuple, width: int
+    path: str,
+    function: Callable[..., Outcome],
+    arguments: tuple,
+    width: int,
+    cached: cache.Scope | None,
 ) -> _Receipt:
-    outcome = function(*arguments)
-    return _Receipt(outcome.report, save(path, outcome, width))
+    with cache.keeping(cached):
+        with concurrency.writing_together():  # the pack vouches for whatever else the task writes
+            outcome = function(*arguments)
+        return _Receipt(outcome.report, save(path, outcome, width))
 
 
 def _read_receipt(path: str) -> _Receipt:

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import itertools
+import json
 import math
 import os
 import warnings
@@ -68,7 +69,10 @@ def _names(path: str) -> list[str]:
 
 def is_node(path: str) -> bool:
     """Return whether `path` is a Zarr array or group."""
-    return any(_exists(files.join(path, marker)) for marker in containers.MARKERS)
+    markers = [files.join(path, marker) for marker in containers.MARKERS]
+    if _archive(path):
+        return any(_exists(marker) for marker in markers)
+    return any(files.each(path, files.is_file, markers))
 
 
 def is_group(node: Any) -> bool:
@@ -76,14 +80,33 @@ def is_group(node: Any) -> bool:
     return isinstance(node, zarr.Group)
 
 
+def _array_metadata(path: str) -> dict[str, Any] | None:
+    """Return the metadata of a remote array of Zarr 3, or None if anything else is at `path`.
+
+    This takes one request. Zarr, which tries each of its formats, would take several.
+    """
+    if not files.is_remote(path) or _archive(path):
+        return None
+    try:
+        metadata = json.loads(files.read(files.join(path, "zarr.json")))
+    except (FileNotFoundError, ValueError):
+        return None
+    is_array = isinstance(metadata, dict) and metadata.get("node_type") == "array"
+    return metadata if is_array else None
+
+
 def open_node(path: str) -> Any:
     """Return the array or group at `path`, ignoring consolidated metadata, which may be stale."""
-    if not is_node(path):
+    metadata = _array_metadata(path)
+    if metadata is None and not is_node(path):
         problem = "is not a Zarr array" if _exists(path) else "does not exist"
         raise InputError(f"{path} {problem}; check the path{arrays_near(path)}")
     try:
         try:
-            array = zarr.open_array(_reader(path), mode="r")
+            if metadata is None:
+                array = zarr.open_array(_reader(path), mode="r")
+            else:
+                array = zarr.Array.from_dict(zarr.storage.StorePath(store_for(path)), metadata)
         except (FileNotFoundError, zarr.errors.NodeTypeValidationError):
             return zarr.open_group(_reader(path), mode="r", use_consolidated=False)
     except (ValueError, TypeError, KeyError) as error:

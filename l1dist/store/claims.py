@@ -153,7 +153,7 @@ class Claim:
             rival = self._rival()
             if rival is None:
                 return
-            files.remove(self._path)
+            files.remove_file(self._path)
             if attempt == _ATTEMPTS:
                 raise InputError(
                     f"another run is writing {self._output} (process {rival.pid} on "
@@ -181,12 +181,12 @@ class Claim:
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT):
             with contextlib.suppress(Exception):  # a store that is down fails the job's own writes
-                if files.exists(self._path):
+                if files.is_file(self._path):
                     self._write()
 
     def confirm(self) -> None:
         """Raise if this run was silent for so long that another has taken over."""
-        if not files.exists(self._path):
+        if not files.is_file(self._path):
             raise TemporaryError(f"another run took over {self._output}; run the command again")
 
     def release(self) -> None:

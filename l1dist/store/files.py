@@ -9,20 +9,20 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import fsspec
 
 from l1dist.errors import InputError, L1DistError, TemporaryError
-from l1dist.store import access
-from l1dist.store.outages import hidden_failure, storage_error
+from l1dist.store import access, cache, concurrency
+from l1dist.store.concurrency import together
+from l1dist.store.object_stores import Store, unmasked
+from l1dist.store.outages import storage_error
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
-# Requests and flushes spend their time waiting, so this many are made at once.
-AT_ONCE = 16
 # Schemes that are another name for the same kind of store.
 _SCHEMES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs"}
 # The names of a job's work folder, and of its folder inside the user's scratch folder.
@@ -35,6 +35,11 @@ fsspec.register_implementation("l1dist-s3", "l1dist.store.s3.PatientS3", errtxt=
 def is_local(path: str) -> bool:
     """Return whether `path` is on a disk, and not a URL."""
     return "://" not in path
+
+
+def is_remote(path: str) -> bool:
+    """Return whether each use of `path` is a request over a network."""
+    return not is_local(path) and not path.startswith("memory://")
 
 
 def absolute(path: str) -> str:
@@ -116,49 +121,54 @@ def filesystem(path: str) -> tuple[Any, str]:
         raise InputError(f"cannot open {path}: {error}; {remedy}") from None
 
 
-@contextlib.contextmanager
-def _unmasked() -> Iterator[None]:
-    """Let `FileNotFoundError` through only if the file is really missing."""
-    try:
-        yield
-    except FileNotFoundError as error:
-        if (failure := hidden_failure(error)) is None:
-            raise
-        raise failure from None
+def _store(path: str) -> tuple[Store, str]:
+    """Return the store that holds `path`, and the path as that store spells it."""
+    fs, inner = filesystem(path)
+    if _place(path)[0] == "s3":
+        from l1dist.store.s3 import S3Store  # s3fs is optional
+
+        return S3Store(fs), inner
+    return Store(fs), inner
+
+
+def _asked(question: str, path: str, ask: Callable[[], T]) -> T:
+    """Return the answer to a question about `path`, which `cache.asking_once` may remember."""
+    return cache.answer((question, path), ask) if is_remote(path) else ask()
 
 
 def exists(path: str) -> bool:
     """Return whether there is a file or folder at `path`. An outage raises an error."""
-    fs, inner = filesystem(path)
-    try:
-        with _unmasked():
-            fs.info(inner)  # unlike fs.exists, this does not take an outage for a missing file
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return True
+    store, inner = _store(path)
+    return _asked("info", path, lambda: store.info(inner)) is not None
+
+
+def _file_info(path: str) -> dict[str, Any] | None:
+    store, inner = _store(path)
+    return _asked("file", path, lambda: store.file_info(inner))
 
 
 def is_file(path: str) -> bool:
-    """Return whether there is a file at `path`."""
-    fs, inner = filesystem(path)
-    return exists(path) and fs.info(inner)["type"] == "file"
+    """Return whether there is a file at `path`. If there is none, this is cheaper than `exists`."""
+    return _file_info(path) is not None
+
+
+def is_empty_file(path: str) -> bool:
+    """Return whether there is a file of no bytes at `path`."""
+    info = _file_info(path)
+    return info is not None and info["size"] == 0
 
 
 def names(folder: str) -> list[str]:
     """Return the sorted names of a folder's entries, or none if it is missing."""
-    fs, inner = filesystem(folder)
-    try:
-        with _unmasked():
-            entries = [entry.rstrip("/") for entry in fs.ls(inner, detail=False)]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return sorted(entry.rsplit("/", 1)[-1] for entry in entries if entry != inner.rstrip("/"))
+    store, inner = _store(folder)
+    return sorted(_asked("names", folder, lambda: store.names(inner)))
 
 
 def walk(folder: str) -> list[str]:
     """Return the path of every file below a folder, relative to that folder."""
     fs, inner = filesystem(folder)
-    return [path[len(inner.rstrip("/")) + 1 :] for path in fs.find(inner)]
+    paths = _asked("walk", folder, lambda: fs.find(inner))
+    return [path[len(inner.rstrip("/")) + 1 :] for path in paths]
 
 
 def glob(pattern: str) -> list[str]:
@@ -175,13 +185,20 @@ def glob(pattern: str) -> list[str]:
 
 def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
     """Return a file's bytes from `start` up to `stop`, by default all of them."""
+    if is_remote(path):
+        return cache.read(path, start, stop, lambda: _download(path, start, stop))
     if not is_local(path):
-        fs, inner = filesystem(path)
-        with _unmasked():
-            return fs.cat_file(inner, start=start, end=stop)
+        return _download(path, start, stop)
     with open(path, "rb") as file:  # a shuffle makes many small reads, which fsspec would slow
         first = file.seek(start or 0)
         return file.read(-1 if stop is None else stop - first)
+
+
+def _download(path: str, start: int | None, stop: int | None) -> bytes:
+    concurrency.wait_for_upload(path)
+    fs, inner = filesystem(path)
+    with unmasked():
+        return fs.cat_file(inner, start=start, end=stop)
 
 
 def make_folder(path: str) -> None:
@@ -200,8 +217,7 @@ def make_folder(path: str) -> None:
 def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
     """Write a file so that a reader sees all of it or none."""
     if not is_local(path):
-        fs, inner = filesystem(path)
-        fs.pipe_file(inner, b"".join(pieces))
+        _upload(path, b"".join(pieces))
         return
     folder, name = os.path.split(path)
     make_folder(folder)
@@ -216,6 +232,15 @@ def write(path: str, pieces: Iterable[bytes | memoryview]) -> None:
         if isinstance(error, OSError):
             error.filename = path
         raise
+
+
+def _upload(path: str, data: bytes) -> None:
+    fs, inner = filesystem(path)
+    if is_remote(path):
+        concurrency.upload(path, len(data), lambda: fs.pipe_file(inner, data))
+        cache.note_written(path, data)
+    else:
+        fs.pipe_file(inner, data)
 
 
 @contextlib.contextmanager
@@ -266,14 +291,19 @@ def copy(source: str, target: str) -> None:
     if is_local(target) or not same_store(source, target):
         write(target, [read(source)])
     else:
-        fs, inner = filesystem(source)
-        fs.cp_file(inner, filesystem(target)[1])  # `copy` would read brackets as a pattern
+        store, inner = _store(source)
+        store.copy(inner, filesystem(target)[1])
 
 
-def together(action: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
-    """Call `action` on several paths at a time, and yield its results in their order."""
-    with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="l1dist-files") as pool:
-        yield from pool.map(action, paths)
+def each(folder: str, action: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+    """Return the result of `action` for each item, where `action` uses the files in `folder`.
+
+    If those are remote, the calls are made at the same time. On a disk, that would be slower.
+    """
+    items = list(items)
+    if is_remote(folder) and len(items) > 1:
+        return list(together(action, items))
+    return [action(item) for item in items]
 
 
 def link(source: str, target: str) -> bool:
@@ -321,9 +351,14 @@ def flush_all(top: str) -> None:
 
 def remove_file(path: str) -> None:
     """Delete one file, if it is there."""
-    fs, inner = filesystem(path)
-    with contextlib.suppress(FileNotFoundError):
-        fs.rm_file(inner)
+    store, inner = _store(path)
+    store.remove_file(inner)
+
+
+def remove_files(folder: str, names: Sequence[str]) -> None:
+    """Delete those of the named files below `folder` that are there, in any order."""
+    store, inner = _store(folder)
+    store.remove_files([join(inner, name) if name else inner for name in names])
 
 
 def remove(path: str) -> None:
@@ -331,7 +366,7 @@ def remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         if not is_local(path):
             # Listed by hand, because a recursive rm would read brackets in the path as a pattern.
-            list(together(remove_file, [join(path, name).rstrip("/") for name in walk(path)]))
+            remove_files(path, walk(path))
         elif os.path.isdir(path):
             shutil.rmtree(path, ignore_errors=True)
         else:

@@ -7,13 +7,13 @@ library spends milliseconds on each.
 
 import json
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import google_crc32c
 import numpy as np
 
-from l1dist.store import files, packs
+from l1dist.store import concurrency, files, packs
 from l1dist.store.packs import Section
 
 METADATA = "zarr.json"
@@ -23,11 +23,12 @@ _CHECKSUM_BYTES = 4
 def write(path: str, content: Section) -> None:
     """Store `content` as a group. Its own metadata lists the arrays, and is written last."""
     layout = {}
-    for name, given in content.arrays.items():
-        array = np.asarray(given)
-        array = array.astype(array.dtype.newbyteorder("<"), copy=False)
-        _write_array(path, name, array)
-        layout[name] = [array.dtype.name, list(array.shape)]
+    with concurrency.writing_together():
+        for name, given in content.arrays.items():
+            array = np.asarray(given)
+            array = array.astype(array.dtype.newbyteorder("<"), copy=False)
+            _write_array(path, name, array)
+            layout[name] = [array.dtype.name, list(array.shape)]
     attributes = {"arrays": layout, "meta": content.meta}
     attributes["crc32c"] = _checksum(attributes)
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
@@ -44,40 +45,57 @@ def _write_array(path: str, name: str, array: np.ndarray) -> None:
 
 def exists(path: str) -> bool:
     """Return whether a group has been written completely at `path`."""
-    return files.exists(files.join(path, METADATA))
+    return files.is_file(files.join(path, METADATA))
 
 
 def read(path: str, *names: str) -> Section:
     """Return the group with the arrays `names`, or with all its arrays if none is named."""
     attributes = _attributes(path)
-    arrays = {}
-    for name in names or attributes["arrays"]:
+    wanted = names or tuple(attributes["arrays"])
+
+    def read_array(name: str) -> np.ndarray:
         type_name, shape = attributes["arrays"][name]
         dtype = np.dtype(type_name).newbyteorder("<")
         data = memoryview(b"")
         if all(shape):  # an empty array has no chunk
             data = _checked(files.join(path, _chunk(name, len(shape))))[:-_CHECKSUM_BYTES]
         with packs.reading(files.join(path, name)):
-            arrays[name] = np.frombuffer(data, dtype).reshape(shape)
-    return Section(arrays, attributes["meta"])
+            return np.frombuffer(data, dtype).reshape(shape)
+
+    arrays = files.each(path, read_array, wanted)
+    return Section(dict(zip(wanted, arrays, strict=True)), attributes["meta"])
 
 
 def some_rows(path: str, name: str, rows: np.ndarray, out: np.ndarray) -> None:
-    """Read some rows of a matrix on a local disk into `out`.
+    """Read some rows of a matrix into `out`. From anything but a disk, all of it is read.
 
     The checksum is not tested, so another task of the job must read the matrix whole.
     """
     chunk = files.join(path, _chunk(name, 2))
+    dtype = out.dtype.newbyteorder("<")
+    shape = (int(rows.max()) + 1, out.shape[1])
     with packs.reading(chunk):
-        shape = (int(rows.max()) + 1, out.shape[1])
-        matrix = np.memmap(chunk, out.dtype.newbyteorder("<"), "r", shape=shape)
+        matrix: np.ndarray
+        if files.is_local(chunk):
+            matrix = np.memmap(chunk, dtype, "r", shape=shape)
+        else:
+            matrix = np.ndarray(shape, dtype, files.read(chunk))
         matrix.take(rows, axis=0, out=out, mode="clip")
+
+
+def file_names(path: str) -> list[str]:
+    """Return the names of the files that a group should have, with its own metadata last."""
+    return [*_expected_files(_attributes(path)), METADATA]
 
 
 def verify(path: str) -> None:
     """Raise a DamagedError if a file of the group is missing or fails its checksum."""
-    for _ in _contents(path):
-        pass
+    expected = _expected_files(_attributes(path))
+
+    def verify_file(name: str) -> None:
+        _checked_file(files.join(path, name), expected[name])
+
+    files.each(path, verify_file, expected)
 
 
 def copy(source: str, target: str, *, may_link: bool = False) -> None:
@@ -85,31 +103,57 @@ def copy(source: str, target: str, *, may_link: bool = False) -> None:
 
     With `may_link`, files become hard links where the file system allows that.
     """
-    for name, data in _contents(source):
-        if may_link and files.link(files.join(source, name), files.join(target, name)):
-            continue
-        files.write(files.join(target, name), [data])
+    metadata_path = files.join(source, METADATA)
+    with packs.reading(metadata_path):
+        metadata = files.read(metadata_path)
+    expected = _expected_files(_parsed(metadata_path, metadata))
+
+    def put(name: str, data: bytes | memoryview) -> None:
+        is_linked = may_link and files.link(files.join(source, name), files.join(target, name))
+        if not is_linked:
+            files.write(files.join(target, name), [data])
+
+    def copy_file(name: str) -> None:
+        known = expected[name]
+        if known is not None and files.is_remote(source):
+            put(name, known)  # it follows from the group's metadata, so no request is needed
+        else:
+            put(name, _checked_file(files.join(source, name), known))
+
+    files.each(source, copy_file, expected)
+    put(METADATA, metadata)
 
 
-def _contents(path: str) -> Iterator[tuple[str, Any]]:
-    """Yield the name and the checked bytes of each file, with the group's own metadata last."""
-    for name, (type_name, shape) in _attributes(path)["arrays"].items():
-        metadata_path = files.join(path, name, METADATA)
-        with packs.reading(metadata_path):
-            metadata = files.read(metadata_path)
-        if metadata != _array_metadata(np.dtype(type_name), shape):
-            raise packs.damaged(metadata_path)
-        yield f"{name}/{METADATA}", metadata
+def _expected_files(attributes: Mapping[str, Any]) -> dict[str, bytes | None]:
+    """Return the content of each file of a group's arrays by its name, or None for a chunk."""
+    expected: dict[str, bytes | None] = {}
+    for name, (type_name, shape) in attributes["arrays"].items():
+        expected[f"{name}/{METADATA}"] = _array_metadata(np.dtype(type_name), shape)
         if all(shape):
-            key = _chunk(name, len(shape))
-            yield key, _checked(files.join(path, key))
-    yield METADATA, files.read(files.join(path, METADATA))
+            expected[_chunk(name, len(shape))] = None
+    return expected
+
+
+def _checked_file(path: str, expected: bytes | None) -> bytes | memoryview:
+    """Return a file that has the `expected` content, or else is a chunk that passes its checksum."""
+    if expected is None:
+        return _checked(path)
+    with packs.reading(path):
+        if files.read(path) != expected:
+            raise packs.damaged(path)
+    return expected
 
 
 def _attributes(path: str) -> dict[str, Any]:
     metadata_path = files.join(path, METADATA)
     with packs.reading(metadata_path):
-        attributes = json.loads(files.read(metadata_path))["attributes"]
+        return _parsed(metadata_path, files.read(metadata_path))
+
+
+def _parsed(metadata_path: str, metadata: bytes) -> dict[str, Any]:
+    """Return the attributes in a group's metadata, once they have passed their checksum."""
+    with packs.reading(metadata_path):
+        attributes = json.loads(metadata)["attributes"]
         if attributes.pop("crc32c") != _checksum(attributes):
             raise packs.damaged(metadata_path)
     return attributes

@@ -28,6 +28,8 @@ from l1dist.store import files
 MAGIC = b"L1DPACK2"
 # The first read takes this much, which holds most directories and the whole of a small pack.
 _HEAD = 4096
+# Over a network, this many bytes take far less time than a second request would.
+_REMOTE_HEAD = 128 << 10
 _DIRECTORY_START = 16  # after the magic and the directory's length
 _LARGEST_DIRECTORY = 2**30
 
@@ -71,9 +73,13 @@ def write(path: str, sections: Mapping[str, Section] | Sequence[Section]) -> Dir
 
 def read(path: str, name: str = "0") -> Section:
     """Return one section of a pack."""
+    return read_several(path, [name])[0]
+
+
+def read_several(path: str, names: Sequence[str]) -> list[Section]:
+    """Return the named sections of a pack."""
     head, places = _open(path)
-    start, stop = places[name]
-    return _from_head_or_file(path, name, head, start, stop)
+    return files.each(path, lambda name: _from_head_or_file(path, name, head, *places[name]), names)
 
 
 def directory(path: str) -> Directory:
@@ -95,7 +101,7 @@ def joined(sections: Sequence[Section], name: str) -> np.ndarray:
 def _open(path: str) -> tuple[bytes, Directory]:
     """Return the first bytes of a pack, and its directory."""
     with reading(path):
-        head = files.read(path, 0, _HEAD)
+        head = files.read(path, 0, _REMOTE_HEAD if files.is_remote(path) else _HEAD)
         magic, length = struct.unpack_from("<8sQ", head)
     if magic != MAGIC or length > _LARGEST_DIRECTORY:
         raise damaged(path)

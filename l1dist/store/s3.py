@@ -1,4 +1,4 @@
-"""A file system for S3 whose requests ride out an outage of a minute.
+"""S3, with no more requests than are needed, and with each riding out an outage of a minute.
 
 botocore's own retries cannot do that. They draw on a quota that parallel requests soon use up: with
 30 attempts allowed, 16 requests at once all gave up within a second. They also count attempts
@@ -9,10 +9,14 @@ import logging
 import math
 import os
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from botocore import exceptions
 from s3fs import S3FileSystem
+
+from l1dist.store.concurrency import AT_ONCE, together
+from l1dist.store.object_stores import Store
 
 # A failed request is tried again every PAUSE seconds, until the outage is PATIENCE seconds old.
 PAUSE = 2.0
@@ -20,6 +24,10 @@ PATIENCE = 70.0
 # botocore makes this many attempts by itself, with almost no pause.
 _QUICK_ATTEMPTS = 3
 _BUSY_STATUSES = (429, 500, 502, 503, 504)
+# The most keys that one request can delete.
+_DELETE_BATCH = 1000
+# A large file is uploaded in parts, of which this many are on their way at once.
+_PARTS_AT_ONCE = 10
 
 log = logging.getLogger("l1dist")
 
@@ -69,12 +77,82 @@ class PatientS3(S3FileSystem):
     """s3fs with the retries of `Outage`, unless the user has set AWS_MAX_ATTEMPTS."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
+        # With more, s3fs asks for the size of each file before it reads it.
+        options["max_concurrency"] = 1
         super().__init__(*arguments, **options)
         # The legacy mode raises after its last try, before any other handler is asked.
-        self.config_kwargs: dict = {"retries": {"mode": "standard"}} | self.config_kwargs
+        defaults = {"retries": {"mode": "standard"}, "max_pool_connections": 2 * AT_ONCE}
+        self.config_kwargs: dict = defaults | self.config_kwargs
+
+    async def _pipe_file(self, *arguments: Any, **options: Any) -> Any:
+        options["max_concurrency"] = _PARTS_AT_ONCE
+        return await super()._pipe_file(*arguments, **options)
+
+    async def _put_file(self, *arguments: Any, **options: Any) -> Any:
+        options["max_concurrency"] = _PARTS_AT_ONCE
+        return await super()._put_file(*arguments, **options)
 
     async def get_s3(self, bucket: str | None = None) -> Any:
         client = await super().get_s3(bucket)
         if "AWS_MAX_ATTEMPTS" not in os.environ:
             client.meta.events.register("needs-retry.s3", _outage.pause, "l1dist-outage")
         return client
+
+
+class S3Store(Store):
+    """Makes one request where s3fs, which does not know a file from a folder, makes several."""
+
+    def file_info(self, path: str) -> dict[str, Any] | None:
+        bucket, key, _ = self.fs.split_path(path)
+        if not key:
+            return None
+        try:
+            head = self.fs.call_s3("head_object", Bucket=bucket, Key=key, **self.fs.req_kw)
+        except FileNotFoundError:
+            return None
+        return {"name": path, "type": "file", "size": head["ContentLength"]}
+
+    def names(self, folder: str) -> list[str]:
+        bucket, key, _ = self.fs.split_path(folder)
+        prefix = f"{key.rstrip('/')}/" if key else ""
+        request = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/", **self.fs.req_kw}
+        keys = []
+        while True:
+            try:
+                page = self.fs.call_s3("list_objects_v2", **request)
+            except FileNotFoundError:
+                return []
+            keys += [entry["Key"] for entry in page.get("Contents", [])]
+            keys += [entry["Prefix"] for entry in page.get("CommonPrefixes", [])]
+            if not page.get("IsTruncated"):
+                break
+            request["ContinuationToken"] = page["NextContinuationToken"]
+        # The console marks a folder by a key that is just its prefix.
+        return [found.removeprefix(prefix).rstrip("/") for found in keys if found != prefix]
+
+    def copy(self, source: str, target: str) -> None:
+        """Have the server copy a file of less than 5 GB, as every file of a result is."""
+        source_bucket, source_key, _ = self.fs.split_path(source)
+        bucket, key, _ = self.fs.split_path(target)
+        original = {"Bucket": source_bucket, "Key": source_key}
+        self.fs.call_s3("copy_object", Bucket=bucket, Key=key, CopySource=original)
+
+    def remove_files(self, paths: Sequence[str]) -> None:
+        starts = range(0, len(paths), _DELETE_BATCH)
+        list(together(self._remove_batch, [paths[i : i + _DELETE_BATCH] for i in starts]))
+
+    def _remove_batch(self, paths: Sequence[str]) -> None:
+        """Delete files of one bucket by one request.
+
+        Some stores lack that request, and it reports a refused key without an error. So any file
+        that it has not confirmed is deleted alone, which raises the error if there is one.
+        """
+        bucket = self.fs.split_path(paths[0])[0]
+        path_of_key = {self.fs.split_path(path)[1]: path for path in paths}
+        request = {"Objects": [{"Key": key} for key in path_of_key]}
+        try:
+            reply = self.fs.call_s3("delete_objects", Bucket=bucket, Delete=request)
+        except OSError:
+            reply = {}
+        deleted = {entry["Key"] for entry in reply.get("Deleted", [])}
+        super().remove_files([path for key, path in path_of_key.items() if key not in deleted])
