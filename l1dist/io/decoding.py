@@ -24,8 +24,7 @@ _MARKS = {
 
 @contextlib.contextmanager
 def _open_bytes(path: str) -> Iterator[Any]:
-    fs, inner = files.filesystem(path)
-    with fs.open(inner, "rb") as file:
+    with files.opened(path) as file:
         is_packed = file.read(2) == b"\x1f\x8b"
         file.seek(0)
         try:

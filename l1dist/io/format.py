@@ -22,16 +22,14 @@ class Location:
         """Whether it is a file. In an object store, an empty key may only mark a folder."""
         if not files.is_file(self.path):
             return False
-        fs, inner = files.filesystem(self.path)
-        return fs.size(inner) != 0 or not files.names(self.path)
+        return not files.is_empty_file(self.path) or not files.names(self.path)
 
     @cached_property
     def head(self) -> bytes:
         """The first bytes of a file, or none for anything else."""
         if not self.is_file:
             return b""
-        fs, inner = files.filesystem(self.path)
-        with fs.open(inner, "rb", block_size=1 << 10) as file:  # S3 refuses a range of an empty key
+        with files.opened(self.path, block_size=1 << 10) as file:  # S3 refuses a range of an empty key
             return file.read(64)
 
     @cached_property

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from l1dist.errors import InputError
 from l1dist.io.text import changed
+from l1dist.store import cache
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class WatchedFile:
     def check(self) -> None:
         """Raise `TemporaryError` if the file has changed, or can no longer be read."""
         try:
-            is_unchanged = self.is_unchanged()
+            with cache.asking_once():
+                is_unchanged = self.is_unchanged()
         except InputError:
             is_unchanged = False
         if not is_unchanged:

@@ -22,6 +22,7 @@ from l1dist.labels.opening import JobLabels, LabelSources
 from l1dist.runtime.run import key_of
 from l1dist.settings import Settings
 from l1dist.solve.previous import identity
+from l1dist.store import cache
 from l1dist.store.graphs import StoredGraph
 
 
@@ -64,6 +65,7 @@ def with_made_labels(
     return made_labels.without_contradicted(given, graph)
 
 
+@cache.asking_once()
 def _read(settings: Settings, rows: InputRows, data: CallerData, verdicts: Verdicts) -> JobLabels:
     named = paths.label_sources(settings, data)
     sources = LabelSources(named["labels"], named["audit"], data.classes)

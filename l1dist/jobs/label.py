@@ -73,6 +73,7 @@ class LabelJob(SolvingJob):
     def answer(self, run: Run, graph: StoredGraph, key: str, summary: Summary) -> Draft:
         settings = self.settings
         classes = self.labels.classes
+        graph.read_node_of(run.runtime.map)
         as_read = job_labels.with_made_labels(self.labels, settings, self.rows.source, graph)
         blanks = LabelledBlanks(as_read, graph.blank_rows(), self.rows.names.ids)
         if len(blanks.blank_rows):

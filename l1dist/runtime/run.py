@@ -12,12 +12,15 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from l1dist.errors import InputError, L1DistError
-from l1dist.events import StageFinished, StageStarted
+from l1dist.events import StageFinished, StageStarted, TasksDone
 from l1dist.runtime.base import Runtime
-from l1dist.store import concurrency, files
+from l1dist.store import concurrency, files, publication
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+# A task makes at most this many of the requests that the driver shares out.
+REQUESTS_PER_TASK = 4 * concurrency.AT_ONCE
 
 log = logging.getLogger("l1dist")
 
@@ -82,18 +85,27 @@ class Run:
             return set()
         return set(files.names(folder))
 
-    def fetch_each(
-        self, name: str, folder: str, read: Callable[[Item], T], items: Sequence[Item]
+    def request_each(
+        self, name: str, folder: str, action: Callable[[Item], T], items: Sequence[Item]
     ) -> list[T]:
-        """Return what `read`, which reads a little from `folder`, returns for each item.
+        """Return the result of `action`, which makes a small request in `folder`, for each item.
 
-        If that takes more requests than the driver makes at once, the workers share them.
+        If there are more than the driver makes at once, the workers share them.
         """
-        step = concurrency.AT_ONCE
-        if not files.is_remote(folder) or len(items) <= step:
-            return files.each(folder, read, items)
-        calls = [(folder, read, items[i : i + step]) for i in range(0, len(items), step)]
+        if not files.is_remote(folder) or len(items) <= concurrency.AT_ONCE:
+            return files.each(folder, action, items)
+        starts = range(0, len(items), REQUESTS_PER_TASK)
+        calls = [(folder, action, items[start : start + REQUESTS_PER_TASK]) for start in starts]
         return [found for batch in self.runtime.map(name, files.each, calls) for found in batch]
+
+    def copy_files(self, copies: Sequence[publication.FileCopy]) -> None:
+        """Copy files of a result. Within an object store, the workers ask the server to."""
+        first = copies[0]
+        if files.is_remote(first.source) and files.same_store(first.source, first.target):
+            self.request_each("copy", first.source, publication.FileCopy.make, copies)
+            return
+        for done, _ in enumerate(files.together(publication.FileCopy.make, copies), start=1):
+            self.runtime.emit(TasksDone("copy", done, len(copies)))
 
     def discard(self, folder: str) -> None:
         """Delete work that is no longer needed."""

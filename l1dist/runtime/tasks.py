@@ -172,7 +172,7 @@ def run_in_waves(
 def collect(run: Run, folder: str, senders: int, receivers: int) -> list[Inbox]:
     """Return each receiver's inbox, for packs that were written to `folder` directly by `save`."""
     paths = [task_path(folder, index) for index in range(senders)]
-    directories = run.fetch_each("collect", folder, packs.directory, paths)
+    directories = run.request_each("collect", folder, packs.directory, paths)
     mail_ranges = [_mail_ranges(directory) for directory in directories]
     return _shuffle(run, folder, mail_ranges, receivers)
 
@@ -257,7 +257,7 @@ def _run_unsaved(
     receipts = dict(zip(unsaved, run.runtime.map(name, _run_and_save, calls), strict=True))
     done_before = [index for index in arguments if index not in receipts]
     paths = [task_path(folder, index) for index in done_before]
-    earlier_receipts = run.fetch_each(name, folder, _read_receipt, paths)
+    earlier_receipts = run.request_each(name, folder, _read_receipt, paths)
     receipts.update(zip(done_before, earlier_receipts, strict=True))
     return [receipts[index] for index in sorted(receipts)]
 

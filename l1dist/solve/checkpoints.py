@@ -7,11 +7,12 @@ import copy
 from dataclasses import asdict, dataclass
 
 from l1dist.models.problem import History, State
-from l1dist.store import files, packs
+from l1dist.store import concurrency, files, packs
 from l1dist.store.packs import Section
 
 # Every file and folder of a checkpoint has a name that starts so.
 PREFIX = "checkpoint"
+POINTER = f"{PREFIX}.pack"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Checkpoint:
 
     def load(self, cells: range) -> State:
         """Return the state of the shard that has these cells."""
-        parts = [packs.read(self._path(cell)) for cell in cells]
+        parts = files.each(self.folder, packs.read, map(self._path, cells))
         if not parts:  # an empty shard still needs the arrays' names and types
             arrays = packs.read(self._path(0)).arrays
             parts = [Section({name: array[:0] for name, array in arrays.items()})]
@@ -37,10 +38,11 @@ class Checkpoint:
 
     def save(self, cells: range, state: State) -> None:
         """Write the arrays of the shard that has these cells."""
-        for index, cell in enumerate(cells):
-            own = slice(state.cells[index], state.cells[index + 1])
-            part = Section({name: array[own] for name, array in state.arrays.items()})
-            packs.write(self._path(cell), [part])
+        with concurrency.writing_together():
+            for index, cell in enumerate(cells):
+                own = slice(state.cells[index], state.cells[index + 1])
+                part = Section({name: array[own] for name, array in state.arrays.items()})
+                packs.write(self._path(cell), [part])
 
     def _path(self, cell: int) -> str:
         return files.join(self.folder, f"{cell}.pack")
@@ -48,7 +50,7 @@ class Checkpoint:
 
 def pointer(solve_folder: str) -> str:
     """Return the path of the file that names the committed checkpoint."""
-    return files.join(solve_folder, f"{PREFIX}.pack")
+    return files.join(solve_folder, POINTER)
 
 
 def commit(solve_folder: str, checkpoint: Checkpoint) -> None:
@@ -61,7 +63,7 @@ def commit(solve_folder: str, checkpoint: Checkpoint) -> None:
 
 def committed(solve_folder: str) -> Checkpoint | None:
     """Return the checkpoint to resume from, if there is one."""
-    if not files.exists(pointer(solve_folder)):
+    if not files.is_file(pointer(solve_folder)):
         return None
     saved = packs.read(pointer(solve_folder)).meta
     name = saved["folder"].rsplit("/", 1)[1]  # scratch may have moved since

@@ -13,7 +13,7 @@ from l1dist.linalg.partition import locate
 from l1dist.models.problem import RowLabels
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox, Mail, Outcome, kept, run_tasks, task_path
-from l1dist.store import files, packs
+from l1dist.store import concurrency, files, packs
 from l1dist.store.graphs import Parts, StoredGraph
 from l1dist.store.packs import Section, section
 
@@ -30,10 +30,11 @@ def deliver(
     For each kind of label, `labels` has ascending rows, and their codes or sets of codes.
     """
     slices = math.ceil(graph.rows / SLICE_ROWS)
-    for index in range(slices):
-        _write_slice(folder, index, labels)
     shapes = {kind: codes.shape[1:] for kind, (_, codes) in labels.items()}
-    packs.write(files.join(folder, "shapes.pack"), [Section(meta=shapes)])
+    with concurrency.writing_together():
+        for index in range(slices):
+            _write_slice(folder, index, labels)
+        packs.write(files.join(folder, "shapes.pack"), [Section(meta=shapes)])
 
     cells = [(graph.parts, cell) for cell in range(graph.cells)]
     requests = run_tasks(run, folder, "ask", _request_labels, cells, receivers=slices)
@@ -48,8 +49,9 @@ def delivered(folder: str, kind: str, cells: range, starts: Array) -> RowLabels:
     rows = [np.zeros(0, np.int32)]
     nodes = [np.zeros(0, np.int32)]
     codes = [np.zeros((0, *shape), np.int32)]
-    for cell, start in zip(cells, starts, strict=False):
-        of_cell = kept(folder, "known", cell, "labels").arrays
+    sections = files.each(folder, lambda cell: kept(folder, "known", cell, "labels"), cells)
+    for saved, start in zip(sections, starts, strict=False):
+        of_cell = saved.arrays
         if f"{kind}.rows" in of_cell:
             rows.append(of_cell[f"{kind}.rows"])
             nodes.append(start + of_cell[f"{kind}.nodes"])

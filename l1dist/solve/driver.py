@@ -57,13 +57,14 @@ def solve(
     folder = run.folder(kind, key)
     task = RankTask(problem, graph, folder, chunk_rows(problem), tuple(labels), previous_model)
     outcome_path = files.join(folder, "outcome.pack")
-    if files.exists(outcome_path):
+    saved = run.saved_in(folder)
+    if "outcome.pack" in saved:
         run.resumed = True
     else:
         with run.stage("solve"):
             if labels:
                 deliver(run, folder, graph, labels)
-            if files.exists(checkpoints.pointer(folder)):
+            if checkpoints.POINTER in saved:
                 run.resumed = True
             outcome = _until_done(run, task, saves_checkpoints)
             packs.write(outcome_path, [Section(meta=outcome.as_json())])

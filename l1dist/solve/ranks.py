@@ -15,7 +15,7 @@ from l1dist.solve.checkpoints import Checkpoint
 from l1dist.solve.delivery import delivered
 from l1dist.solve.outcomes import SolveOutcome
 from l1dist.solve.saving import AnswerWriter
-from l1dist.store import files, groups
+from l1dist.store import cache, concurrency, files, groups
 from l1dist.store.graphs import StoredGraph
 
 # A checkpoint is due once the work since the last has taken this many times as long as saving it.
@@ -57,6 +57,7 @@ def run_rank(task: RankTask, comm: Comm) -> Generator[RoundReport, None, SolveOu
         nodes = replace(nodes, points=shards.load_points(graph, cells, nodes.graph.cells))
     state = task.resume.load(cells) if task.resume else State()
     known = _load_known(task, cells, nodes)
+    cache.clear()  # to make room for the solve
 
     steps = method.solve(nodes, problem, known, state)
     solution = yield from _with_checkpoints(steps, task, cells, state, comm)
@@ -64,7 +65,8 @@ def run_rank(task: RankTask, comm: Comm) -> Generator[RoundReport, None, SolveOu
 
     yield RoundReport("save")
     writer = AnswerWriter(task.folder, graph, cells, task.chunk_rows)
-    figures = writer.save(problem, nodes, known, solution)
+    with concurrency.writing_together():
+        figures = writer.save(problem, nodes, known, solution)
     return SolveOutcome(figures, state.history, shards.figures(nodes.graph))
 
 

@@ -55,12 +55,12 @@ class AnswerWriter:
 
         counts = _ShardCounts(problem.width, known.previous)
         starts = nodes.graph.cells
-        for index, cell in enumerate(self.cells):
+        members_by_cell = self.graph.each_cell(self.graph.members, self.cells)
+        for index, (cell, members) in enumerate(zip(self.cells, members_by_cell, strict=True)):
             own = slice(starts[index], starts[index + 1])
             of_cell = {name: values[own] for name, values in by_node.items()}
             graphs.write_part(self._model_folder, results.ANSWERS, cell, **of_cell)
 
-            members = self.graph.members(cell)
             rows = members["rows"]
             node_of_row = own.start + members["nodes"]
             by_row = {name: values[node_of_row] for name, values in answer.items()}

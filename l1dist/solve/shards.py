@@ -1,6 +1,7 @@
 """Loading one rank's shard, which is a run of consecutive cells of the stored graph."""
 
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
@@ -33,9 +34,8 @@ def load_nodes(graph: StoredGraph, cells: range, comm: Comm, dtype: type) -> Nod
     first_rows = np.empty(count, np.int32)
     components = np.empty(count, np.int32)
     component_of_piece = graph.components()["of_piece"]
-    for index, cell in enumerate(cells):
-        edges = graph.edges(cell)
-        members = graph.members(cell)
+    parts = graph.each_cell(partial(graph.parts.read_several, ("edges", "members")), cells)
+    for index, (edges, members) in enumerate(parts):
         nodes = slice(node_starts[index], node_starts[index + 1])
         entries = slice(entry_starts[index], entry_starts[index + 1])
         indptr[1:][nodes] = entries.start + edges["indptr"][1:]
@@ -54,8 +54,8 @@ def load_points(graph: StoredGraph, cells: range, starts: Array) -> Points:
     space = Space.from_arrays(graph.geometry().arrays)
     dtype = np.int8 if space.step else np.float32
     codes = np.empty((starts[-1], space.dimensions), dtype)
-    for index, cell in enumerate(cells):
-        codes[starts[index] : starts[index + 1]] = graph.parts.read("points", cell)["points"]
+    for index, part in enumerate(graph.each_cell(partial(graph.parts.read, "points"), cells)):
+        codes[starts[index] : starts[index + 1]] = part["points"]
     return Points(codes, starts, float(space.step) or 1.0)
 
 

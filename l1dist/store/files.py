@@ -4,6 +4,7 @@ A path is a string with forward slashes. It is local unless it has a scheme such
 """
 
 import contextlib
+import io
 import os
 import re
 import shutil
@@ -23,6 +24,8 @@ from l1dist.store.outages import storage_error
 T = TypeVar("T")
 Item = TypeVar("Item")
 
+# A remote file of at most this many bytes is downloaded whole when it is opened.
+_SMALL_FILE = 1 << 20
 # Schemes that are another name for the same kind of store.
 _SCHEMES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs"}
 # The names of a job's work folder, and of its folder inside the user's scratch folder.
@@ -166,9 +169,8 @@ def names(folder: str) -> list[str]:
 
 def walk(folder: str) -> list[str]:
     """Return the path of every file below a folder, relative to that folder."""
-    fs, inner = filesystem(folder)
-    paths = _asked("walk", folder, lambda: fs.find(inner))
-    return [path[len(inner.rstrip("/")) + 1 :] for path in paths]
+    store, inner = _store(folder)
+    return list(_asked("walk", folder, lambda: store.walk(inner)))
 
 
 def glob(pattern: str) -> list[str]:
@@ -192,6 +194,17 @@ def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
     with open(path, "rb") as file:  # a shuffle makes many small reads, which fsspec would slow
         first = file.seek(start or 0)
         return file.read(-1 if stop is None else stop - first)
+
+
+def opened(path: str, block_size: int | None = None) -> Any:
+    """Return a file that is open for reading. A remote one is fetched in blocks of that size."""
+    fs, inner = filesystem(path)
+    if not is_remote(path):
+        return fs.open(inner, "rb")
+    info = _file_info(path)
+    if info is not None and 0 < (info["size"] or 0) <= _SMALL_FILE:
+        return io.BytesIO(read(path))
+    return fs.open(inner, "rb", block_size=block_size)
 
 
 def _download(path: str, start: int | None, stop: int | None) -> bytes:
@@ -365,8 +378,8 @@ def remove(path: str) -> None:
     """Delete a file or a folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):
         if not is_local(path):
-            # Listed by hand, because a recursive rm would read brackets in the path as a pattern.
-            remove_files(path, walk(path))
+            store, inner = _store(path)
+            store.remove(inner.rstrip("/"))
         elif os.path.isdir(path):
             shutil.rmtree(path, ignore_errors=True)
         else:

@@ -5,28 +5,35 @@ regions of the space, and are numbered cell by cell. Each cell stores a few part
 edges, and each part is a Zarr group. docs/formats.md lists their arrays.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from l1dist.store import earlier_formats, files, groups, packs
+from l1dist.store import cache, concurrency, earlier_formats, files, groups, packs
 from l1dist.store.packs import Section
 
 Array = np.ndarray
+T = TypeVar("T")
 
 # The parts that every cell has.
 GRAPH_PARTS = ("edges", "members")
 # The parts that form the index. A given graph and a lean result lack them.
 INDEX_PARTS = ("leaves", "points", "lists")
+# So many remote cells are read at the same time, and so are in memory together.
+CELLS_AT_ONCE = 8
+
+
+def _part_name(kind: str, cell: int) -> str:
+    return f"{kind}/{cell:05d}"
 
 
 def part_path(folder: str, kind: str, cell: int) -> str:
     """Return the path of the group that holds one part of a cell."""
-    return files.join(folder, kind, f"{cell:05d}")
+    return files.join(folder, _part_name(kind, cell))
 
 
 def write_part(folder: str, kind: str, cell: int, **arrays: Array) -> None:
@@ -71,29 +78,54 @@ class Parts:
 
     folder: str
     format: int = 2  # of the result; every format from 2 on stores its graph alike
+    cached: cache.Scope | None = None  # under which processes keep the files of a new graph
 
     def read(self, kind: str, cell: int) -> Section:
         """Return one part of a cell."""
         if earlier_formats.uses_packs(self.format):
             return earlier_formats.read_packed_cell(self.folder, kind, cell)
-        return read_part(self.folder, kind, cell)
+        with cache.keeping(self.cached):
+            return read_part(self.folder, kind, cell)
+
+    def read_several(self, kinds: Iterable[str], cell: int) -> list[Section]:
+        """Return some parts of a cell."""
+        return files.each(self.folder, lambda kind: self.read(kind, cell), kinds)
 
     def verify(self, kinds: tuple[str, ...], cell: int) -> None:
         """Check some parts of a cell against their checksums."""
-        for kind in kinds:
+
+        def verify_part(kind: str) -> None:
             if earlier_formats.uses_packs(self.format):
                 self.read(kind, cell)
             else:
                 groups.verify(part_path(self.folder, kind, cell))
 
+        files.each(self.folder, verify_part, kinds)
+
     def copy(self, kinds: tuple[str, ...], cell: int, target: str, may_link: bool) -> None:
         """Copy some parts of a cell to the graph at `target`, by hard links if `may_link`."""
-        for kind in kinds:
+
+        def copy_part(kind: str) -> None:
             path = part_path(target, kind, cell)
             if earlier_formats.uses_packs(self.format):
                 groups.write(path, self.read(kind, cell))
             else:
                 groups.copy(part_path(self.folder, kind, cell), path, may_link=may_link)
+
+        files.each(self.folder, copy_part, kinds)
+
+    def file_names(self, kinds: tuple[str, ...], cell: int) -> list[str]:
+        """Return the files of some parts of a cell, relative to the graph's folder."""
+        return self.files_of_groups([_part_name(kind, cell) for kind in kinds])
+
+    def files_of_groups(self, names: Sequence[str]) -> list[str]:
+        """Return the files of the named groups. All are relative to the graph's folder."""
+
+        def files_of(group: str) -> list[str]:
+            return [f"{group}/{name}" for name in groups.file_names(files.join(self.folder, group))]
+
+        with cache.keeping(self.cached):
+            return [name for found in files.each(self.folder, files_of, names) for name in found]
 
 
 @dataclass(frozen=True)
@@ -124,6 +156,7 @@ class StoredGraph:
     meta: dict[str, Any]
     format: int = 2
     rebuilt: str | None = None  # why this run did not update the previous index
+    cached: cache.Scope | None = None  # under which processes keep the files of a new graph
 
     @classmethod
     def open(cls, folder: str, format: int = 2) -> "StoredGraph":
@@ -153,8 +186,9 @@ class StoredGraph:
             content["blank"] = {"rows": blank}
         if graph.has_lexicon:
             content["lexicon"] = lexicon
-        for name, arrays in content.items():
-            groups.write(files.join(folder, name), Section(arrays))
+        with concurrency.writing_together():
+            for name, arrays in content.items():
+                groups.write(files.join(folder, name), Section(arrays))
         groups.write(folder, Section(meta=meta))
         return graph
 
@@ -196,7 +230,7 @@ class StoredGraph:
     @property
     def parts(self) -> Parts:
         """The reader of the cells' parts."""
-        return Parts(self.folder, self.format)
+        return Parts(self.folder, self.format, self.cached)
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -215,16 +249,22 @@ class StoredGraph:
         """Return one of the groups that describe the whole graph."""
         if earlier_formats.uses_packs(self.format):
             return earlier_formats.read_packed_graph(self.folder, name)
-        return groups.read(files.join(self.folder, name))
+        with cache.keeping(self.cached):
+            return groups.read(files.join(self.folder, name))
 
-    def verify_whole(self) -> None:
-        """Check everything but the cells against its checksums."""
+    @property
+    def whole_groups(self) -> list[str]:
+        """The names of the groups that describe the whole graph."""
         names = ["components", "space"]
         if self.meta.get("blank"):
             names.append("blank")
         if self.has_lexicon:
             names.append("lexicon")
-        for name in names:
+        return names
+
+    def verify_whole(self) -> None:
+        """Check everything but the cells against its checksums."""
+        for name in self.whole_groups:
             if earlier_formats.uses_packs(self.format):
                 self._whole(name)
             else:
@@ -257,11 +297,28 @@ class StoredGraph:
     @cached_property
     def node_of(self) -> Array:
         """The node of each row, or −1 for a blank row. Computing it reads every cell."""
+        return self._node_of(self.each_cell(self.members, range(self.cells)))
+
+    def read_node_of(self, map_cells: Callable[..., list[Section]]) -> None:
+        """Compute `node_of` now. If the graph is remote, tasks read its cells.
+
+        `map_cells` is the method `map` of a runtime.
+        """
+        if files.is_remote(self.folder) and "node_of" not in vars(self):
+            calls = [("members", cell) for cell in range(self.cells)]
+            vars(self)["node_of"] = self._node_of(map_cells("members", self.parts.read, calls))
+
+    def _node_of(self, members_by_cell: Iterable[Section]) -> Array:
         nodes = np.full(self.rows, -1, np.int32)
-        for cell in range(self.cells):
-            members = self.members(cell)
+        for cell, members in enumerate(members_by_cell):
             nodes[members["rows"]] = self.starts[cell] + members["nodes"]
         return nodes
+
+    def each_cell(self, read: Callable[[int], T], cells: Sequence[int]) -> Iterator[T]:
+        """Yield what `read` returns for each cell. Remote cells are read a few at a time."""
+        step = CELLS_AT_ONCE if files.is_remote(self.folder) else 1
+        for start in range(0, len(cells), step):
+            yield from files.each(self.folder, read, cells[start : start + step])
 
     def take(self, kind: str, name: str, nodes: Array) -> Array:
         """Return the values of `nodes` in the array `name` of the part `kind`.
@@ -273,8 +330,9 @@ class StoredGraph:
         # Even for no nodes one cell is read, to learn the type and shape of the values.
         cells = np.flatnonzero(np.diff(cuts)).tolist() or [0]
         values = None
-        for cell in cells:
-            stored = self.parts.read(kind, cell)[name]
+        parts = self.each_cell(partial(self.parts.read, kind), cells)
+        for cell, part in zip(cells, parts, strict=True):
+            stored = part[name]
             if values is None:
                 values = np.empty((len(nodes), *stored.shape[1:]), stored.dtype)
             positions = order[cuts[cell] : cuts[cell + 1]]
@@ -283,7 +341,7 @@ class StoredGraph:
 
     def __reduce__(self) -> tuple:
         """Pickle the handle without the cached `node_of`, which is too large for a task."""
-        return StoredGraph, (self.folder, self.meta, self.format, self.rebuilt)
+        return StoredGraph, (self.folder, self.meta, self.format, self.rebuilt, self.cached)
 
     def to_scipy(self) -> sparse.csr_array:
         """Return the whole graph, with a row and a column for each input row.
@@ -297,7 +355,7 @@ class StoredGraph:
         duplicates = np.flatnonzero(is_duplicate).astype(np.int32)
         originals = first_row[node_of[duplicates]]
 
-        edges = [self.edges(cell) for cell in range(self.cells)]
+        edges = list(self.each_cell(self.edges, range(self.cells)))
         degrees = np.concatenate([np.diff(part["indptr"]) for part in edges])
         edge_rows = np.repeat(first_row, degrees)
         edge_columns = first_row[packs.joined(edges, "columns")]

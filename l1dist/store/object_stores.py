@@ -51,6 +51,10 @@ class Store:
             return []
         return [entry.rsplit("/", 1)[-1] for entry in entries if entry != folder.rstrip("/")]
 
+    def walk(self, folder: str) -> list[str]:
+        """Return the path of every file below a folder, relative to that folder."""
+        return [path[len(folder.rstrip("/")) + 1 :] for path in self.fs.find(folder)]
+
     def copy(self, source: str, target: str) -> None:
         """Have the server copy a file."""
         self.fs.cp_file(source, target)  # `copy` would read brackets as a pattern
@@ -59,6 +63,12 @@ class Store:
         """Delete a file, if it is there."""
         with contextlib.suppress(FileNotFoundError):
             self.fs.rm_file(path)
+
+    def remove(self, path: str) -> None:
+        """Delete a file, or all files below a folder."""
+        # Listed by hand, because a recursive rm would read brackets in the path as a pattern.
+        names = self.walk(path)
+        self.remove_files([f"{path}/{name}" if name else path for name in names])
 
     def remove_files(self, paths: Sequence[str]) -> None:
         """Delete those of the files that are there, in any order."""

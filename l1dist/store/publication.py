@@ -2,16 +2,19 @@
 
 On a disk, that is a rename. An object store cannot rename, so there the files are copied. The
 metadata files that make a result visible are deleted first and written last, and a marker file lets
-the next run finish a copy that was cut off.
+the next run finish a copy that was cut off. The files that a draft only lists (see `links`) are
+copied from where they lie.
 """
 
 import contextlib
 import ctypes
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from l1dist.store import access, files
+from l1dist.errors import DamagedError, TemporaryError
+from l1dist.store import access, files, links
 
 # Names in the work folder.
 STAGED = "staged"  # the new result, once it is on the same disk or store as the output
@@ -22,20 +25,29 @@ MARKER = "publishing"  # in an object store, a file that holds the path of the n
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
-# Called with the number of files that have been copied, and their total number.
-Progress = Callable[[int, int], None]
+
+@dataclass(frozen=True)
+class FileCopy:
+    """One file that is to be copied."""
+
+    source: str
+    target: str
+
+    def make(self) -> None:
+        files.copy(self.source, self.target)
 
 
-def no_progress(done: int, total: int) -> None:
-    """Report nothing."""
+# Makes all of some copies, in any order.
+Copier = Callable[[Sequence[FileCopy]], None]
+
+
+def copy_here(copies: Sequence[FileCopy]) -> None:
+    """Make the copies in this process, several at a time."""
+    list(files.together(FileCopy.make, copies))
 
 
 def publish(
-    staged: str,
-    work: str,
-    output: str,
-    progress: Progress = no_progress,
-    sources: Sequence[str] = (),
+    staged: str, work: str, output: str, copier: Copier = copy_here, sources: Sequence[str] = ()
 ) -> None:
     """Replace `output` by the folder `staged`. `work` is the work folder beside `output`.
 
@@ -43,11 +55,11 @@ def publish(
     """
     if files.is_local(output):
         ready = files.join(work, STAGED)
-        _move(staged, ready, progress)
+        _move(staged, ready, copier)
         _set_permissions(ready, output, sources)
         _rename_into_place(ready, work, output)
     else:
-        _publish_by_copying(staged, work, output, progress)
+        _publish_by_copying(staged, work, output, copier)
 
 
 def _set_permissions(ready: str, output: str, sources: Sequence[str]) -> None:
@@ -71,14 +83,18 @@ def _rename_into_place(ready: str, work: str, output: str) -> None:
     files.flush(os.path.dirname(output))
 
 
-def _publish_by_copying(staged: str, work: str, output: str, progress: Progress) -> None:
+def _publish_by_copying(staged: str, work: str, output: str, copier: Copier) -> None:
     # An old result is deleted only once the new one is in the store, since this machine may fail.
     if not files.same_store(staged, output) and files.names(output):
         ready = files.join(work, STAGED)
-        _move(staged, ready, progress)
+        _move(staged, ready, copier)
         staged = ready
-    files.write(files.join(work, MARKER), [staged.encode()])
-    _finish_copying(work, output, progress)
+    contents = _required_contents(staged)
+    marker = files.join(work, MARKER)
+    files.write(marker, [staged.encode()])
+    _delete(output)
+    _copy(contents, output, copier)
+    files.remove_file(marker)
 
 
 def recover(work: str, output: str) -> None:
@@ -88,7 +104,7 @@ def recover(work: str, output: str) -> None:
     if files.is_local(output):
         _finish_renaming(work, output)
     else:
-        _finish_copying(work, output, no_progress)
+        _finish_copying(work, output)
 
 
 def _finish_renaming(work: str, output: str) -> None:
@@ -100,7 +116,7 @@ def _finish_renaming(work: str, output: str) -> None:
     files.remove(replaced)
 
 
-def _finish_copying(work: str, output: str, progress: Progress) -> None:
+def _finish_copying(work: str, output: str) -> None:
     """Copy the result that the marker names to `output`, and remove the marker.
 
     That result may have been deleted, or be on another machine. Then `output` is kept if it is
@@ -108,21 +124,38 @@ def _finish_copying(work: str, output: str, progress: Progress) -> None:
     """
     marker = files.join(work, MARKER)
     staged = files.read(marker).decode()
-    if "/" in staged and _is_whole(staged):  # a damaged marker holds no path
+    contents = _whole_contents(staged) if "/" in staged else None  # a damaged marker has no path
+    if contents is not None:
         _delete(output)
-        _copy(staged, output, progress)
-    elif not _is_whole(output):
+        _copy(contents, output, copy_here)
+    elif not files.is_file(files.join(output, "zarr.json")):
         _delete(output)
-    files.remove(marker)
+    files.remove_file(marker)
 
 
-def _is_whole(result: str) -> bool:
-    return files.exists(files.join(result, "zarr.json"))
+def _whole_contents(draft: str) -> dict[str, str] | None:
+    """Return the path of each file of a finished draft by its name, or None if some are gone."""
+    try:
+        contents = links.contents(draft)
+    except DamagedError:
+        return None
+    return contents if "zarr.json" in contents else None
+
+
+def _required_contents(draft: str) -> dict[str, str]:
+    contents = _whole_contents(draft)
+    if contents is None:
+        raise TemporaryError(
+            f"files of {draft} were removed while the job ran; run the command again"
+        )
+    return contents
 
 
 def is_unfinished(work: str) -> bool:
     """Return whether the output may be missing or incomplete until `recover` has run."""
-    return files.exists(files.join(work, REPLACED if files.is_local(work) else MARKER))
+    if files.is_local(work):
+        return files.exists(files.join(work, REPLACED))
+    return files.is_file(files.join(work, MARKER))
 
 
 def _copy_order(name: str) -> int:
@@ -136,33 +169,24 @@ def _copy_order(name: str) -> int:
     return 0
 
 
-def _batches(folder: str) -> list[list[str]]:
-    """Return the files below `folder` in ordered batches, each of which may be copied at once."""
-    names = sorted(files.walk(folder), key=_copy_order)
-    return [list(batch) for _, batch in itertools.groupby(names, _copy_order)]
+def _batches(names: Iterable[str]) -> list[list[str]]:
+    """Return the files of a result in ordered batches, each of which may be copied at once."""
+    ordered = sorted(names, key=_copy_order)
+    return [list(batch) for _, batch in itertools.groupby(ordered, _copy_order)]
 
 
 def _delete(result: str) -> None:
     """Delete a result's files, starting with those that make it visible."""
-    for batch in reversed(_batches(result)):
-        paths = [files.join(result, name) for name in batch]
-        list(files.together(files.remove_file, paths))
+    for batch in reversed(_batches(files.walk(result))):
+        files.remove_files(result, batch)
 
 
-def _copy(source: str, target: str, progress: Progress) -> None:
-    def copy_file(name: str) -> None:
-        files.copy(files.join(source, name), files.join(target, name))
-
-    batches = _batches(source)
-    total = sum(len(batch) for batch in batches)
-    done = 0
-    for batch in batches:
-        for _ in files.together(copy_file, batch):
-            done += 1
-            progress(done, total)
+def _copy(contents: Mapping[str, str], target: str, copier: Copier) -> None:
+    for batch in _batches(contents):
+        copier([FileCopy(contents[name], files.join(target, name)) for name in batch])
 
 
-def _move(source: str, target: str, progress: Progress) -> None:
+def _move(source: str, target: str, copier: Copier) -> None:
     if source == target:
         return
     files.remove(target)
@@ -170,7 +194,7 @@ def _move(source: str, target: str, progress: Progress) -> None:
         with contextlib.suppress(OSError):  # on another device, it has to be copied
             os.rename(source, target)
             return
-    _copy(source, target, progress)
+    _copy(_required_contents(source), target, copier)
 
 
 def exchange_folders(first: str, second: str) -> bool:

@@ -113,9 +113,16 @@ class S3Store(Store):
         return {"name": path, "type": "file", "size": head["ContentLength"]}
 
     def names(self, folder: str) -> list[str]:
+        return [name.rstrip("/") for name in self._list(folder, Delimiter="/") if name]
+
+    def walk(self, folder: str) -> list[str]:
+        return [name for name in self._list(folder) if name]
+
+    def _list(self, folder: str, **options: str) -> list[str]:
+        """Return the keys below a folder, relative to it. The console's mark of it is ""."""
         bucket, key, _ = self.fs.split_path(folder)
         prefix = f"{key.rstrip('/')}/" if key else ""
-        request = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/", **self.fs.req_kw}
+        request = {"Bucket": bucket, "Prefix": prefix, **options, **self.fs.req_kw}
         keys = []
         while True:
             try:
@@ -125,10 +132,8 @@ class S3Store(Store):
             keys += [entry["Key"] for entry in page.get("Contents", [])]
             keys += [entry["Prefix"] for entry in page.get("CommonPrefixes", [])]
             if not page.get("IsTruncated"):
-                break
+                return [found.removeprefix(prefix) for found in keys]
             request["ContinuationToken"] = page["NextContinuationToken"]
-        # The console marks a folder by a key that is just its prefix.
-        return [found.removeprefix(prefix).rstrip("/") for found in keys if found != prefix]
 
     def copy(self, source: str, target: str) -> None:
         """Have the server copy a file of less than 5 GB, as every file of a result is."""
@@ -136,6 +141,10 @@ class S3Store(Store):
         bucket, key, _ = self.fs.split_path(target)
         original = {"Bucket": source_bucket, "Key": source_key}
         self.fs.call_s3("copy_object", Bucket=bucket, Key=key, CopySource=original)
+
+    def remove(self, path: str) -> None:
+        below = [f"{path}/{name}" for name in self._list(path)]
+        self.remove_files(below or [path])
 
     def remove_files(self, paths: Sequence[str]) -> None:
         starts = range(0, len(paths), _DELETE_BATCH)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from l1dist.errors import InputError, some
-from l1dist.store import access, claims, files, publication, user_stores
+from l1dist.store import access, cache, claims, files, publication, user_stores
 from l1dist.store.results import MEMBERS, MODEL, Result, now
 
 SUFFIX = ".l1dist-work"
@@ -126,14 +126,13 @@ class Work:
             with contextlib.suppress(OSError):
                 os.rmdir(folder)  # only if it is empty
 
-    def publish(
-        self, staged: str, progress: publication.Progress = publication.no_progress
-    ) -> None:
+    def publish(self, staged: str, copier: publication.Copier = publication.copy_here) -> None:
         """Move the finished draft at `staged` to the output."""
+        with cache.asking_once():
+            self.check_output({})  # somebody may have put files there while the job ran
+            self.check_replaceable()
         self.claim.confirm()
-        self.check_output({})  # somebody may have put files there while the job ran
-        self.check_replaceable()
-        publication.publish(staged, self.folder, self.output, progress, self.sources)
+        publication.publish(staged, self.folder, self.output, copier, self.sources)
         self._renew_parent_metadata()
 
     def _renew_parent_metadata(self) -> None:
@@ -141,6 +140,7 @@ class Work:
         with user_stores.editing(self.output.rpartition("/")[0]):
             pass
 
+    @cache.asking_once()
     def check_output(self, sources: dict[str, str | None]) -> None:
         """Refuse an output whose replacement would destroy or disturb something else.
 

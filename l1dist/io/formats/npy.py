@@ -121,8 +121,7 @@ def _column(location: Location, role: str) -> NpyColumn:
 
 def _layout(path: str, dimensions: int) -> tuple[Any, bool, np.dtype, int]:
     """Return the shape, whether the order is Fortran's, the type, and the values' first byte."""
-    fs, inner = files.filesystem(path)
-    with fs.open(inner, "rb") as file:
+    with files.opened(path, block_size=1 << 12) as file:
         shape, fortran, dtype = read_header(path, file)
         offset = file.tell()
         size = file.seek(0, io.SEEK_END)
