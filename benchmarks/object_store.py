@@ -11,6 +11,7 @@ with and without the delay, and needs a quiet machine.
 
 import argparse
 import collections
+import itertools
 import json
 import statistics
 import subprocess
@@ -104,19 +105,28 @@ def longest_chain(requests: list[Request], driver: int) -> int:
     return max(length for _, length in ended)
 
 
+def without_heartbeats(requests: list[Request]) -> list[Request]:
+    """Leave out the claim's renewals, a HEAD and then a PUT each, for which no step waits."""
+    of_claim = [each for each in requests if "/claim-" in each.path]
+    heartbeats = set()
+    for first, second in itertools.pairwise(of_claim):
+        if (first.method, second.method) == ("HEAD", "PUT"):
+            heartbeats |= {first, second}
+    return [each for each in requests if each not in heartbeats]
+
+
 def count(proxy: Proxy, inputs: Inputs, log: Path | None) -> dict:
     proxy.traces_processes = True
     job = run_job(proxy, inputs, DELAY)
     if log:
         log.write_text(json.dumps([job.driver, [asdict(each) for each in job.requests]]))
-    # The claim is renewed in the background, so no step waits for that.
-    awaited = [each for each in job.requests if "/claim-" not in each.path]
+    awaited = without_heartbeats(job.requests)
     of_driver = [each for each in awaited if each.process == job.driver]
     return {
         "cells": job.summary["graph"]["cells"],
         "requests": len(job.requests),
         "by_method": collections.Counter(each.method for each in job.requests),
-        "for_the_claim": len(job.requests) - len(awaited),
+        "heartbeats": len(job.requests) - len(awaited),
         "longest_chain": longest_chain(awaited, job.driver),
         "driver_in_turn": longest_chain(of_driver, job.driver),
         "moved_over_input": round(sum(each.moved for each in job.requests) / inputs.size, 2),

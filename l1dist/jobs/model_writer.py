@@ -45,25 +45,31 @@ def write_model(
     # A copy checks what it reads. Listed files are read only if an earlier run may have left them.
     calls = [(sources, cell, run.resumed) for cell in range(graph.cells)]
     names_by_cell = run.runtime.map("store-graph", _store_cell, calls)
-    listed: list[list[str]] = [[] for _ in sources]
-    for of_cell in names_by_cell:
-        for names, more in zip(listed, of_cell, strict=True):
-            names += more
+    folders = []
+    for position, source in enumerate(sources):
+        names = [name for of_cell in names_by_cell for name in of_cell[position]]
+        if names:
+            folders.append(_linked(draft, source.parts.folder, source.target, names))
 
     with concurrency.writing_together():
         if solved:
-            _copy_fitted(solved, model, has_answers=target.has_points)
+            _copy_tables(solved, model)
+            folders += _store_fitted(draft, solved, verify=run.resumed)
+        if solved and target.has_points:
+            groups.write(files.join(model, results.ANSWERS), Section())
         if of_graph.is_listed:
-            listed[0] += _list_description(graph, target, verify=run.resumed)
+            names = _list_description(graph, target, verify=run.resumed)
+            folders.append(_linked(draft, graph.folder, target.folder, names))
         else:
             _copy_description(graph, target)
-        folders = [
-            LinkedFolder(source.parts.folder, source.target.removeprefix(f"{draft.path}/"), names)
-            for source, names in zip(sources, listed, strict=True)
-            if names
-        ]
         if folders:
             links.write(draft.path, folders)
+    if of_graph.is_listed:
+        run.clear_caches()
+
+
+def _linked(draft: Draft, source: str, target: str, names: list[str]) -> LinkedFolder:
+    return LinkedFolder(source, target.removeprefix(f"{draft.path}/"), names)
 
 
 def _store_cell(sources: list[_CellParts], cell: int, verify: bool) -> list[list[str]]:
@@ -81,13 +87,26 @@ def _store_cell(sources: list[_CellParts], cell: int, verify: bool) -> list[list
         return files.each(sources[0].target, store, sources)
 
 
-def _copy_fitted(solved: str, model: str, *, has_answers: bool) -> None:
+def _copy_tables(solved: str, model: str) -> None:
+    """Copy the solve's tables. They are never just listed, since the job goes on to edit them."""
+
     def copy(name: str) -> None:
         groups.copy(files.join(solved, name), files.join(model, name), may_link=True)
 
-    files.each(solved, copy, results.fitted_groups(solved))
-    if has_answers:
-        groups.write(files.join(model, results.ANSWERS), Section())
+    names = [name for name in results.fitted_groups(solved) if name != results.FITTED]
+    files.each(solved, copy, names)
+
+
+def _store_fitted(draft: Draft, solved: str, *, verify: bool) -> list[LinkedFolder]:
+    """Copy the arrays of the fitted method, or else return them as a folder to list."""
+    source = files.join(solved, results.FITTED)
+    target = files.join(draft.path, results.MODEL, results.FITTED)
+    if not files.is_remote(source):
+        groups.copy(source, target, may_link=True)
+        return []
+    if verify:
+        groups.verify(source)
+    return [_linked(draft, source, target, groups.file_names(source))]
 
 
 def _copy_description(graph: StoredGraph, target: StoredGraph) -> None:

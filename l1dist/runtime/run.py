@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from l1dist.errors import InputError, L1DistError
+from l1dist.errors import InputError, L1DistError, WorkerLostError
 from l1dist.events import StageFinished, StageStarted, TasksDone
 from l1dist.runtime.base import Runtime
-from l1dist.store import concurrency, files, publication
+from l1dist.store import cache, concurrency, files, publication
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -118,6 +118,12 @@ class Run:
         """Start to flush a folder to the disk, so that publishing it later need not wait."""
         if files.is_local(folder):
             self._in_background(files.flush_all, folder)
+
+    def clear_caches(self) -> None:
+        """Free the remote files that this process and the workers keep in memory."""
+        cache.clear()
+        with contextlib.suppress(WorkerLostError):  # a lost worker keeps nothing
+            self.runtime.everywhere(cache.clear)
 
     def clear(self) -> None:
         """Delete all saved work."""

@@ -25,6 +25,8 @@ Columns = dict[str, Array]
 
 FAN_OUT = 64
 RELAY_BYTES = 64 << 20  # about how much one relay task reads
+# If all senders' remote packs take no more than this, a worker downloads each once, and whole.
+SMALL_SHUFFLE_BYTES = cache.CAPACITY // 4
 # The names of a pack's sections: the task's report, and the rows for each group of receivers.
 REPORT = "report"
 MAIL_PREFIX = "to-"
@@ -55,6 +57,7 @@ class Inbox:
     folder: str  # holds the senders' packs
     group: int  # the number of the receiver, or of the group
     byte_ranges: Array  # (senders, 3): a sender's number, and a start and a stop in its pack
+    is_small: bool = False  # whether the whole shuffle is within `SMALL_SHUFFLE_BYTES`
 
     @property
     def size(self) -> int:
@@ -67,7 +70,10 @@ class Inbox:
 
         def read_section(byte_range: list[int]) -> Section:
             sender, start, stop = byte_range
-            return packs.read_at(task_path(self.folder, sender), name, start, stop)
+            path = task_path(self.folder, sender)
+            if self.is_small:
+                packs.prefetch(path)  # this worker's later tasks will want other parts of it
+            return packs.read_at(path, name, start, stop)
 
         sections = files.each(self.folder, read_section, self.byte_ranges.tolist())
         if not sections:
@@ -305,7 +311,11 @@ def _inboxes(folder: str, mail_ranges: list[Array], groups: int) -> list[Inbox]:
     senders = np.repeat(np.arange(len(mail_ranges)), sections_per_sender)
     byte_ranges = np.column_stack([senders, sections[:, 1:]])
     rows_by_group = group_by(sections[:, 0].copy(), groups)
-    return [Inbox(folder, group, byte_ranges[rows_by_group[group]]) for group in range(groups)]
+    pack_bytes = sum(int(ranges[:, 2].max(initial=0)) for ranges in mail_ranges)
+    is_small = pack_bytes <= SMALL_SHUFFLE_BYTES
+    return [
+        Inbox(folder, group, byte_ranges[rows_by_group[group]], is_small) for group in range(groups)
+    ]
 
 
 def _batches(inbox: Inbox) -> list[Inbox]:

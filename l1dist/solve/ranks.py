@@ -57,7 +57,7 @@ def run_rank(task: RankTask, comm: Comm) -> Generator[RoundReport, None, SolveOu
         nodes = replace(nodes, points=shards.load_points(graph, cells, nodes.graph.cells))
     state = task.resume.load(cells) if task.resume else State()
     known = _load_known(task, cells, nodes)
-    cache.clear()  # to make room for the solve
+    cache.shrink()  # to make room for the solve
 
     steps = method.solve(nodes, problem, known, state)
     solution = yield from _with_checkpoints(steps, task, cells, state, comm)

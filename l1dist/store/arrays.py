@@ -120,6 +120,13 @@ def open_node(path: str) -> Any:
     return array
 
 
+def open_for_writing(path: str) -> Any:
+    """Return an array of Zarr 3 that l1dist has created."""
+    metadata = json.loads(files.read(files.join(path, "zarr.json")))
+    store = store_for(path, read_only=False)
+    return zarr.Array.from_dict(zarr.storage.StorePath(store), metadata)
+
+
 def open_array(path: str, dimensions: int, role: str) -> Any:
     """Return the array at `path`, which must have so many `dimensions`. `role` is for messages."""
     node = open_node(path)

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 # The most bytes of files that one process keeps.
 CAPACITY = 128 << 20
+# Files of up to this many bytes are a small part of that, and cost as many requests as large ones.
+_SMALL = 128 << 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class _RecentBytes:
             return self._entries.get(key)
 
     def put(self, key: _Key, data: bytes) -> None:
-        if len(data) > CAPACITY // 8:  # one large file would push out many useful ones
+        if len(data) > CAPACITY // 4:  # one large file would push out many useful ones
             return
         with self._lock:
             self._size -= len(self._entries.pop(key, b""))
@@ -58,10 +60,13 @@ class _RecentBytes:
                 _, oldest = self._entries.popitem(last=False)
                 self._size -= len(oldest)
 
-    def clear(self) -> None:
+    def drop(self, least_bytes: int) -> None:
+        """Drop the entries that have at least so many bytes."""
         with self._lock:
-            self._entries.clear()
-            self._size = 0
+            for key, data in list(self._entries.items()):
+                if len(data) >= least_bytes:
+                    del self._entries[key]
+                    self._size -= len(data)
 
 
 _recent = _RecentBytes()
@@ -85,6 +90,11 @@ def _attempt_for(path: str) -> str | None:
     if scope and any(path.startswith(f"{folder}/") for folder in scope.folders):
         return scope.attempt
     return None
+
+
+def is_kept(path: str) -> bool:
+    """Return whether this file is kept once it has been read."""
+    return _attempt_for(path) is not None
 
 
 def read(path: str, start: int | None, stop: int | None, download: Callable[[], bytes]) -> bytes:
@@ -112,7 +122,12 @@ def note_written(path: str, data: bytes) -> None:
 
 def clear() -> None:
     """Free the files that this process keeps."""
-    _recent.clear()
+    _recent.drop(0)
+
+
+def shrink() -> None:
+    """Free all but the small files that this process keeps."""
+    _recent.drop(_SMALL)
 
 
 @contextlib.contextmanager

@@ -40,9 +40,10 @@ def contents(draft: str) -> dict[str, str]:
         return found
     with packs.reading(list_path):
         folders = [LinkedFolder(**stored) for stored in json.loads(files.read(list_path))]
-    listings = files.each(draft, files.walk, [folder.source for folder in folders])
-    for folder, listing in zip(folders, listings, strict=True):
-        present = set(listing)
+    sources = list({folder.source for folder in folders})
+    listings = dict(zip(sources, files.each(draft, files.walk, sources), strict=True))
+    for folder in folders:
+        present = set(listings[folder.source])
         for name in folder.names:
             path = files.join(folder.source, name)
             if name not in present:

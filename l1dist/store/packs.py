@@ -23,7 +23,7 @@ import google_crc32c
 import numpy as np
 
 from l1dist.errors import DamagedError
-from l1dist.store import files
+from l1dist.store import cache, concurrency, files
 
 MAGIC = b"L1DPACK2"
 # The first read takes this much, which holds most directories and the whole of a small pack.
@@ -80,6 +80,20 @@ def read_several(path: str, names: Sequence[str]) -> list[Section]:
     """Return the named sections of a pack."""
     head, places = _open(path)
     return files.each(path, lambda name: _from_head_or_file(path, name, head, *places[name]), names)
+
+
+def read_from_each(paths: Sequence[str], name: str) -> Iterator[Section]:
+    """Yield a section of each pack. Remote packs are read several at a time."""
+    step = concurrency.AT_ONCE if paths and files.is_remote(paths[0]) else 1
+    for start in range(0, len(paths), step):
+        yield from files.each(paths[0], lambda path: read(path, name), paths[start : start + step])
+
+
+def prefetch(path: str) -> None:
+    """Download a whole pack, if it is remote and this process is to keep it. See `cache`."""
+    if files.is_remote(path) and cache.is_kept(path):
+        with reading(path):
+            files.read(path)
 
 
 def directory(path: str) -> Directory:

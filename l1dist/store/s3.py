@@ -147,6 +147,9 @@ class S3Store(Store):
         self.remove_files(below or [path])
 
     def remove_files(self, paths: Sequence[str]) -> None:
+        if len(paths) == 1:
+            self.remove_file(paths[0])
+            return
         starts = range(0, len(paths), _DELETE_BATCH)
         list(together(self._remove_batch, [paths[i : i + _DELETE_BATCH] for i in starts]))
 

@@ -116,15 +116,24 @@ class Work:
         try:
             self.claim.confirm()
             if not self._keep and not publication.is_unfinished(self.folder):
-                files.remove(self.scratch)
-                for name in files.names(self.folder):
-                    if not name.startswith(claims.PREFIX):
-                        files.remove(files.join(self.folder, name))
+                self._remove_all_but_claims()
         finally:
             self.claim.release()
         for folder in sorted(folders, key=len, reverse=True):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)  # only if it is empty
+
+    def _remove_all_but_claims(self) -> None:
+        if not files.holds(self.folder, self.scratch):
+            files.remove(self.scratch)
+        if files.is_local(self.folder):
+            for name in files.names(self.folder):
+                if not name.startswith(claims.PREFIX):
+                    files.remove(files.join(self.folder, name))
+        else:
+            names = files.walk(self.folder)
+            unwanted = [name for name in names if not name.startswith(claims.PREFIX)]
+            files.remove_files(self.folder, unwanted)
 
     def publish(self, staged: str, copier: publication.Copier = publication.copy_here) -> None:
         """Move the finished draft at `staged` to the output."""
