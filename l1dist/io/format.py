@@ -29,7 +29,9 @@ class Location:
         """The first bytes of a file, or none for anything else."""
         if not self.is_file:
             return b""
-        with files.opened(self.path, block_size=1 << 10) as file:  # S3 refuses a range of an empty key
+        with files.opened(
+            self.path, block_size=1 << 10
+        ) as file:  # S3 refuses a range of an empty key
             return file.read(64)
 
     @cached_property

@@ -3,7 +3,7 @@
 import importlib.metadata
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from l1dist.io.text import Text
 from l1dist.jobs.input_rows import InputRows
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox
-from l1dist.store import files, groups, kept_columns, results
-from l1dist.store.graphs import Parts, StoredGraph
+from l1dist.store import concurrency, files, groups, kept_columns, results
+from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section
 from l1dist.store.results import Draft
 
@@ -87,10 +87,11 @@ def write_answer(
     `members` has the type of each array and the shape of one of its rows. With `own_types` that
     type is stored, and not the format's. No answer comes for the blank rows of the draft's graph.
     """
-    for name, (dtype, shape) in members.items():
-        keeps_type = own_types or results.MEMBERS[name].dtype is None
-        columns = shape[0] if shape else 0
-        draft.create(name, columns=columns, dtype=np.dtype(dtype) if keeps_type else None)
+    with concurrency.writing_together():
+        for name, (dtype, shape) in members.items():
+            keeps_type = own_types or results.MEMBERS[name].dtype is None
+            columns = shape[0] if shape else 0
+            draft.create(name, columns=columns, dtype=np.dtype(dtype) if keeps_type else None)
 
     graph_folder = files.join(draft.path, results.MODEL, results.GRAPH)
     blank = np.zeros(0, int)
@@ -131,51 +132,6 @@ def write_chunk(
         for name, of_blank in unknown.items():
             values[name] = np.concatenate([values.get(name, of_blank[:0]), of_blank])
     draft.write(first, {name: column[order] for name, column in values.items()})
-
-
-@dataclass(frozen=True)
-class _CellCopy:
-    """Some kinds of part that each cell has, and the folder to which they are copied."""
-
-    parts: Parts
-    kinds: tuple[str, ...]
-    target: str
-    may_link: bool
-
-
-def write_model(
-    run: Run, draft: Draft, graph: StoredGraph, solve_folder: str | None, *, lean: bool
-) -> None:
-    """Store the graph, and the model and tables that any solve has left in its folder."""
-    model = files.join(draft.path, results.MODEL)
-    meta = dict(graph.meta)
-    if lean:
-        meta.pop("point_bytes", None)
-    target = StoredGraph(files.join(model, results.GRAPH), meta)
-    # Scratch is about to go, so its files can be taken over. Two results never share a file.
-    is_in_scratch = files.holds(run.scratch, graph.folder)
-    copies = [_CellCopy(graph.parts, target.kinds, target.folder, is_in_scratch)]
-    if solve_folder:
-        solved = files.join(solve_folder, results.MODEL)
-        for name in results.fitted_groups(solved):
-            groups.copy(files.join(solved, name), files.join(model, name), may_link=True)
-        if target.has_points:
-            copies.append(_CellCopy(Parts(solved), (results.ANSWERS,), model, may_link=True))
-            groups.write(files.join(model, results.ANSWERS), Section())
-    run.runtime.map("store-graph", _copy_cell, [(copies, cell) for cell in range(graph.cells)])
-    StoredGraph.commit(
-        target.folder,
-        meta,
-        graph.components().arrays,
-        graph.geometry().arrays,
-        graph.blank_rows(),
-        graph.lexicon().arrays if target.has_lexicon else None,
-    )
-
-
-def _copy_cell(copies: list[_CellCopy], cell: int) -> None:
-    for copy in copies:
-        copy.parts.copy(copy.kinds, cell, copy.target, copy.may_link)
 
 
 def seal(draft: Draft, settings: dict[str, Any], record: dict[str, Any]) -> None:

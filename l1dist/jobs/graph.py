@@ -12,6 +12,7 @@ from l1dist.jobs import drafts, gates, paths, summaries
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.context import Context
 from l1dist.jobs.input_rows import open_rows
+from l1dist.jobs.model_writer import write_model
 from l1dist.jobs.reruns import Recipe
 from l1dist.jobs.result_job import ResultJob
 from l1dist.jobs.sources import ScannedInput, ScanRequest
@@ -102,7 +103,7 @@ class GraphJob(ResultJob):
             draft = drafts.start(run, rows, classes, chunk_rows)
             drafts.write_feature_names(draft, self.rows.source.feature_names())
             solve_folder = answer.folder if answer else None
-            drafts.write_model(run, draft, graph, solve_folder, lean=self.settings.lean)
+            write_model(run, draft, graph, solve_folder, lean=self.settings.lean)
             if answer:
                 members = answer.outcome.figures.members
                 own_types = self.keeps_solver_types

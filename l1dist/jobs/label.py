@@ -17,7 +17,7 @@ from l1dist.evaluation.arrivals import Arrivals
 from l1dist.evaluation.draft_tables import store_table
 from l1dist.evaluation.figures import Evaluation
 from l1dist.evaluation.survey import Survey
-from l1dist.jobs import job_labels
+from l1dist.jobs import job_labels, offered_rows
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.job import Plan
 from l1dist.jobs.solving import SolvingJob
@@ -75,6 +75,7 @@ class LabelJob(SolvingJob):
         classes = self.labels.classes
         graph.read_node_of(run.runtime.map)
         as_read = job_labels.with_made_labels(self.labels, settings, self.rows.source, graph)
+        as_read = offered_rows.marked(as_read, self.previous)
         blanks = LabelledBlanks(as_read, graph.blank_rows(), self.rows.names.ids)
         if len(blanks.blank_rows):
             refuse_blank_classes(blanks)

@@ -10,6 +10,7 @@ from l1dist.neighbors.words import WORD_DIMENSIONS
 from l1dist.runtime.base import Worker
 from l1dist.settings import Settings
 from l1dist.solve.footprint import IDLE, Solve, point_bytes
+from l1dist.store import cache, files
 from l1dist.store.results import Result
 
 # What two more libraries add to an idle worker.
@@ -76,6 +77,8 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
         shared += 12 * rows
     if settings.reads_words:
         shared += LEXICON
+    if files.is_remote(settings.scratch or settings.output):
+        shared += cache.CAPACITY
     return max(layout, shared + min(threads, cell_count) * max(placing, searching))
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from l1dist.checks.verdicts import Verdicts
-from l1dist.events import TasksDone
 from l1dist.io.digests import digest
 from l1dist.jobs import drafts, gates, keeping, memory, summaries
 from l1dist.jobs.context import Context
@@ -73,9 +72,7 @@ class ResultJob(Job):
             record = recipe.record() | self.record(scanned)
             record["summary"] = self.finished(context, summary)
             drafts.seal(draft, recipe.stored_settings(), record)
-            self.work.publish(
-                draft.path, lambda *count: run.runtime.emit(TasksDone("copy", *count))
-            )
+            self.work.publish(draft.path, run.copy_files)
         return record["summary"]
 
     def start_cluster(self, context: Context) -> None:

@@ -135,7 +135,7 @@ def _expected_files(attributes: Mapping[str, Any]) -> dict[str, bytes | None]:
 
 
 def _checked_file(path: str, expected: bytes | None) -> bytes | memoryview:
-    """Return a file that has the `expected` content, or else is a chunk that passes its checksum."""
+    """Return a file that has the `expected` content, or else a chunk that passes its checksum."""
     if expected is None:
         return _checked(path)
     with packs.reading(path):

@@ -223,7 +223,7 @@ def _require_chunks(array: Any, path: str, start: int, stop: int) -> None:
     for chunk in range(start // chunk_rows, math.ceil(stop / chunk_rows)):
         position = (chunk, 0)[: array.ndim]
         key = files.join(path, array.metadata.encode_chunk_key(position))
-        if not files.exists(key):
+        if not files.is_file(key):
             raise DamagedError(f"{key} is missing; restore it, or make the result again", key)
 
 
@@ -241,8 +241,8 @@ class Draft:
     rows: int
     chunk_rows: int
 
-    def create(self, name: str, *, columns: int = 0, dtype: Any = None) -> Any:
-        """Create the member `name` with no values yet, and return its Zarr array.
+    def create(self, name: str, *, columns: int = 0, dtype: Any = None) -> None:
+        """Create the member `name` with no values yet. If it exists, all its rows must be written.
 
         `columns` is the length of its dimension other than the rows. `dtype` replaces its usual
         type, and is required for a member that holds ids.
@@ -261,8 +261,9 @@ class Draft:
         if dtype is str:
             chunk_rows = math.gcd(chunk_rows, TEXT_CHUNK_ROWS)
         chunk_rows = min(chunk_rows, self.rows)
-        return zarr.create_array(
-            arrays.store_for(files.join(self.path, name), read_only=False),
+        stored: dict[str, Any] = {}  # in memory, as Zarr would first search the store
+        zarr.create_array(
+            zarr.storage.MemoryStore(stored),
             shape=[self.rows if axis == "row" else columns for axis in member.dimensions],
             chunks=tuple(chunk_rows if axis == "row" else columns for axis in member.dimensions),
             dtype=dtype,
@@ -270,17 +271,21 @@ class Draft:
             compressors=[ZstdCodec(level=1), Crc32cCodec()],
             dimension_names=member.dimensions,
             zarr_format=3,
-            overwrite=True,
         )
+        metadata = stored[groups.METADATA].to_bytes()
+        files.write(files.join(self.path, name, groups.METADATA), [metadata])
 
     def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         """Write a block of each member in `values`, from the row `start` on."""
-        for name, block in values.items():
-            store = arrays.store_for(files.join(self.path, name), read_only=False)
-            array = zarr.open_array(store, mode="r+", zarr_format=3)
+
+        def write_member(name: str) -> None:
+            block = values[name]
+            array = arrays.open_for_writing(files.join(self.path, name))
             # Every chunk is stored, so that a reader can tell when one has been lost.
             array = array.with_config({"write_empty_chunks": True})
             array[start : start + len(block)] = block
+
+        files.each(self.path, write_member, values)
 
     def add(self, name: str, values: np.ndarray) -> None:
         """Create and write a member that the driver holds whole, such as `ids` or `classes`."""
@@ -295,7 +300,7 @@ class Draft:
         """
         present = files.names(self.path)
         members = [name for name in MEMBERS if name in present]
-        children = {name: self._metadata(name) for name in members}
+        children = dict(zip(members, files.each(self.path, self._metadata, members), strict=True))
         if MODEL in present:
             groups.write(files.join(self.path, MODEL), Section())
             children[MODEL] = self._metadata(MODEL)

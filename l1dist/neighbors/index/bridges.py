@@ -48,8 +48,8 @@ def find_components(run: Run, build: Build, cells: int) -> dict[str, Array]:
 
 def _join_components(build: Build, cells: int) -> Outcome:
     """Report the component of each of the cells' local components, and each component's size."""
-    links = [build.saved("weigh", cell, "links") for cell in range(cells)]
-    sizes = [build.saved("assemble", cell, "component-sizes") for cell in range(cells)]
+    links = build.saved_by_all("weigh", cells, "links")
+    sizes = build.saved_by_all("assemble", cells, "component-sizes")
     local_sizes = joined(sizes, "sizes")
     component_of_local = join_local_components(joined(links, "links"), local_sizes)
     size = np.bincount(component_of_local, local_sizes).astype(np.int64)

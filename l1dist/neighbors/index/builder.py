@@ -20,7 +20,7 @@ from l1dist.neighbors.index.updates import Changes, Outgrown
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings, affecting
-from l1dist.store import files, groups
+from l1dist.store import cache, files, groups
 from l1dist.store.graphs import StoredGraph
 
 # Raise this when the graph of the same input changes, so that older graphs are not reused.
@@ -59,7 +59,9 @@ def build_knn(
             reads_texts=scan.text is not None,
             word_weight=settings.words,
         )
-        return _build_graph(run, context, scan, settings, old)
+        with cache.keeping(context.cached):
+            graph = _build_graph(run, context, scan, settings, old)
+        return replace(graph, cached=context.cached)
 
     reason = None
     if old is not None:

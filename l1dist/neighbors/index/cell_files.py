@@ -1,13 +1,11 @@
 """Reading and writing the points and leaves of an index's cells."""
 
-import itertools
-
 import numpy as np
 
 from l1dist.linalg.partition import group_by
 from l1dist.neighbors.point_sets import PointSet
 from l1dist.neighbors.space import Space
-from l1dist.store import graphs, groups
+from l1dist.store import files, graphs, groups
 
 Array = np.ndarray
 
@@ -39,15 +37,19 @@ def write_points(folder: str, cell: int, points: Array, leaf_starts: Array) -> N
 
 
 def fetch_points(folder: str, node_starts: Array, nodes: Array, like: Array) -> Array:
-    """Return the points of ascending global `nodes`, read from their cells' files on a local disk.
+    """Return the points of ascending global `nodes`, read from their cells' files.
 
     The result has the width and type of `like`.
     """
     points = np.empty((len(nodes), like.shape[1]), like.dtype)
     cell_bounds = np.searchsorted(nodes, node_starts)
-    for cell, (start, stop) in enumerate(itertools.pairwise(cell_bounds)):
+
+    def fetch(cell: int) -> None:
+        start, stop = cell_bounds[cell : cell + 2]
         if start < stop:
             path = graphs.part_path(folder, "points", cell)
             local_nodes = nodes[start:stop] - node_starts[cell]
             groups.some_rows(path, "points", local_nodes, points[start:stop])
+
+    files.each(folder, fetch, range(len(node_starts) - 1))
     return points

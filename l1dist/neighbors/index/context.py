@@ -1,10 +1,12 @@
 """What the tasks that build one index share, and how the driver starts them."""
 
 import contextlib
+import operator
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from l1dist.neighbors.words import Lexicon
 from l1dist.runtime import tasks
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Finished, Inbox, Outcome
-from l1dist.store import files, packs
+from l1dist.store import cache, files, packs
 from l1dist.store.packs import Section
 
 # An approximate search keeps at least this many neighbours, because NN-descent needs them.
@@ -49,6 +51,11 @@ class Build:
         """The number of neighbours that the search keeps for each node."""
         return self.neighbors if self.exact else max(self.neighbors, SHORTEST_LIST)
 
+    @property
+    def cached(self) -> cache.Scope:
+        """The remote files that processes keep in memory, once they have read or written them."""
+        return cache.Scope((self.folder, self.graph), self.attempt)
+
     def run_tasks(
         self,
         run: Run,
@@ -62,7 +69,14 @@ class Build:
         """Run `function(self, *each)` as a task for each of `arguments`, and wait for them all."""
         calls = [(self, *each) for each in arguments]
         return tasks.run_tasks(
-            run, self.folder, step, function, calls, receivers=receivers, sizes=sizes
+            run,
+            self.folder,
+            step,
+            function,
+            calls,
+            receivers=receivers,
+            sizes=sizes,
+            cached=self.cached,
         )
 
     def run_by_cell(
@@ -76,6 +90,18 @@ class Build:
     def saved(self, step: str, task: int, section: str) -> Section:
         """Return a section that a task of an earlier step has saved."""
         return tasks.kept(self.folder, step, task, section)
+
+    def saved_sections(self, step: str, task: int, *sections: str) -> list[Section]:
+        """Return several sections that one task of an earlier step has saved."""
+        return packs.read_several(tasks.task_path(files.join(self.folder, step), task), sections)
+
+    def saved_by_all(self, step: str, count: int, section: str) -> list[Section]:
+        """Return a section of each of the `count` tasks of an earlier step."""
+        return files.each(self.folder, lambda task: self.saved(step, task, section), range(count))
+
+    def together(self, *reads: Callable[[], Any]) -> list[Any]:
+        """Return the results of some functions that read files, which may run at the same time."""
+        return files.each(self.folder, operator.call, reads)
 
     def broadcast(self, name: str, content: Section) -> None:
         """Save a table that any later task can get with `shared`."""

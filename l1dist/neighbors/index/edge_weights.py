@@ -19,7 +19,7 @@ from l1dist.neighbors.components import connect
 from l1dist.neighbors.index.cell_files import cell_of_nodes
 from l1dist.neighbors.index.context import Build
 from l1dist.runtime.run import Run
-from l1dist.runtime.tasks import Inbox, Mail, Outcome
+from l1dist.runtime.tasks import Columns, Inbox, Mail, Outcome
 from l1dist.store import graphs
 from l1dist.store.packs import Section, joined, section
 
@@ -65,7 +65,13 @@ def merge_cell(build: Build, cell: int, inbox: Inbox, *, has_test_nodes: bool) -
     """Store a cell's final lists, weigh the edges inside it, and send out the other edges."""
     node_starts = build.node_starts()
     first_node = np.int32(node_starts[cell])
-    index, distance = _store_final_lists(build, cell, inbox)
+    lists, received, members = build.together(
+        partial(build.saved, "probe", cell, "lists"),
+        inbox.read,
+        partial(build.saved, "nodes", cell, "members"),
+    )
+    index, distance = _store_final_lists(build, cell, lists, received.get("found"))
+    del lists, received
     radii = weights.radius(distance)
 
     # Sources are local nodes, and targets are global ones.
@@ -94,7 +100,7 @@ def merge_cell(build: Build, cell: int, inbox: Inbox, *, has_test_nodes: bool) -
     }
     target_cells = cell_of_nodes(targets[outgoing], node_starts)
 
-    first_rows = graphs.first_rows(build.saved("nodes", cell, "members"))
+    first_rows = graphs.first_rows(members)
     test_nodes = np.zeros(0, np.int64)
     test_distances = distance[:0]
     if has_test_nodes:
@@ -114,12 +120,12 @@ def merge_cell(build: Build, cell: int, inbox: Inbox, *, has_test_nodes: bool) -
     return Outcome(report, saved, {"edges": Mail(target_cells, edges)})
 
 
-def _store_final_lists(build: Build, cell: int, inbox: Inbox) -> tuple[Array, Array]:
+def _store_final_lists(
+    build: Build, cell: int, lists: Section, found: Columns | None
+) -> tuple[Array, Array]:
     """Store a cell's lists with the received neighbours merged in. Return their k first columns."""
-    lists = build.saved("probe", cell, "lists")
     index = lists["index"].copy()
     distance = lists["distance"].copy()
-    found = inbox.read().get("found")
     if found:
         local_nodes = found["nodes"] - np.int32(build.node_starts()[cell])
         search.merge_lists(
@@ -134,11 +140,11 @@ def weigh_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
 
     It saves the links, which are the pairs of local components that those edges join.
     """
-    edges = inbox.read().get("edges")
+    received, own = build.together(inbox.read, partial(build.saved, "merge", cell, "nodes"))
+    edges = received.get("edges")
     if not edges:
         return Outcome(kept={"links": section(links=np.zeros(0, np.int64))})
     node_starts = build.node_starts()
-    own = build.saved("merge", cell, "nodes")
     sources = edges["sources"]
     targets = edges["targets"]
     source_cells = cell_of_nodes(sources, node_starts)
@@ -164,7 +170,11 @@ def assemble_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     """Store a cell's rows of W. Every edge is entered from both ends, so W is symmetric."""
     node_starts = build.node_starts()
     first_node = np.int32(node_starts[cell])
-    inner = build.saved("merge", cell, "inner-edges")
+    (inner, own), received, members = build.together(
+        partial(build.saved_sections, "merge", cell, "inner-edges", "nodes"),
+        inbox.read,
+        partial(build.saved, "nodes", cell, "members"),
+    )
     parts = [
         section(
             rows=inner["source"], columns=first_node + inner["target"], weights=inner["weight"]
@@ -173,18 +183,17 @@ def assemble_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
             rows=inner["target"], columns=first_node + inner["source"], weights=inner["weight"]
         ),
     ]
-    entries = inbox.read().get("entries")
+    entries = received.get("entries")
     if entries:
         local_rows = entries["rows"] - first_node
         parts.append(
             section(rows=local_rows, columns=entries["columns"], weights=entries["weights"])
         )
-    component = build.saved("merge", cell, "nodes")["component"]
+    component = own["component"]
     positions = (joined(parts, "rows"), joined(parts, "columns"))
     shape = (len(component), node_starts[-1])
     W = sparse.coo_array((joined(parts, "weights"), positions), shape=shape).tocsr()
 
-    members = build.saved("nodes", cell, "members")
     numbered_component = build.component_starts()[cell] + component
     graphs.write_cell(build.graph, cell, W, members["rows"], members["nodes"], numbered_component)
     saved = {"component-sizes": section(sizes=np.bincount(component))}

@@ -259,7 +259,7 @@ def _fit_cells_of_region(
 
 def _join_cells(build: Build, sample_paths: list[str], blank: Array, regions: Layout) -> Outcome:
     """Save a geometry with the cells of all the regions."""
-    parts = [build.saved("refine", region, "cells") for region in range(regions.cells)]
+    parts = build.saved_by_all("refine", regions.cells, "cells")
     centres = joined(parts, "centres")
     geometry = {**build.geometry("regions"), "centres": centres}
     sample = Sample.read(sample_paths, blank, build.seed)
@@ -280,7 +280,7 @@ def _leaf_section(centres: PointSet) -> Section:
 
 def _join_leaves(build: Build, leaves_step: str, layout: Layout) -> Outcome:
     """Save a geometry with the leaves and branches of all the cells."""
-    parts = [build.saved(leaves_step, cell, "leaves") for cell in range(layout.cells)]
+    parts = build.saved_by_all(leaves_step, layout.cells, "leaves")
     geometry = {
         **build.geometry("cells"),
         "leaves": joined(parts, "leaf_centres"),

@@ -6,6 +6,7 @@ the queries that it received, and sends the neighbours that they found back to t
 
 import enum
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -44,11 +45,13 @@ def route_queries(build: Build, cell: int, plan: ProbePlan | None, delivery: Del
     It also saves the cell's neighbour lists, which hold global nodes from here on.
     """
     node_starts = build.node_starts()
-    points = build.points(cell)
-    lists = build.saved("nodes", cell, "lists")
+    points, (lists, old_nodes, nearest) = build.together(
+        partial(build.points, cell),
+        partial(build.saved_sections, "nodes", cell, "lists", "old-nodes", "nearest-leaves"),
+    )
     index = np.where(lists["index"] < 0, -1, lists["index"] + np.int32(node_starts[cell]))
     distance = lists["distance"].copy()
-    is_new = build.saved("nodes", cell, "old-nodes")["nodes"] < 0
+    is_new = old_nodes["nodes"] < 0
     lost_neighbour = np.zeros(len(points), bool)
     if build.old:
         lost_neighbour = updates.merge_old_lists(build, cell, index, distance)
@@ -58,8 +61,9 @@ def route_queries(build: Build, cell: int, plan: ProbePlan | None, delivery: Del
     else:
         # A node that has lost a neighbour still has the others, so a short list of leaves will do.
         repair_nprobe = min(plan.nprobe, build.quantizer().short)
-        of_new = _probe_leaves(build, cell, points, is_new, plan.nprobe, plan.most_remote)
-        of_old = _probe_leaves(build, cell, points, lost_neighbour, repair_nprobe, plan.most_remote)
+        probe = partial(_probe_leaves, build, cell, points, nearest["leaves"])
+        of_new = probe(is_new, plan.nprobe, plan.most_remote)
+        of_old = probe(lost_neighbour, repair_nprobe, plan.most_remote)
         probes = _concatenated(of_new, of_old)
 
     report = Section(meta={"queries": int((is_new | lost_neighbour).sum())})
@@ -97,6 +101,7 @@ def _probe_leaves(
     build: Build,
     cell: int,
     points: PointSet,
+    short_lists: Array,
     is_query: Array,
     nprobe: int,
     most_remote: float | None,
@@ -105,7 +110,7 @@ def _probe_leaves(
     quantizer = build.quantizer()
     nodes = np.flatnonzero(is_query)
     queries = points if len(nodes) == len(points) else points.take(nodes)
-    nearest_leaves = build.saved("nodes", cell, "nearest-leaves")["leaves"][nodes]
+    nearest_leaves = short_lists[nodes]
     if most_remote is not None:
         is_near = quantizer.remoteness(queries, nearest_leaves) <= most_remote
         chosen = np.where(is_near, nearest_leaves, -1)
@@ -167,12 +172,15 @@ def answer_queries(build: Build, cell: int, inbox: Inbox) -> Outcome:
 
     In an approximate search the cell's own nodes also keep any query that is near enough.
     """
-    lists = build.saved("route", cell, "lists")
-    received = inbox.read()
+    lists, received, points, leaf_starts = build.together(
+        partial(build.saved, "route", cell, "lists"),
+        inbox.read,
+        partial(build.points, cell),
+        partial(read_leaf_starts, build.graph, cell),
+    )
     if not received:
         return Outcome(kept={"lists": lists})
     node_starts = build.node_starts()
-    points = build.points(cell)
     own_nodes = np.arange(node_starts[cell], node_starts[cell + 1], dtype=np.int32)
     base = NeighborLists(points, own_nodes, lists["index"].copy(), lists["distance"].copy())
 
@@ -191,7 +199,6 @@ def answer_queries(build: Build, cell: int, inbox: Inbox) -> Outcome:
     else:
         probes = received["probes"]
         query = np.searchsorted(queries.ids, probes["nodes"])
-        leaf_starts = read_leaf_starts(build.graph, cell)
         compare_leaves(queries, base, leaf_starts, query, probes["leaves"], mutual=True)
 
     query, slot = np.nonzero(queries.index >= 0)

@@ -348,8 +348,8 @@ def read_sample(paths: list[str], blank: Array, every: int = 1) -> Array:
     """Return that sample, or one row in `every` of it, in input order and without blank rows."""
     parts = []
     rows_before = 0
-    for path in paths:
-        X = packs.read(path, LAYOUT_SAMPLE)["X"]
+    for saved in packs.read_from_each(paths, LAYOUT_SAMPLE):
+        X = saved["X"]
         chosen = X[-rows_before % every :: every]
         parts.append(chosen[~is_among(chosen, blank)])
         rows_before += len(X)

@@ -12,9 +12,9 @@ from l1dist.neighbors.index.tuning import ProbePlan
 from l1dist.neighbors.index.updates import Changes
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Finished, Inbox, run_in_waves, run_tasks
-from l1dist.store import files
+from l1dist.store import cache, files
 
-# Up to this many cells on a local disk read their queries' points from each other's files. That
+# Up to this many cells read their queries' points from each other's files. That
 # saves writing the points again, but its cost grows with the square of the number of cells.
 MOST_FETCHING = 64
 # If the shuffled points would take more than this many bytes, they are sent in several waves.
@@ -46,7 +46,7 @@ def search_leaves(
     else:
         log.info("searching %d cells exactly", cells)
     waves = _wave_count(build, nodes, plan, changes)
-    if cells <= MOST_FETCHING and files.is_local(build.graph):
+    if _can_fetch(build, nodes):
         delivery = Delivery.FETCHED
     elif waves > 1:
         delivery = Delivery.IN_WAVES
@@ -70,6 +70,17 @@ def search_leaves(
     else:
         answered = build.run_by_cell(run, "probe", leaf_search.answer_queries, routed.inboxes)
     return Searched(answered.inboxes, queries)
+
+
+def _can_fetch(build: Build, nodes: NodeSummary) -> bool:
+    """Return whether the cells should read their queries' points from each other's files."""
+    if len(nodes.counts) > MOST_FETCHING:
+        return False
+    if not files.is_remote(build.graph):
+        return files.is_local(build.graph)
+    # Remote files are read whole, so that pays only if each worker can keep them all. And an
+    # update has so few queries that it is cheaper to send them.
+    return not build.old and nodes.total * build.space().point_bytes <= cache.CAPACITY // 2
 
 
 def _wave_count(
