@@ -75,6 +75,11 @@ class AnswersFile:
         self._lost = self._read_lost()
         self.lines += self._lost
 
+    @property
+    def needs_mending(self) -> bool:
+        """Whether a job has ended without clearing up. `appending` does that for it."""
+        return bool(files.names(self._folder))
+
     @contextlib.contextmanager
     def appending(self, sources: Sequence[str]) -> Iterator[None]:
         """Keep other jobs away while the block runs, and mend what a killed job has left.
@@ -137,12 +142,10 @@ def _whole_lines(path: str) -> bytes:
     if not files.is_file(path):
         raise InputError(f"--answers {path} is a folder; name a file")
     content = files.read(path)
-    if content.endswith(b"\n"):
+    if not content or content.endswith(b"\n"):
         return content
-    is_one_line = b"\n" not in content
-    if is_one_line and not _as_csv([COLUMNS]).startswith(content):
-        return content  # this is somebody else's file, which `_parse` refuses
-    if _LINE_END.search(content[-32:]):  # an editor has left out the last line break
+    is_header = b"\n" not in content  # which is written whole or not at all
+    if is_header or _LINE_END.search(content[-32:]):  # an editor has left out the last line break
         return content + b"\n"
     return content[: content.rfind(b"\n") + 1]
 

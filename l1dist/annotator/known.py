@@ -1,7 +1,7 @@
 """What the lines of an answers file say about today's rows, and today's classes."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from l1dist.io.columns import TEXT
 from l1dist.io.row_names import RowNames
 from l1dist.io.table_reader import quoted
 from l1dist.io.text import Text
+from l1dist.labels.given import ClassTable
 from l1dist.labels.label_cells import LabelSet
 
 Array = np.ndarray
@@ -31,7 +32,7 @@ def label_cell(classes: LabelSet | None) -> str:
 class Vocabulary:
     """The classes by which the cells `label` are read today."""
 
-    class_of: Mapping[str, str] | None  # for each name, other names included; None if unlisted
+    table: ClassTable | None  # without one, every name is a class
     retired: Collection[str]  # the names in --unlabelled
     multi_label: bool
 
@@ -51,17 +52,17 @@ class Vocabulary:
         if not line.label:
             return None
         names = [name for name in self.names_in(line.label) if name not in self.retired]
-        if self.class_of is None:
+        if self.table is None:
             return tuple(sorted(names))
         for name in names:
-            if name not in self.class_of:
+            if self.table.class_of(name) is None:
                 raise InputError(
                     f"{path} gives the id {quoted(line.id)} the class {quoted(name)}, which "
                     "--classes does not list; if it was renamed or merged, write it in the column "
                     "`also` of its new class, and if it was split or dropped, name it with "
                     "--unlabelled"
                 )
-        return tuple(sorted({self.class_of[name] for name in names}))
+        return tuple(sorted({self.table.renamed(name) for name in names}))
 
 
 @dataclass(frozen=True)

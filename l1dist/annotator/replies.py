@@ -3,25 +3,28 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 
 from l1dist.labels import spellings
+from l1dist.labels.given import ClassTable
 from l1dist.labels.label_cells import LabelSet, clean
 
 # Models that reason aloud do so before they answer, and many put JSON in a block of code.
 _REASONING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 _CODE_BLOCK = re.compile(r"```(?:\w*\n)?(.*?)```", re.DOTALL)
+# A reply with more characters than these around the longest name is no name.
+_MOST_MARKS = 100
 
 
 class ReplyReader:
-    """It knows the classes. `class_of` has the class for each name, other names included."""
+    """It knows the classes of `table`, and their other names."""
 
-    def __init__(self, class_of: Mapping[str, str], *, multi_label: bool) -> None:
-        self._class_of = class_of
+    def __init__(self, table: ClassTable, *, multi_label: bool) -> None:
+        self._table = table
         self._multi_label = multi_label
+        self._longest = max(map(len, (*table.names, *table.also))) + _MOST_MARKS
         self._by_spelling: dict[str, set[str]] = defaultdict(set)
-        for name, listed in class_of.items():
-            self._by_spelling[spellings.plain(name)].add(listed)
+        for name in (*table.names, *table.also):
+            self._by_spelling[spellings.plain(name)].add(table.renamed(name))
 
     def of_message(self, message: str) -> LabelSet | None:
         """Return the classes in a chat message, which is JSON or just their names, or None."""
@@ -64,8 +67,11 @@ class ReplyReader:
         if not isinstance(name, str | int | float):
             return None
         name = clean(str(name))
-        if name in self._class_of:
-            return self._class_of[name]
+        if len(name) > self._longest:
+            return None
+        listed = self._table.class_of(name)
+        if listed is not None:
+            return listed
         alike = self._by_spelling.get(spellings.plain(name), set())
         if name and len(alike) == 1:
             return next(iter(alike))

@@ -57,15 +57,14 @@ class Annotation:
                 f"--answers {settings.answers} does not exist; check the path, or add --annotator"
             )
 
-        retired = sorted(map(clean, settings.unlabelled or ()))
-        class_of = _class_of(table, retired) if table else None
+        retired = frozenset(map(clean, people.unlabelled))
         file = AnswersFile(settings.answers)
-        known = KnownAnswers(file.path, Vocabulary(class_of, retired, settings.multi_label))
+        known = KnownAnswers(file.path, Vocabulary(table, retired, settings.multi_label))
         known.place(file.lines, rows.names, rows.text)
 
         stamp = stamp_of_first(rows.names.ids, rows.count)
         texts = rows.text.fingerprint if rows.text else None
-        run = key_of(stamp, texts, sorted(table.names) if table else None, retired)
+        run = key_of(stamp, texts, sorted(table.names) if table else None)
         return cls(
             people=people,
             file=file,
@@ -115,7 +114,7 @@ def _open_annotator(
 ) -> Annotator:
     assert settings.annotator is not None
     multi_label = settings.multi_label
-    reader = ReplyReader(_class_of(table, []), multi_label=multi_label)
+    reader = ReplyReader(table, multi_label=multi_label)
     if data.annotator is not None:
         return FunctionAnnotator(data.annotator, reader)
     if not settings.asks_a_server:
@@ -126,8 +125,3 @@ def _open_annotator(
     return ChatAnnotator(
         settings.annotator, settings.annotator_model, table, reader, multi_label=multi_label
     )
-
-
-def _class_of(table: ClassTable, retired: list[str]) -> dict[str, str]:
-    """Return the class for each name that is not retired."""
-    return {name: name for name in table.names if name not in retired}

@@ -35,7 +35,9 @@ ROWS_PER_LOST_CLASS = 3
 def ask_all(job: SolvingJob, annotation: Annotation, run: Run, graph: StoredGraph) -> None:
     """Spend what is left of the budget. The answers end up in `annotation`."""
     annotator = annotation.annotator
-    if annotator is None or not annotation.budget().left:
+    if annotator is None:
+        return
+    if not (annotation.budget().left or annotation.file.needs_mending):
         return
     if annotation.spent:
         run.resumed = True
@@ -127,7 +129,7 @@ class _Rounds:
         if previous is None or not unlabelled:
             return
         old_names = previous.result.classes or []
-        lost = [code for code, name in enumerate(old_names) if name in unlabelled]
+        lost = [code for code, name in enumerate(old_names) if table.renamed(name) in unlabelled]
         places = previous.places()
         rows = self._teachable(np.flatnonzero(places >= 0))
         rows = rows[np.argsort(-previous.result.read("confidence")[places[rows]], kind="stable")]
@@ -200,9 +202,9 @@ class _Rounds:
         standing = [answer.line for answer in annotation.known.current.values()]
         if all(line.run == annotation.run for line in standing):
             return np.ones(names.count, bool)
-        earlier = [line for line in annotation.file.lines if line.run != annotation.run]
-        # The audit's lines may have older stamps, since they can be asked again.
-        stamp = max(reversed(earlier), key=lambda line: line.purpose != AUDIT).drawn
+        stamps = [line.drawn for line in standing if line.run != annotation.run]
+        order = {line.drawn: None for line in annotation.file.lines}  # as they first appear
+        stamp = max(set(stamps), key=list(order).index)
         present = Arrivals.of_job(names, self._job.previous).present_at(stamp)
         if present is not None:
             return ~present
@@ -219,7 +221,10 @@ class _Rounds:
         source = self._job.rows
         ids = rows if source.names.ids is None else source.names.ids[rows]
         texts = source.text.pick(rows) if source.text else [None] * len(rows)
-        return [Question(*each) for each in zip(rows.tolist(), ids.tolist(), texts, strict=True)]
+        kept = source.kept_frame(rows).rename(columns={"id": "kept_id", "text": "kept_text"})
+        values = kept.to_dict("records") or [{}] * len(rows)
+        fields = zip(rows.tolist(), ids.tolist(), texts, values, strict=True)
+        return [Question(*each) for each in fields]
 
     def _put(self, errands: Sequence[Errand]) -> None:
         """Put the questions to the annotator, and show how they get on."""
