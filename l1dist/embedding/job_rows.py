@@ -22,6 +22,18 @@ from l1dist.io.formats import parquet_tables
 from l1dist.io.in_memory import HeldColumn
 
 
+class NotEmbeddedError(Exception):
+    """Something asked for vectors that do not exist yet."""
+
+
+@dataclass(frozen=True)
+class RowsToCome(Features):
+    """Rows of which all is known but the values of their vectors."""
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        raise NotEmbeddedError
+
+
 @dataclass(frozen=True)
 class CopiedTable:
     """A Parquet copy of the user's table. Messages name the original."""
@@ -65,7 +77,7 @@ def rows_to_come(source: TextTable, encoder: Encoder, kept: Collection[str]) -> 
             for batch, _ in rows.batches():
                 writer.write_table(pa.Table.from_batches([batch]))
         dataset = parquet.open_dataset(Location(path))
-        yield Features(
+        yield RowsToCome(
             source.name,
             (len(rows), encoder.width),
             np.dtype(np.float32),

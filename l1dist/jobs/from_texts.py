@@ -11,6 +11,7 @@ from l1dist.jobs import paths, reference_data
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.context import Context
 from l1dist.jobs.embed import EmbedJob
+from l1dist.jobs.graph import GraphJob
 from l1dist.jobs.job import Job, Plan
 from l1dist.jobs.job_kinds import open_on_vectors
 from l1dist.jobs.summaries import Summary
@@ -32,6 +33,7 @@ class FromTextsJob(Job):
     # any fault in the labels or the ids before a text is embedded, and it knows the plan.
     preview: Job
     data: CallerData
+    labels_wait: bool = False  # whether `preview` is only the graph's part, without the labels
 
     @classmethod
     def open(cls, settings: Settings, data: CallerData) -> Self:
@@ -49,8 +51,11 @@ class FromTextsJob(Job):
         settings = settings.with_text_column(source.text)
         settings = settings.model_copy(update={"input": absolute.input})
         with job_rows.rows_to_come(source, embedding.encoder, settings.keep or ()) as rows:
-            preview = _open_on(rows, settings, data)
-        return cls(settings, work, embedding, preview, data)
+            try:
+                return cls(settings, work, embedding, _open_on(rows, settings, data), data)
+            except job_rows.NotEmbeddedError:  # some labels can be judged only by their rows
+                graph_job = GraphJob.open(settings, replace(data, input=rows))
+                return cls(settings, work, embedding, graph_job, data, labels_wait=True)
 
     def run(self, context: Context) -> Summary:
         embedding = self.embedding
@@ -73,6 +78,11 @@ class FromTextsJob(Job):
             "embed": files.redact(vectors) if self.settings.embed else None,
         }
         warnings = [*self.embedding.source.warnings, *plan.warnings]
+        if self.labels_wait:
+            warnings.append(
+                "these labels can be checked only once the texts are embedded, so the plan leaves "
+                "them out, and the memory of their solve too"
+            )
         return replace(plan, facts=plan.facts | facts, warnings=warnings)
 
     def memory(self, workers: list[Worker]) -> dict[str, int]:

@@ -120,6 +120,11 @@ class ResultRecord:
         return self.record.get("patterns", [])
 
     @property
+    def former_classes(self) -> list[str]:
+        """The classes that were merged away or retired, and only keep their places."""
+        return self.record.get("former_classes", [])
+
+    @property
     def kept_names(self) -> list[str]:
         """The names of the input's columns that the result stores for --keep."""
         return self.record.get("kept", [])

@@ -33,7 +33,7 @@ def export(path: str, target: str, table: str, *, overwrite: bool = False, **opt
             catalogue.batches(result, table, **options),
             kind=table_format(target),
             form=bool(options.get("for_review")),
-            classes=result.classes or (),
+            classes=[name for name in result.classes or () if name not in result.former_classes],
         )
 
 

@@ -100,6 +100,13 @@ def test_a_fault_in_the_labels_stops_the_job_before_it_embeds(folder):
     assert not (folder / "v.parquet").exists()
 
 
+def test_labels_that_are_judged_by_their_vectors_wait_for_them(folder):
+    options = OPTIONS | {"embed": "v.parquet"}
+    l1dist.cluster("t.csv", "clusters", 2, **options)
+    options |= {"from_clusters": "clusters", "names": {0: "a", 1: "b"}}
+    assert l1dist.label("t.csv", "out", **options)["sizes"] == [20, 20]
+
+
 def test_the_table_of_texts_may_hold_its_own_labels(folder):
     TICKETS.assign(topic=TICKETS["topic"][:16]).to_csv("t.csv", index=False)
     l1dist.label("t.csv", "out", "t.csv", label_column="topic", embed="v.parquet", **OPTIONS)
