@@ -89,7 +89,7 @@ def _strange(candidates: Array, others: Array, zero_rows: int) -> list[Array]:
         is_in_hollow = least > HOLLOW * usual and len(vector) > 2
 
         if np.ptp(vector):  # the mean, put in for missing rows, is near all of them
-            return is_far or np.linalg.norm(point - mean) < HOLLOW * least
+            return bool(is_far or np.linalg.norm(point - mean) < HOLLOW * least)
         if vector.any():  # a constant, which is nothing odd among whole numbers
             return is_far or (is_in_hollow and not are_whole)
         return not is_sparse and (is_far or is_in_hollow or zero_is_impossible)

@@ -174,8 +174,8 @@ def measure(
     estimate = known.estimate + covered.estimate + counts.later_sizes
     return ClassQuality(
         estimate=np.rint(estimate).astype(np.int64),
-        low=np.floor(known.low + low).astype(np.int64),
-        high=np.ceil(known.high + high + counts.later).astype(np.int64),
+        low=np.rint(known.low + low).astype(np.int64),
+        high=np.rint(known.high + high + counts.later).astype(np.int64),
         precision=_ratio(given.having.total, (given.having + given.lacking + given.skipped).total),
         recall=_ratio(given.having.total, (given.having + others.having).total),
     )

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.evaluation import audits, class_sizes, label_figures, populations, precision, sampling
+from l1dist.evaluation import (
+    audits,
+    class_sizes,
+    label_figures,
+    populations,
+    precision,
+    retired_lines,
+    sampling,
+)
 from l1dist.evaluation.arrivals import TABLE as ARRIVALS
 from l1dist.evaluation.arrivals import Arrivals
 from l1dist.evaluation.audits import AuditLines, Findings
@@ -71,10 +79,10 @@ class Evaluation:
             vouched[self.held_out.rows[self.held_out.right]] = True
         settled = self.settled
         if self.audit:
-            usable = ~np.isnan(self.audit_lines.confidence)
-            coverage = populations.cover(self.audit, usable, self._is_judged(), arrivals, ids)
+            coverage = self._coverage(arrivals, ids)
             findings = self._judge_audit(coverage, row_confidence)
             if findings:
+                self._store_class_quality(coverage, findings.lost, arrivals, ids)
                 run.warn(findings.warnings)
                 figures["audit"] = findings.figures
                 figures["thresholds"] = findings.thresholds
@@ -223,18 +231,35 @@ class Evaluation:
         multi = self.settings.multi_label
         return sampling.judge(survey, counts, sizes[self.places], confidence, multi=multi)
 
-    def _judge_audit(self, coverage: Coverage, row_confidence: Array) -> Findings | None:
-        """Return what the audit shows, and store its lines and its figures for each class.
-
-        It shows nothing if none of the lines that count has an answer.
-        """
+    def _coverage(self, arrivals: Arrivals, ids: Array | None) -> Coverage:
+        """Return the rows that the audit stands for, and the weights of its lines."""
         assert self.audit is not None
-        lines = replace(self.audit_lines, weight=coverage.weights).where(coverage.weights > 0)
+        usable = ~np.isnan(self.audit_lines.confidence)
+        return populations.cover(self.audit, usable, self._is_judged(), arrivals, ids)
+
+    def _counted_lines(self, coverage: Coverage) -> AuditLines:
+        """Return the audit's lines that stand for any rows, with their weights."""
+        return replace(self.audit_lines, weight=coverage.weights).where(coverage.weights > 0)
+
+    def _judge_audit(self, coverage: Coverage, row_confidence: Array) -> Findings | None:
+        """Store the audit's lines that count, and return what they show, if any has an answer."""
+        assert self.audit is not None
+        lines = self._counted_lines(coverage)
         if lines.blank.all():
             return None
-        findings = audits.judge(self.random_rows, row_confidence, lines, coverage, self.audit.by)
         store_table(self.draft, "audit", Section(vars(lines), self.new_names))
+        findings = audits.judge(self.random_rows, row_confidence, lines, coverage, self.audit.by)
+        if self.settings.multi_label:
+            f1 = audits.f1(lines, findings.lost)
+            findings = replace(findings, figures=findings.figures | {"f1": f1})
+        return findings
 
+    def _store_class_quality(
+        self, coverage: Coverage, lost: int, arrivals: Arrivals, ids: Array | None
+    ) -> None:
+        """Add each class's true size, precision and recall to the draft's table of classes."""
+        audit = self.audit
+        assert audit is not None
         counts = count_rows(
             self.written,
             self.draft,
@@ -244,14 +269,16 @@ class Evaluation:
             audited=self._answered_lines(),
             is_covered=coverage.whole.rows,
         )
-        quality = class_sizes.measure(lines, findings.lost, coverage, counts, self.audit.by)
+        lines = self._counted_lines(coverage)
+        quality = class_sizes.measure(lines, lost, coverage, counts, audit.by)
+        if audit.retired:
+            with_retired = replace(self, audit=retired_lines.as_blank(audit))
+            coverage = with_retired._coverage(arrivals, ids)
+            lines = with_retired._counted_lines(coverage)
+            is_retired = np.isin(lines.rows, list(audit.retired))
+            quality = retired_lines.allow_for(quality, lines, is_retired, coverage, counts, lost)
         classes = read_table(self.draft, "classes") | vars(quality)
         store_table(self.draft, "classes", Section(classes))
-
-        if self.settings.multi_label:
-            f1 = audits.f1(lines, findings.lost)
-            findings = replace(findings, figures=findings.figures | {"f1": f1})
-        return findings
 
     def _settled_answers(self) -> CheckedAnswers:
         """Return the given and the published classes of the rows that no audit draws."""

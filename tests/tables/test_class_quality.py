@@ -103,6 +103,19 @@ def test_a_class_that_has_lost_its_labels_and_rows_leaves_the_table(plain, tmp_p
     assert result.table("classes")["label"].tolist() == ["bee", "cat"]
 
 
+def test_after_a_split_the_sizes_allow_for_the_audited_rows_of_the_old_class(plain, tmp_path):
+    names = np.where(y == 2, np.where(X[:, 1] > 0, "lion", "lynx"), NAMES[y])
+    labels = table(LABELLED, names[LABELLED])
+    rows = AUDITED[y[AUDITED] < 3]
+    options = {"previous": plain.summary["output"], "unlabelled": ["cat"], "allow": ["lost-class"]}
+    result = labelled(tmp_path, X, labels, audit=table(rows, NAMES[y[rows]]), **options)
+    classes = result.table("classes").set_index("label")
+    true = pd.Series(names).value_counts()[classes.index]
+    assert true.between(classes["low"], classes["high"]).all()
+    assert classes["estimate"].tolist() == pytest.approx(true.tolist(), abs=70)
+    assert classes.loc[["lion", "lynx"], "precision"].isna().all()
+
+
 @pytest.mark.parametrize("number", [1, 2, 3])
 def test_a_result_of_an_earlier_format_gives_what_it_has_stored(number):
     result = l1dist.load(Path(__file__).parents[1] / f"fixtures/format-{number}/label.zarr")
