@@ -62,6 +62,8 @@ def _counts(summary: dict[str, Any]) -> list[str]:
         if summary.get("novel_rows"):
             unknown += f" ({summary['novel_rows']:,} rejected as novel)"
         phrases.append(unknown)
+    if summary.get("asked"):
+        phrases.append(f"{_counted(summary['asked'], 'question')} to the annotator")
     phrases.append(_duration(summary))
     return phrases
 

@@ -56,12 +56,18 @@ def audit_with(known: KnownAnswers, given: GivenLabels | None, audit: Audit | No
     answers = [known.current[row] for row in rows]
     if all(answer.classes is None for answer in answers):
         return None
+    retired: dict[int, str | int] = {
+        row: line.drawn
+        for row, line in known.outdated.items()
+        if line.purpose == AUDIT and known.vocabulary.is_retired(line.label)
+    }
     return Audit(
         rows=np.array(rows, np.int32),
         truth=[answer.classes for answer in answers],
         forms=[answer.line.drawn for answer in answers],
         gone=dict(known.gone),
         by="annotator",
+        retired=retired,
     )
 
 

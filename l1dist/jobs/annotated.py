@@ -68,6 +68,12 @@ class AnnotatedJob(LabelJob):
             unused = sorted(set(labels.class_table.names) - set(given.classes))
             if unused:
                 run.warn([f"no row can get {listed(unused)}, which no label or answer names"])
+        if labels.audit and labels.audit.retired and self.annotation.people.audit is None:
+            warning = (
+                f"the audit leaves out {len(labels.audit.retired):,} answers of retired classes, "
+                "so its figures do not speak of such rows; a later budget asks about them again"
+            )
+            run.warn([warning])
         answered = replace(self, labels=labels).with_problem(CallerData(), given, labels.classes)
         return LabelJob.answer(answered, run, graph, key, summary)
 

@@ -34,6 +34,7 @@ def empty(settings: Settings, rows: int) -> Summary:
         "audit": None,
         "thresholds": None,
         "overridden": 0,
+        "asked": 0,
         "novel_groups": None,
         "novel_rows": 0,
     }
