@@ -64,6 +64,8 @@ def _counts(summary: dict[str, Any]) -> list[str]:
         phrases.append(unknown)
     if summary.get("asked"):
         phrases.append(f"{_counted(summary['asked'], 'question')} to the annotator")
+    if summary.get("embedded"):
+        phrases.append(f"{_counted(summary['embedded'], 'text')} embedded")
     phrases.append(_duration(summary))
     return phrases
 

@@ -63,6 +63,7 @@ def _gather(result: Result) -> dict[str, Any]:
         "unknown": int((labels < 0).sum()),
         "several": result.has("tags"),
         "names": result.classes,
+        "former": result.former_classes,
         "rows": _rows(result, selection, given),
         "lists": _lists(selection, given),
         "classes": _classes(selection),
