@@ -84,8 +84,12 @@ def run(path: Path, client: Any = None, **overrides: Any) -> dict[str, Any]:
 
     None removes a key. Relative paths start at the file's folder, also those in `overrides`.
     """
+    data = CallerData()
+    if callable(overrides.get("annotator")):
+        data = CallerData(annotator=overrides["annotator"])
+        overrides["annotator"] = "annotator"
     job = jobfile.load(os.fspath(path), keywords=overrides)
-    return _run_watched(job.settings, client, CallerData())
+    return _run_watched(job.settings, client, data)
 
 
 def run_settings(
