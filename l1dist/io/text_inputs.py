@@ -56,7 +56,7 @@ def is_frame_without_vectors(X: Any, width: int) -> bool:
 
 def _lacks_vectors(columns: Sequence[pa.ChunkedArray], width: int) -> bool:
     """Vectors of another width count too, since they are a mistake that the job must report."""
-    if len(columns) > width:
+    if len(columns) >= width:
         return False
     widths = [vectors.width_of(column[:SAMPLE_ROWS].combine_chunks()) for column in columns]
     return max(widths, default=0) < min(width, FEWEST_DIMENSIONS)

@@ -4,6 +4,8 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from l1dist.embedding import loading
 from l1dist.errors import InputError
 from l1dist.io import text_inputs
@@ -47,12 +49,12 @@ def _from_frame(result: Result, frame: Any, column: str) -> Query:
     return Query(frame, frame[column])
 
 
-def _embedded(result: Result, texts: list[str]) -> Any:
+def _embedded(result: Result, texts: list[str]) -> np.ndarray:
     """Return the texts' vectors, and warn of texts that the model cannot read."""
     encoder = loading.encoder_of(reference_data.model_for_texts(result))
     threads = CPU_COUNT if len(texts) >= FEWEST_FOR_THREADS else 1
     vectors = encoder.encode(texts, threads=threads).vectors
-    has_vector = vectors.any(axis=1)
+    has_vector = np.linalg.norm(vectors, axis=1) > 0
     unreadable = [text for text, read in zip(texts, has_vector, strict=True) if not read]
     count = sum(bool(text.strip()) for text in unreadable)
     if count:
