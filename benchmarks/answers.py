@@ -27,7 +27,7 @@ Array = np.ndarray
 LOOP_SETS = ("atis", "trec50", "ohsumed", "banking77", "stackoverflow")
 FORM = 100
 FORMS = 5
-LOOP_SEEDS = (0, 1)
+LOOP_SEEDS = (0,)
 SETTINGS = ("5", "20", "20-wrong", "1000")
 
 text_set = lru_cache(maxsize=1)(words.text_set)
