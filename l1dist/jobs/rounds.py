@@ -18,7 +18,7 @@ from l1dist.evaluation.survey import other_rows
 from l1dist.events import TasksDone
 from l1dist.jobs import drafts
 from l1dist.jobs.annotation import Annotation
-from l1dist.jobs.solving import SolvingJob
+from l1dist.jobs.solving import SolvingJob, labels_to_solve
 from l1dist.labels.given import GivenLabels
 from l1dist.labels.opening import digests_of
 from l1dist.models.problem import MOST_NEXT_ROWS
@@ -169,7 +169,7 @@ class _Rounds:
             return np.zeros(0, int)
         graph = self._graph
         problem = problems.pose(settings, given, has_points=self._job.rows.source.has_points)
-        labels = problems.labels_for(given, multi_label=settings.multi_label)
+        labels = labels_to_solve(given, multi_label=settings.multi_label)
         key = key_of(graph.meta, repr(problem), digests_of(given), drafts.version())
         # What a solve on a part of the labels warns of is no concern of the result.
         quiet = replace(self._run, warnings=[], quiet=True)

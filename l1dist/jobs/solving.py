@@ -70,11 +70,7 @@ class SolvingJob(GraphJob):
         """
         assert self.problem is not None
         multi_label = self.settings.multi_label
-        labels = problems.labels_for(given, multi_label=multi_label)
-        if given is not None and given.reviewed is not None:
-            rows, codes = labels["given"]
-            is_chosen = np.isin(rows, reviews.chosen_rows(given))
-            labels["chosen"] = rows[is_chosen], codes[is_chosen]
+        labels = labels_to_solve(given, multi_label=multi_label)
         followed = None
         previous_model = None
         if self.previous:
@@ -99,3 +95,15 @@ class SolvingJob(GraphJob):
         failures = answer.outcome.history.failures
         self.verdicts.judge(*(Finding(*failure) for failure in failures.items()))
         return answer
+
+
+def labels_to_solve(
+    given: GivenLabels | None, *, multi_label: bool
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Return the rows and codes of the given labels, of the verified ones and of the chosen."""
+    labels = problems.labels_for(given, multi_label=multi_label)
+    if given is not None and given.reviewed is not None:
+        rows, codes = labels["given"]
+        is_chosen = np.isin(rows, reviews.chosen_rows(given))
+        labels["chosen"] = rows[is_chosen], codes[is_chosen]
+    return labels
