@@ -7,6 +7,9 @@ FILE.npz has the vectors `X` and their classes `y`. The job takes the first rows
 label on one in a hundred. The store is a mock on loopback, and 30 ms are added to each request.
 `count` reports requests and bytes, which hardly depend on the machine. `time` runs the job in turn
 with and without the delay, and needs a quiet machine.
+
+On a busy machine, requests that were started together leave one by one, and so look like a chain.
+A longer --delay, such as 0.3, shows the true one.
 """
 
 import argparse
@@ -115,9 +118,9 @@ def without_heartbeats(requests: list[Request]) -> list[Request]:
     return [each for each in requests if each not in heartbeats]
 
 
-def count(proxy: Proxy, inputs: Inputs, log: Path | None) -> dict:
+def count(proxy: Proxy, inputs: Inputs, delay: float, log: Path | None) -> dict:
     proxy.traces_processes = True
-    job = run_job(proxy, inputs, DELAY)
+    job = run_job(proxy, inputs, delay)
     if log:
         log.write_text(json.dumps([job.driver, [asdict(each) for each in job.requests]]))
     awaited = without_heartbeats(job.requests)
@@ -152,12 +155,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--format", choices=["zarr", "npy", "parquet"], default="zarr")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--delay", type=float, default=DELAY, help="for count, in seconds")
     parser.add_argument("--log", type=Path, help="a JSON file for every request that was counted")
     options = parser.parse_args()
     with mock_s3() as proxy:
         inputs = upload(proxy, options.source, options.rows, options.format)
         if options.measure == "count":
-            figures = count(proxy, inputs, options.log)
+            figures = count(proxy, inputs, options.delay, options.log)
         else:
             figures = compare_times(proxy, inputs, options.repeats)
     print(json.dumps(figures))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from l1dist.runtime.run import Run
 from l1dist.store import concurrency, files, groups, links, results
 from l1dist.store.graphs import Parts, StoredGraph
+from l1dist.store.groups import Inventory
 from l1dist.store.links import LinkedFolder
 from l1dist.store.packs import Section
 from l1dist.store.results import Draft
@@ -44,12 +45,14 @@ def write_model(
 
     # A copy checks what it reads. Listed files are read only if an earlier run may have left them.
     calls = [(sources, cell, run.resumed) for cell in range(graph.cells)]
-    names_by_cell = run.runtime.map("store-graph", _store_cell, calls)
+    listed_by_cell = run.runtime.map("store-graph", _store_cell, calls)
     folders = []
     for position, source in enumerate(sources):
-        names = [name for of_cell in names_by_cell for name in of_cell[position]]
-        if names:
-            folders.append(_linked(draft, source.parts.folder, source.target, names))
+        listed: Inventory = {}
+        for of_cell in listed_by_cell:
+            listed.update(of_cell[position])
+        if listed:
+            folders.append(_linked(draft, source.parts.folder, source.target, listed))
 
     with concurrency.writing_together():
         if solved:
@@ -58,8 +61,8 @@ def write_model(
         if solved and target.has_points:
             groups.write(files.join(model, results.ANSWERS), Section())
         if of_graph.is_listed:
-            names = _list_description(graph, target, verify=run.resumed)
-            folders.append(_linked(draft, graph.folder, target.folder, names))
+            listed = _list_description(graph, target, verify=run.resumed)
+            folders.append(_linked(draft, graph.folder, target.folder, listed))
         else:
             _copy_description(graph, target)
         if folders:
@@ -68,20 +71,20 @@ def write_model(
         run.clear_caches()
 
 
-def _linked(draft: Draft, source: str, target: str, names: list[str]) -> LinkedFolder:
-    return LinkedFolder(source, target.removeprefix(f"{draft.path}/"), names)
+def _linked(draft: Draft, source: str, target: str, listed: Inventory) -> LinkedFolder:
+    return LinkedFolder(source, target.removeprefix(f"{draft.path}/"), listed)
 
 
-def _store_cell(sources: list[_CellParts], cell: int, verify: bool) -> list[list[str]]:
+def _store_cell(sources: list[_CellParts], cell: int, verify: bool) -> list[Inventory]:
     """The task that copies a cell's parts. It returns the files to list instead, by source."""
 
-    def store(source: _CellParts) -> list[str]:
+    def store(source: _CellParts) -> Inventory:
         if not source.is_listed:
             source.parts.copy(source.kinds, cell, source.target, source.is_in_scratch)
-            return []
+            return {}
         if verify:
-            source.parts.verify(source.kinds, cell)
-        return source.parts.file_names(source.kinds, cell)
+            source.parts.read_several(source.kinds, cell)  # reading tests the checksums
+        return source.parts.cell_inventory(source.kinds, cell)
 
     with concurrency.writing_together():
         return files.each(sources[0].target, store, sources)
@@ -106,7 +109,7 @@ def _store_fitted(draft: Draft, solved: str, *, verify: bool) -> list[LinkedFold
         return []
     if verify:
         groups.verify(source)
-    return [_linked(draft, source, target, groups.file_names(source))]
+    return [_linked(draft, source, target, groups.inventory(source))]
 
 
 def _copy_description(graph: StoredGraph, target: StoredGraph) -> None:
@@ -121,8 +124,8 @@ def _copy_description(graph: StoredGraph, target: StoredGraph) -> None:
     )
 
 
-def _list_description(graph: StoredGraph, target: StoredGraph, *, verify: bool) -> list[str]:
-    """Store as much of the graph as a draft's readers need, and return the other files' names."""
+def _list_description(graph: StoredGraph, target: StoredGraph, *, verify: bool) -> Inventory:
+    """Store as much of the graph as a draft's readers need, and return the other files."""
     if verify:
         graph.verify_whole()
     groups.write(target.folder, Section(meta=target.meta))
@@ -130,4 +133,4 @@ def _list_description(graph: StoredGraph, target: StoredGraph, *, verify: bool) 
     if "blank" in names:
         names.remove("blank")
         groups.copy(files.join(graph.folder, "blank"), files.join(target.folder, "blank"))
-    return graph.parts.files_of_groups(names)
+    return graph.parts.inventory(names)

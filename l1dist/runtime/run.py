@@ -100,9 +100,9 @@ class Run:
 
     def copy_files(self, copies: Sequence[publication.FileCopy]) -> None:
         """Copy files of a result. Within an object store, the workers ask the server to."""
-        first = copies[0]
-        if files.is_remote(first.source) and files.same_store(first.source, first.target):
-            self.request_each("copy", first.source, publication.FileCopy.make, copies)
+        target = copies[0].target
+        if files.is_remote(target) and files.same_store(self.scratch, target):
+            self.request_each("copy", target, publication.FileCopy.make, copies)
             return
         for done, _ in enumerate(files.together(publication.FileCopy.make, copies), start=1):
             self.runtime.emit(TasksDone("copy", done, len(copies)))

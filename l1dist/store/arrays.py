@@ -7,7 +7,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,11 +120,16 @@ def open_node(path: str) -> Any:
     return array
 
 
-def open_for_writing(path: str) -> Any:
-    """Return an array of Zarr 3 that l1dist has created."""
-    metadata = json.loads(files.read(files.join(path, "zarr.json")))
-    store = store_for(path, read_only=False)
-    return zarr.Array.from_dict(zarr.storage.StorePath(store), metadata)
+def open_for_writing(folder: str, names: Sequence[str]) -> list[Any]:
+    """Return the named arrays of Zarr 3, which l1dist has created in `folder`."""
+    metadata_paths = [files.join(folder, name, "zarr.json") for name in names]
+    texts = files.each(folder, files.read, metadata_paths)
+    # The store is opened in this thread, because fsspec would connect anew for each other one.
+    root = zarr.storage.StorePath(store_for(folder, read_only=False))
+    return [
+        zarr.Array.from_dict(root / name, json.loads(text))
+        for name, text in zip(names, texts, strict=True)
+    ]
 
 
 def open_array(path: str, dimensions: int, role: str) -> Any:

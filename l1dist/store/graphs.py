@@ -37,8 +37,12 @@ def part_path(folder: str, kind: str, cell: int) -> str:
 
 
 def write_part(folder: str, kind: str, cell: int, **arrays: Array) -> None:
-    """Store `arrays` as one part of a cell."""
-    groups.write(part_path(folder, kind, cell), Section(arrays))
+    """Save `arrays` in scratch, as one part of a cell.
+
+    In an object store, the metadata of its arrays is first written when the result is published.
+    """
+    path = part_path(folder, kind, cell)
+    groups.write(path, Section(arrays), for_zarr=not files.is_remote(folder))
 
 
 def read_part(folder: str, kind: str, cell: int) -> Section:
@@ -114,18 +118,20 @@ class Parts:
 
         files.each(self.folder, copy_part, kinds)
 
-    def file_names(self, kinds: tuple[str, ...], cell: int) -> list[str]:
+    def cell_inventory(self, kinds: tuple[str, ...], cell: int) -> groups.Inventory:
         """Return the files of some parts of a cell, relative to the graph's folder."""
-        return self.files_of_groups([_part_name(kind, cell) for kind in kinds])
+        return self.inventory([_part_name(kind, cell) for kind in kinds])
 
-    def files_of_groups(self, names: Sequence[str]) -> list[str]:
+    def inventory(self, names: Sequence[str]) -> groups.Inventory:
         """Return the files of the named groups. All are relative to the graph's folder."""
-
-        def files_of(group: str) -> list[str]:
-            return [f"{group}/{name}" for name in groups.file_names(files.join(self.folder, group))]
-
+        paths = [files.join(self.folder, name) for name in names]
         with cache.keeping(self.cached):
-            return [name for found in files.each(self.folder, files_of, names) for name in found]
+            inventories = files.each(self.folder, groups.inventory, paths)
+        return {
+            f"{group}/{name}": text
+            for group, inventory in zip(names, inventories, strict=True)
+            for name, text in inventory.items()
+        }
 
 
 @dataclass(frozen=True)

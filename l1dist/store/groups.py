@@ -19,15 +19,25 @@ from l1dist.store.packs import Section
 METADATA = "zarr.json"
 _CHECKSUM_BYTES = 4
 
+# Files by their names. An array's metadata follows from its group's, so it is given as text.
+# Any other file has None, and must be read.
+Inventory = dict[str, str | None]
 
-def write(path: str, content: Section) -> None:
-    """Store `content` as a group. Its own metadata lists the arrays, and is written last."""
+
+def write(path: str, content: Section, *, for_zarr: bool = True) -> None:
+    """Store `content` as a group. Its own metadata lists the arrays, and is written last.
+
+    Only Zarr's readers need each array's metadata. Without `for_zarr`, those files are left out.
+    """
     layout = {}
     with concurrency.writing_together():
         for name, given in content.arrays.items():
             array = np.asarray(given)
             array = array.astype(array.dtype.newbyteorder("<"), copy=False)
-            _write_array(path, name, array)
+            if for_zarr:
+                metadata = _array_metadata(array.dtype, array.shape)
+                files.write(files.join(path, name, METADATA), [metadata])
+            _write_chunk(path, name, array)
             layout[name] = [array.dtype.name, list(array.shape)]
     attributes = {"arrays": layout, "meta": content.meta}
     attributes["crc32c"] = _checksum(attributes)
@@ -35,8 +45,7 @@ def write(path: str, content: Section) -> None:
     files.write(files.join(path, METADATA), [json.dumps(group, allow_nan=False).encode()])
 
 
-def _write_array(path: str, name: str, array: np.ndarray) -> None:
-    files.write(files.join(path, name, METADATA), [_array_metadata(array.dtype, array.shape)])
+def _write_chunk(path: str, name: str, array: np.ndarray) -> None:
     if array.size:
         data = packs.as_bytes(array)
         checksum = struct.pack("<I", google_crc32c.value(data))
@@ -83,9 +92,9 @@ def some_rows(path: str, name: str, rows: np.ndarray, out: np.ndarray) -> None:
         matrix.take(rows, axis=0, out=out, mode="clip")
 
 
-def file_names(path: str) -> list[str]:
-    """Return the names of the files that a group should have, with its own metadata last."""
-    return [*_expected_files(_attributes(path)), METADATA]
+def inventory(path: str) -> Inventory:
+    """Return the files that a whole group has."""
+    return {**_expected_files(_attributes(path)), METADATA: None}
 
 
 def verify(path: str) -> None:
@@ -116,7 +125,7 @@ def copy(source: str, target: str, *, may_link: bool = False) -> None:
     def copy_file(name: str) -> None:
         known = expected[name]
         if known is not None and files.is_remote(source):
-            put(name, known)  # it follows from the group's metadata, so no request is needed
+            put(name, known.encode())  # this saves a request, and scratch may lack the file
         else:
             put(name, _checked_file(files.join(source, name), known))
 
@@ -124,24 +133,25 @@ def copy(source: str, target: str, *, may_link: bool = False) -> None:
     put(METADATA, metadata)
 
 
-def _expected_files(attributes: Mapping[str, Any]) -> dict[str, bytes | None]:
-    """Return the content of each file of a group's arrays by its name, or None for a chunk."""
-    expected: dict[str, bytes | None] = {}
+def _expected_files(attributes: Mapping[str, Any]) -> Inventory:
+    """Return the files of a group's arrays."""
+    expected: Inventory = {}
     for name, (type_name, shape) in attributes["arrays"].items():
-        expected[f"{name}/{METADATA}"] = _array_metadata(np.dtype(type_name), shape)
+        expected[f"{name}/{METADATA}"] = _array_metadata(np.dtype(type_name), shape).decode()
         if all(shape):
             expected[_chunk(name, len(shape))] = None
     return expected
 
 
-def _checked_file(path: str, expected: bytes | None) -> bytes | memoryview:
+def _checked_file(path: str, expected: str | None) -> bytes | memoryview:
     """Return a file that has the `expected` content, or else a chunk that passes its checksum."""
     if expected is None:
         return _checked(path)
     with packs.reading(path):
-        if files.read(path) != expected:
-            raise packs.damaged(path)
-    return expected
+        data = files.read(path)
+    if data != expected.encode():
+        raise packs.damaged(path)
+    return data
 
 
 def _attributes(path: str) -> dict[str, Any]:

@@ -9,9 +9,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from l1dist.store import files, packs
+from l1dist.store.groups import Inventory
 
 # The list's name in the draft. It is no part of the result.
 LIST = "links.json"
+
+# For the name of each file of a result, the path to copy it from, or else its bytes.
+Contents = dict[str, str | bytes]
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class LinkedFolder:
 
     source: str
     target: str  # relative to the result
-    names: list[str]  # relative to either folder
+    inventory: Inventory  # the names are relative to either folder
 
 
 def write(draft: str, folders: Sequence[LinkedFolder]) -> None:
@@ -29,24 +33,25 @@ def write(draft: str, folders: Sequence[LinkedFolder]) -> None:
     files.write(files.join(draft, LIST), [text.encode()])
 
 
-def contents(draft: str) -> dict[str, str]:
-    """Return the path of each file of the result that a draft stands for, by its name there.
+def contents(draft: str) -> Contents:
+    """Return the files of the result that a draft stands for.
 
     Raises a DamagedError if a linked file is missing.
     """
-    found = {name: files.join(draft, name) for name in files.walk(draft)}
-    list_path = found.pop(LIST, None)
-    if list_path is None:
+    own = files.walk(draft)
+    found: Contents = {name: files.join(draft, name) for name in own if name != LIST}
+    if LIST not in own:
         return found
+    list_path = files.join(draft, LIST)
     with packs.reading(list_path):
         folders = [LinkedFolder(**stored) for stored in json.loads(files.read(list_path))]
     sources = list({folder.source for folder in folders})
     listings = dict(zip(sources, files.each(draft, files.walk, sources), strict=True))
     for folder in folders:
         present = set(listings[folder.source])
-        for name in folder.names:
+        for name, text in folder.inventory.items():
             path = files.join(folder.source, name)
-            if name not in present:
+            if text is None and name not in present:
                 raise packs.damaged(path, "is missing")
-            found[f"{folder.target}/{name}"] = path
+            found[f"{folder.target}/{name}"] = path if text is None else text.encode()
     return found

@@ -10,7 +10,7 @@ import contextlib
 import ctypes
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from l1dist.errors import DamagedError, TemporaryError
@@ -30,11 +30,15 @@ _RENAME_EXCHANGE = 2
 class FileCopy:
     """One file that is to be copied."""
 
-    source: str
+    source: str | bytes  # its path, or its content
     target: str
 
     def make(self) -> None:
-        files.copy(self.source, self.target)
+        """Write the target."""
+        if isinstance(self.source, bytes):
+            files.write(self.target, [self.source])
+        else:
+            files.copy(self.source, self.target)
 
 
 # Makes all of some copies, in any order.
@@ -133,8 +137,8 @@ def _finish_copying(work: str, output: str) -> None:
     files.remove_file(marker)
 
 
-def _whole_contents(draft: str) -> dict[str, str] | None:
-    """Return the path of each file of a finished draft by its name, or None if some are gone."""
+def _whole_contents(draft: str) -> links.Contents | None:
+    """Return the files of a finished draft, or None if some are gone."""
     try:
         contents = links.contents(draft)
     except DamagedError:
@@ -142,7 +146,7 @@ def _whole_contents(draft: str) -> dict[str, str] | None:
     return contents if "zarr.json" in contents else None
 
 
-def _required_contents(draft: str) -> dict[str, str]:
+def _required_contents(draft: str) -> links.Contents:
     contents = _whole_contents(draft)
     if contents is None:
         raise TemporaryError(
@@ -181,7 +185,7 @@ def _delete(result: str) -> None:
         files.remove_files(result, batch)
 
 
-def _copy(contents: Mapping[str, str], target: str, copier: Copier) -> None:
+def _copy(contents: links.Contents, target: str, copier: Copier) -> None:
     for batch in _batches(contents):
         copier([FileCopy(contents[name], files.join(target, name)) for name in batch])
 

@@ -202,10 +202,13 @@ class Result(ResultRecord):
         self.feature_names()
         graph = self.graph
         graph.verify_whole()
-        for cell in range(graph.cells):
+
+        def verify_cell(cell: int) -> None:
             graph.parts.verify(graph.kinds, cell)
             if self.has_fitted and graph.has_points:
                 Parts(self.model()).verify((ANSWERS,), cell)
+
+        list(graph.each_cell(verify_cell, range(graph.cells)))
         if self.has_fitted:
             for name in fitted_groups(self.model()):
                 groups.verify(self.model(name))
@@ -277,12 +280,12 @@ class Draft:
 
     def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         """Write a block of each member in `values`, from the row `start` on."""
+        opened = dict(zip(values, arrays.open_for_writing(self.path, list(values)), strict=True))
 
         def write_member(name: str) -> None:
             block = values[name]
-            array = arrays.open_for_writing(files.join(self.path, name))
             # Every chunk is stored, so that a reader can tell when one has been lost.
-            array = array.with_config({"write_empty_chunks": True})
+            array = opened[name].with_config({"write_empty_chunks": True})
             array[start : start + len(block)] = block
 
         files.each(self.path, write_member, values)

@@ -8,12 +8,13 @@ import uuid
 
 import pytest
 
-from l1dist.store import files, publication
+from l1dist.errors import TemporaryError
+from l1dist.store import files, links, publication
 
 NAMES = ["zarr.json", "labels/zarr.json", "labels/c/0", "labels/c/1", "model/graph/graph.pack"]
 OLD = dict.fromkeys([*NAMES, "scores/zarr.json", "scores/c/0/0"], b"old")
 NEW = dict.fromkeys(NAMES, b"new")
-STEPS = ["rename", "write", "copy", "remove", "remove_file"]
+STEPS = ["rename", "write", "copy", "remove", "remove_file", "remove_files"]
 
 
 class Cut(BaseException):
@@ -27,6 +28,13 @@ def fill(folder, content):
 
 def content(folder):
     return {name: files.read(files.join(folder, name)) for name in files.walk(folder)}
+
+
+def fill_with_links(draft, scratch):
+    """Make a draft of NEW that only lists its graph."""
+    fill(draft, {name: NEW[name] for name in NAMES[:-1]})
+    fill(scratch, {"graph.pack": b"new", "left-out": b"new"})
+    links.write(draft, [links.LinkedFolder(scratch, "model/graph", {"graph.pack": None})])
 
 
 @contextlib.contextmanager
@@ -50,7 +58,15 @@ def cut_after(steps):
 
 @pytest.mark.parametrize("old", [OLD, {}], ids=["overwrite", "first"])
 @pytest.mark.parametrize(
-    "place", ["disk", "disk without exchange", "scratch elsewhere", "objects", "objects, disk lost"]
+    "place",
+    [
+        "disk",
+        "disk without exchange",
+        "scratch elsewhere",
+        "objects",
+        "objects, with links",
+        "objects, disk lost",
+    ],
 )
 def test_a_cut_at_any_step_leaves_one_whole_result(place, old, tmp_path, monkeypatch):
     if place == "disk without exchange":
@@ -63,7 +79,10 @@ def test_a_cut_at_any_step_leaves_one_whole_result(place, old, tmp_path, monkeyp
         draft = f"{drafts.get(place, work)}/scratch/draft"
         fill(work, {"state.json": b""})
         fill(output, old)
-        fill(draft, NEW)
+        if place == "objects, with links":
+            fill_with_links(draft, f"{work}/scratch/graph")
+        else:
+            fill(draft, NEW)
         finished = False
         with contextlib.suppress(Cut), cut_after(steps):
             publication.publish(draft, work, output)
@@ -83,6 +102,16 @@ def test_a_cut_at_any_step_leaves_one_whole_result(place, old, tmp_path, monkeyp
             assert content(output) == NEW
             assert steps > 1
             return
+
+
+def test_a_draft_that_has_lost_a_linked_file_replaces_nothing():
+    root = f"memory://{uuid.uuid4().hex}"
+    fill(f"{root}/out", OLD)
+    fill_with_links(f"{root}/work/draft", f"{root}/work/graph")
+    files.remove(f"{root}/work/graph/graph.pack")
+    with pytest.raises(TemporaryError, match="were removed"):
+        publication.publish(f"{root}/work/draft", f"{root}/work", f"{root}/out")
+    assert content(f"{root}/out") == OLD
 
 
 def test_a_marker_without_its_staged_result_deletes_nothing():

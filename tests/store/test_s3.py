@@ -1,5 +1,6 @@
 """Jobs on an S3 server on loopback, with dummy keys."""
 
+import collections
 import contextlib
 import csv
 import functools
@@ -22,7 +23,10 @@ from botocore.exceptions import EndpointConnectionError
 import l1dist
 from l1dist.cli.inspection import status
 from l1dist.errors import InputError, TemporaryError
+from l1dist.jobs import drafts
+from l1dist.neighbors import cells
 from l1dist.store import arrays, files, publication
+from l1dist.store.results import Result
 from l1dist.store.s3 import PatientS3
 from l1dist.store.work import Work
 from l1dist.tables.export import export
@@ -124,6 +128,67 @@ def test_the_same_job_finishes_a_publication_that_was_cut_off(bucket, tmp_path, 
     assert (labels(output) == Y).all()
     assert files.names(bucket) == ["given.csv", "out.zarr", "rows.zarr"]
     assert not os.listdir(tmp_path)
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """The requests that this process sends, other than those for its claim."""
+    sent = []
+    send = AIOHTTPSession.send
+
+    async def recording(session, request):
+        if "/claim-" not in request.url:
+            sent.append(request)
+        return await send(session, request)
+
+    monkeypatch.setattr(AIOHTTPSession, "send", recording)
+    return sent
+
+
+def test_a_job_makes_few_requests_and_copies_its_graph_once(bucket, requests, monkeypatch):
+    monkeypatch.setattr(cells, "CELL_ROWS", 300)
+    monkeypatch.setattr(cells, "is_small", lambda *_: False)
+    assert label(bucket)["graph"]["cells"] == 3
+    assert len(requests) < 1000
+    of_points = [request for request in requests if request.url.endswith("00001/points/c.0.0")]
+    assert [request.method for request in of_points] == ["PUT", "PUT"]
+    assert "x-amz-copy-source" in of_points[1].headers
+    assert collections.Counter(request.method for request in requests)["DELETE"] < 5
+
+    output = f"{bucket}/out.zarr"
+    Result.open(output).verify()
+    assert (labels(output) == Y).all()
+    points = zarr.open_group(f"{output}/model/graph/points/00001", mode="r")["points"]
+    assert np.array_equal(points[:], Result.open(output).graph.parts.read("points", 1)["points"])
+
+
+def test_damaged_work_in_s3_is_never_published(s3, bucket, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(drafts, "write_answer", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            l1dist.cluster(f"{bucket}/rows.zarr", f"{bucket}/out.zarr", 3, workers=0)
+    (chunk,) = [path for path in s3.find(bucket) if path.endswith("lists/00000/nodes/c.0.0")]
+    s3.pipe(chunk, s3.cat(chunk)[::-1])
+    summary = l1dist.cluster(f"{bucket}/rows.zarr", f"{bucket}/out.zarr", 3, workers=0)
+    assert "saved work was damaged, so the job started again" in summary["warnings"]
+    Result.open(f"{bucket}/out.zarr").verify()
+
+
+def test_a_store_that_cannot_delete_in_batches_deletes_each_file(s3, bucket, monkeypatch):
+    fs, _ = files.filesystem(bucket)
+    call = fs.call_s3
+
+    def without_batches(method, **options):
+        if method == "delete_objects":
+            raise OSError("not implemented")
+        return call(method, **options)
+
+    monkeypatch.setattr(fs, "call_s3", without_batches)
+    files.remove(f"{bucket}/rows.zarr")
+    assert files.names(bucket) == ["given.csv"]
 
 
 def test_workers_share_their_work_through_s3_and_no_key_is_shown(s3, bucket):

@@ -18,7 +18,7 @@ from l1dist.neighbors.index.context import Build
 from l1dist.neighbors.index.scanner import Block, Sample, Scan
 from l1dist.neighbors.search import exact_search
 from l1dist.neighbors.space import Space
-from l1dist.store import files, packs
+from l1dist.store import concurrency, files, packs
 from l1dist.store.packs import Section, section
 
 if TYPE_CHECKING:
@@ -42,10 +42,11 @@ def save_texts(build: Build, scan: Scan) -> None:
     lengths = [block.stop - block.start for block in scan.blocks]
     sample_parts = []
     corpus_parts = []
-    for block, texts in zip(scan.blocks, in_runs(scan.text, lengths), strict=True):
-        write_texts(_path(build, block.start), texts)
-        sample_parts.append(texts.take(_inside(block, scan.sampled)))
-        corpus_parts.append(texts.take(_inside(block, corpus_rows)))
+    with concurrency.writing_together():
+        for block, texts in zip(scan.blocks, in_runs(scan.text, lengths), strict=True):
+            write_texts(_path(build, block.start), texts)
+            sample_parts.append(texts.take(_inside(block, scan.sampled)))
+            corpus_parts.append(texts.take(_inside(block, corpus_rows)))
     write_texts(_path(build, _SAMPLE), pa.concat_arrays(sample_parts))
     corpus = pa.concat_arrays(corpus_parts).take(random.permutation(corpus_size))
     write_texts(_path(build, _CORPUS), corpus)
