@@ -5,6 +5,7 @@ FROM python:3.13-slim
 ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \
     HF_HOME=/var/cache/l1dist/huggingface \
     MALLOC_ARENA_MAX=1 \
+    GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
     PYTHONUNBUFFERED=1
 
 # Any embedding model but the default needs `models` too, which brings PyTorch and so gigabytes.

@@ -130,6 +130,15 @@ def command(*words, **options):
     return Process("-m", "l1dist", *words, **options)
 
 
+def older_l1dist(folder):
+    """Returns a folder in which `python -m` finds an empty l1dist 1.1.0 before the real one."""
+    (folder / "l1dist").mkdir(parents=True)
+    (folder / "l1dist/__init__.py").touch()
+    (folder / "l1dist-1.1.0.dist-info").mkdir()
+    (folder / "l1dist-1.1.0.dist-info/METADATA").write_text("Name: l1dist\nVersion: 1.1.0\n")
+    return folder
+
+
 class Gates:
     """Processes started with `env` stop inside a stage for as long as it is held."""
 

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from l1dist.cli.console import Printout, printable
 from l1dist.jobs.runner import open_job
+from l1dist.runtime.base import needing_restart
 from l1dist.runtime.clusters import Site
 from l1dist.runtime.limits import memory_limit
 from l1dist.settings import Settings
@@ -22,6 +23,12 @@ def plan(settings: Settings) -> Printout:
         return Printout(data, "\n".join(lines))
 
     workers = Site(settings).planned_workers(planned.rows)
+    swollen = needing_restart(lambda some: footprint.check(some, job.memory(some)), workers)
+    warnings = list(planned.warnings)
+    for worker in swollen:
+        held = footprint.size(worker.idle)
+        warnings.append(f"worker {worker.name} holds {held} while idle, so the job will restart it")
+    workers = [worker.restarted() if worker in swollen else worker for worker in workers]
     worker_needs = job.memory(workers)
     footprint.check(workers, worker_needs)
     driver_need = job.driver_memory()
@@ -31,10 +38,10 @@ def plan(settings: Settings) -> Printout:
     for worker in workers:
         lines.append(f"  {worker.name}: {_usage(worker_needs[worker.name], worker.memory)}")
     lines.append(f"memory of the driver: {_usage(driver_need, memory_limit())}")
-    lines += [f"warning: {warning}" for warning in planned.warnings]
+    lines += [f"warning: {warning}" for warning in warnings]
     data["workers"] = [asdict(each) | {"projected": worker_needs[each.name]} for each in workers]
     data["driver"] = {"memory": memory_limit(), "projected": driver_need}
-    data["warnings"] = planned.warnings
+    data["warnings"] = warnings
     return Printout(data, "\n".join(lines))
 
 

@@ -9,7 +9,7 @@ from l1dist.neighbors.index import lookup, scanner, updates
 from l1dist.neighbors.words import WORD_DIMENSIONS
 from l1dist.runtime.base import Worker
 from l1dist.settings import Settings
-from l1dist.solve.footprint import IDLE, Solve, point_bytes
+from l1dist.solve.footprint import Solve, idle, point_bytes
 from l1dist.store import cache, files
 from l1dist.store.results import Result
 
@@ -111,14 +111,14 @@ def project(
 ) -> dict[str, int]:
     """Each worker's peak bytes. `source` is None if there is no graph to build."""
     shards = solve.memory(workers) if solve else {}
-    idle = IDLE
+    libraries = 0
     if isinstance(source, Features):
         rows, columns = source.shape
-        idle += 0 if cells.is_small(rows, settings.pca or columns) else PYNNDESCENT
+        libraries = 0 if cells.is_small(rows, settings.pca or columns) else PYNNDESCENT
     needs = {}
     for worker in workers:
         building = graph_memory(source, settings, worker.threads) if source else 0
-        needs[worker.name] = idle + max(shards.get(worker.name, 0), building)
+        needs[worker.name] = idle(worker, libraries) + max(shards.get(worker.name, 0), building)
     return needs
 
 
@@ -133,4 +133,4 @@ def predicting(workers: list[Worker], source: Features, model: Result) -> dict[s
     if graph.has_lexicon:  # cells are then kept both with their words and without
         kept = 2 * kept + LEXICON
         batch += rows * (WORD_ROW_BYTES + 3 * each)
-    return {w.name: IDLE + kept + w.threads * (cell + batch) for w in workers}
+    return {w.name: idle(w) + kept + w.threads * (cell + batch) for w in workers}

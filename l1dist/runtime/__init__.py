@@ -5,7 +5,8 @@ Its stages share a `run.Run`, and do their work through `tasks.run_tasks`.
 
 - Starting a local cluster: `embedded`, `fork_server`, `private_dashboard` and `limits`.
 - The driver's side of a cluster: `driver`, `connection`, `health` and `worker_supply`.
-- The workers' side of a solve: `transport`.
+- Workers that somebody else started: `vetting`, `code_version`, `probes` and `teams`.
+- The workers' side: `allocator`, and in a solve `transport`.
 - Watching a job: `progress`, `forecast`, `monitor` and `live_page`.
 - Other uses of Dask: `collections` and `reduction`.
 """

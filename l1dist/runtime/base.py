@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from l1dist.errors import InputError
 from l1dist.events import Event, Listener, RoundStarted, TasksDone, ignore
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.threads import run_ranks
@@ -27,10 +28,45 @@ class Worker:
     name: str  # on a Dask cluster, its address
     threads: int
     memory: int  # the bytes that it may use, or 0 if there is no limit
+    idle: int = 0  # the bytes that it was found to hold while idle, or 0 if that was not measured
+    is_disposable: bool = False  # whether it can be restarted, and nothing would be lost
+
+    def restarted(self) -> "Worker":
+        """Return the worker as it would be after a restart, if it is disposable."""
+        return replace(self, idle=0) if self.is_disposable else self
+
+
+@dataclass(frozen=True)
+class Team:
+    """The workers that are to run a solve."""
+
+    workers: list[Worker]
+    warnings: tuple[str, ...] = ()  # these name the workers that are slow or were left out
 
 
 # A function that raises an `InputError` unless the job fits on these workers.
 FitCheck = Callable[[list[Worker]], None]
+
+
+def fits(check: FitCheck, workers: list[Worker]) -> bool:
+    """Return whether the workers pass the check."""
+    try:
+        check(workers)
+    except InputError:
+        return False
+    return True
+
+
+def needing_restart(check: FitCheck, workers: list[Worker]) -> list[Worker]:
+    """Return the workers whose restart would make a job fit that does not fit now."""
+    fresh = [worker.restarted() for worker in workers]
+    if fits(check, workers) or not fits(check, fresh):
+        return []
+    return [
+        worker
+        for index, worker in enumerate(workers)
+        if not fits(check, [*fresh[:index], worker, *fresh[index + 1 :]])
+    ]
 
 
 class RoundEnd(NamedTuple):
@@ -58,6 +94,13 @@ class Runtime(Protocol):
         """Return the live workers, after a short wait if there are fewer than `wanted`.
 
         If they fail `check`, but more workers would pass it and may still come, wait for those.
+        If they fail it only for the memory that they hold while idle, restart the disposable ones.
+        """
+
+    def team(self, workers: list[Worker], check: FitCheck) -> Team:
+        """Return those of the workers that should run a solve together.
+
+        They all reach each other, as far as is known. Slow ones stay only if `check` needs them.
         """
 
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
@@ -93,6 +136,9 @@ class InProcess:
         if check is not None:
             check([self._worker])
         return [self._worker]
+
+    def team(self, workers: list[Worker], check: FitCheck) -> Team:
+        return Team(workers)
 
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
         if not arguments:

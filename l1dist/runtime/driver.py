@@ -1,21 +1,26 @@
 """`OnDask`, the `Runtime` that submits a job's work to a Dask cluster as named tasks."""
 
 import asyncio
+import operator
 import time
 import traceback
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-from distributed import Client, Future, span
+import psutil
+from distributed import Client, Future, get_worker, span
 
 from l1dist.errors import L1DistError, WorkerLostError
 from l1dist.events import Event, JobEnded, Listener, RoundStarted, StageStarted, TasksDone, ignore
-from l1dist.runtime import live_page, monitor, transport
-from l1dist.runtime.base import FIRST_ROUND, FitCheck, Program, RoundEnd, Worker
+from l1dist.runtime import allocator, live_page, monitor, transport
+from l1dist.runtime.base import FIRST_ROUND, FitCheck, Program, RoundEnd, Team, Worker
 from l1dist.runtime.connection import Connection
-from l1dist.runtime.health import TIMEOUTS_PER_TASK, HealthWatch
+from l1dist.runtime.health import TIMEOUTS_PER_TASK, USABLE_MEMORY, HealthWatch
+from l1dist.runtime.teams import TeamChoice
+from l1dist.runtime.vetting import Vetting, guarded
 from l1dist.runtime.worker_supply import WorkerSupply
 
 T = TypeVar("T")
@@ -25,29 +30,31 @@ LAST_EVENT_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class _Call:
-    """A task's work. Inside an object, its arguments cannot be mistaken for Dask keys."""
-
-    function: Callable
-    arguments: tuple
-
-
-@dataclass(frozen=True)
 class _Failure:
     """A task's exception as a value. Dask would log a raised one, with the task's arguments."""
 
     error: Exception
 
 
-def _run_call(call: _Call) -> Any:
+def _run_call(function: Callable, arguments: tuple) -> Any:
     """Run a call on a worker, and return its result or a `_Failure`."""
     try:
-        return call.function(*call.arguments)
+        return function(*arguments)
     except Exception as error:
         if not isinstance(error, L1DistError):
             frames = "".join(traceback.format_tb(error.__traceback__))
             error.add_note(f"On the worker:\n{frames}")
         return _Failure(error.with_traceback(None))
+
+
+def _run_call_on_external_worker(function: Callable, arguments: tuple) -> Any:
+    """Do as `_run_call`, with malloc set as it is on an embedded worker."""
+    allocator.configure()
+    result = _run_call(function, arguments)
+    limit = get_worker().memory_manager.memory_limit
+    if limit and psutil.Process().memory_info().rss > USABLE_MEMORY * limit:
+        allocator.trim()  # or Dask would keep the worker paused for memory that is free
+    return result
 
 
 class OnDask:
@@ -72,7 +79,13 @@ class OnDask:
         self._time_left = time_left
         self._connection = Connection(client)
         self._health = HealthWatch(self._connection, kill)
-        self._supply = WorkerSupply(self._connection, self._health, fixed_size=kill is not None)
+        self._vetting: Vetting | None = None
+        self._teams: TeamChoice | None = None
+        if kill is None:  # embedded workers are alike, and share one machine
+            self._vetting = Vetting(self._connection, self._health)
+            self._vetting.admit_scheduler()
+            self._teams = TeamChoice(self._vetting, patience=self._connection.timeout / 4)
+        self._supply = WorkerSupply(self._connection, self._health, self._vetting)
         self._run_id = uuid.uuid4().hex
         self._stage = "start"
         self._count_sent_at = 0.0
@@ -116,20 +129,27 @@ class OnDask:
     def workers(self, wanted: int = 1, check: FitCheck | None = None) -> list[Worker]:
         return self._supply.wait(wanted, check)
 
+    def team(self, workers: list[Worker], check: FitCheck) -> Team:
+        if self._teams is None:
+            return Team(workers)
+        return self._teams.choose(workers, check)
+
     def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
         if not arguments:
             return []
         total = len(arguments)
         self.emit(TasksDone(name, 0, total))
-        calls = [_Call(function, values) for values in arguments]
+        tasks = self._tasks(function, arguments)
         with span("l1dist", self._stage, name), self._connection.explained():
-            futures = self._client.map(_run_call, calls, key=_task_keys(name, total), pure=False)
+            futures = self._client.map(
+                operator.call, tasks, key=_task_keys(name, total), pure=False
+            )
         return self._gather(futures, on_done=lambda done: self.emit(TasksDone(name, done, total)))
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
-        places = [worker.name for worker in self.workers()]
-        calls = [_Call(function, arguments) for _ in places]
-        results = self._run_pinned("check", calls, places)
+        places = [worker.name for worker in self._supply.admitted()]
+        tasks = self._tasks(function, [arguments] * len(places))
+        results = self._run_pinned("check", tasks, places)
         return dict(zip(places, results, strict=True))
 
     def lockstep(
@@ -144,6 +164,10 @@ class OnDask:
                 heard(report)
                 ends = self._run_round(report.coming, token, places, None)
             return [end.value for end in ends]
+        except WorkerLostError:
+            if self._teams is not None:
+                self._teams.doubt_links()
+            raise
         finally:
             self._abandon_attempt(token, places)
 
@@ -169,8 +193,8 @@ class OnDask:
     ) -> list[RoundEnd]:
         """Run one round of every rank. Only the first round sends the `program`."""
         self.emit(RoundStarted(name))
-        calls = [_Call(transport.run_round, (token, rank, program)) for rank in range(len(places))]
-        return self._run_pinned(name, calls, places)
+        arguments = [(token, rank, program) for rank in range(len(places))]
+        return self._run_pinned(name, self._tasks(transport.run_round, arguments), places)
 
     def _abandon_attempt(self, token: str, places: Sequence[str]) -> None:
         """Tell the workers to free the ranks' memory and threads."""
@@ -182,15 +206,21 @@ class OnDask:
             )
         )
 
-    def _run_pinned(self, name: str, calls: Sequence[_Call], places: Sequence[str]) -> list:
-        """Run `calls[i]` on the worker `places[i]`, and return the results in order."""
-        keys = _task_keys(name, len(calls))
+    def _run_pinned(self, name: str, tasks: Sequence[Callable], places: Sequence[str]) -> list:
+        """Run `tasks[i]` on the worker `places[i]`, and return the results in order."""
+        keys = _task_keys(name, len(tasks))
         with span("l1dist", self._stage, name), self._connection.explained():
             futures = [
-                self._client.submit(_run_call, call, key=key, workers=[place], pure=False)
-                for call, key, place in zip(calls, keys, places, strict=True)
+                self._client.submit(operator.call, task, key=key, workers=[place], pure=False)
+                for task, key, place in zip(tasks, keys, places, strict=True)
             ]
         return self._gather(futures, needed=places)
+
+    def _tasks(self, function: Callable, arguments: Sequence[tuple]) -> list[Callable[[], Any]]:
+        """Return a call for each tuple of arguments, in which Dask cannot take them for keys."""
+        if self._vetting is None:
+            return [partial(_run_call, function, values) for values in arguments]
+        return guarded(_run_call_on_external_worker, [(function, values) for values in arguments])
 
     def _gather(
         self,
@@ -211,6 +241,9 @@ class OnDask:
                     value = fetch.result()
                 # While its future is held, Dask would run a finished task again if its worker died.
                 future_of[fetch].release()
+                if value is NotImplemented:
+                    self._supply.admitted()  # this names the worker, if it is still there
+                    raise WorkerLostError("a worker with another version of l1dist came and went")
                 if isinstance(value, _Failure):
                     raise value.error
                 on_done(count)

@@ -18,7 +18,7 @@ from distributed import LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from l1dist.errors import TemporaryError
-from l1dist.runtime import fork_server
+from l1dist.runtime import allocator, fork_server
 from l1dist.runtime.connection import no_tracebacks, timeout
 from l1dist.runtime.limits import memory_limit
 from l1dist.runtime.private_dashboard import PrivateCluster
@@ -55,7 +55,7 @@ DASK_CONFIG = {
     "distributed.worker.http.routes": [],
     **{
         f"distributed.nanny.pre-spawn-environ.{name}": value
-        for name, value in fork_server.MALLOC.items()
+        for name, value in allocator.ENVIRONMENT.items()
     },
 }
 # Each worker runs this first. Garbage collection would take a quarter of the time of its imports.

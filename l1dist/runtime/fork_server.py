@@ -15,16 +15,10 @@ from collections.abc import Iterable, Iterator
 
 import psutil
 
-# These make malloc reuse freed memory. With Dask's defaults it returns every array to the system.
-# And each round of a solve has a new thread, whose own arena could not reuse what others freed.
-MALLOC = {
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_ARENA_MAX": "1",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages, where they are allowed
-}
+from l1dist.runtime import allocator
+
 # A nanny sets these for a worker. A fork would get them too late, so the server starts with them.
-WORKER_ENVIRONMENT = MALLOC | {
+WORKER_ENVIRONMENT = allocator.ENVIRONMENT | {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

@@ -6,6 +6,7 @@ also relies on but which is not public. Connections use the worker's own setting
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Generator, Sequence
 from functools import partial
 from typing import Any
@@ -123,6 +124,10 @@ async def open_attempt(
 ) -> None:
     """Make this worker ready for an attempt. `Client.run` supplies `dask_worker`."""
     attempts = _attempts(dask_worker)
+    # A shard cannot be spilled, so pausing its worker would free nothing, and stall all the others.
+    memory = dask_worker.memory_manager
+    usual_pause = dask_worker.extensions.setdefault("l1dist-pause", memory.memory_pause_fraction)
+    memory.memory_pause_fraction = math.inf
 
     async def stream(comm: Any, token: str) -> None:
         # Messages of an earlier attempt are dropped.
@@ -135,6 +140,8 @@ async def open_attempt(
         for key, attempt in list(attempts.items()):
             if attempt.owner == owner and token in (None, key):
                 attempts.pop(key).close()
+        if not attempts:
+            memory.memory_pause_fraction = usual_pause
 
     dask_worker.handlers[STREAM] = stream
     dask_worker.handlers[ABANDON] = abandon

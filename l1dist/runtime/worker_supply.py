@@ -7,9 +7,11 @@ from dataclasses import replace
 from distributed import Future
 
 from l1dist.errors import InputError, TemporaryError
-from l1dist.runtime.base import FitCheck, Worker
+from l1dist.runtime.base import FitCheck, Worker, needing_restart
 from l1dist.runtime.connection import Connection
 from l1dist.runtime.health import HealthWatch
+from l1dist.runtime.probes import WAITING_TASK
+from l1dist.runtime.vetting import Vetting
 
 # How long to wait for a nanny to replace a dead worker, before going on without it.
 REPLACEMENT_SECONDS = 10.0
@@ -25,24 +27,56 @@ log = logging.getLogger("l1dist")
 
 
 class WorkerSupply:
-    """Provides a job's workers. A cluster of `fixed_size` will not get more than it has."""
+    """Provides a job's workers. An embedded cluster has no `vetting`, and will not grow."""
 
-    def __init__(self, connection: Connection, health: HealthWatch, *, fixed_size: bool) -> None:
+    def __init__(
+        self, connection: Connection, health: HealthWatch, vetting: Vetting | None
+    ) -> None:
         self._connection = connection
         self._health = health
-        self._fixed_size = fixed_size
+        self._vetting = vetting
         # An adaptive cluster keeps its last worker for as long as this task's result is held.
         self._keep_alive: list[Future] = []
 
     def wait(self, wanted: int, check: FitCheck | None) -> list[Worker]:
         """Return the workers, as `Runtime.workers` describes."""
-        workers = self._wait_for_count(wanted)
+        workers = self._measured(wanted)
         if check is None:
             return workers
-        if self._fixed_size:
+        if self._vetting is None:
             check(workers)
             return workers
+        swollen = needing_restart(check, workers)
+        if swollen:
+            self._restart(swollen)
+            workers = self._measured(len(workers))
         return self._wait_until_job_fits(workers, check)
+
+    def admitted(self, wanted: int = 1) -> list[Worker]:
+        """Return the live workers, which all run this process's l1dist, without measuring them."""
+        workers = self._wait_for_count(wanted)
+        if self._vetting is not None:
+            self._vetting.admit(workers)
+        return workers
+
+    def _measured(self, wanted: int) -> list[Worker]:
+        workers = self.admitted(wanted)
+        if self._vetting is None:
+            return workers
+        return self._vetting.measured(workers)
+
+    def _restart(self, workers: list[Worker]) -> None:
+        """Have nannies replace these workers. Nothing else frees what compiling has left there."""
+        for worker in workers:
+            log.warning(
+                "restarting worker %s: it holds %.0f MB while idle, and the job needs that memory",
+                worker.name,
+                worker.idle / 1e6,
+            )
+        client = self._connection.client
+        names = [worker.name for worker in workers]
+        patience = self._connection.timeout / 2  # so that the scheduler answers within the timeout
+        self._connection.ask(lambda: client.restart_workers(names, patience, raise_for_error=False))
 
     def _wait_for_count(self, wanted: int) -> list[Worker]:
         """Return at least one worker, after a short wait if there are fewer than `wanted`."""
@@ -50,7 +84,7 @@ class WorkerSupply:
         workers = self._health.check()
         if not workers:
             log.info("waiting for Dask workers")
-        could_shrink = not self._fixed_size and not self._keep_alive
+        could_shrink = self._vetting is not None and not self._keep_alive
         if not workers or could_shrink:
             self._keep_alive = self._submit_idle_tasks(1, seconds=0)
         most_seen = len(workers)
@@ -89,7 +123,7 @@ class WorkerSupply:
                 missing = IDLE_TASKS_PER_THREAD * threads - len(idle_tasks)
                 idle_tasks += self._submit_idle_tasks(missing, seconds=IDLE_TASK_SECONDS)
                 time.sleep(IDLE_TASK_SECONDS)
-                workers = self._wait_for_count(1)
+                workers = self._measured(1)
         finally:
             for task in idle_tasks:
                 task.release()
@@ -98,7 +132,7 @@ class WorkerSupply:
         """Submit tasks that only sleep, since an adaptive cluster grows only when it has tasks."""
         with self._connection.explained():
             return self._connection.client.map(
-                time.sleep, [seconds] * count, key="wait-for-workers", pure=False, priority=-100
+                time.sleep, [seconds] * count, key=WAITING_TASK, pure=False, priority=-100
             )
 
 
@@ -111,7 +145,7 @@ def _shortage(check: FitCheck, workers: list[Worker]) -> InputError | None:
         check(workers)
     except InputError as error:
         largest = max(workers, key=lambda worker: worker.memory)
-        more = [replace(largest, name=f"{largest.name} ({i})") for i in range(MOST_WORKERS)]
+        more = [replace(largest, name=f"{largest.name} ({i})", idle=0) for i in range(MOST_WORKERS)]
         try:
             check([*workers, *more])
         except InputError:

@@ -85,10 +85,10 @@ def _until_done(run: Run, task: RankTask, saves_checkpoints: bool) -> SolveOutco
     """
     attempts = _Attempts(run, task, saves_checkpoints)
     workers = run.runtime.workers(check=attempts.check_memory)
-    attempts.check_memory(workers)
     while True:
+        team = attempts.choose_team(workers)
         try:
-            return attempts.start(workers)
+            return attempts.start(team)
         except WorkerLostError as error:
             cause = str(error)
             log.warning("%s; trying again with the workers there are", cause)
@@ -105,9 +105,8 @@ def _until_done(run: Run, task: RankTask, saves_checkpoints: bool) -> SolveOutco
                 f"the solve failed {ATTEMPTS} times in a row, last because {cause}; check the "
                 "workers and their memory, then run the same command to resume"
             )
-        workers = run.runtime.workers(len(workers))
         try:
-            attempts.check_memory(workers)
+            workers = run.runtime.workers(len(workers), attempts.check_memory)
         except InputError as error:
             raise TemporaryError(f"too few workers are left: {error}") from None
 
@@ -126,7 +125,18 @@ class _Attempts:
     def check_memory(self, workers: list[Worker]) -> None:
         """Raise `InputError` unless the solve fits on these workers."""
         held = self.size.memory(workers)
-        footprint.check(workers, {name: footprint.IDLE + held[name] for name in held})
+        needs = {worker.name: footprint.idle(worker) + held[worker.name] for worker in workers}
+        footprint.check(workers, needs)
+
+    def choose_team(self, workers: list[Worker]) -> list[Worker]:
+        """Return the workers for the next attempt, and warn of any that are left out."""
+        team = self.run.runtime.team(workers, self.check_memory)
+        self.run.warn(team.warnings)
+        try:
+            self.check_memory(team.workers)
+        except InputError as error:
+            raise TemporaryError(f"too few workers reach each other: {error}") from None
+        return team.workers
 
     def start(self, workers: list[Worker]) -> SolveOutcome:
         """Run the ranks from the last checkpoint to the end, and return their outcome."""

@@ -20,7 +20,7 @@ from l1dist.runtime.limits import memory_limit
 from l1dist.settings import Settings
 from l1dist.store.graphs import StoredGraph
 
-# A worker with its libraries and compiled kernels loaded.
+# A worker with its libraries and compiled kernels loaded. One that has compiled them holds more.
 IDLE = 300_000_000
 # Symmetrising leaves about this many entries for each listed neighbour.
 ENTRIES_PER_NEIGHBOUR = 1.55
@@ -102,7 +102,7 @@ class Solve:
 
         def too_many(count: int) -> bool:
             held = replace(self, problem=replace(self.problem, columns=count)).memory(workers)
-            return any(0 < worker.memory < IDLE + held[worker.name] for worker in workers)
+            return any(0 < worker.memory < idle(worker) + held[worker.name] for worker in workers)
 
         return bisect_left(range(1, sum(self.nodes) + 1), True, key=too_many)
 
@@ -120,14 +120,25 @@ def point_bytes(source: Features | GivenGraph, settings: Settings) -> int:
     return dimensions * (1 if rounded else 4)
 
 
+def idle(worker: Worker, libraries: int = 0) -> int:
+    """Return the bytes that a worker holds before a job's data, with further `libraries` loaded.
+
+    That is what it was measured to hold, unless it has yet to load as much.
+    """
+    return max(worker.idle, IDLE + libraries)
+
+
 def check(workers: list[Worker], needs: dict[str, int]) -> None:
     for worker in workers:
         if 0 < worker.memory < needs[worker.name]:
+            restart = ""
+            if worker.idle > IDLE:
+                restart = f"restart it, since it holds {size(worker.idle)} while idle, "
             raise InputError(
                 f"the job needs about {size(needs[worker.name])} of memory on each worker, but "
-                f"{worker.name} can use {size(worker.memory)}; raise --memory-limit, add workers "
-                "or machines, leave out --scores, or ask for fewer clusters, classes, neighbours "
-                "or --pca dimensions"
+                f"{worker.name} can use {size(worker.memory)}; {restart}raise --memory-limit, add "
+                "workers or machines, leave out --scores, or ask for fewer clusters, classes, "
+                "neighbours or --pca dimensions"
             )
 
 

@@ -153,6 +153,19 @@ def test_slurm_runs_the_job_over_tls_and_removes_its_keys(machine, job_folder):
     assert not list(machine.folder.rglob("*.pem"))
 
 
+def test_slurm_gives_workers_a_folder_that_only_the_user_can_open(machine):
+    machine.stand_in(
+        "dask",
+        '[ "$1" = worker ] || exit 0\n'
+        'while [ "$1" != --local-directory ]; do shift || exit; done\n'
+        'stat -c %a "$2" >mode && mv mode worker.log',
+    )
+    machine.stand_in("l1dist", "for _ in $(seq 600); do [ -e worker.log ] || sleep 0.1; done")
+    assert machine.sbatch("nightly.toml") == 0
+    assert (machine.folder / "worker.log").read_text() == "700\n"
+    assert not list(machine.folder.glob(".l1dist-*"))
+
+
 @pytest.mark.parametrize(
     ("status", "restarts", "requeued"), [(75, 0, True), (75, 3, False), (3, 0, False)]
 )
