@@ -54,12 +54,15 @@ def work_folder(output):
 
 
 class Process:
-    """`python WORDS` as the leader of a process group, all of which ends with the `with` block."""
+    """`python WORDS` as the leader of a process group, all of which ends with the `with` block.
 
-    def __init__(self, *words, env=None, cwd=None):
+    `prefix` is a command that runs it, such as `ip netns exec NAME`.
+    """
+
+    def __init__(self, *words, env=None, cwd=None, prefix=()):
         self._files = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, *map(str, words)],
+            [*prefix, sys.executable, *map(str, words)],
             stdin=subprocess.DEVNULL,
             stdout=self._files[0],
             stderr=self._files[1],

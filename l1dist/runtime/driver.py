@@ -147,7 +147,7 @@ class OnDask:
         return self._gather(futures, on_done=lambda done: self.emit(TasksDone(name, done, total)))
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
-        places = [worker.name for worker in self._supply.admitted()]
+        places = [worker.name for worker in self._supply.ready()]
         tasks = self._tasks(function, [arguments] * len(places))
         results = self._run_pinned("check", tasks, places)
         return dict(zip(places, results, strict=True))
@@ -242,7 +242,7 @@ class OnDask:
                 # While its future is held, Dask would run a finished task again if its worker died.
                 future_of[fetch].release()
                 if value is NotImplemented:
-                    self._supply.admitted()  # this names the worker, if it is still there
+                    self._supply.ready()  # this names the worker, if it is still there
                     raise WorkerLostError("a worker with another version of l1dist came and went")
                 if isinstance(value, _Failure):
                     raise value.error

@@ -30,6 +30,7 @@ class HealthWatch:
         self._connection = connection
         self._timeout = connection.timeout
         self._kill = kill
+        self.paused: list[Worker] = []  # as of the last check
         self._last_check = 0.0
         self._values: dict[Hashable, Any] = {}
         self._changed_at: dict[Hashable, float] = {}
@@ -68,6 +69,11 @@ class HealthWatch:
         running = {
             address: info for address, info in workers.items() if info["status"] == "running"
         }
+        self.paused = [
+            _worker(address, info)
+            for address, info in workers.items()
+            if info["status"] == "paused"
+        ]
         for address in needed:
             if address not in workers:
                 raise WorkerLostError(f"worker {address} is gone")

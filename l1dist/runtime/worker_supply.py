@@ -40,27 +40,41 @@ class WorkerSupply:
 
     def wait(self, wanted: int, check: FitCheck | None) -> list[Worker]:
         """Return the workers, as `Runtime.workers` describes."""
-        workers = self._measured(wanted)
         if check is None:
-            return workers
+            return self._measured(wanted)
         if self._vetting is None:
+            workers = self._wait_for_count(wanted)
             check(workers)
             return workers
+        workers = self._vetting.measured(self.ready(wanted))
         swollen = needing_restart(check, workers)
         if swollen:
             self._restart(swollen)
             workers = self._measured(len(workers))
         return self._wait_until_job_fits(workers, check)
 
-    def admitted(self, wanted: int = 1) -> list[Worker]:
-        """Return the live workers, which all run this process's l1dist, without measuring them."""
+    def ready(self, wanted: int = 1) -> list[Worker]:
+        """Return the live workers, unmeasured, after restarting any that are paused while idle."""
+        if self._vetting is None:
+            return self._wait_for_count(wanted)
+        running = self._health.check()
+        paused = self._health.paused
+        self._vetting.admit([*running, *paused])
+        stuck = [worker for worker in self._vetting.measured(paused) if worker.is_disposable]
+        if stuck:
+            self._restart(stuck)
+            wanted = max(wanted, len(running) + len(stuck))
+        return self._admitted(wanted)
+
+    def _admitted(self, wanted: int) -> list[Worker]:
+        """Return the live workers, or raise if one of them runs another l1dist."""
         workers = self._wait_for_count(wanted)
         if self._vetting is not None:
             self._vetting.admit(workers)
         return workers
 
     def _measured(self, wanted: int) -> list[Worker]:
-        workers = self.admitted(wanted)
+        workers = self._admitted(wanted)
         if self._vetting is None:
             return workers
         return self._vetting.measured(workers)

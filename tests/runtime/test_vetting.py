@@ -11,7 +11,7 @@ import types
 
 import numpy as np
 import pytest
-from distributed import get_worker, wait
+from distributed import get_worker
 
 from l1dist.errors import InputError
 from l1dist.runtime import code_version
@@ -165,7 +165,7 @@ def test_idle_memory_is_measured_and_a_restart_frees_it_unless_data_would_be_los
 
     runtime = OnDask(cluster.client, "job")
     someones_data = cluster.client.submit(os.getpid, workers=[swollen])
-    wait(someones_data)
+    someones_data.result()
     with pytest.raises(InputError, match=r"restart it, since it holds .* while idle"):
         runtime.workers(check=check)
     someones_data.release()
@@ -173,3 +173,19 @@ def test_idle_memory_is_measured_and_a_restart_frees_it_unless_data_would_be_los
     workers = runtime.workers(check=check)
     assert len(workers) == 2
     assert swollen not in [worker.name for worker in workers]
+
+
+def test_a_worker_that_is_paused_while_idle_is_restarted(cluster):
+    def overfill(dask_worker):
+        dask_worker.memory_manager.memory_limit = 1
+
+    def is_paused(dask_scheduler):
+        return dask_scheduler.workers[paused].status.name == "paused"
+
+    paused = addresses(cluster)[0]
+    cluster.client.run(overfill, workers=[paused])
+    until(lambda: cluster.client.run_on_scheduler(is_paused), "the worker to pause")
+    runtime = OnDask(cluster.client, "job")
+    assert len(runtime.workers()) == 1  # as for a plan, which changes nothing
+    assert len(runtime.everywhere(os.getpid)) == 2
+    assert paused not in addresses(cluster)
