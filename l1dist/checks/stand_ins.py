@@ -91,7 +91,7 @@ def _strange(candidates: Array, others: Array, zero_rows: int) -> list[Array]:
         if np.ptp(vector):  # the mean, put in for missing rows, is near all of them
             return bool(is_far or np.linalg.norm(point - mean) < HOLLOW * least)
         if vector.any():  # a constant, which is nothing odd among whole numbers
-            return is_far or (is_in_hollow and not are_whole)
-        return not is_sparse and (is_far or is_in_hollow or zero_is_impossible)
+            return bool(is_far or (is_in_hollow and not are_whole))
+        return bool(not is_sparse and (is_far or is_in_hollow or zero_is_impossible))
 
     return [vector for vector in candidates if is_strange(vector)]
