@@ -16,13 +16,17 @@ from numba.extending import overload
 
 from l1dist.neighbors.search import squared_distance
 from l1dist.neighbors.tiles import (
+    GROUP,
+    HEAD_RUN,
+    OFFSET,
     ROW_ALIGNMENT,
     TILE_POINTS,
     TILE_QUERIES,
     head_distance,
+    pack_panel,
     prefetch_row,
     store_tile,
-    tile_hits,
+    within_bounds,
 )
 
 Array = np.ndarray
@@ -35,8 +39,6 @@ TYPICAL = 150.0
 SLACK = 2.5
 # The CPU's instruction must not saturate, which limits the rough coordinates to this size.
 _LARGEST = 63
-# It also needs one factor unsigned, so this is added to the coordinates of the queries.
-_OFFSET = 64
 
 
 class Rough(NamedTuple):
@@ -46,6 +48,7 @@ class Rough(NamedTuple):
     half: Array  # half the squared length of each point
     total: Array  # the sum of each point's coordinates
     scale: float  # the factor from the points' units to the rough ones
+    dimensions: int  # without the padding
 
 
 class Lists(NamedTuple):
@@ -55,6 +58,18 @@ class Lists(NamedTuple):
     ids: Array
     neighbours: Array
     distance: Array
+
+
+class _Workspace(NamedTuple):
+    """The working arrays of a kernel, which cannot allocate its own."""
+
+    queries: Array  # the positions of the panel's queries
+    panel: Array  # their coordinates; see `tiles`
+    query_terms: Array  # what each of them adds to a product to give half a squared distance
+    base_terms: Array  # the same for each point of the base
+    halves: Array  # those distances, by point of the current range and by query of the panel
+    query_bounds: Array  # the largest of them at which each query of the panel may take a point
+    base_bounds: Array  # the same for each point of the current range
 
 
 def rough_scale(codes: Array) -> float:
@@ -76,11 +91,11 @@ def frame(points: Array) -> tuple[Array, float]:
 
 def roughen(points: Array, origin: Array, scale: float) -> Rough:
     """Return rough copies of the points, shifted by `origin` and multiplied by `scale`."""
-    rows = len(points) + TILE_QUERIES
+    rows = len(points) + TILE_POINTS
     values = _aligned(rows, -(-points.shape[1] // ROW_ALIGNMENT) * ROW_ALIGNMENT)
     half, total = np.zeros((2, rows), np.uint16)
     _roughen(points, origin.astype(np.float32), np.float32(scale), values, half, total)
-    return Rough(values, half, total, scale)
+    return Rough(values, half, total, scale, points.shape[1])
 
 
 def _aligned(rows: int, width: int) -> Array:
@@ -166,7 +181,7 @@ def _exact(X: Array, i: Any, Y: Array, j: Any) -> np.float32:
 def _by_type(X: Any, i: Any, Y: Any, j: Any) -> Any:
     def whole(X: Any, i: Any, Y: Any, j: Any) -> Any:
         square = head_distance(X, i, Y, j)
-        for k in range(X.shape[1] & -16, X.shape[1]):
+        for k in range(X.shape[1] & -HEAD_RUN, X.shape[1]):
             square += (X[i, k] - Y[j, k]) ** 2
         return np.float32(square)
 
@@ -190,8 +205,8 @@ def compare(
     The queries' lists are filled in place, and so are those of the base if `mutual` is set. They
     get squared distances in the points' own units.
     """
-    buffers = _buffers(rough_base, (TILE_QUERIES,), rough_base.half.shape)
-    _compare(queries, rough_queries, base, rough_base, query_order, ranges, mutual, buffers)
+    work = _workspace(rough_base, ranges)
+    _compare(queries, rough_queries, base, rough_base, query_order, ranges, mutual, work)
 
 
 def ranked(
@@ -206,14 +221,14 @@ def ranked(
     key_type: np.dtype = np.dtype(np.uint32 if len(rough_base.half) < 1 << 16 else np.uint64)
     shift = key_type.type(4 * key_type.itemsize)
     no_key = np.iinfo(key_type).max
-    query_count = len(rough_queries.half) - TILE_QUERIES
+    query_count = len(rough_queries.half) - TILE_POINTS
     range_queries = ranges[:, 1] - ranges[:, 0]
     range_points = ranges[:, 3] - ranges[:, 2]
     compared = np.bincount(query_order, range_points.repeat(range_queries), minlength=1)
     keys = np.full((query_count, max(int(compared.max()), count)), no_key, key_type)
     filled = np.zeros(query_count, np.uint64)
-    buffers = _buffers(rough_base, (len(rough_base.half), TILE_QUERIES))
-    _rank(rough_queries, rough_base, query_order, ranges, keys, shift, filled, buffers)
+    work = _workspace(rough_base, ranges)
+    _rank(rough_queries, rough_base, query_order, ranges, keys, shift, filled, work)
 
     keys.partition(count - 1, axis=1)
     keys = np.sort(keys[:, :count], axis=1)
@@ -235,26 +250,38 @@ def _squares(X: Array, Y: Array, index: Array, out: Array) -> None:
             out[i, slot] = _exact(X, i, Y, max(index[i, slot], 0))
 
 
-def _buffers(rough_base: Rough, *shapes: tuple[int, ...]) -> tuple:
-    """Return the working arrays of a kernel, which cannot allocate its own.
-
-    They are a tile's queries, the terms that its queries and the base add to the products to give
-    distances, and one array of zeros for each of `shapes`.
-    """
-    tile_queries = _aligned(TILE_QUERIES, rough_base.values.shape[1])
-    query_terms = np.zeros(TILE_QUERIES, np.uint16)
-    # The second part cancels the offset that is added to the queries.
-    base_terms = rough_base.half + np.uint16(_OFFSET) * rough_base.total
-    others = [np.zeros(shape, np.uint16) for shape in shapes]
-    return tile_queries, query_terms, base_terms, *others
+def _workspace(rough_base: Rough, ranges: Array) -> _Workspace:
+    longest_range = int((ranges[:, 3] - ranges[:, 2]).max(initial=0))
+    halves = _aligned(longest_range + TILE_POINTS, 2 * TILE_QUERIES).view(np.uint16)
+    return _Workspace(
+        queries=np.zeros(TILE_QUERIES, np.int64),
+        panel=_aligned(rough_base.values.shape[1] // GROUP, GROUP * TILE_QUERIES),
+        query_terms=np.zeros(TILE_QUERIES, np.uint16),
+        # The second part cancels the offset that is added to the queries.
+        base_terms=rough_base.half + np.uint16(OFFSET) * rough_base.total,
+        halves=halves,
+        query_bounds=np.zeros(TILE_QUERIES, np.uint16),
+        base_bounds=np.zeros(longest_range, np.uint16),
+    )
 
 
 @_kernel
-def _load_query(rough_queries: Rough, i: int, U: Array, query_terms: Array, a: int) -> None:
-    """Copy query i into row `a` of the tile's queries U, with the offset that makes it unsigned."""
-    query_terms[a] = rough_queries.half[i]
-    for k in range(np.uint64(U.shape[1])):
-        U[np.uint64(a), k] = rough_queries.values[np.uint64(i), k] + _OFFSET
+def _load_queries(rough_queries: Rough, positions: Array, work: _Workspace) -> None:
+    """Pack up to `TILE_QUERIES` queries into the panel. Spare lanes repeat the last of them."""
+    for a in range(TILE_QUERIES):
+        i = positions[min(a, len(positions) - 1)]
+        work.queries[a] = i
+        work.query_terms[a] = rough_queries.half[i]
+    pack_panel(rough_queries.values, work.queries, work.panel)
+
+
+@_kernel
+def _fill_tile(rough_base: Rough, start: int, left: int, work: _Workspace) -> None:
+    """Fill a tile of `work.halves` from row `left` on, for the range that begins at `start`."""
+    groups = (rough_base.dimensions + GROUP - 1) // GROUP
+    points = rough_base.values[start:]
+    terms = work.base_terms[start:]
+    store_tile(work.panel, groups, points, left, work.query_terms, terms, work.halves)
 
 
 @_kernel
@@ -266,29 +293,33 @@ def _rank(
     keys: Array,
     shift: int,
     filled: Array,
-    buffers: tuple,
+    work: _Workspace,
 ) -> None:
     """Append to each query's row of `keys` a key for every point in its ranges."""
-    U, query_terms, base_terms, halves = buffers
-    S = rough_base.values
     for r in range(len(ranges)):
         start = ranges[r, 2]
-        stop = ranges[r, 3]
+        size = ranges[r, 3] - start
         for first in range(ranges[r, 0], ranges[r, 1], TILE_QUERIES):
-            count = min(TILE_QUERIES, ranges[r, 1] - first)
-            for a in range(count):
-                next_query = query_order[min(first + TILE_QUERIES + a, len(query_order) - 1)]
-                prefetch_row(rough_queries.values, next_query)
-                _load_query(rough_queries, query_order[first + a], U, query_terms, a)
-            for left in range(start, stop, TILE_POINTS):
-                store_tile(left, U, S, query_terms, base_terms, halves)
-            for a in range(count):
-                i = np.uint64(query_order[first + a])
+            positions = query_order[first : min(first + TILE_QUERIES, ranges[r, 1])]
+            _load_queries(rough_queries, positions, work)
+            for left in range(0, size, TILE_POINTS):
+                _fill_tile(rough_base, start, left, work)
+            for a in range(len(positions)):
+                i = np.uint64(positions[a])
                 at = filled[i]
-                for j in range(np.uint64(start), np.uint64(stop)):
-                    keys[i, at] = np.uint64(halves[j, a]) << shift | j
-                    at += np.uint64(1)
-                filled[i] = at
+                for j in range(np.uint64(size)):
+                    point = np.uint64(start) + j
+                    keys[i, at + j] = np.uint64(work.halves[j, a]) << shift | point
+                filled[i] = at + np.uint64(size)
+
+
+@_kernel
+def _prefetch_queries(queries: Lists, rough_queries: Rough, positions: Array) -> None:
+    for i in positions:
+        prefetch_row(rough_queries.values, i)
+        prefetch_row(queries.distance, i)
+        prefetch_row(queries.neighbours, i)
+        prefetch_row(queries.points, i)
 
 
 @_kernel
@@ -300,48 +331,47 @@ def _compare(
     query_order: Array,
     ranges: Array,
     mutual: bool,
-    buffers: tuple,
+    work: _Workspace,
 ) -> None:
     """Find the pairs that are roughly near enough, a tile at a time, and score those exactly."""
-    U, query_terms, base_terms, query_bounds, base_bounds = buffers
-    S = rough_base.values
+    query_bounds = work.query_bounds
+    base_bounds = work.base_bounds
     scale = np.float32(rough_base.scale)
-    X = queries.points
-    Y = base.points
     last = queries.neighbours.shape[1] - 1
-    noise = np.float32(Y.shape[1] / 6)  # rounding each end adds 1/12 a coordinate
+    noise = np.float32(rough_base.dimensions / 6)  # rounding each end adds 1/12 a coordinate
     for r in range(len(ranges)):
         start = ranges[r, 2]
-        stop = ranges[r, 3]
+        size = ranges[r, 3] - start
         if mutual:
-            for j in range(start, stop):
-                base_bounds[j] = _bound(base.distance[j, last], scale, noise)
+            for j in range(size):
+                base_bounds[j] = _bound(base.distance[start + j, last], scale, noise)
         for first in range(ranges[r, 0], ranges[r, 1], TILE_QUERIES):
             count = min(TILE_QUERIES, ranges[r, 1] - first)
+            _load_queries(rough_queries, query_order[first : first + count], work)
             for a in range(count):
-                i = query_order[first + a]
-                next_query = query_order[min(first + TILE_QUERIES + a, len(query_order) - 1)]
-                prefetch_row(rough_queries.values, next_query)
-                prefetch_row(queries.distance, next_query)
-                prefetch_row(queries.neighbours, next_query)
-                prefetch_row(X, i)
-                _load_query(rough_queries, i, U, query_terms, a)
-                query_bounds[a] = _bound(queries.distance[i, last], scale, noise)
-            for left in range(start, stop, TILE_POINTS):
-                hits = tile_hits(left, U, S, query_terms, base_terms, query_bounds, base_bounds)
-                hits &= (1 << TILE_POINTS * count) - 1  # the last tile may have fewer queries
+                query_bounds[a] = _bound(queries.distance[work.queries[a], last], scale, noise)
+            upcoming = query_order[first + count : first + count + TILE_QUERIES]
+            for left in range(0, size, TILE_POINTS):
+                # The next queries are fetched two at a time, since the CPU would wait for a burst.
+                _prefetch_queries(queries, rough_queries, upcoming[:2])
+                upcoming = upcoming[2:]
+                _fill_tile(rough_base, start, left, work)
+            _prefetch_queries(queries, rough_queries, upcoming)
+
+            for j in range(size):
+                point = start + j
+                hits = within_bounds(work.halves, j, query_bounds, base_bounds)
+                hits &= (1 << count) - 1  # the last panel may have fewer queries
                 while hits:
-                    lowest_bit = np.uint64(trailing_zeros(hits))
+                    lane = np.uint64(trailing_zeros(hits))
                     hits &= hits - 1
-                    tile_row, tile_column = divmod(lowest_bit, np.uint64(TILE_POINTS))
-                    i = query_order[first + np.int64(tile_row)]
-                    point = left + np.int64(tile_column)
-                    if point >= stop or queries.ids[i] == base.ids[point]:
+                    i = work.queries[lane]
+                    if queries.ids[i] == base.ids[point]:
                         continue
-                    length = _exact(X, i, Y, point)
+                    length = _exact(queries.points, i, base.points, point)
                     if _offer(queries.neighbours, queries.distance, i, base.ids[point], length):
-                        query_bounds[tile_row] = _bound(queries.distance[i, last], scale, noise)
+                        query_bounds[lane] = _bound(queries.distance[i, last], scale, noise)
                     if not mutual:
                         continue
                     if _offer(base.neighbours, base.distance, point, queries.ids[i], length):
-                        base_bounds[point] = _bound(base.distance[point, last], scale, noise)
+                        base_bounds[j] = _bound(base.distance[point, last], scale, noise)

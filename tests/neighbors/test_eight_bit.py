@@ -4,8 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+from numba import njit
+from numba.core.registry import cpu_target
 from scipy.spatial.distance import cdist
 
+from l1dist.neighbors import tiles
 from l1dist.neighbors.eight_bit import rough_scale
 from l1dist.neighbors.point_sets import (
     NeighborLists,
@@ -60,6 +63,41 @@ def test_ranking_finds_the_nearest_points_of_the_chosen_groups(count):
     met = np.r_[:3, count - 100 : count]
     nearest = met[np.argsort(cdist(X[[1]], X[met])[0])]
     assert set(found[2]) <= set(nearest[:8])
+
+
+def tile_of(values, queries, panel, groups, points, query_terms, terms, out):
+    tiles.pack_panel(values, queries, panel)
+    tiles.store_tile(panel, groups, points, 3, query_terms, terms, out)
+
+
+@pytest.mark.parametrize(
+    "multiplier",
+    tiles.usable_multipliers(cpu_target.target_context),
+    ids=lambda multiplier: str(multiplier.feature),
+)
+def test_each_instruction_of_this_cpu_gives_the_same_tile(multiplier, monkeypatch):
+    monkeypatch.setattr(tiles, "usable_multipliers", lambda context: [multiplier])
+    random = np.random.default_rng(0)
+    values = random.integers(-63, 64, (50, 192), np.int8)
+    values[3:5] = [[63], [-63]]  # the largest products, whose sums wrap round
+    queries = random.integers(50, size=tiles.TILE_QUERIES)
+    queries[:2] = 3, 4
+    query_terms = random.integers(1 << 16, size=tiles.TILE_QUERIES, dtype=np.uint16)
+    terms = random.integers(1 << 16, size=50, dtype=np.uint16)
+    panel = np.zeros((192 // tiles.GROUP, tiles.GROUP * tiles.TILE_QUERIES), np.int8)
+    out = np.zeros((50, tiles.TILE_QUERIES), np.uint16)
+
+    kernel = njit(tile_of)
+    kernel(values, queries, panel, 132 // tiles.GROUP, values, query_terms, terms, out)
+
+    used = values[:, :132].astype(int)
+    products = used @ (used[queries] + tiles.OFFSET).T
+    expected = np.zeros_like(out)
+    rows = slice(3, 3 + tiles.TILE_POINTS)
+    expected[rows] = (query_terms - products + terms[:, None])[rows] % (1 << 16)
+    assert np.array_equal(out, expected)
+    (code,) = kernel.inspect_llvm().values()
+    assert (multiplier.instruction or "mul") in code
 
 
 def some_lists():
