@@ -60,8 +60,8 @@ def writing_together() -> Iterator[None]:
     """Let the block's writes to an object store go on in the background, until the block ends.
 
     The files arrive in any order. So a file that vouches for others must be written after the
-    block. Within it, a file that was written can be read, but a listing may lack it. A block inside
-    another ends with the outer one.
+    block. The block itself sees its own writes, because `files` waits for them where that matters.
+    A block inside another ends with the outer one.
     """
     if _uploads.get() is not None:
         yield
@@ -84,6 +84,13 @@ def upload(path: str, size: int, send: Callable[[], None]) -> None:
         send()
     else:
         uploads.start(path, size, send)
+
+
+def wait_for_uploads() -> None:
+    """Return once all the writes that are going on in the background have ended."""
+    uploads = _uploads.get()
+    if uploads is not None:
+        uploads.finish()
 
 
 def wait_for_upload(path: str) -> None:

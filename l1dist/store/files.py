@@ -126,6 +126,7 @@ def filesystem(path: str) -> tuple[Any, str]:
 
 def _store(path: str) -> tuple[Store, str]:
     """Return the store that holds `path`, and the path as that store spells it."""
+    concurrency.wait_for_uploads()  # or a listing might lack a file that was just written
     fs, inner = filesystem(path)
     if _place(path)[0] == "s3":
         from l1dist.store.s3 import S3Store  # s3fs is optional

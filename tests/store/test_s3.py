@@ -149,7 +149,7 @@ def test_a_job_makes_few_requests_and_copies_its_graph_once(bucket, requests, mo
     monkeypatch.setattr(cells, "CELL_ROWS", 300)
     monkeypatch.setattr(cells, "is_small", lambda *_: False)
     assert label(bucket)["graph"]["cells"] == 3
-    assert len(requests) < 1000
+    assert len(requests) < 900
     of_points = [request for request in requests if request.url.endswith("00001/points/c.0.0")]
     assert [request.method for request in of_points] == ["PUT", "PUT"]
     assert "x-amz-copy-source" in of_points[1].headers
