@@ -52,7 +52,7 @@ def other_clusters(naming: ClusterNaming) -> str | None:
         at_home = sum(cluster in holders for holders in of_examples)
         if 2 * at_home < len(of_examples):
             strayed.append(cluster)
-    follows = result.record["previous"] is not None
+    follows = result.previous is not None
     if resized and (not follows or (not homes and _drift(form, sizes) > DRIFT)):
         fault = f"the clusters {some(resized)} have other sizes in {name} than in {result.path}"
     elif strayed:
@@ -108,8 +108,7 @@ def moved_rows(naming: ClusterNaming) -> str | None:
     rows = np.flatnonzero(there >= 0)
     rows = rows[clusters[there[rows]] >= 0]
     by_position = not (result.has("ids") or result.has("index"))
-    record = result.record["features"]
-    has_same_width = bool(record) and record["shape"][1] == features.shape[1]
+    has_same_width = result.input is not None and result.input.width == features.shape[1]
     if len(rows) and by_position and has_same_width and result.graph.has_points:
         moved = _share_moved(features, result, rows, clusters) > EDITED
     else:  # under its id, a row may have been embedded anew

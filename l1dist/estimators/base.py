@@ -75,7 +75,7 @@ class GraphEstimator(BaseEstimator):
             settings = settings.model_copy(update={"output": files.join(folder, "result")})
             summary = run_job(settings, Site(settings, client), listener, data)
             result = Result.open(settings.output)
-            arrays = {name: result.read(name) for name in result.record["members"]}
+            arrays = {name: result.read(name) for name in result.members}
             self._result = transient.Frozen.of(settings.output, without=dense_arrays)
         for message in summary["warnings"]:
             warnings.warn(message, stacklevel=3)
@@ -107,7 +107,7 @@ class GraphEstimator(BaseEstimator):
         X = checked_input(self, X, fitting=False)
         reject = getattr(self, "reject", None)
         with self._result.opened() as result:
-            if result.record["features"]:
+            if result.input:
                 return _predict_from_features(result, X, reject, extra)
             return _predict_from_weights(result, X, reject, extra)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from l1dist.errors import InputError
+from l1dist.jobs import summaries
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.solving import SolvingJob
 from l1dist.jobs.summaries import Summary
@@ -24,9 +25,11 @@ class ClusterJob(SolvingJob):
         return job.with_previous().with_problem(data)
 
     def answer(self, run: Run, graph: StoredGraph, key: str, summary: Summary) -> Draft:
-        answer = self.solve(run, graph, key, summary)
+        solved = self.solve(run, graph, key)
+        summary.update(summaries.of_solve(solved.outcome, graph.rows))
+        self.judge_failures(solved)
         summary["clusters"] = sum(size > 0 for size in summary["sizes"])
-        return self.write_draft(run, graph, answer)
+        return self.write_draft(run, graph, solved)
 
 
 def check_cluster_count(clusters: int | None, rows: int, name: str) -> None:

@@ -17,7 +17,7 @@ from l1dist.evaluation.arrivals import Arrivals
 from l1dist.evaluation.draft_tables import store_table
 from l1dist.evaluation.figures import Evaluation
 from l1dist.evaluation.survey import Survey
-from l1dist.jobs import job_labels, offered_rows
+from l1dist.jobs import job_labels, offered_rows, summaries
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.job import Plan
 from l1dist.jobs.solving import SolvingJob
@@ -28,6 +28,7 @@ from l1dist.labels.given import GivenLabels
 from l1dist.labels.opening import JobLabels
 from l1dist.runtime.run import Run
 from l1dist.settings import Settings
+from l1dist.solve.outcomes import FinishedSolve
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.packs import Section
 from l1dist.store.results import Draft, Result
@@ -74,12 +75,7 @@ class LabelJob(SolvingJob):
         settings = self.settings
         classes = self.labels.classes
         graph.read_node_of(run.runtime.map)
-        as_read = job_labels.with_made_labels(self.labels, settings, self.rows.source, graph)
-        as_read = offered_rows.marked(as_read, self.previous)
-        blanks = LabelledBlanks(as_read, graph.blank_rows(), self.rows.names.ids)
-        if len(blanks.blank_rows):
-            refuse_blank_classes(blanks)
-            self.verdicts.run(blanks)
+        as_read = self._all_labels(graph)
 
         # Under --multi-label, reading has already taken the majority on each tag.
         weighs_votes = as_read.votes is not None and not settings.multi_label
@@ -89,28 +85,52 @@ class LabelJob(SolvingJob):
             if self.labels.class_table is None:  # classes that the user has listed are real
                 self.verdicts.run(SurveyedLabels(survey, given, graph.rows, settings.multi_label))
 
-        answer = self.solve(run, graph, key, summary, given)
-        held_out = answer.table("given")
+        solved = self.solve(run, graph, key, given)
+        summary.update(summaries.of_solve(solved.outcome, graph.rows))
+        self.judge_failures(solved)
+        held_out = solved.table("given")
         self.verdicts.run(HeldOutLabels(survey, held_out, classes, settings.multi_label, given))
 
         reliability = None
         if weighs_votes:
-            # The model has now been heard on every vote. The first answer goes on judging it.
+            # Weigh the votes again, with the model's held-out answers as one more voter.
             elected, reliability = votes.second_election(as_read, held_out, classes)
-            used = given
+            solved_for = given
             if votes.moved(given, elected) > REVOTED:
-                judged = {name: summary.get(name) for name in ("agreement", "wrong_labels")}
-                answer = self.solve(run, graph, key, summary, elected, kind="second-solve")
-                summary.update(judged)
-                used = elected
-            _report_dropped(run, summary, len(as_read.rows) - len(used.rows))
+                solved = self._solve_again(run, graph, key, elected, summary)
+                solved_for = elected
+            _report_dropped(run, summary, len(as_read.rows) - len(solved_for.rows))
 
-        draft = self.write_draft(run, graph, answer, classes)
+        draft = self.write_draft(run, graph, solved, classes)
         with run.stage("checks"):
             self._evaluate(run, draft, given, survey, held_out, summary)
             summary["overridden"] = as_read.overridden
             _store_sources(draft, as_read, reliability)
         return draft
+
+    def _all_labels(self, graph: StoredGraph) -> GivenLabels:
+        """Return the labels that were read and those that are made. Stop at any on blank rows."""
+        labels = job_labels.with_made_labels(self.labels, self.settings, self.rows.source, graph)
+        labels = offered_rows.marked(labels, self.previous)
+        blanks = LabelledBlanks(labels, graph.blank_rows(), self.rows.names.ids)
+        if len(blanks.blank_rows):
+            refuse_blank_classes(blanks)
+            self.verdicts.run(blanks)
+        return labels
+
+    def _solve_again(
+        self, run: Run, graph: StoredGraph, key: str, elected: GivenLabels, summary: Summary
+    ) -> FinishedSolve:
+        """Solve for the labels of the second election, and update `summary`.
+
+        The model had a say in those labels, so they would flatter it. The summary therefore keeps
+        the first solve's `agreement` and `wrong_labels`.
+        """
+        solved = self.solve(run, graph, key, elected, kind="second-solve")
+        of_first = {name: summary.get(name) for name in ("agreement", "wrong_labels")}
+        summary.update(summaries.of_solve(solved.outcome, graph.rows) | of_first)
+        self.judge_failures(solved)
+        return solved
 
     def _evaluate(
         self,

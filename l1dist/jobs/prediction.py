@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -43,20 +43,23 @@ MASKS = ("blank", "foreign", "rejected", "unrelated")
 
 
 def fitted(result: Result, keep: tuple[str, ...] = ()) -> tuple[Problem, Arrays]:
-    """The problem that `result` solved, and its method's model."""
-    if result.has_fitted:
-        stored = groups.read(result.model(results.FITTED))
-        posed = stored.meta | {"stopping": Stopping(**stored.meta["stopping"])}
-        posed.pop("cosine", None)  # of format 2
-        problem = Problem(**posed)
-        return replace(
-            problem, columns=problem.columns or problem.width, reject=None, keep=keep
-        ), stored.arrays
-    method, count = (
-        methods.choose(result.job, result.record["settings"]["method"]),
-        len(result.summary["sizes"]),
-    )
-    return Problem(result.job, method.name, count, method.stopping, width=count, keep=keep), {}
+    """Return the problem that `result` solved, and the arrays of the model that it fitted.
+
+    `keep` names the n × c arrays that predictions are to have. Format 1 stored no model.
+    """
+    if not result.has_fitted:
+        method = methods.choose(result.job, result.settings["method"])
+        count = len(result.summary["sizes"])
+        return Problem(result.job, method.name, count, method.stopping, width=count, keep=keep), {}
+
+    stored = groups.read(result.model(results.FITTED))
+    # An earlier format may have stored fields that a problem no longer has.
+    known = {field.name for field in fields(Problem)}
+    posed = {name: value for name, value in stored.meta.items() if name in known}
+    posed["stopping"] = Stopping(**posed["stopping"])
+    problem = Problem(**posed)
+    columns = problem.columns or problem.width  # `--clusters auto` had left their number open
+    return replace(problem, columns=columns, reject=None, keep=keep), stored.arrays
 
 
 def answer(problem: Problem, model: Arrays, around: Neighbourhood) -> dict[str, Array]:
@@ -75,17 +78,20 @@ def known_rows(result: Result, problem: Problem, start: int, stop: int) -> dict[
 
 @dataclass(frozen=True)
 class Predictor:
+    """A result, made ready to label new rows when it is called on them."""
+
     lookup: Lookup
     answers: str  # the folder that has the answers by node
     problem: Problem
     model: Arrays
     curve: dict[str, Array] | None  # an audit's, from the method's confidence to the true one
-    guesses: bool = False  # it labels foreign rows too
+    guesses: bool = False  # whether it labels rows that seem to be another model's
 
     @classmethod
     def of(cls, run: Run, result: Result, keep: tuple[str, ...] = ()) -> "Predictor":
         """A result without an index gets one in scratch, from the rows that it was made from."""
-        graph, (problem, model) = result.graph, fitted(result, keep)
+        graph = result.graph
+        problem, model = fitted(result, keep)
         curve = result.stored_table("calibration")
         if graph.has_points:
             return cls(Lookup(graph, graph.folder), result.model(), problem, model, curve)
@@ -94,7 +100,7 @@ class Predictor:
             rows = scanner.scan(run, reference)
         except InputError:
             raise reference_data.rows_changed(result) from None
-        if rows.fingerprint != result.record["features"]["fingerprint"]:
+        if rows.fingerprint != reference_data.made_from(result).fingerprint:
             raise reference_data.rows_changed(result)
         folder = run.folder("index", key_of(result.record, reference.blocks))
         lookup = recovery.restore(run, folder, graph, rows, partial(known_rows, result, problem))
@@ -201,7 +207,7 @@ def predict_array(
 
     `with_ids` turns their `nearest` into ids.
     """
-    width = result.record["features"]["shape"][1]
+    width = reference_data.made_from(result).width
     if getattr(X, "shape", None) == (0, width):
         return {name: values[:0] for name, values in predictor(np.ones((1, width))).items()}
     features = reference_data.matched_in_memory(X, result)

@@ -13,18 +13,25 @@ from l1dist.io.features import Features
 from l1dist.io.frames import held_rows, with_known_model
 from l1dist.io.held_anndata import held_matrix, is_anndata
 from l1dist.store.model_identity import ModelIdentity
+from l1dist.store.records import InputRecord
 from l1dist.store.results import Result
 
 
 def open_model(path: str) -> Result:
-    """A result that new rows can be predicted from."""
+    """Open the result at `path`, and refuse it if new rows cannot be predicted from it."""
     model = Result.open(path, ("cluster", "label"))
-    if model.record["features"] is None:
+    made_from(model)
+    return model
+
+
+def made_from(model: Result) -> InputRecord:
+    """Return the record of the rows that `model` was made from. Raise if it had only a graph."""
+    if model.input is None:
         raise InputError(
             f"{model.path} was made from a given graph, which has no features to compare new rows "
             "with; add the rows to the graph and run the job again"
         )
-    return model
+    return model.input
 
 
 def model_for_texts(result: Result) -> ModelIdentity:
@@ -51,7 +58,7 @@ def matched(rows: Features, model: Result, verdicts: Verdicts) -> Features:
     names = model.feature_names() if rows.names else None
     fill = _fill_values(rows, names, model, verdicts) if names else None
     rows = rows.select(names, fill)
-    width = model.record["features"]["shape"][1]
+    width = made_from(model).width
     if rows.shape[1] != width:
         raise InputError(
             f"{rows.path} has {rows.shape[1]:,} features, but {model.path} was made from "
@@ -72,7 +79,7 @@ def matched_in_memory(X: Any, model: Result) -> Features:
 def _held(X: Any, model: Result) -> Features:
     """Return the caller's rows. Of an AnnData, that is the matrix which `model` was made from."""
     if is_anndata(X):
-        inside = formats.IN_ANNDATA.fullmatch(model.record["features"]["path"])
+        inside = formats.IN_ANNDATA.fullmatch(made_from(model).path)
         if inside:
             return held_matrix(X, inside[2])
         if model.feature_names():
@@ -100,25 +107,24 @@ def _fill_values(
 
 
 def reference_rows(model: Result) -> Features:
-    """The rows that `model` was made from, without any that have been appended."""
-    made_from = model.record["features"]
+    """Return the rows that `model` was made from, without any that have been appended since."""
+    record = made_from(model)
     try:
-        column = made_from.get("column") or model.record["settings"].get("vector_column")
-        found = formats.open_features(made_from["path"], column)
+        found = formats.open_features(record.path, record.vector_column)
     except InputError as error:
         raise InputError(
             f"predict needs the rows that {model.path} was made from: {error}"
         ) from None
-    rows, columns = made_from["shape"]
-    if isinstance(found, Features):  # `--ids` may have set one of a table's columns aside
-        found = found.select(model.feature_names())
-    if not isinstance(found, Features) or found.shape[0] < rows or found.shape[1] != columns:
+    if not isinstance(found, Features):
         raise rows_changed(model)
-    return found.head(rows)
+    found = found.select(model.feature_names())  # `--ids` may have set a table's column aside
+    if found.shape[0] < record.rows or found.shape[1] != record.width:
+        raise rows_changed(model)
+    return found.head(record.rows)
 
 
 def rows_changed(model: Result) -> InputError:
     return InputError(
-        f"{model.record['features']['path']} has changed since {model.path} was made from it; "
+        f"{made_from(model).path} has changed since {model.path} was made from it; "
         "restore those rows, or make the result again"
     )

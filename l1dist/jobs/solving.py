@@ -7,10 +7,9 @@ import numpy as np
 
 from l1dist.checks import reviews
 from l1dist.errors import Finding
-from l1dist.jobs import drafts, summaries
+from l1dist.jobs import drafts
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.graph import GraphJob
-from l1dist.jobs.summaries import Summary
 from l1dist.labels.given import GivenLabels
 from l1dist.labels.opening import digests_of
 from l1dist.models import methods
@@ -59,15 +58,11 @@ class SolvingJob(GraphJob):
         run: Run,
         graph: StoredGraph,
         key: str,
-        summary: Summary,
         given: GivenLabels | None = None,
         *,
         kind: str = "solve",
     ) -> FinishedSolve:
-        """Solve on the graph, add the model's figures to `summary`, and judge what it doubts.
-
-        A solve replaces the saved work of earlier ones of its `kind`.
-        """
+        """Solve on the graph. This replaces the saved work of earlier solves of its `kind`."""
         assert self.problem is not None
         multi_label = self.settings.multi_label
         labels = labels_to_solve(given, multi_label=multi_label)
@@ -80,7 +75,7 @@ class SolvingJob(GraphJob):
 
         solve_key = key_of(key, graph.meta, followed, digests_of(given), drafts.version())
         can_resume = not run.scratch.startswith("memory://")
-        answer = driver.solve(
+        solved = driver.solve(
             run,
             solve_key,
             graph,
@@ -91,10 +86,12 @@ class SolvingJob(GraphJob):
             kind=kind,
         )
         self.work.keep()
-        summary.update(summaries.of_solve(answer.outcome, self.rows.count))
-        failures = answer.outcome.history.failures
+        return solved
+
+    def judge_failures(self, solved: FinishedSolve) -> None:
+        """Stop the job at what the model itself reports as failed, unless the user allows it."""
+        failures = solved.outcome.history.failures
         self.verdicts.judge(*(Finding(*failure) for failure in failures.items()))
-        return answer
 
 
 def labels_to_solve(

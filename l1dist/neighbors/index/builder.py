@@ -44,11 +44,13 @@ def build_knn(
     scratch_key = key_of(key, scan.blocks, SCRATCH_VERSION)
     exact = cells.is_small(rows, settings.pca or columns)
 
-    def build(task_folder: str, graph_folder: str, old: StoredGraph | None) -> StoredGraph:
+    def build_or_resume(
+        task_folder: str, graph_folder: str, old: StoredGraph | None
+    ) -> StoredGraph:
         if groups.exists(graph_folder):
             run.resumed = True
             return StoredGraph.open(graph_folder)
-        context = Build(
+        build = Build(
             folder=task_folder,
             graph=graph_folder,
             rows=rows,
@@ -59,9 +61,9 @@ def build_knn(
             reads_texts=scan.text is not None,
             word_weight=settings.words,
         )
-        with cache.keeping(context.cached):
-            graph = _build_graph(run, context, scan, settings, old)
-        return replace(graph, cached=context.cached)
+        with cache.keeping(build.cached):
+            graph = _build_graph(run, build, scan, settings, old)
+        return replace(graph, cached=build.cached)
 
     reason = None
     if old is not None:
@@ -73,7 +75,8 @@ def build_knn(
             reason = updates.reason_given_up(update_folder)
         if reason is None:
             try:
-                return build(update_folder, run.folder("graph", key_of(key, old.meta)), old)
+                graph_folder = run.folder("graph", key_of(key, old.meta))
+                return build_or_resume(update_folder, graph_folder, old)
             except Outgrown as error:
                 reason = str(error)
             except DamagedError as error:
@@ -83,7 +86,7 @@ def build_knn(
                 run.warn([f"{reason}, so the graph was built again"])
             updates.give_up(update_folder, reason)
         log.info("building a new index, because %s", reason)
-    graph = build(run.folder("build", scratch_key), run.folder("graph", key), None)
+    graph = build_or_resume(run.folder("build", scratch_key), run.folder("graph", key), None)
     return graph if old is None else replace(graph, rebuilt=reason)
 
 
@@ -113,17 +116,7 @@ def _build_graph(
         changes = updates.count_changes(old, nodes) if old else None
 
         # 3. Find the true neighbours of some test nodes, and from them how many leaves to probe.
-        keeps_old_recall = changes is not None and not changes.recall_is_due
-        truth = None
-        if not build.exact and not keeps_old_recall:
-            truth = tuning.find_ground_truth(run, build, nodes)
-        if old:
-            plan = ProbePlan.for_update(old)
-        elif truth:
-            width = build.space().dimensions
-            plan = tuning.choose_probes(run, build, truth, layout, settings.recall, width)
-        else:
-            plan = None  # exact search compares every node with every cell
+        truth, plan = _plan_probes(run, build, layout, nodes, settings.recall, old, changes)
 
         # 4. Shuffle each node to the leaves that it probes, and shuffle what it finds back.
         searched = search_rounds.search_leaves(run, build, nodes, plan, changes)
@@ -131,13 +124,7 @@ def _build_graph(
     with run.stage("weights"):
         # 5. Merge those findings into the final neighbour lists, and measure their recall.
         lists = edge_weights.merge_lists(run, build, searched.inboxes, has_test_nodes=bool(truth))
-        if truth:
-            found = truth.recall(lists.test_nodes, lists.test_distances)
-            recall = round(found * layout.survival, 4)
-        else:
-            recall = old.meta["recall"] if old else 1.0
-        if old:
-            updates.check_recall(old, recall)
+        recall = _measure_recall(truth, lists, layout, old)
 
         # 6. Turn the lists into a symmetric weighted graph, and find its connected components.
         entries = edge_weights.write_weights(run, build, lists.inboxes)
@@ -176,6 +163,47 @@ def _build_graph(
         release(run)
         run.discard(build.folder)
     return graph
+
+
+def _plan_probes(
+    run: Run,
+    build: Build,
+    layout: Layout,
+    nodes: NodeSummary,
+    wanted_recall: float | None,
+    old: StoredGraph | None,
+    changes: Changes | None,
+) -> tuple[tuning.GroundTruth | None, ProbePlan | None]:
+    """Return the test nodes' true neighbours, and how many leaves each node is to probe.
+
+    Exact search needs neither. An update keeps the old plan, and finds true neighbours only once
+    enough nodes have changed for its recall to be measured again.
+    """
+    if build.exact:
+        return None, None
+    if old and changes and not changes.recall_is_due:
+        return None, ProbePlan.for_update(old)
+    truth = tuning.find_ground_truth(run, build, nodes)
+    if old:
+        return truth, ProbePlan.for_update(old)
+    width = build.space().dimensions
+    return truth, tuning.choose_probes(run, build, truth, layout, wanted_recall, width)
+
+
+def _measure_recall(
+    truth: tuning.GroundTruth | None,
+    lists: edge_weights.MergedLists,
+    layout: Layout,
+    old: StoredGraph | None,
+) -> float:
+    """Return the share of true neighbours found. Raises `Outgrown` if an update has lost many."""
+    if truth is None:
+        return old.meta["recall"] if old else 1.0
+    found = truth.recall(lists.test_nodes, lists.test_distances)
+    recall = round(found * layout.survival, 4)
+    if old:
+        updates.check_recall(old, recall)
+    return recall
 
 
 def _update_meta(changes: Changes | None, queries: int) -> dict[str, Any]:
