@@ -18,14 +18,14 @@ FEWEST_FOR_THREADS = 64
 
 
 @dataclass(frozen=True)
-class Query:
+class TextQuery:
     """The rows that a caller asks about."""
 
     rows: Any  # their vectors, in any form that the caller may hold them
     text: Any = None  # a text for each row, if they have texts
 
 
-def as_query(result: Result, X: Any, text: Any = None) -> Query:
+def as_query(result: Result, X: Any, text: Any = None) -> TextQuery:
     """Return `X` with its texts. If it holds only texts, the result's own model embeds them.
 
     `text` has a text for each row, or names a column of the frame `X`.
@@ -34,11 +34,11 @@ def as_query(result: Result, X: Any, text: Any = None) -> Query:
         return _from_frame(result, X, text)
     texts = text_inputs.held_texts(X)
     if texts is None:
-        return Query(X, text)
-    return Query(_embedded(result, texts), texts if text is None else text)
+        return TextQuery(X, text)
+    return TextQuery(_embedded(result, texts), texts if text is None else text)
 
 
-def _from_frame(result: Result, frame: Any, column: str) -> Query:
+def _from_frame(result: Result, frame: Any, column: str) -> TextQuery:
     if column not in getattr(frame, "column_names", getattr(frame, "columns", ())):
         raise InputError(
             f"text = {column!r} is not a column of X; name one, or give a list with a text for "
@@ -46,7 +46,7 @@ def _from_frame(result: Result, frame: Any, column: str) -> Query:
         )
     if result.input and text_inputs.is_frame_without_vectors(frame, result.input.width):
         return as_query(result, frame[column])
-    return Query(frame, frame[column])
+    return TextQuery(frame, frame[column])
 
 
 def _embedded(result: Result, texts: list[str]) -> np.ndarray:

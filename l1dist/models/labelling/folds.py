@@ -12,6 +12,8 @@ from l1dist.models.rows import uniform
 Array = np.ndarray
 
 FOLDS = 3
+# No label is in this fold. It stands in for the others where the labels are too few to hold out.
+EMPTY_FOLD = FOLDS
 # With fewer held-out labels than this, nothing is measured or fitted on them.
 FEWEST_HELD = 10
 # Experts are fitted on about this many nodes, or ten for each class, and on as many labels.

@@ -1,7 +1,7 @@
 """The label job on one shard, with one label a row or several.
 
-It sets aside what nothing can label, lets a head run the model, and then measures novelty, rejects
-novel rows and chooses the rows to review.
+It sets aside what nothing can label, runs the model, and then measures novelty, rejects novel rows
+and chooses the rows to review. A `Head` has the steps that differ between one label and several.
 """
 
 from collections.abc import Generator

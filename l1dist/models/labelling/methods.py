@@ -11,12 +11,20 @@ from l1dist.models.labelling.experts import kernel
 from l1dist.models.labelling.prediction import predict
 from l1dist.models.problem import Method, Problem
 
+# At its peak a solve also holds, for each node: copies of its shortlist, single values such as its
+# degree and its label, and copies of each dense block that the user keeps.
+SHORTLIST_COPIES = 4
+SINGLE_VALUES = 30
+KEPT_COPIES = 3
+
 
 def block_values(problem: Problem, blocks: int, width: int) -> tuple[float, float]:
     """Return `Method.values` for a solve that holds so many blocks of `width` slots at once."""
     c = problem.columns
-    ids = width if width < c else 0
-    return blocks * width + 4 * ids + 30 + 3 * c * len(problem.keep), width + ids
+    class_ids = width if width < c else 0  # only a shortlist needs them
+    solving = blocks * width + SHORTLIST_COPIES * class_ids + SINGLE_VALUES
+    kept = KEPT_COPIES * c * len(problem.keep)
+    return solving + kept, width + class_ids
 
 
 def _auto_values(problem: Problem) -> tuple[float, float]:

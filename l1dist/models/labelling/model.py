@@ -18,7 +18,7 @@ from l1dist.models.labelling.ensemble import Ensemble, l1_term
 from l1dist.models.labelling.evidence import lead, of_counts, softmax
 from l1dist.models.labelling.experts.expert import Expert
 from l1dist.models.labelling.experts.graph import GraphExpert
-from l1dist.models.labelling.folds import FOLDS, Guesses, Labels
+from l1dist.models.labelling.folds import EMPTY_FOLD, Guesses, Labels
 from l1dist.models.labelling.task import PREVIOUS_BONUS, ClassEstimate, LabelTask
 from l1dist.models.problem import Pause
 
@@ -40,12 +40,12 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
 
     # Cross-validation gives the experts' weights, the classes' shares and each label's trust.
     yield Pause("folds")
-    numbers = task.labels.folds or [FOLDS]  # no label is in that one, so it holds nothing out
+    numbers = task.labels.folds or [EMPTY_FOLD]
     folds = comm.each([partial(hold_out, fold, core, tau, size, problem) for fold in numbers])
-    apart = 0.0
+    separation = 0.0
     if nodes.points is not None:
-        apart = batches.separation(nodes, task.labels, folds[0].classes[core.place])
-    (fitted,) = comm.each([partial(blend.fit, folds, core, apart, problem)])
+        separation = batches.separation(nodes, task.labels, folds[0].classes[core.place])
+    (fitted,) = comm.each([partial(blend.fit, folds, core, separation, problem)])
     labels = replace(task.labels, trust=fitted.trust)
 
     # The experts are fitted again on all the labels, and score every node.
@@ -67,12 +67,20 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
     best = _best_classes(task, shortlist, P)
 
     guesses = _held_out_guesses(folds, labels, fitted, offsets)
-    task.state.history.choices.append(_describe(fitted, guesses, apart))
+    task.state.history.choices.append(_describe(fitted, guesses, separation))
     stored = trained.arrays()
     stored["weights"] = np.array([fitted.weights[name] for name in ensemble.expert_terms()])
     stored["prior"] = offsets + weights[ensemble.COUNTS] * of_counts(labels.trusted_counts)
     return ClassEstimate(
-        best, shortlist, P, P, margin, guesses, stored, fitted.evident_noise, apart > 0
+        labels=best,
+        shortlist=shortlist,
+        Q=P,
+        P=P,
+        margin=margin,
+        guesses=guesses,
+        model=stored,
+        noise=fitted.evident_noise,
+        apart=separation > 0,
     )
 
 
@@ -151,7 +159,8 @@ def _weigh_own_labels(
     never_held = likelihood.trust(support, fitted.noise, mine.c, likelihood.STANDING)
     trust = np.where(mine.fold < 0, never_held, mine.trust)
 
-    # Those odds were raised by the standing for teaching. To overrule a label, the bar applies.
+    # So far a label's odds count STANDING times, which suits fitting the experts. Count them `bar`
+    # times instead, so that only a class that is `bar` times as likely overrules the label.
     factor = fitted.bar / likelihood.STANDING
     trust = factor * trust / (factor * trust + (1 - trust))
     own = np.maximum(trust, mine.fidelity(fidelity).clip(max=1))[:, None]
@@ -181,7 +190,7 @@ def _held_out_guesses(folds: list[Fold], labels: Labels, fitted: Blend, offsets:
     return guesses
 
 
-def _describe(fitted: Blend, guesses: Guesses, apart: float) -> str:
+def _describe(fitted: Blend, guesses: Guesses, separation: float) -> str:
     """Return the log's line about the experts' weights."""
     total = sum(fitted.weights[name] for name in ensemble.expert_terms())
     parts = []
@@ -192,6 +201,6 @@ def _describe(fitted: Blend, guesses: Guesses, apart: float) -> str:
     line = f"a row's class rests {', '.join(parts)}"
     if guesses.tried.any():
         line += f", which did best on {guesses.tried.sum():,} held-out labels"
-    if apart:
+    if separation > 0:
         line += "; the labelled rows lie apart from the others, as one batch does"
     return line

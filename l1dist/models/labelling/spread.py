@@ -62,7 +62,10 @@ def sharpened(graph: ShardGraph) -> ShardGraph:
 
 
 def fading(counts: Array, nodes: int) -> float:
-    """Return τ. It uses the harmonic mean of the classes' `counts`, so that a rare one reaches."""
+    """Return τ, the rate at which a label's mass fades as it spreads along edges.
+
+    It uses the harmonic mean of the classes' `counts`, so that a rare class reaches far enough.
+    """
     return float(np.clip(2 * len(counts) ** 2 / (1 / counts).sum() / nodes, *TAU))
 
 
