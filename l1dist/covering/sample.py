@@ -23,20 +23,24 @@ REACH = 2.4
 UNUSUAL = 3
 
 
-def covering_nodes(graph: StoredGraph, count: int, among: Array | None = None) -> Array:
+def covering_nodes(
+    graph: StoredGraph, count: int, among: Array | None = None, least_pool: int | None = None
+) -> Array:
     """Return up to `count` nodes that cover the others, the most useful first.
 
-    Given some ascending nodes `among`, it chooses from those and covers only those.
+    Given some ascending nodes `among`, it chooses from those and covers only those. A `least_pool`
+    replaces POOL, and the memory grows with its square.
     """
     if among is None:
         among = np.arange(graph.nodes)
+    least_pool = least_pool or POOL
     count = min(count, len(among))
-    pool_size = min(max(POOL, POOL_PER_ROW * count), len(among))
+    pool_size = min(max(least_pool, POOL_PER_ROW * count), len(among))
     priority = _priority(graph)
     wide_pool = among[_highest(priority[among], WIDER * pool_size)]
 
     # Nodes are numbered leaf by leaf, so a run of them is a region of the space.
-    regions = 1 if pool_size <= POOL else pool_size // REGION
+    regions = 1 if pool_size <= least_pool else pool_size // REGION
     region_nodes = np.array_split(wide_pool, regions)
     region_points = np.array_split(graph.take("points", "points", wide_pool), regions)
     quotas = [len(part) for part in np.array_split(range(count), regions)]

@@ -28,6 +28,8 @@ from l1dist.store.graphs import StoredGraph
 
 Array = np.ndarray
 
+# The driver holds the distances within the covering sample's pool: at most 200 MB for this many.
+SAMPLE_POOL = 5_000
 # If a class has lost its last label, so many of the rows that had it are asked about.
 ROWS_PER_LOST_CLASS = 3
 
@@ -110,7 +112,7 @@ class _Rounds:
         if graph.has_points and len(rows):
             new_nodes = np.unique(graph.node_of[is_new])
             with self._run.stage("sample"):
-                nodes = covering_nodes(graph, size, new_nodes[new_nodes >= 0])
+                nodes = covering_nodes(graph, size, new_nodes[new_nodes >= 0], SAMPLE_POOL)
             row_of_node = np.full(graph.nodes, -1)
             row_of_node[graph.node_of[rows]] = rows
             rows = row_of_node[nodes]
@@ -146,10 +148,9 @@ class _Rounds:
                 return
             # Random rows fill a round if too few are offered, or if no solve is possible yet.
             spare = other_rows(self._graph.rows, self._closed(), 20 * size, self._random)
-            spare = self._teachable(spare)
-            if not len(spare):
-                return
             rows = self._teachable(np.append(self._offered(), spare))
+            if not len(rows):
+                return
             self._ask(rows[:count], DOUBTFUL)
 
     def ask_audit(self) -> None:
