@@ -55,6 +55,11 @@ class Bench:
             return {"nmi": round(normalized_mutual_info_score(y, labels), 4)}
         return {"accuracy": round(float((labels == y)[read(given) < 0].mean()), 4)}
 
+    def checkout(self) -> tuple[str, ...]:
+        """The command of another version of l1dist, which is in `checkout` in the work folder."""
+        other = (self.work / "checkout").resolve(strict=True)
+        return "env", f"--chdir={other}", f"PYTHONPATH={other}", *L1DIST
+
     def run(self, job: str, source: Path, output: Path, *flags: object) -> Measured:
         return measure(*L1DIST, job, source, output, "--json", *flags)
 

@@ -137,8 +137,12 @@ def clustered(bench: Bench, clusters: int | str) -> dict:
 def labelled(bench: Bench, classes: int) -> dict:
     (given, y), output = model_labels(bench, classes), bench.fresh(f"label-{classes}")
     run = bench.run("label", bench.stored(NAME), output, *FLAGS, "--labels", given)
-    right = read(output / "classes").astype(object).astype(int)[read(output / "labels")] == y
-    return run.figures() | {"accuracy": round(float(right.mean()), 4)}
+    return run.figures() | {"accuracy": accuracy(output, y)}
+
+
+def accuracy(result: Path, y: np.ndarray) -> float:
+    right = read(result / "classes").astype(object).astype(int)[read(result / "labels")] == y
+    return round(float(right.mean()), 4)
 
 
 def jobs(bench: Bench) -> dict:
@@ -150,6 +154,28 @@ def jobs(bench: Bench) -> dict:
         figures[f"10-{name}"] = few | {"over_peer": round(few["seconds"] / peer, 3)}
         figures[f"1000-{name}"] = many | {"over_ten": round(many["seconds"] / few["seconds"], 2)}
     return figures
+
+
+def beside_checkout(bench: Bench, rounds: int = 3) -> dict:
+    """The label job of 10 classes over that of another checkout, as the median of some rounds."""
+    source = bench.stored(NAME)
+    given, y = model_labels(bench, 10)
+    rows, truth = true_neighbours(source)
+    programs = {"theirs": bench.checkout(), "ours": L1DIST}
+
+    def label(program: tuple[str, ...]) -> dict:
+        output = bench.fresh("beside")
+        run = measure(*program, "label", source, output, "--json", *FLAGS, "--labels", given)
+        return run.figures() | {
+            "accuracy": accuracy(output, y),
+            "true_recall": listed(output, rows, truth),
+        }
+
+    for program in programs.values():  # so that no timed run compiles a kernel
+        label(program)
+    runs = [{name: label(program) for name, program in programs.items()} for _ in range(rounds)]
+    ratios = [round(run["ours"]["seconds"] / run["theirs"]["seconds"], 3) for run in runs]
+    return {"ratio": float(np.median(ratios)), "each": ratios, "runs": runs}
 
 
 def auto(bench: Bench) -> dict:
@@ -281,7 +307,18 @@ def eight_workers(bench: Bench) -> dict:
     }
 
 
-CASES = [jobs, nights, graph, very_wide, parquet, auto, predict, eight_workers, ten_million]
+CASES = [
+    jobs,
+    beside_checkout,
+    nights,
+    graph,
+    very_wide,
+    parquet,
+    auto,
+    predict,
+    eight_workers,
+    ten_million,
+]
 
 if __name__ == "__main__":
     command(CASES, __doc__)()

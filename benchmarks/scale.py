@@ -59,8 +59,9 @@ def million_cluster(bench: Bench) -> dict:
 
 def beside_checkout(bench: Bench) -> dict:
     """Both jobs over the time of another checkout's, in `checkout` in the work folder."""
-    other, given, figures = bench.work / "checkout", bench.labels("fashion1m"), {}
-    theirs = "env", f"--chdir={other}", f"PYTHONPATH={other}", *L1DIST
+    given = bench.labels("fashion1m")
+    theirs = bench.checkout()
+    figures = {}
     for job, flags in {"cluster": ("--clusters", 10), "label": ("--labels", given)}.items():
         words = job, bench.stored("fashion1m"), bench.fresh(), "--json", *flags, *TWO
         for program in (theirs, theirs, L1DIST):  # the first run compiles its kernels
