@@ -8,6 +8,10 @@ import numpy as np
 
 Array = np.ndarray
 
+BLOCK_ROWS = 256
+# Sums of squared distances up to this size still fit in a float32.
+_LARGEST = 1e30
+
 
 def squares_between(X: Array, Y: Array) -> Array:
     """Return the squared distance from each point of X to each point of Y."""
@@ -22,7 +26,34 @@ def squares_between(X: Array, Y: Array) -> Array:
     return np.maximum(squares, 0, out=squares)
 
 
-def cover(squares: Array, count: int, *, reach: float = np.inf) -> list[int]:
+class CompactSquares:
+    """The squared distances between all of some points, in two bytes each.
+
+    Each is the upper half of a float32, which has its whole range and is right to within 0.4%.
+    """
+
+    def __init__(self, points: Array) -> None:
+        self._halves = np.empty((len(points), len(points)), np.uint16)
+        for rows in row_blocks(len(points)):
+            squares = squares_between(points[rows], points).clip(max=_LARGEST)
+            bits = squares.astype(np.float32, copy=False).view(np.uint32)
+            bits += 1 << 15  # to round to the nearest
+            self._halves[rows] = bits >> 16
+
+    def __len__(self) -> int:
+        return len(self._halves)
+
+    def __getitem__(self, point: int) -> Array:
+        """Return the squared distances of all the points from one of them."""
+        return np.left_shift(self._halves[point], 16, dtype=np.uint32).view(np.float32)
+
+
+def row_blocks(count: int) -> list[slice]:
+    """Return slices of so many points, each few enough to compare with thousands of others."""
+    return [slice(start, start + BLOCK_ROWS) for start in range(0, count, BLOCK_ROWS)]
+
+
+def cover(squares: Array | CompactSquares, count: int, *, reach: float = np.inf) -> list[int]:
     """Return `count` points that cover the others, given the matrix of their squared distances.
 
     The first is the most central, and the rest come from greedy facility location. Every second
@@ -32,9 +63,9 @@ def cover(squares: Array, count: int, *, reach: float = np.inf) -> list[int]:
     return list(itertools.islice(_choices(squares, reach), count))
 
 
-def _choices(squares: Array, reach: float) -> Iterator[int]:
+def _choices(squares: Array | CompactSquares, reach: float) -> Iterator[int]:
     """Yield points until each one is chosen or is a copy of a chosen one."""
-    point = int(squares.sum(axis=1).argmin())
+    point = int(np.argmin([squares[other].sum() for other in range(len(squares))]))
     nearest = squares[point].copy()  # each point's squared distance from the chosen ones
     heap = [(-np.inf, other) for other in range(len(squares))]
     for turn in itertools.count(2):
@@ -50,7 +81,9 @@ def _choices(squares: Array, reach: float) -> Iterator[int]:
             point = _pop_best(heap, squares, nearest)
 
 
-def _pop_best(heap: list[tuple[float, int]], squares: Array, nearest: Array) -> int:
+def _pop_best(
+    heap: list[tuple[float, int]], squares: Array | CompactSquares, nearest: Array
+) -> int:
     """Remove the point of the highest gain from a heap of negated gains, and return it.
 
     A point gains by how much nearer it brings the others. That alone would return to common kinds

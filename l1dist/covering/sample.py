@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from l1dist.covering.greedy import cover, squares_between
+from l1dist.covering.greedy import CompactSquares, cover, row_blocks, squares_between
 from l1dist.store.graphs import StoredGraph
 
 Array = np.ndarray
@@ -47,7 +47,7 @@ def covering_nodes(
     chosen = []
     for nodes, points, quota in zip(region_nodes, region_points, quotas, strict=True):
         pool = _highest(priority[nodes], math.ceil(pool_size / regions))
-        picks = pool[cover(squares_between(points[pool], points[pool]), quota, reach=REACH)]
+        picks = pool[cover(CompactSquares(points[pool]), quota, reach=REACH)]
         if len(pool) < len(nodes):
             picks = _centred(points, picks)
         chosen.append(nodes[picks])
@@ -84,11 +84,15 @@ def _centred(points: Array, picks: Array) -> Array:
 
     `picks` and the result are positions in `points`.
     """
-    squares = squares_between(points, points[picks])
-    nearest_pick = squares.argmin(axis=1)
+    nearest_pick = np.full(len(points), -1)
     nearest_pick[picks] = np.arange(len(picks))
-    squares[np.arange(len(points)), nearest_pick] = np.inf
-    from_other_picks = squares.min(axis=1).clip(1e-30, 1e30)
+    from_other_picks = np.empty(len(points))
+    for rows in row_blocks(len(points)):
+        squares = squares_between(points[rows], points[picks])
+        nearest = np.where(nearest_pick[rows] < 0, squares.argmin(axis=1), nearest_pick[rows])
+        nearest_pick[rows] = nearest
+        squares[np.arange(len(squares)), nearest] = np.inf
+        from_other_picks[rows] = squares.min(axis=1).clip(1e-30, 1e30)
     centred = np.empty_like(picks)
     for pick in range(len(picks)):
         members = np.flatnonzero(nearest_pick == pick)
