@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+# Text is converted and guarded in runs of this many rows, since each of those steps copies it.
+RUN_ROWS = 4096
+
 
 def table_format(path: str) -> str:
     """Return "csv", "xlsx" or "parquet", going by the end of the name."""
@@ -102,6 +105,9 @@ def _arrow_column(values: np.ndarray | pa.ChunkedArray) -> pa.Array | pa.Chunked
     if values.dtype.kind in "biuf":
         native = values.astype(values.dtype.newbyteorder("="), copy=False)
         return pa.array(native, from_pandas=True)
+    if values.dtype.kind == "T":
+        runs = np.split(values, range(RUN_ROWS, len(values), RUN_ROWS))
+        return pa.chunked_array([pa.array(run.astype(object), pa.string()) for run in runs])
     array = pa.array(values.astype(object, copy=False))
     if array.type == pa.list_(pa.null()):
         return array.cast(pa.list_(pa.string()))
@@ -143,13 +149,19 @@ def _write_csv(file: IO[bytes], first: pa.Table, rest: Iterator[pa.Table]) -> in
     csv.writer(header, lineterminator="\n").writerow(names)
     file.write(header.getvalue().encode())
     rows = 0
-    for table in map(_without_lists, chain([first], rest)):
+    for table in map(_without_lists, _in_runs(chain([first], rest))):
         columns = [
             guard(column) if pa.types.is_string(column.type) else column for column in table.columns
         ]
         write_csv(pa.table(columns, table.column_names), file, WriteOptions(include_header=False))
         rows += len(table)
     return rows
+
+
+def _in_runs(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    for table in tables:
+        for start in range(0, len(table), RUN_ROWS):
+            yield table.slice(start, RUN_ROWS)
 
 
 def _write_parquet(file: IO[bytes], first: pa.Table, rest: Iterator[pa.Table]) -> int:

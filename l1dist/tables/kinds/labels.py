@@ -14,7 +14,7 @@ OF_ROWS = True
 def table(result: Result, *, level: Level = None) -> Iterator[Columns]:
     """Yield every row in the order of the input, with its label, or its cluster at `level`."""
     classes = result.classes
-    for start, stop in batch_bounds(result.rows):
+    for start, stop in batch_bounds(result.rows, has_text=result.has("text")):
         ids = result.read("ids", start, stop) if result.has("ids") else np.arange(start, stop)
         if result.has("tags") and level is None:
             codes = result.read("tags", start, stop)
