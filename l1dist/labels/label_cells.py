@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 LabelSet = tuple[str, ...]
 
 LONGEST_NAME = 10_000
+# Cells are looked up in runs of this many, because Arrow keeps the memory that it has once used.
+_RUN = 1 << 18
 _INVISIBLE = re.compile(r"[\s\0\u200b\u2060\ufeff]*")
 # 12, 12.0 or 12,0. Not 12.000 or 12,000, which may be twelve thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0{1,2}|0{4,}))?")
@@ -180,7 +182,10 @@ def _distinct_cells(
 
     values = plain(column, column_name)
     distinct = pa.chunked_array([values.unique().drop_null()])
-    numbers = pc.index_in(values, distinct).fill_null(-1).to_numpy()
+    numbers = np.empty(len(values), np.int32)
+    for start in range(0, len(values), _RUN):
+        found = pc.index_in(values.slice(start, _RUN), distinct)
+        numbers[start : start + _RUN] = found.fill_null(-1).to_numpy()
     if guarded:
         distinct = unguard(pc.utf8_trim(distinct, PADDING).cast("string"))
     return numbers, [clean(cell) for cell in as_strings(distinct, column_name)]

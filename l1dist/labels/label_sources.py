@@ -181,17 +181,19 @@ def _entries(
     """Join a table to the rows, and return one entry for each row and voter."""
     positions = table.filled
     rows = match_rows(table, target, positions, may_be_gone=may_be_gone)
-    verified = np.zeros(len(positions), bool)
+    # An array with −1 for no label has a position for every row, so constants are not spelt out.
+    verified = np.broadcast_to(False, len(positions))
     if table.verified is not None:
         verified = table.verified[positions]
     voter, voters = _voters(table, verified)
 
     if MINUS_ONE in table.answers and not is_minus_one_a_class(table, rows, target, reading):
-        is_minus_one = table.codes == table.answers.index(MINUS_ONE)
-        table = replace(table, codes=np.where(is_minus_one, -1, table.codes))
+        minus_one = table.answers.index(MINUS_ONE)
+        table = replace(table, codes=np.where(table.codes == minus_one, -1, table.codes))
     table = only_known(table, reading.classes)
 
-    kept = np.flatnonzero((rows >= 0) & (table.codes[positions] >= 0))
+    kept = np.flatnonzero((table.codes >= 0)[positions])
+    kept = kept[rows[kept] >= 0]
     row_and_voter = rows[kept].astype(np.int64) * (len(voters) + 1) + voter[kept] + 1
     table = combine_repeats(table, positions[kept], row_and_voter, multi_label=reading.multi_label)
     # Lines that repeat a row and a voter now agree. The first stays, and is verified if any is.
@@ -236,7 +238,7 @@ def _voters(table: LabelTable, verified: np.ndarray) -> tuple[np.ndarray, list[s
     The number is −1 for a line that is no vote: a verified one, or any of a table without sources.
     """
     if not table.sources:
-        return np.full(len(verified), -1), []
+        return np.broadcast_to(-1, len(verified)), []
     names = [name or UNNAMED_SOURCE for name in table.sources]
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     return np.where(verified, -1, [numbers[name] for name in names]), list(numbers)

@@ -31,9 +31,9 @@ def is_minus_one_a_class(
     if table.is_form or has_negative_classes or others == {"1"}:
         return True
 
-    codes = table.codes[table.filled]
+    codes = table.codes[table.codes >= 0]
     is_minus_one = codes == table.answers.index(MINUS_ONE)
-    has_no_other_blank = len(table.filled) == target.count and not reading.unlabelled
+    has_no_other_blank = len(codes) == target.count and not reading.unlabelled
     if has_no_other_blank and (is_array or is_minus_one.mean() > _MOSTLY):
         return False
 

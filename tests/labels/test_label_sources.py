@@ -1,5 +1,7 @@
 """Several sources of labels, and every way of saying that a row has none."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars
@@ -257,3 +259,18 @@ def test_any_lines_are_read_or_refused_as_input(lines):
     except InputError:
         return
     assert said(labels).endswith("Xy")
+
+
+def test_an_array_of_mostly_minus_ones_takes_under_24_bytes_a_row():
+    """With the 16 bytes of a short text id, that keeps the driver within 40."""
+    count = 200_000
+    labels = np.full(count, -1)
+    labels[:6] = [0, 1, 2, 0, 1, 2]
+    read(labels[:6])  # so that no import is counted
+    on = target(np.arange(count))
+    tracemalloc.start()
+    found = read(labels, on=on)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found.rows.tolist() == list(range(6))
+    assert peak < 24 * count
