@@ -32,7 +32,12 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'l1dist' has no attribute {name!r}")
-    module = "estimators" if name.startswith("L1") else "result" if name == "load" else "api"
+    if name.startswith("L1"):
+        module = "estimators"
+    elif name == "load":
+        module = "result"
+    else:
+        module = "api"
     return getattr(importlib.import_module(f"l1dist.{module}"), name)
 
 

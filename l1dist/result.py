@@ -42,7 +42,8 @@ class LoadedResult:
         return LoadedResult, (self._result,)
 
     def __repr__(self) -> str:
-        result, path = self._result, files.redact(self._result.path)
+        result = self._result
+        path = files.redact(result.path)
         return f"<l1dist {result.job} result {path!r}: {result.rows:,} rows>"
 
     @property

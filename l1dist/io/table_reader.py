@@ -313,7 +313,7 @@ def _from_frame(name: str, held: Any) -> Table:
 
 
 def held_cells(values: Any, name: str) -> pa.ChunkedArray:
-    """A column that a caller holds, whose cells may be lists."""
+    """Return a column that a caller holds as an Arrow array. Its cells may be lists."""
     import pandas as pd
     import pyarrow as pa
 
@@ -323,9 +323,14 @@ def held_cells(values: Any, name: str) -> pa.ChunkedArray:
     )
     if not (objects and any(map(is_list, values))):
         return from_any(values, name)
-    lists = [
-        list(v) if is_list(v) else None if pd.isna(v) or v in ("", -1) else [v] for v in values
-    ]
+
+    def as_list(cell: Any) -> list | None:
+        if is_list(cell):
+            return list(cell)
+        is_empty = pd.isna(cell) or cell in ("", -1)
+        return None if is_empty else [cell]
+
+    lists = [as_list(cell) for cell in values]
     with contextlib.suppress(pa.ArrowException):
         if not any(isinstance(cell, dict) for cell in values):
             return pa.chunked_array([pa.array(lists)])

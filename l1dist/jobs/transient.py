@@ -13,7 +13,7 @@ from l1dist.store.results import Result
 
 
 def within_reach(run: Run, features: Features, *, in_process: bool) -> Features:
-    """`features`, saved to scratch if tasks could not read them where they are."""
+    """Return `features`, saved to scratch if tasks could not read them where they are."""
     if not isinstance(features, ArrayFeatures):
         return features
     lazy = collections.is_dask_array(features.array)
@@ -33,7 +33,7 @@ def within_reach(run: Run, features: Features, *, in_process: bool) -> Features:
 
 @contextlib.contextmanager
 def passing_folder(*, shared: bool = False) -> Iterator[str]:
-    """A folder for the length of the block: in memory, or one that Dask's workers share."""
+    """Yield a folder that is removed afterwards. It is in memory, unless workers must share it."""
     home = files.absolute(collections.shared_folder()) if shared else "memory://l1dist"
     folder = files.join(home, f"l1dist-{uuid.uuid4().hex}")
     try:

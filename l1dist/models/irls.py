@@ -68,12 +68,15 @@ def irls(nodes: Nodes, state: State, model: Model, stopping: Stopping) -> Iterat
                 f"IRLS step {step} gave a non-finite objective; nothing was published"
             )
         state.arrays["labels"] = labels
-        gain = (history.objective[-1] - objective) / objective if step > 1 and objective else np.inf
+        gain = np.inf
+        if step > 1 and objective:
+            gain = (history.objective[-1] - objective) / objective
         if -ROUNDING < gain < 0:
             _end(history, model)
             return
         changing = moved / rows
-        settled = (abs(gain) if model.watch_objective else changing) < stopping.tol
+        change = abs(gain) if model.watch_objective else changing
+        settled = change < stopping.tol
         ended = settled and step >= min(model.least_steps, stopping.max_iter)
         if ended:
             _end(history, model)

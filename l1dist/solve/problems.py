@@ -21,7 +21,7 @@ def pose(
     *,
     has_points: bool = False,
 ) -> Problem:
-    """`classes` are the result's, which may hold more than the given labels do."""
+    """Return the problem to solve. `classes` are the result's; some may have no given label."""
     multi = settings.multi_label
     if multi and settings.class_shares is not None:
         raise SettingsError(
@@ -36,12 +36,6 @@ def pose(
     problem = Problem(settings.job, method.name, k, stopping, settings.seed, width=k)
     problem = replace(problem, reject=settings.reject, min_cluster_size=settings.min_cluster_size)
     if given is not None:
-        tags = np.unique(given.rows, return_counts=True)[1] if multi else np.zeros(0, int)
-        if multi and given.codes.min() >= 0 and tags.min() == len(given.classes):
-            raise InputError(
-                f"every labelled row has just {some([repr(name) for name in given.classes])}, so "
-                "every other row would too; label some rows otherwise, with [] for none of them"
-            )
         place = {name: index for index, name in enumerate(classes or given.classes)}
         problem = replace(
             problem,
@@ -52,13 +46,25 @@ def pose(
             fidelity=settings.fidelity,
             shares=class_shares(settings.class_shares, given),
             multi_label=multi,
-            most_tags=int(tags.max(initial=0)),
+            most_tags=_most_tags(given) if multi else 0,
         )
     method.check(problem)
     return problem
 
 
+def _most_tags(given: GivenLabels) -> int:
+    """Return the most tags that one row has. Raise if every row has all of them."""
+    tags_by_row = np.unique(given.rows, return_counts=True)[1]
+    if given.codes.min() >= 0 and tags_by_row.min() == len(given.classes):
+        raise InputError(
+            f"every labelled row has just {some([repr(name) for name in given.classes])}, so "
+            "every other row would too; label some rows otherwise, with [] for none of them"
+        )
+    return int(tags_by_row.max())
+
+
 def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> list[float] | None:
+    """Return each class's share of the rows as --class-shares sets it, or None without that."""
     if wanted is None:
         return None
     if wanted == "labels":
@@ -86,13 +92,20 @@ def class_shares(wanted: str | dict[str, float] | None, given: GivenLabels) -> l
 def labels_for(
     given: GivenLabels | None, *, multi_label: bool = False
 ) -> dict[str, tuple[Array, Array]]:
-    """What `solve` takes: a code for each row, or under multi-label a set."""
+    """Return the rows and codes of the `given` labels, and of the `verified` ones among them.
+
+    Under multi-label each row comes once, and its code is its set of tags.
+    """
     if given is None:
         return {}
-    first, codes = np.arange(len(given.rows)), given.codes
     if multi_label:
-        first, codes = sets.of_lines(given.rows, given.codes)
-    labels = {"given": (given.rows[first], codes)}
+        lines, codes = sets.of_lines(given.rows, given.codes)
+    else:
+        lines = np.arange(len(given.rows))
+        codes = given.codes
+    rows = given.rows[lines]
+    labels = {"given": (rows, codes)}
     if given.verified is not None:
-        labels["verified"] = given.rows[first][given.verified[first]], codes[given.verified[first]]
+        is_verified = given.verified[lines]
+        labels["verified"] = rows[is_verified], codes[is_verified]
     return labels

@@ -26,7 +26,8 @@ FULL_WORD = 5
 # A run of characters is part of a longer word if this share of its texts continue it alike.
 CONTINUED = 0.8
 
-_IDEOGRAPHS, _SOUTHEAST_ASIAN = r"\p{Han}\p{Hiragana}", r"\p{Line_Break=Complex_Context}"
+_IDEOGRAPHS = r"\p{Han}\p{Hiragana}"
+_SOUTHEAST_ASIAN = r"\p{Line_Break=Complex_Context}"
 _KATAKANA = r"\p{Katakana}ー"
 _LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d--[{_IDEOGRAPHS}{_SOUTHEAST_ASIAN}{_KATAKANA}]]"
 _WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)?|[{_KATAKANA}]+")
@@ -110,7 +111,9 @@ def _spaced(text: str) -> set[str]:
 
 def _runs(text: str) -> Iterator[tuple[str, ...]]:
     """Each run of characters that may be a word of a script without spaces."""
-    for script, lengths in [] if text.isascii() else _UNSPACED:
+    if text.isascii():
+        return
+    for script, lengths in _UNSPACED:
         for stretch in script.findall(text):
             letters = tuple(_CHARACTER.findall(stretch))
             for length in lengths:
@@ -122,28 +125,38 @@ def _counts(texts: Sequence[str]) -> tuple[Counter[str], int]:
     read = [_plain(text) for text in texts]
     found = Counter(chain.from_iterable(map(_spaced, read)))
     runs = Counter(chain.from_iterable(set(_runs(text)) for text in read))
-    # Japanese writes its grammar in hiragana, so a word is taken to have none at either end.
-    runs = Counter(
-        {
-            r: n
-            for r, n in runs.items()
-            if n >= _least(len(read)) and not _PARTICLE.search(r[0] + r[-1])
-        }
-    )
-    parts = {p for r, n in runs.items() for p in (r[1:], r[:-1]) if n >= CONTINUED * runs[p]}
-    found.update({"".join(run): n for run, n in runs.items() if run not in parts})
+    runs = Counter({run: n for run, n in runs.items() if _may_be_word(run, n, len(read))})
+    parts_of_longer = set()
+    for run, count in runs.items():
+        parts_of_longer.update(
+            part for part in (run[1:], run[:-1]) if count >= CONTINUED * runs[part]
+        )
+    found.update({"".join(run): n for run, n in runs.items() if run not in parts_of_longer})
     return found, len(read)
 
 
+def _may_be_word(run: tuple[str, ...], count: int, texts: int) -> bool:
+    """Return whether a run of characters, found in `count` of so many texts, may be a word."""
+    # Japanese writes its grammar in hiragana, so a word is taken to have none at either end.
+    return count >= _least(texts) and not _PARTICLE.search(run[0] + run[-1])
+
+
 def _least(texts: int) -> int:
-    """One text of many says nothing about its class."""
+    """Return in how many of a class's texts a word must be. One among many says nothing."""
     return 2 if texts > 2 else 1
 
 
 def _best(found: Counter[str], texts: int, total: Counter[str], everyone: int) -> list[str]:
-    scores, least, others = {}, _least(texts), max(everyone - texts, 1)
+    """Return one class's keywords.
+
+    `found` counts each word in the class's `texts`, and `total` in those of `everyone`.
+    """
+    least = _least(texts)
+    others = max(everyone - texts, 1)
+    scores = {}
     for word, count in found.items():
-        share, elsewhere = count / texts, (total[word] - count) / others
+        share = count / texts
+        elsewhere = (total[word] - count) / others
         if count >= least and share >= LIFT * elsewhere:
             weight = share * min(len(word.encode()) / FULL_WORD, 1)
             scores[word] = weight**0.5 * math.log(share / (elsewhere + RARE) + 1)
