@@ -95,7 +95,11 @@ class Settings(BaseModel):
     min_cluster_size: Annotated[
         int | None,
         Field(ge=1),
-        _answer("With auto: the fewest rows of a cluster. Default: by rows.", ("cluster",), "N"),
+        _answer(
+            "With auto: the fewest rows of a cluster. Default: grows with the data.",
+            ("cluster",),
+            "N",
+        ),
     ] = None
     labels: Annotated[
         str | tuple[str, ...] | None,
@@ -144,12 +148,15 @@ class Settings(BaseModel):
         _path("Where the annotator's replies are kept, for later runs too.", _LABEL, "FILE.csv"),
     ] = None
     multi_label: Annotated[bool, _answer("A row has any number of labels.", _LABEL)] = False
-    neighbors: Annotated[int, Field(ge=1, le=MAX_NEIGHBORS), _graph("Neighbours per row.", "K")] = (
-        10
-    )
-    metric: Annotated[Literal["euclidean", "cosine"], _graph("euclidean or cosine.", "NAME")] = (
-        "euclidean"
-    )
+    neighbors: Annotated[
+        int,
+        Field(ge=1, le=MAX_NEIGHBORS),
+        _graph("How many nearest rows each row is linked to.", "K"),
+    ] = 10
+    metric: Annotated[
+        Literal["euclidean", "cosine"],
+        _graph("The distance: euclidean, or cosine for embeddings.", "NAME"),
+    ] = "euclidean"
     scale: Annotated[bool, _graph("Standardise each feature first.")] = False
     pca: Annotated[int | None, Field(ge=1), _graph("Reduce to N dimensions first.", "N")] = None
     recall: Annotated[
@@ -162,7 +169,10 @@ class Settings(BaseModel):
         Field(ge=0, le=MAX_WORDS),
         _graph("How much the texts' words count; 0 leaves them out. Default: by the data.", "F"),
     ] = None
-    lean: Annotated[bool, _answer("Store no points, neighbour lists or texts.", SEARCHING)] = False
+    lean: Annotated[
+        bool,
+        _answer("Make a smaller result, without vectors, neighbour lists or texts.", SEARCHING),
+    ] = False
     method: Annotated[
         str | None,
         Option(
@@ -170,21 +180,38 @@ class Settings(BaseModel):
         ),
     ] = None
     max_iter: Annotated[
-        int | None, Field(ge=0), _answer("Most IRLS steps. Default: by method.", SOLVING, "N")
+        int | None,
+        Field(ge=0),
+        _answer(
+            "The most steps of the solver in a round. The method sets the default.", SOLVING, "N"
+        ),
     ] = None
     tol: Annotated[
-        float | None, Field(ge=0), _answer("Stopping tolerance. Default: by method.", SOLVING, "F")
+        float | None,
+        Field(ge=0),
+        _answer(
+            "Stop when a step changes less than this share. The method sets the default.",
+            SOLVING,
+            "F",
+        ),
     ] = None
     fidelity: Annotated[
         float | None,
         Field(gt=0),
-        _answer("Weight of given labels. Default: by method.", _LABEL, "F"),
+        _answer(
+            "How far given labels are trusted: at 1 none is overruled. Default: 0.1. "
+            "With --method paper it is their weight, 100 by default.",
+            _LABEL,
+            "F",
+        ),
     ] = None
     reject: Annotated[
         float | None,
         Field(gt=0, lt=1),
         _answer(
-            "Give -1 to novel rows, losing this share of the others.", ("label", "predict"), "F"
+            "Give no label to rows that resemble no class, and to about this share of the others.",
+            ("label", "predict"),
+            "F",
         ),
     ] = None
     vector_column: Annotated[
@@ -193,12 +220,14 @@ class Settings(BaseModel):
     ] = None
     ids: Annotated[
         str | None,
-        _path("Row ids: a column of a Parquet INPUT, or a 1-D array.", ON_VECTORS, _COLUMN),
+        _path("Each row's id: a column of INPUT, or a 1-D array.", ON_VECTORS, _COLUMN),
     ] = None
     text: Annotated[
         str | None,
         _path(
-            "Each row's text: embed embeds it, its words count, and tables show it.", JOBS, _COLUMN
+            "Each row's text. Its words count beside the vectors, and tables show it.",
+            JOBS,
+            _COLUMN,
         ),
     ] = None
     keep: Annotated[
@@ -247,39 +276,52 @@ class Settings(BaseModel):
         str | dict[str, float] | None,
         Option("Class sizes to aim for: equal, labels, or cat=0.7,dog=0.3.", _LABEL, "SHARES"),
     ] = None
-    scores: Annotated[bool, _answer("Also store the n × c matrix Q.", SOLVING)] = False
+    scores: Annotated[
+        bool, _answer("Also store each row's score for every class or cluster.", SOLVING)
+    ] = False
     previous: Annotated[
         str | None,
-        _path("Keep this result's ids and measure change; may be a pattern.", SOLVING, "RESULT"),
+        _path(
+            "Follow this earlier result, and measure what changed; may be a pattern.",
+            SOLVING,
+            "RESULT",
+        ),
     ] = None
     max_changed: Annotated[
-        float | None, _Share, Option("Exit 4 if a larger share of rows changed.", SOLVING, "F")
+        float | None,
+        _Share,
+        Option("Publish nothing if a larger share of the rows changed label.", SOLVING, "F"),
     ] = None
     min_agreement: Annotated[
         float | None,
         _Share,
-        Option("Exit 4 if the audit, or else held-out labels, agree less.", _LABEL, "F"),
+        Option("Publish nothing if the audit, or else held-out labels, agree less.", _LABEL, "F"),
     ] = None
     allow: Annotated[
         tuple[str, ...] | None,
         Option("Go on although this check fails. May be repeated.", JOBS, "CHECK", repeats=True),
     ] = None
     workers: Annotated[
-        int | None, Field(ge=0), _dask("Workers of the embedded cluster; 0 stays in-process.", "N")
+        int | None,
+        Field(ge=0),
+        _dask("Dask workers to start on this machine; 0 runs in one process.", "N"),
     ] = None
     threads: Annotated[int | None, Field(ge=1), _dask("Threads per worker.", "N")] = None
-    memory_limit: Annotated[int | None, Field(gt=0), _dask("Per worker, as in 4GB.", "SIZE")] = None
+    memory_limit: Annotated[
+        int | None, Field(gt=0), _dask("Memory per worker, as in 4GB.", "SIZE")
+    ] = None
     scheduler: Annotated[str | None, _dask("Use this running Dask cluster.", "ADDRESS")] = None
     dashboard: Annotated[
-        str | None, _dask("Of the embedded cluster. Default: 127.0.0.1:8787.", "HOST:PORT")
+        str | None, _dask("Where to serve Dask's dashboard. Default: 127.0.0.1:8787.", "HOST:PORT")
     ] = None
     scratch: Annotated[
-        str | None, _path("For saved work; every worker must reach it. Default: beside OUTPUT.")
+        str | None,
+        _path("Where work is saved; every worker must reach it. Default: beside OUTPUT."),
     ] = None
     seed: Annotated[
         int,
         Field(ge=0, lt=2**32),
-        Option("Seed of every choice.", ON_VECTORS, "N", affects="graph"),
+        Option("The seed of all random choices.", ON_VECTORS, "N", affects="graph"),
     ] = 0
     overwrite: Annotated[bool, Option("Replace a result of other inputs or settings.")] = False
 
