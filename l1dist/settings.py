@@ -568,13 +568,14 @@ def _describe(problem: Any, names: Mapping[str, str]) -> str:
     message = _wording(problem)
     if not problem["loc"]:
         return message
-    key, value = str(problem["loc"][0]), problem["input"]
+    key = str(problem["loc"][0])
+    value = problem["input"]
     if problem["type"] == "extra_forbidden":
         return unknown_key(key, list(Settings.model_fields))
     if problem["type"] == "missing":
         return f"{key} is missing; add it"
     if key in OPTIONS and OPTIONS[key].path and problem["type"].endswith("_type"):
-        several = ", or a list of them" * OPTIONS[key].repeats
+        several = ", or a list of them" if OPTIONS[key].repeats else ""
         return f"{key} must be a path or URL{several}"
     return f"{names.get(key, key)} = {value!r}: {message}"
 
