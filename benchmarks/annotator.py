@@ -19,6 +19,7 @@ from benchmarks.bench import Bench, command, read
 Array = np.ndarray
 
 SETS = ("trec50", "banking77", "stackoverflow")
+SEEDS = (0, 1)
 BUDGET = 800
 NO_CLASS = 0.02
 LARGE_BUDGET = 5_000
@@ -89,7 +90,7 @@ def compared(bench: Bench, wrong: float) -> dict:
     for name in SETS:
         draws = [
             trial(bench, name, wrong, seed) | {"peer": peer(bench, name, wrong, seed)}
-            for seed in answers.LOOP_SEEDS
+            for seed in SEEDS
         ]
         figures[name] = pd.DataFrame(draws).mean().round(1).to_dict()
     return figures

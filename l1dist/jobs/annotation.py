@@ -42,6 +42,8 @@ class Annotation:
     # A name for today's rows, texts and classes. Runs that have the same name share one budget.
     run: str
     lines_at_start: int
+    # For the solves between questions, in which some classes may still lack a label.
+    round_settings: Settings
 
     @classmethod
     def open(cls, settings: Settings, data: CallerData, rows: InputRows, people: JobLabels) -> Self:
@@ -75,6 +77,7 @@ class Annotation:
             stamp=stamp,
             run=f"run-{run[:12]}",
             lines_at_start=len(file.lines),
+            round_settings=settings.model_copy(update={"class_shares": None, "reject": None}),
         )
 
     @property

@@ -165,7 +165,7 @@ class _Rounds:
     def _offered(self) -> Array:
         """Return the table `next` of a solve with the labels so far, if they allow one."""
         given = self._given()
-        settings = self._job.settings.model_copy(update={"class_shares": None, "reject": None})
+        settings = self._annotation.round_settings
         if given is None or not _tells_rows_apart(given, multi_label=settings.multi_label):
             return np.zeros(0, int)
         graph = self._graph
