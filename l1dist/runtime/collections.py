@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.runtime.base import InProcess, Runtime
-
 
 def is_dask_array(X: object) -> bool:
     """Return whether X is a Dask array, without importing Dask."""
@@ -22,17 +20,6 @@ def with_known_shape(X: Any) -> Any:
     if np.isnan(X.shape).any():
         return X.copy().compute_chunk_sizes()
     return X
-
-
-def current_runtime() -> Runtime:
-    """Return a runtime on the current client's cluster, or in this process if there is none."""
-    from l1dist.runtime.connection import current_client
-    from l1dist.runtime.driver import OnDask
-
-    client = current_client()
-    if client is None:
-        return InProcess()
-    return OnDask(client, "estimator")
 
 
 def shared_folder() -> str:
