@@ -8,10 +8,19 @@ import contextlib
 import gc
 import importlib
 
+# The runner loads a job's code only on demand, so the jobs that most tasks come from are named too.
+MODULES = (
+    "l1dist.jobs.runner",
+    "l1dist.jobs.cluster",
+    "l1dist.jobs.label",
+    "pandas",
+    "sklearn.preprocessing",
+)
+
 gc.disable()
 # Whatever fails here fails again in the driver or in a task, where it is explained.
 with contextlib.suppress(Exception):
-    for module in ("l1dist.jobs.runner", "pandas", "sklearn.preprocessing"):
+    for module in MODULES:
         importlib.import_module(module)
 
     import numpy as np

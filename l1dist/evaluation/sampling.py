@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import bdtr
 
 from l1dist.evaluation.survey import FEWEST_UNLABELLED, MUTUAL, NEIGHBOURS, Survey, nearest
-from l1dist.neighbors.cells import k_means
+from l1dist.neighbors.cells import K_MEANS_STEPS, group_means
 
 Array = np.ndarray
 
@@ -132,8 +132,15 @@ def chance_of_bare_cluster(survey: Survey, expected: Array, classes: int) -> flo
 
 def _clusters(points: Array, count: int, random: np.random.Generator) -> list[Array]:
     """Returns the rows of each cluster of k-means, with those farthest from its border first."""
-    centres = k_means(points, count, random)
-    closeness = points @ centres.T - (centres * centres).sum(axis=1) / 2
+
+    def closeness_to(centres: Array) -> Array:
+        return points @ centres.T - (centres * centres).sum(axis=1) / 2
+
+    # This runs on the driver, where starting numba for its k-means would take longer than this.
+    centres = points[random.choice(len(points), count, replace=False)]
+    for _ in range(K_MEANS_STEPS):
+        centres = group_means(points, closeness_to(centres).argmax(axis=1))
+    closeness = closeness_to(centres)
     cluster = closeness.argmax(axis=1)
     ordered = np.sort(closeness, axis=1)[:, -2:]
     inward = np.argsort(ordered[:, 0] - ordered[:, -1], kind="stable")

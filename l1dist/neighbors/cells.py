@@ -27,6 +27,7 @@ CROWDED = 1.6
 SAMPLE_PER_CELL = 128
 # A cell around a few outliers could not fill their neighbour lists.
 FEWEST_SAMPLED = 16
+K_MEANS_STEPS = 8
 
 
 def is_small(rows: int, dimensions: int) -> bool:
@@ -76,9 +77,9 @@ def _split(members: Array, size: float, random: np.random.Generator) -> Array:
 
 
 def k_means(sample: Array, count: int, random: np.random.Generator) -> Array:
-    """Return at most `count` centres, after eight of Lloyd's steps from random sample points."""
+    """Return at most `count` centres, after some of Lloyd's steps from random sample points."""
     centres = sample[random.choice(len(sample), count, replace=False)]
-    for _ in range(8):
+    for _ in range(K_MEANS_STEPS):
         centres = group_means(sample, route(sample, centres))
     return centres
 
