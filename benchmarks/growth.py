@@ -18,7 +18,7 @@ DIMENSIONS = 4
 SEPARATION = 4
 LABELS = 1000
 CHUNK_ROWS = 1 << 16
-FLAGS = ("--workers", 2, "--memory-limit", "11GB")
+FLAGS = ("--workers", 2, "--memory-limit", "14GB")
 
 
 @dataclass(frozen=True)
