@@ -39,6 +39,8 @@ TYPICAL = 150.0
 SLACK = 2.5
 # The CPU's instruction must not saturate, which limits the rough coordinates to this size.
 _LARGEST = 63
+# Pairs are scored once this many are waiting. With more, their bounds would be out of date.
+_CANDIDATES_AT_ONCE = 64
 
 
 class Rough(NamedTuple):
@@ -70,6 +72,8 @@ class _Workspace(NamedTuple):
     halves: Array  # those distances, by point of the current range and by query of the panel
     query_bounds: Array  # the largest of them at which each query of the panel may take a point
     base_bounds: Array  # the same for each point of the current range
+    candidates: Array  # the places in `halves` of the pairs that wait to be scored exactly
+    lengths: Array  # their exact squared distances
 
 
 def rough_scale(codes: Array) -> float:
@@ -253,6 +257,7 @@ def _squares(X: Array, Y: Array, index: Array, out: Array) -> None:
 def _workspace(rough_base: Rough, ranges: Array) -> _Workspace:
     longest_range = int((ranges[:, 3] - ranges[:, 2]).max(initial=0))
     halves = _aligned(longest_range + TILE_POINTS, 2 * TILE_QUERIES).view(np.uint16)
+    most_candidates = _CANDIDATES_AT_ONCE + TILE_QUERIES
     return _Workspace(
         queries=np.zeros(TILE_QUERIES, np.int64),
         panel=_aligned(rough_base.values.shape[1] // GROUP, GROUP * TILE_QUERIES),
@@ -262,6 +267,8 @@ def _workspace(rough_base: Rough, ranges: Array) -> _Workspace:
         halves=halves,
         query_bounds=np.zeros(TILE_QUERIES, np.uint16),
         base_bounds=np.zeros(longest_range, np.uint16),
+        candidates=np.zeros(most_candidates, np.uint32),
+        lengths=np.zeros(most_candidates, np.float32),
     )
 
 
@@ -358,20 +365,60 @@ def _compare(
                 _fill_tile(rough_base, start, left, work)
             _prefetch_queries(queries, rough_queries, upcoming)
 
+            found = 0
             for j in range(size):
-                point = start + j
                 hits = within_bounds(work.halves, j, query_bounds, base_bounds)
                 hits &= (1 << count) - 1  # the last panel may have fewer queries
-                while hits:
-                    lane = np.uint64(trailing_zeros(hits))
-                    hits &= hits - 1
-                    i = work.queries[lane]
-                    if queries.ids[i] == base.ids[point]:
-                        continue
-                    length = _exact(queries.points, i, base.points, point)
-                    if _offer(queries.neighbours, queries.distance, i, base.ids[point], length):
-                        query_bounds[lane] = _bound(queries.distance[i, last], scale, noise)
-                    if not mutual:
-                        continue
-                    if _offer(base.neighbours, base.distance, point, queries.ids[i], length):
-                        base_bounds[j] = _bound(base.distance[point, last], scale, noise)
+                found = _note_candidates(hits, j, work.candidates, found)
+                if found >= _CANDIDATES_AT_ONCE or j == size - 1:
+                    _score_candidates(queries, base, start, found, mutual, scale, noise, work)
+                    found = 0
+
+
+@_kernel
+def _note_candidates(hits: int, j: int, candidates: Array, found: int) -> int:
+    """Append a candidate for each bit of point j's `hits`, and return how many there now are.
+
+    Most points have few hits. Those are noted without a branch, which the CPU would mispredict.
+    """
+    while True:
+        for _ in range(3):
+            candidates[np.uint64(found)] = j * TILE_QUERIES + trailing_zeros(hits)
+            found += hits != 0
+            hits &= hits - 1
+        if not hits:
+            return found
+
+
+@_kernel
+def _score_candidates(
+    queries: Lists,
+    base: Lists,
+    start: int,
+    found: int,
+    mutual: bool,
+    scale: np.float32,
+    noise: np.float32,
+    work: _Workspace,
+) -> None:
+    """Offer the first `found` candidates to the lists, and tighten the bounds of those that change.
+
+    All the distances come first, since the CPU can then work on several at once.
+    """
+    last = queries.neighbours.shape[1] - 1
+    for c in range(found):
+        j, lane = divmod(work.candidates[c], np.uint32(TILE_QUERIES))
+        work.lengths[c] = _exact(queries.points, work.queries[lane], base.points, start + j)
+    for c in range(found):
+        j, lane = divmod(work.candidates[c], np.uint32(TILE_QUERIES))
+        i = work.queries[lane]
+        point = start + j
+        length = work.lengths[c]
+        if queries.ids[i] == base.ids[point]:
+            continue
+        if _offer(queries.neighbours, queries.distance, i, base.ids[point], length):
+            work.query_bounds[lane] = _bound(queries.distance[i, last], scale, noise)
+        if not mutual:
+            continue
+        if _offer(base.neighbours, base.distance, point, queries.ids[i], length):
+            work.base_bounds[j] = _bound(base.distance[point, last], scale, noise)
