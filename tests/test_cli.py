@@ -22,11 +22,14 @@ LABEL = ["label", "x.zarr", "out.zarr", "--labels", "labels.csv", "--workers", "
 
 DASK = {"workers", "threads", "memory-limit", "scheduler", "dashboard", "json"}
 EVERY_JOB = DASK | {"ids", "scratch", "seed", "overwrite", "text", "vector-column", "allow"}
-SEARCH = EVERY_JOB | {"neighbors", "metric", "scale", "pca", "recall", "lean"}
+EVERY_JOB |= {"keep", "embed"}
+MODEL = {"model", "prompt", "int8"}
+SEARCH = EVERY_JOB | MODEL | {"neighbors", "metric", "scale", "pca", "recall", "lean", "words"}
 SOLVE = SEARCH | {"method", "max-iter", "tol", "scores", "previous", "max-changed"}
 LABELS = {"labels", "fidelity", "id-column", "label-column", "class-shares", "min-agreement"}
 LABELS |= {"reject", "unlabelled", "missing-labels"}
 LABELS |= {"classes", "audit", "from-clusters", "names", "multi-label"}
+LABELS |= {"annotator", "annotator-model", "budget", "answers"}
 TABLES = {"precision", "rows", "similarity", "distance"}
 FLAGS = {
     "demo": DASK,
@@ -37,7 +40,7 @@ FLAGS = {
     "run": {"set", "json"},
     "plan": {"set", "json"},
     "status": {"json"},
-    "embed": DASK | {"text", "model", "scratch", "overwrite"},
+    "embed": DASK | MODEL | {"text", "scratch", "overwrite", "allow"},
     "explain": {"json"},
     "report": {"overwrite"},
     "export": {"table", "level", "for-review", "obs", "overwrite"} | TABLES,
@@ -70,7 +73,7 @@ def test_help_imports_no_heavy_library():
 
 
 def test_the_package_exports_only_its_public_names():
-    functions = {"cluster", "label", "build_graph", "predict", "embed", "read_graph", "load"}
+    functions = {"cluster", "label", "build_graph", "predict", "embed", "read_graph", "load", "run"}
     classes = {"L1SpectralClustering", "L1LabelPropagation", "L1DistError"}
     assert set(dir(l1dist)) == functions | classes
     assert all(callable(getattr(l1dist, name)) for name in l1dist.__all__)

@@ -50,6 +50,6 @@ def test_lost_names_of_features_are_damage(tmp_path, is_recorded):
 def test_text_ids_take_few_files_whatever_the_chunks_of_the_scores(tmp_path):
     ids = np.arange(60).astype(np.dtypes.StringDType())
     run = SimpleNamespace(folder=lambda *_: str(tmp_path))
-    rows = SimpleNamespace(count=60, names=RowNames(60, ids, ids), text=None)
+    rows = SimpleNamespace(count=60, names=RowNames(60, ids, ids), text=None, kept=None)
     drafts.start(run, rows, None, chunk_rows=7)
     assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 4
