@@ -126,7 +126,7 @@ def _counts(texts: Sequence[str]) -> tuple[Counter[str], int]:
     found = Counter(chain.from_iterable(map(_spaced, read)))
     runs = Counter(chain.from_iterable(set(_runs(text)) for text in read))
     runs = Counter({run: n for run, n in runs.items() if _may_be_word(run, n, len(read))})
-    parts_of_longer = set()
+    parts_of_longer: set[tuple[str, ...]] = set()
     for run, count in runs.items():
         parts_of_longer.update(
             part for part in (run[1:], run[:-1]) if count >= CONTINUED * runs[part]
