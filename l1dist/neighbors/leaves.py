@@ -34,6 +34,11 @@ BRANCH_LEAVES = 24
 BRANCHES_TRIED = 32
 # The neighbours of narrow points lie in fewer leaves, so they try this share of cells and branches.
 NARROW_EFFORT = 0.22
+# The lengths of a short list of leaves. Words scatter a point's neighbours over more leaves, and a
+# search that the short lists cannot serve takes twice as long.
+SHORT_LIST = 32
+SHORT_LIST_OF_NARROW = 8
+SHORT_LIST_WITH_WORDS = 48
 # A long list of leaves is sought in this many times as many cells and branches as a short one.
 LONG_LIST_EFFORT = 3
 # Wide points go down the tree in batches of this size, which stay in the cache.
@@ -77,7 +82,9 @@ class Quantizer:
     @property
     def short(self) -> int:
         """The length of a short list of nearest leaves, which is all that most searches need."""
-        return 32 if self.cells.is_wide else 8
+        if not self.cells.is_wide:
+            return SHORT_LIST_OF_NARROW
+        return SHORT_LIST_WITH_WORDS if self.space.has_words else SHORT_LIST
 
     @cached_property
     def _cell_of_leaf(self) -> Array:
