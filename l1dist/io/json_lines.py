@@ -50,7 +50,7 @@ def records(path: str) -> Iterator[tuple[int, dict[str, Any], int]]:
 
 
 @dataclass
-class _Contents:
+class _ValueTypes:
     """The Python types that one key's values have in the whole file."""
 
     scalars: set[type] = field(default_factory=set)  # also of the items in its lists
@@ -84,12 +84,12 @@ class _Contents:
 
 def column_types(path: str) -> dict[str, pa.DataType]:
     """Read the whole file, and return for each key the type that holds all of its values."""
-    contents: dict[str, _Contents] = {}
+    contents: dict[str, _ValueTypes] = {}
     rows = 0
     for _, record, _ in records(path):
         rows += 1
         for name, value in record.items():
-            contents.setdefault(name, _Contents()).add(value)
+            contents.setdefault(name, _ValueTypes()).add(value)
     if rows == 1 and all(dict in column.scalars for column in contents.values()):
         raise InputError(f"{path} is one JSON document; {_REMEDY}")
     return {name: column.arrow_type() for name, column in contents.items()}

@@ -183,6 +183,10 @@ class Comm:
         found = [pickle.loads(part.data) for part in self.allgather(_packed(mine))]
         return [found[turn % self.size][turn // self.size] for turn in range(len(jobs))]
 
+    def once(self, job: Callable[[], T]) -> T:
+        """Run a job that does not communicate on one rank. Return its result on every rank."""
+        return self.each([job])[0]
+
     def concatenate(self, array: np.ndarray) -> np.ndarray:
         """Return every rank's array, joined along the first axis."""
         return np.concatenate(self.allgather(array))

@@ -125,7 +125,7 @@ def run_tasks(
     *,
     receivers: int = 0,
     sizes: Sequence[int] | None = None,
-    cached: cache.Scope | None = None,
+    cached: cache.FixedFolders | None = None,
 ) -> Finished:
     """Call `function` with each tuple of arguments, unless that task's pack is saved already.
 
@@ -248,7 +248,7 @@ def _run_unsaved(
     arguments: Mapping[int, tuple],
     width: int,
     sizes: Sequence[int] | None = None,
-    cached: cache.Scope | None = None,
+    cached: cache.FixedFolders | None = None,
 ) -> list[_Receipt]:
     """Run the tasks that have no pack yet, and return the receipts of all, in order of number."""
     saved = run.saved_in(folder)
@@ -273,7 +273,7 @@ def _run_and_save(
     function: Callable[..., Outcome],
     arguments: tuple,
     width: int,
-    cached: cache.Scope | None,
+    cached: cache.FixedFolders | None,
 ) -> _Receipt:
     with cache.keeping(cached):
         with concurrency.writing_together():  # the pack vouches for whatever else the task writes

@@ -20,7 +20,7 @@ _SMALL = 128 << 10
 
 
 @dataclass(frozen=True)
-class Scope:
+class FixedFolders:
     """Folders whose files do not change once they have been written."""
 
     folders: tuple[str, ...]
@@ -70,12 +70,12 @@ class _RecentBytes:
 
 
 _recent = _RecentBytes()
-_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_scope: ContextVar[FixedFolders | None] = ContextVar("scope", default=None)
 _answers: ContextVar[dict[Hashable, Any] | None] = ContextVar("answers", default=None)
 
 
 @contextlib.contextmanager
-def keeping(scope: Scope | None) -> Iterator[None]:
+def keeping(scope: FixedFolders | None) -> Iterator[None]:
     """Keep the files of `scope` that the block reads or writes, for later blocks of that scope."""
     token = _scope.set(scope)
     try:

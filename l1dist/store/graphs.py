@@ -82,7 +82,7 @@ class Parts:
 
     folder: str
     format: int = 2  # of the result; every format from 2 on stores its graph alike
-    cached: cache.Scope | None = None  # under which processes keep the files of a new graph
+    cached: cache.FixedFolders | None = None  # under which processes keep the files of a new graph
 
     def read(self, kind: str, cell: int) -> Section:
         """Return one part of a cell."""
@@ -162,7 +162,7 @@ class StoredGraph:
     meta: dict[str, Any]
     format: int = 2
     rebuilt: str | None = None  # why this run did not update the previous index
-    cached: cache.Scope | None = None  # under which processes keep the files of a new graph
+    cached: cache.FixedFolders | None = None  # under which processes keep the files of a new graph
 
     @classmethod
     def open(cls, folder: str, format: int = 2) -> "StoredGraph":

@@ -119,7 +119,7 @@ def test_descent_starts_from_most_of_the_true_neighbours_and_finds_more(monkeypa
 
 
 def test_pynndescent_takes_squared_distances_and_returns_plain_ones():
-    X = 50 * RANDOM.random((3000, 4), np.float32)
+    X = 50 * np.random.default_rng(1).random((3000, 4), np.float32)  # every list fills up
     index, distance = search.exact_search(X, X, 10, np.arange(3000))
     side = NeighborLists(PointSet(X, 0), np.arange(3000), index.copy(), distance.copy())
     side.index[:, 5:], side.distance[:, 5:] = -1, np.inf

@@ -1,6 +1,6 @@
 from l1dist.store import cache
 
-SCOPE = cache.Scope(("s3://bucket/work",), "first")
+SCOPE = cache.FixedFolders(("s3://bucket/work",), "first")
 
 
 def read(path, stored, start=None, stop=None):
@@ -14,7 +14,7 @@ def test_a_file_is_kept_only_within_its_scope_and_attempt():
         assert read("s3://bucket/work/a", b"new", 1, 3) == b"ld"
         assert read("s3://bucket/worker/a", b"new") == b"new"
     assert read("s3://bucket/work/a", b"new") == b"new"
-    with cache.keeping(cache.Scope(SCOPE.folders, "second")):
+    with cache.keeping(cache.FixedFolders(SCOPE.folders, "second")):
         assert read("s3://bucket/work/a", b"new") == b"new"
 
 

@@ -43,7 +43,7 @@ class PrincipalCoordinates:
         draw = uniform(nodes.first, seed)
         in_sample = np.flatnonzero(draw < SAMPLE_NODES / nodes.graph.n_global)
         X = comm.concatenate(nodes.points.take(in_sample))
-        (basis,) = comm.each([lambda: Basis.fit(X, COORDINATES)])
+        basis = comm.once(lambda: Basis.fit(X, COORDINATES))
         return cls(comm, nodes.points, basis, basis(X), draw, in_sample)
 
     def sampled(self, values: Array) -> Array:

@@ -84,9 +84,9 @@ def estimate(nodes: Nodes, space: SearchSpace, least: int) -> NumberEstimate:
     comm = graph.comm
     if space.coordinates is None:
         degree = float(comm.allreduce(len(graph.indices))) / graph.n_global
-        return comm.each([partial(_by_modularity, space.graph, least, degree)])[0]
+        return comm.once(partial(_by_modularity, space.graph, least, degree))
     groupings = comm.each([partial(_grouping, space, least, order) for order in range(ORDERS)])
-    return comm.each([partial(_by_features, space, least, groupings)])[0]
+    return comm.once(partial(_by_features, space, least, groupings))
 
 
 def clusters(nodes: Nodes, space: SearchSpace, found: NumberEstimate) -> Candidate:

@@ -55,20 +55,20 @@ def best(nodes: Nodes, space: SearchSpace, k: int, previous: Array | None = None
         merit, of_graph, others = _candidates(comm, space, k, dimensions)
         winner = _of_highest_merit([*others, of_graph])
     else:
-        (labels,) = comm.each([partial(_graph_clusters, space, k, 1.0)])
+        labels = comm.once(partial(_graph_clusters, space, k, 1.0))
         merit = Merit(space.graph)
         of_graph = Candidate(labels, False, "the graph's clusters")
         winner = of_graph
 
     if 0 < dimensions <= WIDE:
-        (found,) = comm.each([partial(mixture.borne_out, space, k, of_graph.labels, dimensions)])
+        found = comm.once(partial(mixture.borne_out, space, k, of_graph.labels, dimensions))
         if found is not None:
             reason = "a mixture of Gaussians, which describes the data"
             winner = Candidate(found.labels(space.graph.Z), False, reason, mixture=found)
 
     lead = comm.from_root(lambda: _lead(merit, winner.labels, previous))
     if dimensions:
-        (winner,) = comm.each([partial(_regroup_components, space.graph, winner, k)])
+        winner = comm.once(partial(_regroup_components, space.graph, winner, k))
     return replace(winner, lead=float(lead))
 
 

@@ -89,7 +89,7 @@ def beyond_shift(nodes: Nodes, basis: Basis, labels: Labels, best: Array) -> Bey
         return None
 
     X = comm.concatenate(basis(nodes.points.take(sample))[:, :COORDINATES])
-    (metric,) = comm.each([partial(_ClassMetric.fit, X, classes, labelled, labels.c)])
+    metric = comm.once(partial(_ClassMetric.fit, X, classes, labelled, labels.c))
     distance = np.empty(graph.n, np.float32)
     for run, points in nodes.points.blocks():
         distance[run] = metric.log_distance(basis(points)[:, :COORDINATES], best[run])

@@ -71,7 +71,7 @@ class Core:
         if nodes.points is None:
             return core
         X = comm.concatenate(nodes.points.take(member))[order]
-        (basis,) = comm.each([lambda: Basis.fit(X[:: n // BASIS_POINTS + 1], COORDINATES)])
+        basis = comm.once(lambda: Basis.fit(X[:: n // BASIS_POINTS + 1], COORDINATES))
         with_points = replace(core.nodes, points=Points(X, whole.cells))
         return replace(core, nodes=with_points, basis=basis, coordinates=basis(X))
 

@@ -118,7 +118,7 @@ def _calibrate(task: LabelTask, estimate: ClassEstimate) -> Curve:
         noise = np.where(labels.verified & ~labels.unchosen, 0, estimate.noise)
         return Curve.fit(raw, agrees, guesses.weight[tried], c, noise[tried])
 
-    (curve,) = task.nodes.graph.comm.each([fit])
+    curve = task.nodes.graph.comm.once(fit)
     return curve
 
 

@@ -45,7 +45,7 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
     separation = 0.0
     if nodes.points is not None:
         separation = batches.separation(nodes, task.labels, folds[0].classes[core.place])
-    (fitted,) = comm.each([partial(blend.fit, folds, core, separation, problem)])
+    fitted = comm.once(partial(blend.fit, folds, core, separation, problem))
     labels = replace(task.labels, trust=fitted.trust)
 
     # The experts are fitted again on all the labels, and score every node.
@@ -99,7 +99,7 @@ def _ask_experts(
         fitted = ensemble.fit(core, trusted, tau, nodes.graph.n_global)
         return fitted.ensemble, fitted.proposals
 
-    ((trained, on_core),) = nodes.graph.comm.each([fit])
+    trained, on_core = nodes.graph.comm.once(fit)
     proposals = [(listed[core.place], P[core.place]) for listed, P in on_core]
     shortlist, nearby = spread.evidence(nodes, task.levels, labels, tau, proposals)
     return trained, shortlist, trained.evidence_on(nodes, shortlist, nearby)

@@ -90,7 +90,7 @@ def _borders_by_features(nodes: Nodes, core: Core, eligible: Array, margin: Arra
     # Past a quarter of all the rows there is nothing to spread, and the margin alone decides.
     count = min(MOST_NEXT_ROWS, len(found["rows"]), free // 4)
     gamma = gamma_for(mean_square(some))
-    (first,) = comm.each([partial(informative.order, found["X"], known, gamma, count)])
+    first = comm.once(partial(informative.order, found["X"], known, gamma, count))
     return np.append(found["rows"][first], np.delete(found["rows"], first))
 
 

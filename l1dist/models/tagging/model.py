@@ -90,7 +90,7 @@ def estimate(task: LabelTask) -> Generator[Pause, None, TagEstimate]:
         partial(_hold_out, fold, core, tau, size, task.problem) for fold in labels.folds
     ]
     *folds, trained = comm.each([*jobs, partial(TagExperts.fit, core, core.labels, size)])
-    ((fitted, held),) = comm.each([partial(_fit, folds, labels, trained.prior)])
+    fitted, held = comm.once(partial(_fit, folds, labels, trained.prior))
 
     # The experts score every node, and a tag is given where its log odds pass its threshold.
     yield Pause("experts")
@@ -119,7 +119,7 @@ def estimate(task: LabelTask) -> Generator[Pause, None, TagEstimate]:
     vote = listed.on(graph).walk(mask.astype(np.float32), 1)[sample]
     as_new = trained.terms_of_new(listed[sample], found.kernel[sample], vote)
     sample_terms = comm.concatenate(np.stack(list(as_new), axis=2))
-    (for_new,) = comm.each([partial(fitted.imitated, sample_terms, sample_odds)])
+    for_new = comm.once(partial(fitted.imitated, sample_terms, sample_odds))
     model = trained.arrays() | vars(for_new)
     return TagEstimate(
         listed, mask, expit(Z), found.l1, confidence, margin, held, fitted, own.suspects, model
@@ -185,7 +185,7 @@ def _weigh_given_tags(
 
     # `doubt` is the chance that the label is wrong about a tag, either way.
     held_marks = sets.marks(held.listed, labels.codes[held.places])
-    (errors,) = graph.comm.each([partial(blend.error_rates, held.Z, held_marks, c)])
+    errors = graph.comm.once(partial(blend.error_rates, held.Z, held_marks, c))
     odds = errors.slope * outside + errors.offset
     doubt = expit(np.where(given, np.log(errors.false) - odds, np.log(errors.missing) + odds))
     # For ranking, a false tag is as likely as a missing one, but it could be any of the c.

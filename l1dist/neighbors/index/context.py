@@ -52,9 +52,9 @@ class Build:
         return self.neighbors if self.exact else max(self.neighbors, SHORTEST_LIST)
 
     @property
-    def cached(self) -> cache.Scope:
+    def cached(self) -> cache.FixedFolders:
         """The remote files that processes keep in memory, once they have read or written them."""
-        return cache.Scope((self.folder, self.graph), self.attempt)
+        return cache.FixedFolders((self.folder, self.graph), self.attempt)
 
     def run_tasks(
         self,
