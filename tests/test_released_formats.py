@@ -15,7 +15,7 @@ import xarray
 from sklearn.metrics import adjusted_rand_score
 
 import l1dist
-from l1dist.cli.report.content import write_report
+from l1dist.report.content import write_report
 from l1dist.store import files
 from l1dist.store.results import Result
 from l1dist.tables.export import export

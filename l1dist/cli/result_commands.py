@@ -27,7 +27,7 @@ def status(result: str, as_json: bool) -> None:
 @click.option("--overwrite", is_flag=True, help="Replace a file that l1dist did not write.")
 def report(result: str, file: str, overwrite: bool) -> None:
     """Write one self-contained HTML page about RESULT."""
-    from l1dist.cli.report.content import write_report
+    from l1dist.report.content import write_report
 
     write_report(result, file, overwrite=overwrite)
     tell(f"wrote {file}")

@@ -13,8 +13,8 @@ import pytest
 from playwright.sync_api import expect
 
 import l1dist
-from l1dist.cli.report import content
 from l1dist.io.formulas import guard
+from l1dist.report import content
 from l1dist.tables.kinds.map import selection
 from tests.doors import Jobs
 from tests.samples import blobs, few_labels, knn_weights

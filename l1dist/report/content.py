@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from l1dist.cli.report.next_run import next_run
-from l1dist.cli.report.page import as_json, render
 from l1dist.errors import SettingsError
+from l1dist.report.next_run import next_run
+from l1dist.report.page import as_json, render
 from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables import catalogue, export

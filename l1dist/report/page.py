@@ -18,7 +18,7 @@ def render(result: Result, data: dict[str, Any]) -> str:
     from bokeh.resources import Resources
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("l1dist.cli.report", "templates"),
+        loader=jinja2.PackageLoader("l1dist.report", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
