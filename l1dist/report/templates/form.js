@@ -90,6 +90,7 @@ function showForm() {
   const shown = JSON.stringify(form.entries);
   if (shown === $("entries").shown) return;  // a button that is being pressed must stay
   $("entries").shown = shown;
+  for (const listener of nameListeners) listener();
   $("command").replaceChildren(command(stamped(data.next.command)));
   $("entries").replaceChildren(table([naming ? "Cluster" : "Row", naming ? "Name" : "Label", "#"], [...entries].reverse(),
     ([key, value]) => [
@@ -106,3 +107,10 @@ function startForm() {
   $("download").onclick = download;
   $("clear").onclick = () => confirm(`Discard ${counted(entries.size, ENTRY)}?`) && enter([...entries.keys()], "");
 }
+
+// What the rest of the page needs of the clusters' names. Each speaks of the level in use.
+const typedName = code => naming ? entries.get(String(code)) ?? "" : "";
+const nameField = code => field(String(code), `Name of cluster ${code}`, "Name");
+const nameListeners = [];
+const onNamesChanged = listener => nameListeners.push(listener);
+function useLevel(level) {}
