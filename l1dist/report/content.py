@@ -40,11 +40,11 @@ def write_report(path: str, target: str, *, overwrite: bool = False) -> None:
         raise SettingsError(f"{target} is not the name of a web page; end it with .html")
     result = snapshots.open_result(files.absolute(path), LABELLING_JOBS)
     with export.replacing(result, target, overwrite=overwrite) as new, snapshots.unchanged(result):
-        page = render(result, _gather(result))
+        page = render(result, gather(result))
         Path(new).write_bytes(page.encode(errors="replace"))
 
 
-def _gather(result: Result) -> dict[str, Any]:
+def gather(result: Result) -> dict[str, Any]:
     """Return all the data of the page."""
     selection = select(result)
     given = StoredLabels.of(result)

@@ -10,8 +10,6 @@ import numpy as np
 
 from l1dist.store.results import Result
 
-SCRIPTS = ("parts.js", "form.js", "rows.js", "map.js", "report.js")
-
 
 def render(result: Result, data: dict[str, Any]) -> str:
     """Return the page. Its security policy lets it run its own scripts only, and fetch nothing."""
@@ -25,7 +23,7 @@ def render(result: Result, data: dict[str, Any]) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(number="{:,}".format, percent=_percent, json=as_json)
-    scripts = ["\n".join(environment.get_template(name).render() for name in SCRIPTS)]
+    scripts = [environment.get_template("scripts.js").render()]
     has_map = "x" in data["rows"]
     if has_map:
         bokeh = Resources("inline", components=["bokeh"])

@@ -18,7 +18,7 @@ $("classes").append(table(
     measured && "#Agreement", "#Confidence", measured && "Confused with", worded && "Keywords", "Typical rows"],
   classes, ({code, size, estimate, low, high, precision, recall, agreement, confidence, confused, keywords, typical}) => [
     [h("button", {className: "link", onclick() { picked = null; $("search").value = ""; pick(code); $("map").scrollIntoView(); }}, label(code)),
-      naming && field(String(code), `Name of cluster ${code}`, "Name")],
+      naming && nameField(code)],
     number(size), sized && `${number(estimate)} (${number(low)} to ${number(high)})`,
     scored && percent(precision), scored && percent(recall), percent(agreement), percent(confidence), confused >= 0 && label(confused),
     keywords?.join(", "), h("ul", {}, codes(typical ?? []).map(at => h("li", {}, mention(rows[at])))),
