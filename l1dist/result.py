@@ -95,6 +95,19 @@ class LoadedResult:
             query = new_texts.as_query(self._result, X)
             return catalogue.as_frame([queries.neighbors(index, lookup, query.rows, k)])
 
+    def report(
+        self, path: str | os.PathLike[str], names: Any = None, overwrite: bool = False
+    ) -> None:
+        """Write the page that `l1dist report` would write to `path`.
+
+        `names` starts the page from earlier names of the clusters. It is the path of a table or a
+        DataFrame with the columns `cluster` and `name`, or a dictionary, Series or list by cluster.
+        """
+        from l1dist.report.writing import write_report
+
+        with files.explained():
+            write_report(self._result, os.fspath(path), names=names, overwrite=overwrite)
+
     @cached_property
     def _searchable(self) -> tuple[Index, Lookup]:
         index = Index(self._result, "neighbors")

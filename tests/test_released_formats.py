@@ -15,7 +15,6 @@ import xarray
 from sklearn.metrics import adjusted_rand_score
 
 import l1dist
-from l1dist.report.content import write_report
 from l1dist.store import files
 from l1dist.store.results import Result
 from l1dist.tables.export import export
@@ -70,7 +69,7 @@ def test_the_result_opens_exports_and_reports(tmp_path):
     assert [row["label"] for row in tables["labels"]] == [["cat", "猫"][side] for side in SIDE]
     assert [(row["id"], row["given"]) for row in tables["suspects"]] == [("row-14", "猫")]
     assert tables["next"]
-    write_report(str(RESULT), str(tmp_path / "report.html"))
+    l1dist.load(RESULT).report(tmp_path / "report.html")
     assert "row-14" in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -109,7 +108,7 @@ def test_every_result_opens_exports_and_reports(stores, tmp_path, name):
     if name == "label":
         assert result.summary["graph"]["cells"] > 1
         assert result.table("suspects")["id"].tolist() == ["row-30"]
-        write_report(path, str(tmp_path / "report.html"))
+        l1dist.load(path).report(tmp_path / "report.html")
         assert "row-30" in (tmp_path / "report.html").read_text("utf-8")
 
 

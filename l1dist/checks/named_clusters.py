@@ -35,34 +35,47 @@ class ClusterNaming:
 
 
 def other_clusters(naming: ClusterNaming) -> str | None:
-    """Return a message if the form is of other clusters than those of the result.
-
-    A result that follows another keeps its clusters' numbers, so an earlier night's form fits it
-    as long as the form's examples are still in their clusters.
-    """
-    form = naming.named.form
-    name = naming.named.form_path
-    result = naming.named.result
-    clusters = naming.named.clusters
-    sizes = np.bincount(clusters + 1)[1:]
-    resized = [k for k in form.names if form.sizes.get(k, sizes[k]) != sizes[k]]
-    homes = _clusters_of_examples(form, result, clusters)
-    strayed = []
-    for cluster, of_examples in homes.items():
-        at_home = sum(cluster in holders for holders in of_examples)
-        if 2 * at_home < len(of_examples):
-            strayed.append(cluster)
-    follows = result.previous is not None
-    if resized and (not follows or (not homes and _drift(form, sizes) > DRIFT)):
-        fault = f"the clusters {some(resized)} have other sizes in {name} than in {result.path}"
-    elif strayed:
-        fault = f"the examples in {name} of the clusters {some(strayed)} lie in other clusters"
-    else:
+    """Return a message if the form is of other clusters than those of the result."""
+    named = naming.named
+    fault = misfit(named.form, named.form_path, named.result, named.clusters)
+    if fault is None:
         return None
     return (
         f"{fault}, so the form is of another result or level; check --from-clusters, or export "
         "its form again"
     )
+
+
+def misfit(form: ClusterNames, name: str, result: Result, clusters: Array) -> str | None:
+    """Return what shows that the form `name` is not of these clusters, if anything does.
+
+    A result that follows another keeps its clusters' numbers, so an earlier night's form fits it
+    as long as the form's examples are still in their clusters.
+    """
+    sizes = np.bincount(clusters + 1)[1:]
+    resized = [k for k in form.names if form.sizes.get(k, sizes[k]) != sizes[k]]
+    homes = _clusters_of_examples(form, result, clusters)
+    strayed = _strayed(homes)
+    follows = result.previous is not None
+    if resized and (not follows or (not homes and _drift(form, sizes) > DRIFT)):
+        return f"the clusters {some(resized)} have other sizes in {name} than in {result.path}"
+    if strayed:
+        return f"the examples in {name} of the clusters {some(strayed)} lie in other clusters"
+    return None
+
+
+def strayed_clusters(form: ClusterNames, result: Result, clusters: Array) -> list[int]:
+    """Return the named clusters whose examples now lie mostly in other clusters."""
+    return _strayed(_clusters_of_examples(form, result, clusters))
+
+
+def _strayed(homes: dict[int, list[set[int]]]) -> list[int]:
+    strayed = []
+    for cluster, of_examples in homes.items():
+        at_home = sum(cluster in holders for holders in of_examples)
+        if 2 * at_home < len(of_examples):
+            strayed.append(cluster)
+    return strayed
 
 
 def _drift(form: ClusterNames, sizes: Array) -> float:

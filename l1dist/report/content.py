@@ -4,19 +4,15 @@ The dictionaries here are the JSON that the templates and scripts read. In them,
 its position among the rows that the page holds, and a class by its code.
 """
 
-import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from l1dist.errors import SettingsError
-from l1dist.report.next_run import next_run
-from l1dist.report.page import as_json, render
-from l1dist.store import files, snapshots
+from l1dist.report.page import as_json
+from l1dist.store import files
 from l1dist.store.results import Result
-from l1dist.tables import catalogue, export
-from l1dist.tables.columns import LABELLING_JOBS, Array, answer_member, ids_of
+from l1dist.tables import catalogue
+from l1dist.tables.columns import Array, answer_member, ids_of
 from l1dist.tables.explanation import SHOWN
 from l1dist.tables.index import Index, has_index
 from l1dist.tables.kinds.map import layout
@@ -34,16 +30,6 @@ MOST_CLASSES = 20_000
 MOST_PAIRS = 150_000_000
 
 
-def write_report(path: str, target: str, *, overwrite: bool = False) -> None:
-    """Write the page about the result at `path` to the file `target`."""
-    if not target.lower().endswith((".html", ".htm")):
-        raise SettingsError(f"{target} is not the name of a web page; end it with .html")
-    result = snapshots.open_result(files.absolute(path), LABELLING_JOBS)
-    with export.replacing(result, target, overwrite=overwrite) as new, snapshots.unchanged(result):
-        page = render(result, gather(result))
-        Path(new).write_bytes(page.encode(errors="replace"))
-
-
 def gather(result: Result) -> dict[str, Any]:
     """Return all the data of the page."""
     selection = select(result)
@@ -53,10 +39,8 @@ def gather(result: Result) -> dict[str, Any]:
     sources = None
     if result.stored_table("sources") is not None:
         sources = catalogue.frame(result, "sources").to_dict("list")
-    run = next_run(result)
     previous = result.previous
     return {
-        "key": f"l1dist {result.key} {result.finished}",
         "job": result.job,
         "path": files.redact(result.path),
         "total": result.rows,
@@ -69,7 +53,6 @@ def gather(result: Result) -> dict[str, Any]:
         "classes": _classes(selection),
         "histogram": histogram.tolist(),
         "sources": sources,
-        "next": None if run is None else dataclasses.asdict(run),
         "before": previous.sizes if previous else None,
         "sizes": result.summary["sizes"],
         "moves": _moves(result, labels),

@@ -1,37 +1,62 @@
-"""The label job that takes a report's form, written out from the result's own settings."""
+"""The commands that a report shows, written out from the result's own settings."""
 
+import itertools
 import re
 import shlex
 from dataclasses import dataclass
 from typing import Any
 
+from l1dist.runtime.run import key_of
 from l1dist.settings import OPTIONS, Settings
 from l1dist.store import files
 from l1dist.store.results import Result
 from l1dist.tables.catalogue import flag
 
-# The page replaces this with the time of the last correction. So a browser never renames a later
-# download, and the job's OUTPUT is new.
-STAMP = "00000000-000000"
+# The page replaces this with the time of the last correction, and a hash of the form and the
+# result. So a browser never renames a download that differs, and the job's OUTPUT is new.
+STAMP = "00000000-000000-0000"
+# What the commands of an earlier report added to the name of a result, and its suffix.
+_ENDING = re.compile(r"(-\d{8}-\d{6}(-[0-9a-f]{4})?|-audited-[0-9a-f]{6})?(\.zarr)?$")
+
+
+@dataclass(frozen=True)
+class FormCommand:
+    """The label job that takes the form. The page picks the one that its form needs."""
+
+    loses_class: bool  # the form takes a class's last labels away
+    may_miss_rows: bool  # the form has rows of an earlier night, which may have been deleted
+    command: str
+
+
+@dataclass(frozen=True)
+class AuditSteps:
+    """The commands that draw an audit, pass it to the job, and show the outcome."""
+
+    form: str  # the name of the form's file
+    export: str
+    label: str
+    report: str
 
 
 @dataclass(frozen=True)
 class NextRun:
-    """What the page tells its reader to run after downloading the form."""
+    """What the page tells its reader to run."""
 
-    form: str  # the name of the form's file
-    command: str
-    python: bool  # whether the command is Python, because the job took its data from memory
-    stamp: str = STAMP  # the text in `form` and `command` that the page replaces
+    form: str  # the name of the file that the page downloads
+    commands: list[FormCommand]
+    report: str  # the command that writes the next report
+    python: bool  # whether the jobs are Python, because the result took its data from memory
+    audit: AuditSteps | None  # None for clusters, and if no row is left to audit
+    stamp: str = STAMP  # the text in the form's name and its commands that the page replaces
 
 
 def next_run(result: Result) -> NextRun | None:
-    """Return the job that takes the form, or None for a prediction, which has no form."""
+    """Return the commands, or None for a prediction, which takes no form."""
     if result.job == "predict":
         return None
     path = files.redact(result.path)
+    source = result.settings["input"]
     options = _kept_options(result)
-    source = options.pop("input")
     if result.job == "cluster":
         form = f"names-{STAMP}.csv"
         options["from_clusters"] = path
@@ -39,19 +64,64 @@ def next_run(result: Result) -> NextRun | None:
     else:
         form = f"corrections-{STAMP}.csv"
         options["labels"] = [*_as_list(options.get("labels", [])), form]
-        options["previous"] = path
-    stem = re.sub(r"(-\d{8}-\d{6})?(\.zarr)?$", "", path)
-    output = f"{stem}-{STAMP}.zarr"
+    output = _output_beside(path, STAMP)
 
-    if _took_data_from_memory(source, options):
-        return NextRun(form, _python_call(source, output, options), python=True)
-    return NextRun(form, _shell_command(source, output, options), python=False)
+    commands = []
+    for loses_class, may_miss_rows in itertools.product((False, True), repeat=2):
+        needed = dict(options)
+        if loses_class:
+            needed["allow"] = [*options.get("allow", []), "lost-class"]
+        if may_miss_rows:
+            needed["missing_labels"] = "warn"
+        commands.append(FormCommand(loses_class, may_miss_rows, _label_job(source, output, needed)))
+    return NextRun(
+        form=form,
+        commands=commands,
+        report=_report_command(output),
+        python=_took_data_from_memory(source, options),
+        audit=_audit_steps(result),
+    )
+
+
+def _audit_steps(result: Result) -> AuditSteps | None:
+    """Return the steps of a further audit. Each result has its own names for their files."""
+    if result.job != "label":
+        return None
+    settled = result.stored_table("settled")
+    if settled and len(settled["rows"]) == result.rows:
+        return None
+    path = files.redact(result.path)
+    mark = key_of(result.key, result.finished)[:6]
+    form = f"audit-{mark}.xlsx"
+    output = _output_beside(path, f"audited-{mark}")
+    options = _kept_options(result)
+    options["audit"] = [*_as_list(options.get("audit", [])), form]
+    return AuditSteps(
+        form=form,
+        export=shlex.join(["l1dist", "export", path, form, "--table", "audit", "--for-review"]),
+        label=_label_job(result.settings["input"], output, options),
+        report=_report_command(output),
+    )
+
+
+def _output_beside(path: str, mark: str) -> str:
+    stem = _ENDING.sub("", path)
+    return f"{stem}-{mark}.zarr"
+
+
+def _report_command(output: str) -> str:
+    name = output.rpartition("/")[2].removesuffix(".zarr")
+    return shlex.join(["l1dist", "report", output, f"./{name}.html"])
 
 
 def _kept_options(result: Result) -> dict[str, Any]:
-    """Return the settings that the result's job was given, and that a label job should repeat."""
+    """Return the options of a label job that repeats the result's settings, and follows it.
+
+    It reads an annotator's answers, but asks no more questions, since those cost money.
+    """
     stored = result.settings
-    left_out = {"output", "overwrite", "previous", *result.unset_options}
+    left_out = {"input", "output", "overwrite", "previous", *result.unset_options}
+    left_out |= {"annotator", "annotator_model", "budget"}
     if result.job == "cluster":
         left_out |= {"method", "max_iter", "tol", "max_changed", "scores"}
     kept = {}
@@ -60,7 +130,19 @@ def _kept_options(result: Result) -> dict[str, Any]:
             continue
         if name == "metric" or stored[name] != Settings.model_fields[name].default:
             kept[name] = stored[name]
+    # That a class could be lost on one night does not let the next night lose another.
+    allowed = [check for check in kept.pop("allow", []) if check != "lost-class"]
+    if allowed:
+        kept["allow"] = allowed
+    if result.job == "label":
+        kept["previous"] = files.redact(result.path)
     return kept
+
+
+def _label_job(source: str, output: str, options: dict[str, Any]) -> str:
+    if _took_data_from_memory(source, options):
+        return _python_call(source, output, options)
+    return _shell_command(source, output, options)
 
 
 def _took_data_from_memory(source: str, options: dict[str, Any]) -> bool:

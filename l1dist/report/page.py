@@ -1,6 +1,7 @@
 """Filling the report's templates, which gives one HTML page that needs no other file."""
 
 import base64
+import dataclasses
 import hashlib
 import json
 from typing import Any
@@ -78,9 +79,16 @@ def _plot() -> Any:
 
 
 def as_json(value: Any) -> str:
-    """Return JSON that is safe inside a script element. `value` may hold NumPy arrays."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_array_as_list)
+    """Return JSON that is safe inside a script element. `value` may hold arrays and records."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_as_plain)
     return text.replace("<", "\\u003c")
+
+
+def _as_plain(value: Any) -> Any:
+    """Return a record as a dictionary, or an array as a list."""
+    if dataclasses.is_dataclass(value):
+        return vars(value)
+    return _array_as_list(value)
 
 
 def _array_as_list(values: np.ndarray) -> Any:
