@@ -52,18 +52,17 @@ class IrlsStep:
 
 
 @dataclass(frozen=True)
-class TimeLeft:
-    """A forecast for the whole job. Once one can be made, it follows every other event."""
+class BudgetSpent:
+    """The annotator has been asked about `asked` rows, of the `budget` that the job may ask about.
 
-    seconds: float
+    `asked` includes the questions of an earlier run that this one resumes.
+    """
+
+    asked: int
+    budget: int
 
     def __str__(self) -> str:
-        if self.seconds < 55:
-            rounded = 5 * round(self.seconds / 5)
-            return f"about {max(rounded, 5)} s left"
-        if self.seconds < 5400:
-            return f"about {round(self.seconds / 60)} min left"
-        return f"about {self.seconds / 3600:.1f} h left"
+        return f"asked about {self.asked:,} rows of a budget of {self.budget:,}"
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class JobEnded:
     message: str = ""  # the outcome in a line, or the error
 
 
-Event = StageStarted | StageFinished | TasksDone | RoundStarted | IrlsStep | TimeLeft | JobEnded
+Event = StageStarted | StageFinished | TasksDone | RoundStarted | IrlsStep | BudgetSpent | JobEnded
 Listener = Callable[[Event], None]
 
 

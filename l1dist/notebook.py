@@ -56,11 +56,15 @@ class _ProgressLine:
         self._output = display({"text/plain": "l1dist: opening"}, raw=True, display_id=True)
         self._progress = Progress()
         self._shown_at = 0.0
+        self._shows_time = False
 
     def hear(self, event: Event) -> None:
         self._progress.hear(event)
         is_due = time.monotonic() - self._shown_at >= SECONDS_BETWEEN_UPDATES
-        if is_due or isinstance(event, StageStarted):
+        # A time that no longer holds must not stay, for the next event may be long in coming.
+        loses_time = self._shows_time and not self._progress.time_left()
+        if is_due or loses_time or isinstance(event, StageStarted):
+            self._shows_time = bool(self._progress.time_left())
             self.show(f"l1dist: {self._progress.line()}")
 
     def show(self, text: str) -> None:

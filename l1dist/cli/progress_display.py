@@ -67,7 +67,7 @@ class _LogLines:
         elif isinstance(event, StageFinished):
             self._log(f"{event.stage}: done in {event.seconds:.1f} s")
         elif isinstance(event, IrlsStep):
-            self._log(self._progress.with_time_left(str(event)))
+            self._log(str(event))
 
     def _log(self, line: str) -> None:
         self._logged_at = time.monotonic()
@@ -82,6 +82,17 @@ class _LogLines:
         return time.monotonic() - self._logged_at
 
 
+class _StepNote:
+    """The words beside the current bar. They are made at each drawing, so no time goes stale."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def __str__(self) -> str:
+        parts = [self._progress.activity(), self._progress.time_left()]
+        return "; ".join(filter(None, parts))
+
+
 class _Bars:
     """Draws one bar for each stage."""
 
@@ -92,10 +103,9 @@ class _Bars:
         self._progress = Progress()
         self._bars = rich.progress.Progress(
             "{task.description}",
-            rich.progress.BarColumn(20),
+            rich.progress.BarColumn(10),
             rich.progress.TimeElapsedColumn(),
-            rich.progress.TextColumn("{task.fields[activity]}", markup=False),
-            rich.progress.TextColumn("{task.fields[left]}"),
+            rich.progress.TextColumn("{task.fields[note]}", markup=False),
             console=rich.console.Console(stderr=True),
             redirect_stdout=False,
         )
@@ -109,15 +119,18 @@ class _Bars:
     def hear(self, event: Event) -> None:
         self._progress.hear(event)
         if isinstance(event, StageStarted):
-            self._bars.add_task(event.stage, total=None, activity="", left="")
-        if not self._bars.tasks:
-            return
-        bar = self._bars.tasks[-1]
+            self._bars.add_task(event.stage, total=None, note="")
+        bar_of_stage = {bar.description: bar for bar in self._bars.tasks}  # the latest of each
         if isinstance(event, StageFinished):
-            self._bars.update(bar.id, total=1, completed=1, left="")
-        elif isinstance(event, TasksDone):
-            # Stay short of full, which would stop the bar's clock: the stage may have more tasks.
-            self._bars.update(bar.id, total=event.total + 1, completed=event.done)
-        self._bars.update(bar.id, activity=self._progress.activity)
-        if self._progress.time_left is not None and not bar.finished:
-            self._bars.update(bar.id, left=str(self._progress.time_left))
+            self._bars.update(bar_of_stage[event.stage].id, total=1, completed=1)
+        for bar in bar_of_stage.values():
+            is_current = bar.description == self._progress.stage and not bar.finished
+            if is_current:
+                self._bars.update(bar.id, note=_StepNote(self._progress))
+            elif bar.description == "ask":
+                self._bars.update(bar.id, note=self._progress.spending or "")
+            else:
+                self._bars.update(bar.id, note="")
+            if is_current and isinstance(event, TasksDone):
+                # Stay short of full, which would stop the bar's clock: more tasks may follow.
+                self._bars.update(bar.id, total=event.total + 1, completed=event.done)

@@ -15,7 +15,7 @@ from l1dist.annotator.questions import Question
 from l1dist.covering.sample import covering_nodes
 from l1dist.evaluation.arrivals import Arrivals, rows_in_stamp, stamp_of_first
 from l1dist.evaluation.survey import other_rows
-from l1dist.events import TasksDone
+from l1dist.events import BudgetSpent, TasksDone
 from l1dist.jobs import drafts
 from l1dist.jobs.annotation import Annotation
 from l1dist.jobs.solving import SolvingJob, labels_to_solve
@@ -39,7 +39,9 @@ def ask_all(job: SolvingJob, annotation: Annotation, run: Run, graph: StoredGrap
     annotator = annotation.annotator
     if annotator is None:
         return
-    if not (annotation.budget().left or annotation.file.needs_mending):
+    budget = annotation.budget()
+    run.runtime.emit(BudgetSpent(budget.spent.total(), budget.total))
+    if not (budget.left or annotation.file.needs_mending):
         return
     if annotation.spent:
         run.resumed = True
@@ -232,6 +234,7 @@ class _Rounds:
         if not errands:
             return
         run = self._run
+        budget = self._annotation.budget()
         stored: list[int] = []
 
         def on_stored(lines: Mapping[int, AnswerLine]) -> None:
@@ -239,6 +242,7 @@ class _Rounds:
                 self._annotation.known.add(row, line)
             stored.extend(lines)
             run.runtime.emit(TasksDone("questions", len(stored), len(errands)))
+            run.runtime.emit(BudgetSpent(budget.spent.total() + len(stored), budget.total))
 
         with run.stage("ask"):
             run.runtime.emit(TasksDone("questions", 0, len(errands)))

@@ -7,6 +7,6 @@ Its stages share a `run.Run`, and do their work through `tasks.run_tasks`.
 - The driver's side of a cluster: `driver`, `connection`, `health` and `worker_supply`.
 - Workers that somebody else started: `vetting`, `code_version`, `probes` and `teams`.
 - The workers' side: `allocator`, and in a solve `transport`.
-- Watching a job: `progress`, `forecast`, `monitor` and `live_page`.
+- Watching a job: `progress`, `forecast`, `plain_names`, `monitor` and `live_page`.
 - Other uses of Dask: `collections` and `reduction`.
 """

@@ -10,12 +10,11 @@ from dask.system import CPU_COUNT
 from distributed import Client
 
 from l1dist.errors import L1DistError, RejectedError, brief
-from l1dist.events import Event, JobEnded, Listener, TimeLeft, ignore
+from l1dist.events import JobEnded, Listener, ignore
 from l1dist.runtime import embedded
 from l1dist.runtime.base import InProcess, Runtime, Worker
 from l1dist.runtime.connection import connect, current_client
 from l1dist.runtime.driver import OnDask
-from l1dist.runtime.forecast import Forecast
 from l1dist.runtime.health import USABLE_MEMORY
 from l1dist.settings import Settings
 from l1dist.store import files
@@ -34,7 +33,6 @@ class Site:
         self._settings = settings
         self._client = client
         self._address = settings.scheduler
-        self._forecast = Forecast(settings.job)
         if client is None and settings.scheduler is None and settings.workers is None:
             self._client = current_client()
             if self._client is None:
@@ -47,7 +45,7 @@ class Site:
 
     def quick_look(self, listener: Listener) -> Runtime:
         """Return a runtime on this machine's cores, for work too short to start a cluster for."""
-        return InProcess(min(CPU_COUNT, 8), listener=self._with_forecasts(listener))
+        return InProcess(min(CPU_COUNT, 8), listener=listener)
 
     def planned_workers(self, rows: int) -> list[Worker]:
         """Return the workers that `open` would provide, without starting a cluster."""
@@ -83,7 +81,7 @@ class Site:
         On a cluster, the live page lists it under the name `job`, and shows how the block ended.
         """
         with self.client(rows) as client:
-            runtime = self._runtime(client, job, self._with_forecasts(listener))
+            runtime = self._runtime(client, job, listener)
             if not isinstance(runtime, OnDask):
                 yield runtime
                 return
@@ -103,19 +101,7 @@ class Site:
             memory = self._settings.memory_limit or embedded.available_memory()
             return InProcess(threads, memory, listener)
         kill = None if self.is_remote else partial(embedded.kill_worker, client.cluster)
-        return OnDask(client, job, listener, kill, self._forecast.left)
-
-    def _with_forecasts(self, listener: Listener) -> Listener:
-        """Return a listener that passes on each event, and then a forecast of the time left."""
-
-        def hear(event: Event) -> None:
-            listener(event)
-            self._forecast.hear(event)
-            seconds = self._forecast.left()
-            if seconds is not None and not isinstance(event, JobEnded):
-                listener(TimeLeft(seconds))
-
-        return hear
+        return OnDask(client, job, listener, kill)
 
 
 def _ending(error: BaseException) -> JobEnded:

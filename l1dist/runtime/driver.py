@@ -60,8 +60,8 @@ def _run_call_on_external_worker(function: Callable, arguments: tuple) -> Any:
 class OnDask:
     """A `Runtime` on the cluster of a Dask client.
 
-    `job` is the job's name on the live page, and `time_left` gives the forecast that is shown
-    there. `kill` ends a frozen worker's process, and is given only for an embedded cluster.
+    `job` is the job's name on the live page. `kill` ends a frozen worker's process, and is given
+    only for an embedded cluster.
     """
 
     def __init__(
@@ -70,13 +70,11 @@ class OnDask:
         job: str,
         listener: Listener = ignore,
         kill: Callable[[str], None] | None = None,
-        time_left: Callable[[], float | None] = lambda: None,
     ) -> None:
         self.has_ended = False
         self._client = client
         self._job = job
         self._listener = listener
-        self._time_left = time_left
         self._connection = Connection(client)
         self._health = HealthWatch(self._connection, kill)
         self._vetting: Vetting | None = None
@@ -111,7 +109,6 @@ class OnDask:
             "job": self._job,
             "run": self._run_id,
             "client": self._client.id,
-            "left": self._time_left(),
             "event": type(event).__name__,
             **asdict(event),
         }

@@ -1,84 +1,57 @@
-"""A rough forecast of the time that a job has left.
+"""The time that a group of tasks has left, from the pace at which they have finished so far.
 
-Tasks that are under way are timed by their own rate. Work that has not begun is guessed from the
-pace so far, and from the share that each stage has in a large job.
+Nothing is said of the rest of the job, because work that has not begun cannot be measured.
 """
 
-import time
-from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
-from l1dist.events import Event, StageFinished, StageStarted, TasksDone
-
-# For each kind of job, its stages in order, with their relative lengths.
-_GRAPH = {"scan": 5, "cells": 17, "search": 27, "weights": 2}
-_SOLVED = _GRAPH | {"solve": 20, "write": 1}
-SHARES = {
-    "graph": _GRAPH | {"write": 1},
-    "cluster": _SOLVED,
-    "label": _SOLVED,
-    "predict": {"scan": 5, "predict": 30, "write": 1},
-}
-# A stage that has outlasted its guess is expected to go on for this part of its time so far.
-OVERDUE = 0.5
+# The time measured and the time left must both be this many times the longest wait for a task.
+WAITS = 3
+# They must also both be this many seconds, since any hiccup of the machine upsets shorter times.
+SHORTEST_SECONDS = 3.0
 
 
-class Forecast:
-    """The forecast for one job of the kind `job`. Pass each of its events to `hear`."""
+@dataclass(frozen=True)
+class Pace:
+    """When the tasks of one group have finished. All times are in seconds on one clock."""
 
-    def __init__(self, job: str, clock: Callable[[], float] = time.monotonic) -> None:
-        self._shares = SHARES.get(job, {})
-        self._clock = clock
-        self._finished: dict[str, float] = {}  # the seconds that each finished stage took
-        self._stage: str | None = None
-        self._stage_began = clock()
-        self._tasks_began = clock()
-        self._tasks_end: float | None = None  # when the current tasks should be done
+    began: float
+    latest: float  # when the count of finished tasks last rose
+    done: int
+    total: int
+    longest_wait: float = 0.0  # from the beginning or from one finished task until the next
 
-    def hear(self, event: Event) -> None:
-        """Bring the forecast up to date with an event."""
-        now = self._clock()
-        if isinstance(event, StageStarted) and event.stage != "checks":  # those run inside others
-            self._stage = event.stage
-            self._stage_began = now
-            self._tasks_end = None
-        elif isinstance(event, StageFinished):
-            if event.stage in self._shares:
-                self._finished[event.stage] = event.seconds
-            if event.stage == self._stage:
-                self._stage = None
-        elif isinstance(event, TasksDone) and event.done == 0:
-            self._tasks_began = now
-            self._tasks_end = None
-        elif isinstance(event, TasksDone):
-            taken = now - self._tasks_began
-            self._tasks_end = self._tasks_began + taken * event.total / event.done
+    def after(self, done: int, now: float) -> Self:
+        """Return the pace once `done` tasks have finished."""
+        if done == self.done:
+            return self
+        longest_wait = max(self.longest_wait, now - self.latest)
+        return replace(self, latest=now, done=done, longest_wait=longest_wait)
 
-    def left(self) -> float | None:
-        """Return the seconds left, or None while there is nothing to go by."""
-        now = self._clock()
-        lengths = dict(self._finished)
-        stage_left = None
-        if self._stage is not None and self._tasks_end is not None:
-            stage_left = max(self._tasks_end - now, 0)
+    def seconds_left(self, now: float) -> float | None:
+        """Return the time until the last task ends, or None if the pace does not tell.
 
-        has_evidence = bool(lengths) or stage_left is not None
-        if self._stage in self._shares and has_evidence:
-            elapsed = now - self._stage_began
-            stage_left = stage_left or OVERDUE * elapsed
-            if lengths:
-                expected = self._pace(lengths) * self._shares[self._stage]
-                stage_left = max(stage_left, expected - elapsed)
-            lengths[self._stage] = elapsed + stage_left
-        if not lengths:
-            return stage_left
+        Many workers finish their tasks in bursts, a first task may have to compile, and a task may
+        hang. Each shows as a long wait, and the pace means little over a time that is not longer.
+        """
+        if not self.done:
+            return None
+        measured = self.latest - self.began
+        waiting = now - self.latest
+        left = measured / self.done * (self.total - self.done) - waiting
+        longest_wait = max(self.longest_wait, waiting)
+        if min(measured, left) < max(WAITS * longest_wait, SHORTEST_SECONDS):
+            return None
+        return left
 
-        # Earlier stages that have not run were not needed.
-        order = list(self._shares)
-        furthest = max(order.index(stage) for stage in lengths)
-        shares_to_come = sum(self._shares[stage] for stage in order[furthest + 1 :])
-        return (stage_left or 0) + self._pace(lengths) * shares_to_come
 
-    def _pace(self, lengths: dict[str, float]) -> float:
-        """Return the seconds for one unit of share, given the lengths of some stages."""
-        shares = sum(self._shares[stage] for stage in lengths)
-        return sum(lengths.values()) / shares
+def rounded(seconds: float) -> str:
+    """Return a time as people say it, such as "40 s" or "2.5 h"."""
+    if seconds < 10:
+        return f"{round(seconds)} s"
+    if seconds < 90:
+        return f"{5 * round(seconds / 5)} s"
+    if seconds < 5400:
+        return f"{round(seconds / 60)} min"
+    return f"{seconds / 3600:.1f} h"

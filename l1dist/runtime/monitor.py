@@ -14,15 +14,14 @@ from typing import Any
 
 from distributed import SchedulerPlugin
 
-from l1dist.events import Event, JobEnded, TasksDone, TimeLeft
+from l1dist.events import Event, JobEnded
+from l1dist.runtime import plain_names
 from l1dist.runtime.live_page import LivePage
 from l1dist.runtime.progress import Progress, StageProgress
 from l1dist.runtime.transport import ABANDON
 
 TOPIC = "l1dist"
 KEPT_JOBS = 20
-# A job may outlast its forecast by this many seconds before the page says so.
-GRACE_SECONDS = 5
 # The fields of `IrlsStep` that Prometheus gets, with their descriptions.
 GAUGES = {
     "step": "Full-size IRLS steps finished.",
@@ -41,7 +40,6 @@ class _WatchedJob:
     client: str  # the id of its driver's Dask client
     progress: Progress
     updated: float = 0.0  # when its last event came
-    seconds_left: float | None = None  # as forecast at that time
 
     @property
     def stage(self) -> str:
@@ -83,7 +81,6 @@ class Monitor(SchedulerPlugin):
             job = _WatchedJob(msg["run"], msg["client"], Progress(time.time))
         job.progress.hear(_event_of(msg))
         job.updated = time.time()
-        job.seconds_left = msg["left"]
         self._jobs[msg["job"]] = job
         if job.progress.ending is not None:
             self._page.refresh()  # an embedded scheduler is about to close
@@ -121,8 +118,8 @@ class Monitor(SchedulerPlugin):
         for name, meaning in GAUGES.items():
             gauge = GaugeMetricFamily(f"l1dist_{name}", meaning, labels=["output"])
             for output, job in self._jobs.items():
-                if job.progress.steps:
-                    gauge.add_metric([output], getattr(job.progress.steps[-1], name))
+                if job.progress.irls_steps:
+                    gauge.add_metric([output], getattr(job.progress.irls_steps[-1], name))
             yield gauge
 
     def _jobs_json(self) -> str:
@@ -139,36 +136,34 @@ def _event_of(message: dict[str, Any]) -> Event:
 
 def _job_for_page(output: str, job: _WatchedJob, now: float) -> dict[str, Any]:
     progress = job.progress
+    ending = progress.ending
+    pace = progress.pace
+    last_seen = job.updated if ending else now
     return {
         "output": output,
         "stage": job.stage,
-        "ended": progress.ending is not None,
-        "message": progress.ending.message if progress.ending else None,
-        "stages": {name: _stage_for_page(stage) for name, stage in progress.stages.items()},
-        "steps": [asdict(step) for step in progress.steps],
-        "left": _time_left(job, now),
+        "title": plain_names.of_stage(job.stage),
+        "ended": ending is not None,
+        "message": ending.message if ending else None,
+        "stages": [
+            _stage_for_page(name, stage, last_seen) for name, stage in progress.stages.items()
+        ],
+        "activity": progress.activity(),
+        "share_done": pace.done / pace.total if pace and pace.total > 1 else None,
+        "left": progress.time_left(),
+        "spending": asdict(progress.spending) if progress.spending else None,
+        "steps": [asdict(step) for step in progress.irls_steps],
         "updated": job.updated,
-        "now": now,
     }
 
 
-def _stage_for_page(stage: StageProgress) -> dict[str, Any]:
-    counts = {
-        name: [part.done, part.total] if isinstance(part, TasksDone) else [None, None]
-        for name, part in stage.parts.items()
-    }
+def _stage_for_page(name: str, stage: StageProgress, now: float) -> dict[str, Any]:
+    seconds = stage.seconds
+    if stage.began is not None:
+        seconds += now - stage.began
     return {
-        "began": stage.began,
-        "running": stage.seconds is None,
-        "seconds": stage.seconds,
-        "parts": counts,
+        "name": name,
+        "title": plain_names.of_stage(name),
+        "running": stage.began is not None,
+        "seconds": seconds,
     }
-
-
-def _time_left(job: _WatchedJob, now: float) -> str:
-    if job.seconds_left is None:
-        return "estimating"
-    seconds = job.seconds_left - (now - job.updated)
-    if seconds <= -GRACE_SECONDS:
-        return "longer than estimated"
-    return str(TimeLeft(seconds))

@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 
 from l1dist.events import (
+    BudgetSpent,
     Event,
     IrlsStep,
     JobEnded,
@@ -13,31 +14,34 @@ from l1dist.events import (
     StageFinished,
     StageStarted,
     TasksDone,
-    TimeLeft,
 )
+from l1dist.runtime import forecast, plain_names
+from l1dist.runtime.forecast import Pace
 
 
 @dataclass
 class StageProgress:
-    """How far one stage has come."""
+    """How far one stage has come. A job may enter a stage several times."""
 
-    began: float  # by the clock of its `Progress`
-    seconds: float | None = None  # how long it took, or None while it runs
-    # The latest event of each group of tasks, by name. A round replaces everything before it.
-    parts: dict[str, TasksDone | RoundStarted] = field(default_factory=dict)
+    seconds: float = 0.0  # spent in it until it last finished
+    began: float | None = None  # by the clock of its `Progress`, or None unless it is running
 
 
 class Progress:
-    """The state of one job. Pass each of its events to `hear`."""
+    """The state of one job. Pass each of its events to `hear`.
+
+    A stage runs as a series of steps, each of which is a group of tasks or a round of the solve.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.stages: dict[str, StageProgress] = {}
-        self.stage: str | None = None  # the one that started last
-        self.activity = ""  # what that stage is doing, in words
-        self.steps: list[IrlsStep] = []
-        self.time_left: TimeLeft | None = None
+        self.stage: str | None = None  # the one that is running, or else the last that was
+        self.pace: Pace | None = None  # of the current step, if that is a group of tasks
+        self.irls_steps: list[IrlsStep] = []
+        self.spending: BudgetSpent | None = None
         self.ending: JobEnded | None = None
         self._clock = clock
+        self._step = ""  # the name of the current step
         self._phase = "opening"  # a stage, or the time before or between stages
         self._phase_began = clock()
 
@@ -45,59 +49,84 @@ class Progress:
         """Bring the state up to date with an event."""
         match event:
             case StageStarted():
-                self.stage = event.stage
-                self.stages[event.stage] = StageProgress(self._clock())
-                self._begin_phase(event.stage)
+                self._start_stage(event.stage)
             case StageFinished():
-                stage = self.stages.setdefault(event.stage, StageProgress(self._clock()))
-                stage.seconds = event.seconds
-                self._begin_phase(f"after {event.stage}")
+                self._finish_stage(event)
             case TasksDone():
-                self.activity = f"{event.name}, {event.done:,} of {event.total:,} done"
-                self._record_part(event)
+                self._count_tasks(event)
             case RoundStarted():
-                # The figures of the last IRLS step say more than the name of the next.
-                if not (event.name.startswith("irls") and self.steps):
-                    self.activity = event.name
-                self._record_part(event)
+                self._step = event.name
+                self.pace = None
             case IrlsStep():
-                self.activity = str(event)
-                self._record_step(event)
-            case TimeLeft():
-                self.time_left = event
+                self._record_irls_step(event)
+            case BudgetSpent():
+                self.spending = event
             case JobEnded():
                 self.ending = event
 
+    def activity(self) -> str:
+        """Return what the current step does, such as "searching nearby groups, 3 of 7 done"."""
+        if not self._step:
+            return ""
+        words = plain_names.of_step(self._step)
+        pace = self.pace
+        if pace is None or pace.total == 1:
+            return words
+        return f"{words}, {pace.done:,} of {pace.total:,} done"
+
+    def time_left(self) -> str:
+        """Return words such as "about 2 min left in this step", or "" if that is not known."""
+        pace = self.pace
+        if pace is None or self.ending is not None:
+            return ""
+        seconds = pace.seconds_left(self._clock())
+        if seconds is None:
+            return ""
+        return f"about {forecast.rounded(seconds)} left in this step"
+
     def line(self) -> str:
-        """Return a line such as "search: merge, 3 of 7 done, 12 s so far; about 2 min left"."""
+        """Return one line with the stage, its time so far, and all that is known of its step."""
         seconds = self._clock() - self._phase_began
-        details = f"{seconds:.0f} s so far"
-        if self.activity:
-            details = f"{self.activity}, {details}"
-        return self.with_time_left(f"{self._phase}: {details}")
+        details = [f"{seconds:.0f} s so far", self.activity(), self.time_left()]
+        if self.spending is not None:
+            details.append(str(self.spending))
+        return f"{self._phase}: {'; '.join(filter(None, details))}"
 
-    def with_time_left(self, text: str) -> str:
-        """Return `text`, followed by the time left if that is known."""
-        if self.time_left is None:
-            return text
-        return f"{text}; {self.time_left}"
+    def _start_stage(self, name: str) -> None:
+        stage = self.stages.setdefault(name, StageProgress())
+        stage.began = self._clock()
+        self.stage = name
+        self._begin_phase(name, stage.began)
 
-    def _begin_phase(self, name: str) -> None:
+    def _finish_stage(self, event: StageFinished) -> None:
+        self.stages[event.stage] = StageProgress(event.seconds)
+        # A stage may have run inside another, which now goes on.
+        running = {
+            name: stage.began for name, stage in self.stages.items() if stage.began is not None
+        }
+        if running:
+            self.stage = max(running, key=running.__getitem__)
+            self._begin_phase(self.stage, running[self.stage])
+        else:
+            self._begin_phase(f"after {event.stage}", self._clock())
+
+    def _begin_phase(self, name: str, began: float) -> None:
         self._phase = name
-        self._phase_began = self._clock()
-        self.activity = ""
+        self._phase_began = began
+        self._step = ""
+        self.pace = None
 
-    def _record_part(self, event: TasksDone | RoundStarted) -> None:
-        if self.stage is None:
-            return
-        parts = self.stages[self.stage].parts
-        if isinstance(event, RoundStarted):
-            parts.clear()
-        parts[event.name] = event
+    def _count_tasks(self, event: TasksDone) -> None:
+        now = self._clock()
+        pace = self.pace
+        if pace is None or event.name != self._step or event.done < pace.done:
+            pace = Pace(began=now, latest=now, done=0, total=event.total)
+        self._step = event.name
+        self.pace = pace.after(event.done, now)
 
-    def _record_step(self, event: IrlsStep) -> None:
+    def _record_irls_step(self, event: IrlsStep) -> None:
         if not all(math.isfinite(value) for value in astuple(event)):
             return  # JSON cannot hold it, and a curve cannot show it
         # A solve that goes back to a checkpoint repeats the later steps.
-        earlier = [step for step in self.steps if step.step < event.step]
-        self.steps = [*earlier, event]
+        earlier = [step for step in self.irls_steps if step.step < event.step]
+        self.irls_steps = [*earlier, event]

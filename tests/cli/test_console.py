@@ -1,7 +1,7 @@
 import logging
 
 from l1dist.cli import progress_display
-from l1dist.events import RoundStarted, StageStarted, TasksDone, TimeLeft
+from l1dist.events import RoundStarted, StageStarted, TasksDone
 from l1dist.summary_text import describe
 from tests.processes import until
 
@@ -23,12 +23,11 @@ def test_a_silent_stage_says_where_it_is(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "l1dist")
     with progress_display.showing_progress() as listener:
         listener(StageStarted("search"))
-        listener(TasksDone("leaves", 3, 7))
-        until(lambda: "search: leaves, 3 of 7 done" in caplog.text, "a count of tasks")
-        listener(RoundStarted("coarse"))
-        until(lambda: "search: coarse, " in caplog.text, "the round")
-        listener(TimeLeft(120))
-        until(lambda: "so far; about 2 min left" in caplog.text, "the time left")
+        listener(TasksDone("probe", 3, 7))
+        counted = "so far; searching nearby groups, 3 of 7 done"
+        until(lambda: counted in caplog.text, "a count of tasks")
+        listener(RoundStarted("folds"))
+        until(lambda: "testing on held-out labels" in caplog.text, "the round")
 
 
 def test_the_summary_of_a_label_job_gives_thresholds_and_novel_groups():

@@ -139,14 +139,9 @@ def test_both_pages_follow_a_running_job(cluster, job, tmp_path, page):
             )
             page.goto(page.locator("a[href$=l1dist]").first.evaluate("link => link.href"))
             card = page.locator("section", has_text=str(output))
-            card.locator(".stage", has_text="write").wait_for()
-            card.locator(
-                ".running[data-stage=write] .note", has_text=re.compile(r"\d/\d")
-            ).wait_for()
-            assert card.locator(".running progress").evaluate("bar => bar.value") < 1
-            assert re.search(
-                r"scan (\d+)/\1", card.locator(".finished[data-stage=scan]").inner_text()
-            )
+            card.locator(".running[data-stage=write]", has_text="Write the result").wait_for()
+            card.locator(".activity", has_text="writing blocks of rows").wait_for()
+            assert card.locator(".finished[data-stage=scan] th").inner_text() == "Read the rows"
         finally:
             cluster.gates.release()
         objective = call.result()["objective"]

@@ -1,38 +1,71 @@
+"""The time left in a step, from made-up times at which its tasks finish."""
+
+import numpy as np
 import pytest
 
-from l1dist.events import StageFinished, StageStarted, TasksDone, TimeLeft
-from l1dist.runtime.forecast import SHARES, Forecast
+from l1dist.runtime.forecast import Pace, rounded
 
 
-def after(job, *timed):
-    """The time left after these events, each at its time."""
-    now = 0.0
-    forecast = Forecast(job, lambda: now)
-    for time, event in timed:
-        now = time
-        forecast.hear(event)
-    return forecast.left()
+def left_at(now, finishes):
+    """Return the forecast at `now` for tasks that began at 0 and finish at these times."""
+    pace = Pace(began=0, latest=0, done=0, total=len(finishes))
+    for done, finish in enumerate(sorted(finishes), start=1):
+        if finish <= now:
+            pace = pace.after(done, finish)
+    return pace.seconds_left(now)
 
 
-def test_a_job_of_one_stage_is_timed_by_the_rate_of_its_tasks():
-    begun = (0, StageStarted("embed")), (10, TasksDone("embed", 0, 8))
-    assert after("embed", *begun) is None
-    assert after("embed", *begun, (30, TasksDone("embed", 2, 8))) == 60
+def scheduled(lengths, workers):
+    """Return when each task finishes if the first free worker takes the next one."""
+    free_at = np.zeros(workers)
+    finishes = []
+    for length in lengths:
+        worker = free_at.argmin()
+        free_at[worker] += length
+        finishes.append(free_at[worker])
+    return finishes
 
 
-def test_later_stages_are_guessed_from_the_pace_so_far_and_skipped_ones_are_not():
-    shares = SHARES["label"]
-    scanned = (
-        (0, StageStarted("scan")),
-        (2 * shares["scan"], StageFinished("scan", 2 * shares["scan"])),
-    )
-    assert after("label", *scanned) == 2 * (sum(shares.values()) - shares["scan"])
-    solving = (20, StageStarted("solve")), (30, StageFinished("checks", 1))
-    assert after("label", *scanned, *solving) == 2 * (shares["solve"] + shares["write"]) - 10
-    overdue = (1020, StageFinished("checks", 1))
-    assert after("label", *scanned, *solving, overdue) > 200
+def test_steady_tasks_are_timed_once_a_few_have_finished_and_the_time_counts_down():
+    finishes = range(10, 201, 10)
+    assert left_at(5, finishes) is None
+    assert left_at(25, finishes) is None
+    assert left_at(30, finishes) == 170
+    assert left_at(34, finishes) == 166
 
 
-@pytest.mark.parametrize(("seconds", "text"), [(1, "5 s"), (57, "1 min"), (9000, "2.5 h")])
-def test_the_time_left_is_rounded(seconds, text):
-    assert str(TimeLeft(seconds)) == f"about {text} left"
+def test_a_short_step_gets_no_time():
+    finishes = np.linspace(0.01, 5, 500)
+    assert all(left_at(now, finishes) is None for now in finishes)
+
+
+def test_the_time_is_withdrawn_while_no_task_finishes():
+    finishes = [*range(1, 21), *range(500, 600)]
+    assert left_at(21, finishes) == 99
+    assert left_at(30, finishes) is None
+
+
+@pytest.mark.parametrize("workers", [1, 2, 8, 64])
+@pytest.mark.parametrize("tasks_each", [1, 2, 4, 6, 20])
+@pytest.mark.parametrize("kind", ["equal", "largest first", "compiling"])
+def test_any_time_is_within_a_factor_of_3(workers, tasks_each, kind):
+    lengths = np.random.default_rng(0).uniform(9.9, 10.1, workers * tasks_each)
+    if kind == "largest first":
+        lengths *= np.linspace(1.3, 0.7, len(lengths))
+    if kind == "compiling":
+        lengths[:workers] += 30
+    finishes = scheduled(lengths, workers)
+    end = max(finishes)
+    looks = np.linspace(0, end, 50, endpoint=False)
+    shown = {now: left_at(now, finishes) for now in looks}
+    ratios = [left / (end - now) for now, left in shown.items() if left is not None]
+    assert all(1 / 3 < ratio < 3 for ratio in ratios)
+    if tasks_each == 20:
+        assert ratios
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"), [(3.4, "3 s"), (57, "55 s"), (130, "2 min"), (9000, "2.5 h")]
+)
+def test_a_time_is_rounded(seconds, text):
+    assert rounded(seconds) == text
