@@ -15,6 +15,7 @@ from tests.report.samples import (
     IDS,
     MARKUP,
     NAMES,
+    TOPICS,
     WRONG,
     y,
 )

@@ -26,10 +26,11 @@ function changeEntries(change) {
 // An empty value takes the entry back.
 const enterValue = (key, value) => changeEntries(() => entryKind.enter(key, value));
 
-// What the rest of the page needs of the clusters' names. Each speaks of the level in use.
-function typedName(code) {
+// What the rest of the page needs of the clusters' names. Each speaks of the level in use, unless it is given one.
+// A level is a column of the result's levels, or null for its own clusters.
+function typedName(code, level = namingLevel) {
   if (!naming) return "";
-  return typedValues.get(clusterKey(namingLevel, code)) ?? "";
+  return typedValues.get(clusterKey(level ?? data.work.own_level, code)) ?? "";
 }
 
 const nameField = code => field(clusterKey(namingLevel, code), `Name of cluster ${code}`, "Name");
@@ -43,7 +44,6 @@ function onNamesChanged(listener) {
   });
 }
 
-// `level` is a column of the result's levels, or null for its own clusters.
 function useLevel(level) {
   if (!naming) return;
   namingLevel = level ?? data.work.own_level;
