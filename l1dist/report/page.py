@@ -65,7 +65,8 @@ def _plot() -> Any:
         active_scroll="wheel_zoom",
         toolbar_location=None,
         sizing_mode="stretch_both",
-        min_border=0,
+        # Bokeh does not wipe the outermost pixels of its canvas, so no dot may reach them.
+        min_border=2,
         background_fill_color=None,
         border_fill_color=None,
         outline_line_color=None,

@@ -178,4 +178,4 @@ def test_each_level_has_its_own_names_and_form(
 
 
 def choose_level(page, level):
-    page.select_option("#level", str(level))
+    page.click(f"#map [data-level='{level}']")

@@ -17,13 +17,14 @@ Count = Annotated[int, Field(ge=1, le=MOST_NEXT_ROWS, description="How many rows
 
 
 def table(result: Result, *, rows: Count = 500) -> Iterator[Columns]:
-    """Return the rows that teach most when they are answered together, the most useful first.
+    """Return the rows that teach most when they are answered together, the most useful first."""
+    return in_batches(result, take_lines(open_rows(result), slice(rows)))
 
-    Audited rows are left out, because the model never learns from their labels.
-    """
+
+def open_rows(result: Result) -> Columns:
+    """Return the stored table without the audited rows, from whose labels no model learns."""
     offered = stored(result, "next")
     settled = result.stored_table("settled")  # the rows that are verified or audited
-    if settled:
-        is_open = ~np.isin(offered["rows"], settled["rows"])
-        offered = take_lines(offered, is_open)
-    return in_batches(result, take_lines(offered, slice(rows)))
+    if not settled:
+        return offered
+    return take_lines(offered, ~np.isin(offered["rows"], settled["rows"]))

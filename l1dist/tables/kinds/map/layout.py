@@ -1,7 +1,8 @@
 """A force-directed layout of a graph, in which edges attract and random pairs repel, as in UMAP.
 
 umap-learn would compile, and scikit-learn's t-SNE would run, for longer than a whole report takes.
-A position in the plane is the complex number x + iy.
+Each vertex also has a home, to which it is drawn. Homes hardly depend on which other rows there
+are, so two nights' maps look alike. A position in the plane is the complex number x + iy.
 """
 
 import numpy as np
@@ -11,41 +12,48 @@ from l1dist.tables.kinds.map.coarse_graph import MapGraph, row_normalised
 
 Array = np.ndarray
 
-# The first positions are random ones, averaged so many times over each vertex's neighbours.
-SMOOTHINGS = 100
+# A vertex's home is its anchor, averaged so many times over its neighbours.
+SMOOTHINGS = 20
+# No home is further than this from the origin along either axis.
+SPREAD = 26
 STEPS = 600
 # In each step, so many random vertices repel each vertex.
 NEGATIVE_SAMPLES = 5
-# This pull to the origin keeps components from drifting away.
-GRAVITY = 3e-4
+# The strength of the pull home. A weaker one lets whole groups swap places from night to night.
+HOMING = 0.01
 MOMENTUM = 0.8
 
 
-def positions(graph: MapGraph) -> Array:
-    """Return the position of each of the graph's rows, or NaN for a blank row."""
+def positions(graph: MapGraph, anchors: Array) -> Array:
+    """Return the position of each of the graph's rows, or NaN for a blank row.
+
+    `anchors` has two coordinates for each row. They decide where its group comes to lie.
+    """
     random = np.random.default_rng(0)
-    z = _first_positions(graph.W, random)
-    _settle(z, graph.W, random)
+    is_drawn = graph.vertex_of >= 0
+    of_vertices = np.zeros((graph.W.shape[0], 2))
+    of_vertices[graph.vertex_of[is_drawn]] = anchors[is_drawn]
+    homes = _homes(graph.W, of_vertices)
+    z = (homes + 0.1 * random.normal(size=(len(homes), 2)) @ [1, 1j]).astype(np.complex64)
+    _settle(z, homes, graph.W, random)
     z = np.append(z, complex(np.nan, np.nan))  # for the vertex −1
     # Copies share a vertex, and would hide each other.
     jitter = 0.03 * random.normal(size=(len(graph.vertex_of), 2)) @ [1, 1j]
     return z[graph.vertex_of] + jitter
 
 
-def _first_positions(W: sparse.csr_array, random: np.random.Generator) -> Array:
-    """Return positions in which neighbours are near each other, and components lie apart."""
-    vertices = W.shape[0]
-    walk = row_normalised(W + sparse.eye_array(vertices))
-    xy = random.normal(size=(vertices, 2))
+def _homes(W: sparse.csr_array, xy: Array) -> Array:
+    """Return the anchors `xy` of the vertices, smoothed until neighbours are near each other."""
+    walk = row_normalised(W + sparse.eye_array(W.shape[0]))
     for _ in range(SMOOTHINGS):
         xy = walk @ xy
-    standardised = (xy - xy.mean(axis=0)) / xy.std(axis=0).clip(1e-9)
-    xy = 5 * np.arcsinh(standardised)  # this draws outliers in
-    xy += 0.1 * random.normal(size=xy.shape)
+    usual = xy.clip(*np.quantile(xy, [0.01, 0.99], axis=0))  # a few wild rows set no scale
+    standardised = (xy - usual.mean(axis=0)) / usual.std(axis=0).clip(1e-100)
+    xy = SPREAD * np.tanh(standardised / 2)  # this draws outliers in
     return xy.astype(np.float32).view(np.complex64)[:, 0]
 
 
-def _settle(z: Array, W: sparse.csr_array, random: np.random.Generator) -> None:
+def _settle(z: Array, homes: Array, W: sparse.csr_array, random: np.random.Generator) -> None:
     """Move the positions `z` in place, by gradient descent with momentum.
 
     At first the edges are springs and little repels, so that groups form before they spread.
@@ -64,7 +72,7 @@ def _settle(z: Array, W: sparse.csr_array, random: np.random.Generator) -> None:
     for progress in np.linspace(0, 1, STEPS, endpoint=False).tolist():
         gap = z.take(edges.row) - z.take(edges.col)
         attraction = 1 / (1 + progress * _squared_lengths(gap))
-        force = incidence @ (gap * attraction) - GRAVITY * z
+        force = incidence @ (gap * attraction) - HOMING * (z - homes)
 
         shuffled = z[random.permutation(vertices)]
         repulsion = 0.25 + 8 * progress**2

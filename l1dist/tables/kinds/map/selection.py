@@ -6,6 +6,8 @@ import numpy as np
 
 from l1dist.store.results import Result
 from l1dist.tables.columns import Array, Columns, answer_member, take_lines
+from l1dist.tables.kinds.map.anchors import id_hashes
+from l1dist.tables.kinds.next import open_rows
 from l1dist.tables.kinds.suspects import suspects
 from l1dist.tables.profiles import Profiles, profiles
 from l1dist.tables.stored_labels import StoredLabels
@@ -37,25 +39,48 @@ class Selection:
     rows: Array  # ascending
     lists: dict[str, RowList]  # by name
     classes: Profiles  # those of least agreement first, and then the largest
-    typical: Array  # a line of rows for each class that is described, padded with −1
+    # The clusters of each level of --clusters auto, coarsest first. The result's own level is None.
+    levels: list[Profiles | None]
 
 
 def select(result: Result) -> Selection:
     """Return the same selection every time for the same result."""
-    classes = profiles(result)
-    classes = classes.take(np.lexsort((-classes.size, classes.agreement)))
-    typical = classes.typical[:DESCRIBED_CLASSES, :TYPICAL_ROWS]
+    classes = _in_order(profiles(result))
+    levels = _levels(result)
     given = StoredLabels.of(result)
     labelled = np.zeros(0, int) if given is None else given.rows
 
     lists = {}
-    needed = [typical[typical >= 0]]
+    needed = []
+    for described in filter(None, [classes, *levels]):
+        typical = typical_rows(described)
+        needed.append(typical[typical >= 0])
     for name, table in _whole_lists(result, labelled).items():
         head = take_lines(table, slice(MOST_LISTED))
         lists[name] = RowList(head, total=len(table["rows"]))
         needed.append(head["rows"])
     rows = _sample(result, np.concatenate(needed), labelled)
-    return Selection(rows, lists, classes, typical)
+    return Selection(rows, lists, classes, levels)
+
+
+def typical_rows(classes: Profiles) -> Array:
+    """Return a line of rows for each class that is described, padded with −1."""
+    return classes.typical[:DESCRIBED_CLASSES, :TYPICAL_ROWS]
+
+
+def _in_order(classes: Profiles) -> Profiles:
+    return classes.take(np.lexsort((-classes.size, classes.agreement)))
+
+
+def _levels(result: Result) -> list[Profiles | None]:
+    if not result.has("levels"):
+        return []
+    labels = result.read("labels")
+    levels: list[Profiles | None] = []
+    for level, codes in enumerate(result.read("levels").T):
+        is_own = np.array_equal(codes, labels)
+        levels.append(None if is_own else _in_order(profiles(result, level)))
+    return levels
 
 
 def _whole_lists(result: Result, labelled: Array) -> dict[str, Columns]:
@@ -67,6 +92,8 @@ def _whole_lists(result: Result, labelled: Array) -> dict[str, Columns]:
             lists[name] = table
     if "suspects" in lists:
         lists["suspects"] = suspects(result)
+    if "next" in lists:
+        lists["next"] = open_rows(result)
     if lists.get("novel"):
         lists["novel"] = _groups_in_turn(lists["novel"])
 
@@ -115,7 +142,7 @@ def _sample(result: Result, needed: Array, labelled: Array) -> Array:
 
     quota = min(CLASS_ROWS, MOST_ROWS / 4 / len(size))
     share_of_quota = size * (MOST_ROWS / result.rows / quota)  # what an even sample would hold
-    key = np.random.default_rng(0).random(result.rows)
+    key = _random_keys(result)
     key *= share_of_quota.clip(max=1)[codes]
     preferred = labelled[np.argsort(key[labelled])[:MOST_LABELLED]]
     key[preferred] -= 1
@@ -123,3 +150,9 @@ def _sample(result: Result, needed: Array, labelled: Array) -> Array:
     key[first_of_class] -= 1
     key[needed] = -3
     return np.sort(np.argpartition(key, MOST_ROWS)[:MOST_ROWS])
+
+
+def _random_keys(result: Result) -> Array:
+    """Return a number from 0 to 1 for each row. Its id decides it, so samples outlast a night."""
+    chunks = result.chunks("ids") if result.has("ids") else [np.arange(result.rows)]
+    return np.concatenate([id_hashes(ids) for ids in chunks]) / 2.0**64

@@ -1,0 +1,50 @@
+// The names on the map. They are the page's own elements, because Bokeh would interpret markup.
+const MOST_CAPTIONS = 300;
+
+const moveToPixel = (element, {left, top}) => element.style.transform = `translate(${left}px, ${top}px)`;
+
+class Captions {
+  // Make a caption for each large class of the level in use, on the row nearest to its middle.
+  constructor(drawnRows) {
+    const classes = largestFirst(shownClasses()).slice(0, MOST_CAPTIONS);
+    const members = new Map(classes.map(({code}) => [code, []]));
+    for (const row of drawnRows) {
+      for (const code of groupsOf(row)) members.get(code)?.push(row);
+    }
+    this.all = [];
+    for (const {code, keywords} of classes) {
+      const own = members.get(code);
+      if (!own.length) continue;
+      const middle = {x: quantile(own, "x", 0.5), y: quantile(own, "y", 0.5)};
+      this.all.push({code, keywords, row: nearestRow(own, middle), element: h("bdi")});
+    }
+    $("captions").replaceChildren(...this.all.map(({element}) => element));
+    this.write();
+  }
+
+  // Give each caption its text. A cluster without a name shows its first keywords.
+  write() {
+    for (const {code, keywords, element} of this.all) {
+      const isUnnamed = !data.names && !typedName(code, level);
+      element.textContent = isUnnamed && keywords?.length ? keywords.slice(0, 2).join(", ") : nameOf(code);
+      element.hidden = false;
+    }
+    for (const caption of this.all) caption.width = caption.element.offsetWidth;
+  }
+
+  // Show the captions that are wholly in view and clear of those of larger classes.
+  place(camera) {
+    const taken = [];
+    for (const {code, row, element, width} of this.all) {
+      const {left, top} = camera.pixelOf(row);
+      const isInView = left > 0 && left < camera.width && top > 20 && top < camera.height;
+      const shifted = Math.min(Math.max(left, width / 2), camera.width - width / 2);
+      const collides = other => Math.abs(other.left - shifted) < (width + other.width) / 2 + 16 && Math.abs(other.top - top) < 34;
+      const isWanted = picked === null || code === picked;
+      element.hidden = !isInView || !isWanted || taken.some(collides);
+      if (element.hidden) continue;
+      taken.push({left: shifted, top, width});
+      moveToPixel(element, {left: shifted, top});
+    }
+  }
+}
