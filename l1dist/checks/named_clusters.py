@@ -64,9 +64,16 @@ def misfit(form: ClusterNames, name: str, result: Result, clusters: Array) -> st
     return None
 
 
-def strayed_clusters(form: ClusterNames, result: Result, clusters: Array) -> list[int]:
-    """Return the named clusters whose examples now lie mostly in other clusters."""
-    return _strayed(_clusters_of_examples(form, result, clusters))
+def changed_clusters(form: ClusterNames, result: Result, clusters: Array) -> list[int]:
+    """Return the named clusters whose numbers may have passed to other rows.
+
+    Their examples lie mostly in other clusters, or have all left the data while others remain.
+    """
+    homes = _clusters_of_examples(form, result, clusters)
+    emptied = [k for k in form.names if k in form.examples and k not in homes]
+    if len(emptied) > len(homes):
+        return _strayed(homes)
+    return _strayed(homes) + emptied
 
 
 def _strayed(homes: dict[int, list[set[int]]]) -> list[int]:

@@ -46,7 +46,7 @@ def read_earlier_names(result: Result, names: Any) -> EarlierNames:
 
     lost = set(form.names) - set(np.unique(clusters[clusters >= 0]).tolist())
     if result.previous is not None:
-        lost.update(named_clusters.strayed_clusters(form, result, clusters))
+        lost.update(named_clusters.changed_clusters(form, result, clusters))
     elif lost:
         raise InputError(f"{result.path} has no cluster {some(sorted(lost))}; {_REMEDY}")
     remaining = _without(form, lost)

@@ -78,7 +78,7 @@ def next_run(result: Result) -> NextRun | None:
         form=form,
         commands=commands,
         report=_report_command(output),
-        python=_took_data_from_memory(source, options),
+        python=bool(_variables(source, options)),
         audit=_audit_steps(result),
     )
 
@@ -140,45 +140,49 @@ def _kept_options(result: Result) -> dict[str, Any]:
 
 
 def _label_job(source: str, output: str, options: dict[str, Any]) -> str:
-    if _took_data_from_memory(source, options):
-        return _python_call(source, output, options)
-    return _shell_command(source, output, options)
-
-
-def _took_data_from_memory(source: str, options: dict[str, Any]) -> bool:
-    if _is_variable("input", source, source):
-        return True
-    return any(
-        _is_variable(name, item, source)
-        for name, value in options.items()
-        for item in _as_list(value)
-    )
-
-
-def _is_variable(name: str, value: Any, source: str) -> bool:
-    """Return whether a stored setting stands for data that the caller held in memory.
-
-    A result records such data by the option's own name, as in `labels` or `labels[1]`.
-    """
-    source_is_table = not re.search(r"^input$|\.(np[yz]|zarr)\b", source)
-    if name in ("ids", "text") and source_is_table:
-        return False  # the table may well have a column that is called "ids" or "text"
-    return re.fullmatch(rf"{name}(\[\d+\])?", str(value)) is not None
-
-
-def _python_call(source: str, output: str, options: dict[str, Any]) -> str:
-    arguments = [_python_value("input", source, source), repr(output)]
+    """Return the job as a command, or as Python if some of its data is in memory."""
+    variables = _variables(source, options)
+    if not variables:
+        return _shell_command(source, output, options)
+    arguments = [_python_value("input", source, variables), repr(output)]
     for name, value in options.items():
-        arguments.append(f"{name}={_python_value(name, value, source)}")
+        arguments.append(f"{name}={_python_value(name, value, variables)}")
     return f"l1dist.label({', '.join(arguments)})"
 
 
-def _python_value(name: str, value: Any, source: str) -> str:
+def _variables(source: str, options: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return the options, each with its value, that stand for data which the caller held in memory.
+
+    A result records such data by the option's own name, as in `labels` or `labels[1]`.
+    """
+    # A table may well have a column that is called "ids" or "text".
+    columns = ("ids", "text") if _is_table(source, options) else ()
+    found = []
+    for name, value in {"input": source, **options}.items():
+        if name in columns or not OPTIONS[name].path:
+            continue
+        for item in _as_list(value):
+            if re.fullmatch(rf"{name}(\[\d+\])?", item):
+                found.append((name, item))
+    return found
+
+
+def _is_table(source: str, options: dict[str, Any]) -> bool:
+    """Return whether the input is a table. One in memory shows by options that name its columns."""
+    if source != "input":
+        return not re.search(r"\.(np[yz]|zarr)\b", source)
+    if options.keys() & {"embed", "keep", "vector_column"}:
+        return True
+    values = {name: options.get(name, name) for name in ("ids", "text")}
+    return any(value != name and "/" not in value for name, value in values.items())
+
+
+def _python_value(name: str, value: Any, variables: list[tuple[str, str]]) -> str:
     """Return a setting as Python code, in which data from memory is a bare name."""
     if isinstance(value, list):
-        items = [_python_value(name, item, source) for item in value]
+        items = [_python_value(name, item, variables) for item in value]
         return f"[{', '.join(items)}]"
-    return value if _is_variable(name, value, source) else repr(value)
+    return value if (name, value) in variables else repr(value)
 
 
 def _shell_command(source: str, output: str, options: dict[str, Any]) -> str:

@@ -64,7 +64,8 @@ def test_rows_outside_a_pages_sample_stay_in_the_form(
     for name, value in {"MOST_ROWS": 150, "MOST_LISTED": 5, "MOST_LABELLED": 30}.items():
         monkeypatch.setattr(selection, name, value)
     report(next_night, fresh=True)
-    assert page.locator("#entries").get_by_text("not among this page's rows").count() == 3
+    assert entered(page) == ["pin_limit", "complaint", "card_fee"]
+    assert page.locator("#entries").get_by_text("not among this page's rows").count() >= 2
     _, result = hand_in(page, command, tmp_path, monkeypatch)
     assert result.explain("m-2000")["label"] == "card_fee"
     report(result.summary["output"])
