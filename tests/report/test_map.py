@@ -49,3 +49,42 @@ def test_the_map_zooms_pans_picks_out_a_class_and_tells_a_rows_text(made, report
     page.select_option("#colour", "novelty")
     assert len(set(model(page, "source", "data.colour"))) > 20
     assert MARKUP in page.locator("#captions bdi").all_text_contents()
+
+
+# The largest opacity among the outermost pixels of the canvas, which Bokeh never wipes.
+EDGE_OPACITY = """async () => {
+  await new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)));
+  const {canvas} = Object.values(Bokeh.index)[0].canvas_view.primary;
+  const {width, height} = canvas;
+  const strips = [
+    [0, 0, width, 1], [0, 0, 1, height], [0, height - 1, width, 1], [width - 1, 0, 1, height],
+  ];
+  const pixels = strips.flatMap(strip => [...canvas.getContext("2d").getImageData(...strip).data]);
+  return Math.max(...pixels.filter((_, at) => at % 4 === 3));
+}"""
+
+
+def test_a_zoom_leaves_no_marks_on_the_maps_edge(topics, report, page):
+    report(topics.label)
+    for key in ["+", "+", "ArrowLeft", "+", "ArrowUp", "+", "0"]:
+        page.press("#view", key)
+        opacity = page.evaluate(EDGE_OPACITY)
+    assert opacity == 0
+
+
+def test_a_class_that_is_picked_while_zoomed_in_comes_into_view(topics, report, page):
+    report(topics.label)
+    drawn = l1dist.load(topics.label).table("map")
+    whole = model(page, "x", "end") - model(page, "x", "start")
+    for _ in range(6):
+        page.press("#view", "+")
+    middles = drawn.groupby("label")["x"].median()
+    for name in (middles.idxmin(), middles.idxmax()):
+        page.locator("#legend button", has_text=name).click()
+        left, right, bottom, top = [
+            model(page, axis, end) for axis in "xy" for end in ("start", "end")
+        ]
+        own = drawn[drawn["label"] == name]
+        assert (own["x"].between(left, right) & own["y"].between(bottom, top)).mean() > 0.9
+        assert right - left < whole / 2
+        expect(page.locator("#captions bdi:visible")).to_have_text(name)

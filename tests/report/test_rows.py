@@ -51,6 +51,8 @@ def test_a_large_result_shows_a_sample_and_says_so(made, report, page, monkeypat
     assert {*listed(page, "suspects"), *listed(page, "next"), *listed(page, "unlike")} <= {*held}
     page.fill("#search", absent := next(id for id in IDS[100:] if id not in held))
     expect(page.locator("#matches")).to_have_text("0 rows in this page's sample")
+    expect(page.locator(".scope")).to_contain_text("the 200 rows that this page holds, out of 640")
+    expect(page.locator(".scope")).to_contain_text("lacks the end of")
     words = shlex.split(page.locator("#found code").last.inner_text())
     assert words == ["l1dist", "explain", str(made.label), absent]
     page.locator("#suspects").get_by_text("Show more (3,006 characters)").click()

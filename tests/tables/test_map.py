@@ -61,3 +61,20 @@ def test_a_graph_whose_last_cell_is_empty_has_a_map():
     coarse = coarsen(graph, np.array([0, 3]))
     assert coarse.vertex_of.tolist() == [0, 1]
     assert coarse.W[0, 1] > 0
+
+
+@pytest.mark.parametrize(("lean", "most_rows"), [(False, 25_000), (False, 700), (True, 25_000)])
+def test_rows_stay_in_place_when_a_group_comes_and_one_goes(jobs, monkeypatch, lean, most_rows):
+    monkeypatch.setattr(selection, "MOST_ROWS", most_rows)
+    monkeypatch.setattr(selection, "MOST_LISTED", 5)
+    X, y = blobs(1500, centres=25, features=32)
+    shuffled = np.random.default_rng(0).permutation(len(X))
+    maps = []
+    for rows in (np.flatnonzero(y != 0), shuffled[y[shuffled] != 1]):
+        jobs.cluster(X[rows], 24, ids=rows, lean=lean)
+        maps.append(l1dist.load(jobs.output).table("map").set_index("id")[["x", "y"]])
+    moves = (maps[1] - maps[0]).dropna()
+    assert len(moves) > 0.8 * len(maps[0])
+    width = np.ptp(maps[0].to_numpy(), axis=0).max()
+    assert np.quantile(np.hypot(moves["x"], moves["y"]), 0.9) < 0.12 * width
+    assert kept_together(maps[1], y[maps[1].index]) > 0.98
