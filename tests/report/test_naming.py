@@ -91,7 +91,6 @@ def test_naming_two_of_fourteen_clusters_says_what_becomes_of_the_other_rows(
 
     report(result.summary["output"])
     expect(page.locator("#notices")).to_contain_text("has 1 name that you gave to clusters")
-    report(nights.following)
     page.evaluate("localStorage.clear()")
     report(nights.first, "--names", form)
     assert sorted(entered(page)) == sorted(TOPICS[:2])
@@ -162,7 +161,7 @@ def test_each_level_has_its_own_names_and_form(
     coarse = l1dist.load(nights.auto).table(level=0)
     report(nights.auto)
     name_field(page, 0).fill("fine")
-    choose_level(page, 0)
+    page.locator("#classes [data-level='0']").click()
     expect(name_field(page, 0)).to_have_value("")
     name_field(page, 0).fill("coarse")
     expect(page.locator("#notices")).to_contain_text("your 1 other name")
@@ -173,9 +172,5 @@ def test_each_level_has_its_own_names_and_form(
     page.evaluate("localStorage.clear()")
     report(nights.auto, "--names", form)
     expect(name_field(page, 0)).to_have_value("")
-    choose_level(page, 0)
+    page.locator("#classes [data-level='0']").click()
     expect(name_field(page, 0)).to_have_value("coarse")
-
-
-def choose_level(page, level):
-    page.click(f"#map [data-level='{level}']")

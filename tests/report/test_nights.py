@@ -49,8 +49,8 @@ def test_corrections_last_until_they_are_in_a_result(
     page.get_by_role("button", name="Discard", exact=True).click()
     expect(page.locator("#pending")).to_be_hidden()
 
-    # The job file was never given the form.
-    topics.jobs.label(topics.rows, topics.labels, **topics.options)
+    # A later night, whose job file was never given the form.
+    topics.jobs.label(topics.rows, topics.labels, previous=topics.label, **topics.options)
     report(topics.jobs.output)
     assert entered(page) == ["complaint", "card_fee"]
     assert "this one lacks it" in page.inner_text("#entries")

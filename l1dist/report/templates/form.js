@@ -95,7 +95,8 @@ function formStatus(lines, isWaiting) {
   const count = counted(lines.length, entryKind.noun);
   const refusal = "This browser refuses to keep them, so download them before you leave the page.";
   if (!lines.length) {
-    const invitation = `None yet. Your ${entryKind.noun}s gather here, as a form for the next run.`;
+    const opening = notebook.entries.length ? "Nothing to download." : "None yet.";
+    const invitation = `${opening} Your ${entryKind.noun}s gather here, as a form for the next run.`;
     return storageRefuses ? `${invitation} ${refusal}` : invitation;
   }
   const state = isWaiting ? `${count}, not yet downloaded from this page.` : `${count}, with nothing new to download.`;
