@@ -30,8 +30,8 @@ def count(cell_count: int, shards: int = 1, dimensions: int = 4) -> dict:
     counts: collections.Counter = collections.Counter()
     run_map, read, write, write_pack = InProcess.map, files.read, files.write, packs.write
 
-    def counted_map(runtime, name, function, arguments):
-        results = run_map(runtime, name, function, arguments)
+    def counted_map(runtime, name, function, arguments, sizes=None):
+        results = run_map(runtime, name, function, arguments, sizes)
         size = sum(len(pickle.dumps(each)) for each in (*arguments, *results))
         counts.update(tasks=len(arguments), driver_bytes=size)
         counts["driver_round_bytes"] = max(counts["driver_round_bytes"], size)

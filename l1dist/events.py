@@ -26,6 +26,12 @@ class TasksDone:
     name: str
     done: int
     total: int
+    share: float | None = None  # of the work that is done, if the tasks differ in size
+
+    @property
+    def share_done(self) -> float:
+        """The share of the tasks' work that is done."""
+        return self.done / self.total if self.share is None else self.share
 
 
 @dataclass(frozen=True)

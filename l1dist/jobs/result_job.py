@@ -154,7 +154,7 @@ class ResultJob(Job):
         groups = sum(size > 0 for size in summary["sizes"])
         if not groups:
             return rows
-        noun = "clusters" if summary["job"] == "cluster" else "labels"
+        noun = "clusters" if summary["job"] == "cluster" else "classes"
         return f"{rows}, {groups:,} {noun}, {summary['unknown']:,} unknown"
 
     def _up_to_date(self, context: Context, existing: Result) -> Summary:

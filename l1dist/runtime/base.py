@@ -84,6 +84,28 @@ def advance(steps: Generator[Any, None, Any]) -> RoundEnd:
         return RoundEnd(finished=True, value=end.value)
 
 
+class TaskCounter:
+    """Tells `emit` that a group of tasks has begun, and then of each task that finishes."""
+
+    def __init__(self, name: str, total: int, sizes: Sequence[int] | None, emit: Listener) -> None:
+        self._name = name
+        self._emit = emit
+        if sizes is None:
+            sizes = [1] * total
+        self._sizes = [max(int(size), 1) for size in sizes]
+        self._whole_size = sum(self._sizes)
+        self._done = 0
+        self._done_size = 0
+        emit(TasksDone(name, 0, total))
+
+    def finish(self, index: int) -> None:
+        """Count the task with this index as done."""
+        self._done += 1
+        self._done_size += self._sizes[index]
+        share = self._done_size / self._whole_size
+        self._emit(TasksDone(self._name, self._done, len(self._sizes), share))
+
+
 class Runtime(Protocol):
     """A place where independent tasks and the ranks of a solve can run."""
 
@@ -103,10 +125,17 @@ class Runtime(Protocol):
         They all reach each other, as far as is known. Slow ones stay only if `check` needs them.
         """
 
-    def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
+    def map(
+        self,
+        name: str,
+        function: Callable[..., T],
+        arguments: Sequence[tuple],
+        sizes: Sequence[int] | None = None,
+    ) -> list[T]:
         """Call `function` with each tuple of arguments, and return the results in order.
 
-        A call may run on any worker and may be repeated, so it must be idempotent.
+        A call may run on any worker and may be repeated, so it must be idempotent. If the calls
+        differ in their work, `sizes` says how, so that their progress can be measured.
         """
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
@@ -140,17 +169,23 @@ class InProcess:
     def team(self, workers: list[Worker], check: FitCheck) -> Team:
         return Team(workers)
 
-    def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
+    def map(
+        self,
+        name: str,
+        function: Callable[..., T],
+        arguments: Sequence[tuple],
+        sizes: Sequence[int] | None = None,
+    ) -> list[T]:
         if not arguments:
             return []
-        self.emit(TasksDone(name, 0, len(arguments)))
+        counter = TaskCounter(name, len(arguments), sizes, self.emit)
         pool = ThreadPoolExecutor(self._worker.threads, thread_name_prefix="l1dist-task")
         map_calls: Callable = pool.map if self._worker.threads > 1 else map
         results: list[T] = []
         try:
             for result in map_calls(lambda values: function(*values), arguments):
+                counter.finish(len(results))
                 results.append(result)
-                self.emit(TasksDone(name, len(results), len(arguments)))
         finally:
             pool.shutdown(cancel_futures=True)
         return results

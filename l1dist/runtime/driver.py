@@ -16,7 +16,7 @@ from distributed import Client, Future, get_worker, span
 from l1dist.errors import L1DistError, WorkerLostError
 from l1dist.events import Event, JobEnded, Listener, RoundStarted, StageStarted, TasksDone, ignore
 from l1dist.runtime import allocator, live_page, monitor, transport
-from l1dist.runtime.base import FIRST_ROUND, FitCheck, Program, RoundEnd, Team, Worker
+from l1dist.runtime.base import FIRST_ROUND, FitCheck, Program, RoundEnd, TaskCounter, Team, Worker
 from l1dist.runtime.connection import Connection
 from l1dist.runtime.health import TIMEOUTS_PER_TASK, USABLE_MEMORY, HealthWatch
 from l1dist.runtime.teams import TeamChoice
@@ -131,17 +131,23 @@ class OnDask:
             return Team(workers)
         return self._teams.choose(workers, check)
 
-    def map(self, name: str, function: Callable[..., T], arguments: Sequence[tuple]) -> list[T]:
+    def map(
+        self,
+        name: str,
+        function: Callable[..., T],
+        arguments: Sequence[tuple],
+        sizes: Sequence[int] | None = None,
+    ) -> list[T]:
         if not arguments:
             return []
         total = len(arguments)
-        self.emit(TasksDone(name, 0, total))
+        counter = TaskCounter(name, total, sizes, self.emit)
         tasks = self._tasks(function, arguments)
         with span("l1dist", self._stage, name), self._connection.explained():
             futures = self._client.map(
                 operator.call, tasks, key=_task_keys(name, total), pure=False
             )
-        return self._gather(futures, on_done=lambda done: self.emit(TasksDone(name, done, total)))
+        return self._gather(futures, on_done=counter.finish)
 
     def everywhere(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
         places = [worker.name for worker in self._supply.ready()]
@@ -224,16 +230,17 @@ class OnDask:
         futures: list[Future],
         *,
         needed: Sequence[str] = (),
-        on_done: Callable[[int], None] = lambda count: None,
+        on_done: Callable[[int], None] = lambda index: None,
     ) -> list:
         """Return the futures' values in order, or raise the first failure as soon as it is known.
 
-        The tasks depend on the workers in `needed`. `on_done` gets the number that have finished.
+        The tasks depend on the workers in `needed`. `on_done` gets the index of each that ends.
         """
         future_of = {self._connection.start(future.result): future for future in futures}
         fetches = list(future_of)
+        index_of = {fetch: index for index, fetch in enumerate(fetches)}
         try:
-            for count, fetch in enumerate(self._health.as_completed(fetches, needed), start=1):
+            for fetch in self._health.as_completed(fetches, needed):
                 with self._connection.explained():
                     value = fetch.result()
                 # While its future is held, Dask would run a finished task again if its worker died.
@@ -243,7 +250,7 @@ class OnDask:
                     raise WorkerLostError("a worker with another version of l1dist came and went")
                 if isinstance(value, _Failure):
                     raise value.error
-                on_done(count)
+                on_done(index_of[fetch])
             return [fetch.result() for fetch in fetches]
         finally:
             for fetch, future in future_of.items():

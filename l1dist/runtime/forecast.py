@@ -3,47 +3,80 @@
 Nothing is said of the rest of the job, because work that has not begun cannot be measured.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+import bisect
+from dataclasses import dataclass
 
 # The time measured and the time left must both be this many times the longest wait for a task.
 WAITS = 3
 # They must also both be this many seconds, since any hiccup of the machine upsets shorter times.
 SHORTEST_SECONDS = 3.0
+# A pace is steady if its recent and its overall value differ by less than this factor.
+STEADY = 1.5
 
 
 @dataclass(frozen=True)
+class _Mark:
+    """A moment at which a task finished."""
+
+    seconds: float  # since the tasks began
+    share: float  # of their work that was done then
+
+
 class Pace:
-    """When the tasks of one group have finished. All times are in seconds on one clock."""
+    """The pace of a group of tasks that began at the time `began`, in seconds on some clock."""
 
-    began: float
-    latest: float  # when the count of finished tasks last rose
-    done: int
-    total: int
-    longest_wait: float = 0.0  # from the beginning or from one finished task until the next
+    def __init__(self, began: float) -> None:
+        self._began = began
+        self._marks = [_Mark(0, 0)]
+        self._longest_wait = 0.0  # from one finished task until the next
 
-    def after(self, done: int, now: float) -> Self:
-        """Return the pace once `done` tasks have finished."""
-        if done == self.done:
-            return self
-        longest_wait = max(self.longest_wait, now - self.latest)
-        return replace(self, latest=now, done=done, longest_wait=longest_wait)
+    @property
+    def share(self) -> float:
+        """The share of the tasks' work that is done."""
+        return self._marks[-1].share
+
+    def record(self, share: float, now: float) -> None:
+        """Note that this share of the work is done."""
+        last = self._marks[-1]
+        if share == last.share:
+            return
+        mark = _Mark(now - self._began, share)
+        if last.share:
+            self._longest_wait = max(self._longest_wait, mark.seconds - last.seconds)
+        self._marks.append(mark)
 
     def seconds_left(self, now: float) -> float | None:
         """Return the time until the last task ends, or None if the pace does not tell.
 
-        Many workers finish their tasks in bursts, a first task may have to compile, and a task may
-        hang. Each shows as a long wait, and the pace means little over a time that is not longer.
+        Many workers finish their tasks in bursts, and a task may hang. Each shows as a long wait,
+        and the pace means little over a time that is not several such waits.
         """
-        if not self.done:
+        last = self._marks[-1]
+        if last.seconds < SHORTEST_SECONDS:
             return None
-        measured = self.latest - self.began
-        waiting = now - self.latest
-        left = measured / self.done * (self.total - self.done) - waiting
-        longest_wait = max(self.longest_wait, waiting)
-        if min(measured, left) < max(WAITS * longest_wait, SHORTEST_SECONDS):
+        first_wait = self._marks[1].seconds  # which includes any loading and compiling
+        waiting = now - self._began - last.seconds
+        longest_wait = max(self._longest_wait, waiting)
+        if last.seconds < WAITS * max(first_wait, longest_wait):
+            return None
+
+        recent = self._seconds_for_all(since=last.seconds / 2)
+        overall = self._seconds_for_all(since=0)
+        # A slow start, or tasks that are nearly done, can only make either of them too long.
+        shorter = min(recent, overall)
+        if max(recent, overall) > STEADY * shorter:
+            return None
+        left = shorter * (1 - last.share) - waiting
+        if left < max(WAITS * longest_wait, SHORTEST_SECONDS):
             return None
         return left
+
+    def _seconds_for_all(self, since: float) -> float:
+        """Return how long all the work would take at the pace since about this many seconds."""
+        later = bisect.bisect_right(self._marks, since, key=lambda mark: mark.seconds)
+        first = self._marks[later - 1]
+        last = self._marks[-1]
+        return (last.seconds - first.seconds) / (last.share - first.share)
 
 
 def rounded(seconds: float) -> str:

@@ -137,7 +137,7 @@ def _event_of(message: dict[str, Any]) -> Event:
 def _job_for_page(output: str, job: _WatchedJob, now: float) -> dict[str, Any]:
     progress = job.progress
     ending = progress.ending
-    pace = progress.pace
+    tasks = progress.tasks
     last_seen = job.updated if ending else now
     return {
         "output": output,
@@ -149,7 +149,7 @@ def _job_for_page(output: str, job: _WatchedJob, now: float) -> dict[str, Any]:
             _stage_for_page(name, stage, last_seen) for name, stage in progress.stages.items()
         ],
         "activity": progress.activity(),
-        "share_done": pace.done / pace.total if pace and pace.total > 1 else None,
+        "share_done": tasks.share_done if tasks and tasks.total > 1 else None,
         "left": progress.time_left(),
         "spending": asdict(progress.spending) if progress.spending else None,
         "steps": [asdict(step) for step in progress.irls_steps],

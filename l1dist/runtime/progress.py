@@ -36,12 +36,13 @@ class Progress:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.stages: dict[str, StageProgress] = {}
         self.stage: str | None = None  # the one that is running, or else the last that was
-        self.pace: Pace | None = None  # of the current step, if that is a group of tasks
+        self.tasks: TasksDone | None = None  # of the current step, if that is a group of tasks
         self.irls_steps: list[IrlsStep] = []
         self.spending: BudgetSpent | None = None
         self.ending: JobEnded | None = None
         self._clock = clock
         self._step = ""  # the name of the current step
+        self._pace: Pace | None = None  # of its tasks
         self._phase = "opening"  # a stage, or the time before or between stages
         self._phase_began = clock()
 
@@ -55,8 +56,7 @@ class Progress:
             case TasksDone():
                 self._count_tasks(event)
             case RoundStarted():
-                self._step = event.name
-                self.pace = None
+                self._begin_step(event.name)
             case IrlsStep():
                 self._record_irls_step(event)
             case BudgetSpent():
@@ -69,14 +69,14 @@ class Progress:
         if not self._step:
             return ""
         words = plain_names.of_step(self._step)
-        pace = self.pace
-        if pace is None or pace.total == 1:
+        tasks = self.tasks
+        if tasks is None or tasks.total == 1:
             return words
-        return f"{words}, {pace.done:,} of {pace.total:,} done"
+        return f"{words}, {tasks.done:,} of {tasks.total:,} done"
 
     def time_left(self) -> str:
         """Return words such as "about 2 min left in this step", or "" if that is not known."""
-        pace = self.pace
+        pace = self._pace
         if pace is None or self.ending is not None:
             return ""
         seconds = pace.seconds_left(self._clock())
@@ -113,16 +113,22 @@ class Progress:
     def _begin_phase(self, name: str, began: float) -> None:
         self._phase = name
         self._phase_began = began
-        self._step = ""
-        self.pace = None
+        self._begin_step("")
 
     def _count_tasks(self, event: TasksDone) -> None:
         now = self._clock()
-        pace = self.pace
-        if pace is None or event.name != self._step or event.done < pace.done:
-            pace = Pace(began=now, latest=now, done=0, total=event.total)
+        pace = self._pace
+        if pace is None or event.name != self._step or event.share_done < pace.share:
+            pace = Pace(began=now)
         self._step = event.name
-        self.pace = pace.after(event.done, now)
+        pace.record(event.share_done, now)
+        self._pace = pace
+        self.tasks = event
+
+    def _begin_step(self, name: str) -> None:
+        self._step = name
+        self._pace = None
+        self.tasks = None
 
     def _record_irls_step(self, event: IrlsStep) -> None:
         if not all(math.isfinite(value) for value in astuple(event)):

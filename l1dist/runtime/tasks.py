@@ -253,14 +253,17 @@ def _run_unsaved(
     """Run the tasks that have no pack yet, and return the receipts of all, in order of number."""
     saved = run.saved_in(folder)
     unsaved = [index for index in arguments if _pack_name(index) not in saved]
+    unsaved_sizes = None
     if sizes is not None:
         unsaved.sort(key=lambda index: -sizes[index])
+        unsaved_sizes = [sizes[index] for index in unsaved]
     if len(unsaved) < len(arguments):
         run.resumed = True
     calls = [
         (task_path(folder, index), function, arguments[index], width, cached) for index in unsaved
     ]
-    receipts = dict(zip(unsaved, run.runtime.map(name, _run_and_save, calls), strict=True))
+    new_receipts = run.runtime.map(name, _run_and_save, calls, unsaved_sizes)
+    receipts = dict(zip(unsaved, new_receipts, strict=True))
     done_before = [index for index in arguments if index not in receipts]
     paths = [task_path(folder, index) for index in done_before]
     earlier_receipts = run.request_each(name, folder, _read_receipt, paths)

@@ -8,10 +8,10 @@ from l1dist.runtime.forecast import Pace, rounded
 
 def left_at(now, finishes):
     """Return the forecast at `now` for tasks that began at 0 and finish at these times."""
-    pace = Pace(began=0, latest=0, done=0, total=len(finishes))
+    pace = Pace(began=0)
     for done, finish in enumerate(sorted(finishes), start=1):
         if finish <= now:
-            pace = pace.after(done, finish)
+            pace.record(done / len(finishes), finish)
     return pace.seconds_left(now)
 
 
@@ -30,8 +30,20 @@ def test_steady_tasks_are_timed_once_a_few_have_finished_and_the_time_counts_dow
     finishes = range(10, 201, 10)
     assert left_at(5, finishes) is None
     assert left_at(25, finishes) is None
-    assert left_at(30, finishes) == 170
-    assert left_at(34, finishes) == 166
+    assert left_at(30, finishes) == pytest.approx(170)
+    assert left_at(34, finishes) == pytest.approx(166)
+
+
+def test_a_slow_start_delays_the_time_but_does_not_hide_it_for_good():
+    finishes = range(20, 101)
+    assert left_at(50, finishes) is None
+    assert left_at(90, finishes) == pytest.approx(10)
+
+
+def test_the_time_is_withdrawn_while_the_pace_changes():
+    finishes = [*range(1, 21), *np.linspace(20.2, 100, 400)]
+    assert left_at(30, finishes) is None
+    assert left_at(70, finishes) == pytest.approx(30)
 
 
 def test_a_short_step_gets_no_time():
@@ -41,7 +53,7 @@ def test_a_short_step_gets_no_time():
 
 def test_the_time_is_withdrawn_while_no_task_finishes():
     finishes = [*range(1, 21), *range(500, 600)]
-    assert left_at(21, finishes) == 99
+    assert left_at(21, finishes) == pytest.approx(99)
     assert left_at(30, finishes) is None
 
 

@@ -16,7 +16,10 @@ from l1dist.events import (
     TasksDone,
 )
 from l1dist.runtime import plain_names
+from l1dist.runtime.base import InProcess
 from l1dist.runtime.progress import Progress
+from l1dist.runtime.run import Run
+from l1dist.runtime.tasks import Outcome, run_tasks
 
 
 class Watched:
@@ -60,6 +63,25 @@ def test_the_line_says_what_the_time_is_the_time_of(searching):
 def test_a_steps_pace_says_nothing_of_what_follows(searching, event):
     searching.hear(13, event)
     assert searching.progress.time_left() == ""
+
+
+def test_tasks_that_run_largest_first_are_timed_by_their_sizes(tmp_path):
+    job = Watched()
+    shown = {}
+
+    def hear(event):
+        job.progress.hear(event)
+        shown[job.now] = job.progress.time_left()
+
+    def work(seconds):
+        job.now += seconds
+        return Outcome()
+
+    sizes = [1] * 50 + [10] * 10
+    run = Run(InProcess(listener=hear), str(tmp_path))
+    run_tasks(run, run.scratch, "probe", work, [(size,) for size in sizes], sizes=sizes)
+    assert job.now == 150
+    assert shown[100] == "about 50 s left in this step"  # with only 10 of the 60 tasks done
 
 
 def test_a_stage_goes_on_after_another_has_run_inside_it():
