@@ -1,12 +1,13 @@
 """The topics that came or went since the previous result, which are the report's headline."""
 
+import posixpath
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from l1dist.io.row_names import RowNames
 from l1dist.solve.previous import identity
-from l1dist.store import snapshots
+from l1dist.store import files, snapshots
 from l1dist.store.results import Result
 from l1dist.tables.columns import Array, answer_member
 from l1dist.tables.profiles import Profiles, profiles
@@ -28,6 +29,7 @@ class Topic:
     code: int  # of the class or cluster, or the number of the novel group
     size: int  # its rows on the night that has it
     shared: int | None = None  # how many of those rows both nights have, if that is known
+    keeps_code: bool = False  # whether the other night has that code too, mostly for other rows
     keywords: tuple[str, ...] = ()
     is_novel_group: bool = False
     example: str = ""  # a novel group has too few known rows for keywords, and shows one text
@@ -51,31 +53,50 @@ def news(result: Result, classes: Profiles) -> News:
     before = np.pad(before, (0, len(now) - len(before)))
 
     previous = _previous_result(result)
+    added = _only_in(now, before)
+    removed = _only_in(before, now)
     if previous is None:
-        came = [Topic(True, code, int(now[code])) for code in _only_in(now, before)]
-        went = [Topic(False, code, int(before[code])) for code in _only_in(before, now)]
-        topics = _described(came, classes) + went
-    else:
-        with snapshots.unchanged(previous):
-            places = _row_names(result).places_in(previous, "--previous")
-            is_shared = places >= 0
-            came = _lacking(result, np.flatnonzero(is_shared), _only_in(now, before), came=True)
-            went = _lacking(previous, places[is_shared], _only_in(before, now), came=False)
-            topics = _described(came, classes)
-            if went:
-                topics += _described(went, profiles(previous))
+        came = [Topic(True, code, int(now[code])) for code in added]
+        went = [Topic(False, code, int(before[code])) for code in removed]
+        return News(_largest_first(_described(came, classes) + went), has_previous=False)
+
+    with snapshots.unchanged(previous):
+        places = _row_names(result).places_in(previous, "--previous")
+        is_shared = places >= 0
+        came = _lacking(result, np.flatnonzero(is_shared), added, came=True)
+        went = _lacking(previous, places[is_shared], removed, came=False)
+        if went:
+            went = _described(went, profiles(previous))
+    topics = _described(came, classes) + went
+    if result.job == "label":
+        # A class whose rows have all been replaced is still one topic.
+        renewed = {topic.code for topic in came} & {topic.code for topic in went}
+        topics = [topic for topic in topics if topic.code not in renewed]
         topics += _arrived_groups(result, is_shared)
-    topics.sort(key=lambda topic: -topic.size)
-    return News(topics, has_previous=previous is not None)
+    return News(_largest_first(topics), has_previous=True)
+
+
+def _largest_first(topics: list[Topic]) -> list[Topic]:
+    return sorted(topics, key=lambda topic: -topic.size)
 
 
 def _previous_result(result: Result) -> Result | None:
-    """Return the result that this one followed, or None if it was removed or replaced since."""
+    """Return the result that this one followed, or None if it was removed or replaced since.
+
+    The two may have been moved together. A report of a local copy asks no object store for it.
+    """
     assert result.previous is not None
-    found = Result.find(result.settings["previous"])
-    if found is None or found.finished >= result.finished:
-        return None
-    return found if identity(found) == result.previous.identity else None
+    recorded = result.settings["previous"]
+    paths = [files.join(posixpath.dirname(result.path), posixpath.basename(recorded))]
+    if files.is_remote(result.path) or not files.is_remote(recorded):
+        paths.append(recorded)
+    for path in paths:
+        found = Result.find(path)
+        if found is None or found.finished >= result.finished:
+            continue
+        if identity(found) == result.previous.identity:
+            return found
+    return None
 
 
 def _row_names(result: Result) -> RowNames:
@@ -101,7 +122,7 @@ def _lacking(night: Result, shared_rows: Array, absent: list[int], *, came: bool
     is_lacking = (expected >= FEWEST_EXPECTED) & (shared < TURNOVER * expected)
     is_lacking[absent] = True
     return [
-        Topic(came, code, int(sizes[code]), int(shared[code]))
+        Topic(came, code, int(sizes[code]), int(shared[code]), keeps_code=code not in absent)
         for code in np.flatnonzero(is_lacking).tolist()
     ]
 

@@ -43,14 +43,26 @@ def test_topics_that_came_and_went_are_the_headline(jobs, report, page, clusters
     expect(page.locator("#topics")).to_be_in_viewport()
 
     cluster, size = cluster_of(jobs.output, table, COME)
-    expect(came).to_contain_text(f"Cluster {cluster} is new, with {size} rows")
+    if clusters == "auto":
+        expect(came).to_contain_text(f"Cluster {cluster} is new, with {size} rows: ")
+    else:
+        expect(came).to_contain_text(
+            f"Cluster {cluster} has {size} rows, of which {size} are new: "
+        )
     expect(came).to_contain_text("pin")
     came.locator("a").click()
     expect(page.locator("#matches")).to_contain_text(f"{size} rows of cluster {cluster}")
 
     if clusters == "auto":
-        shutil.rmtree(first)
-        report(jobs.output, fresh=True)
+        moved = jobs.folder / "moved"
+        moved.mkdir()
+        for result in (first, jobs.output):
+            shutil.move(result, moved)
+        report(moved / jobs.output.name, fresh=True)
+        expect(went).to_contain_text("refund")
+
+        shutil.rmtree(moved / first.name)
+        report(moved / jobs.output.name, fresh=True)
         expect(page.locator("#news b")).to_have_text("1 topic came, and 1 went")
         expect(page.locator("#topics")).to_contain_text("only its sizes are known")
 

@@ -32,16 +32,15 @@ class Captions {
     for (const caption of this.all) caption.width = caption.element.offsetWidth;
   }
 
-  // Show the captions that are wholly in view and clear of those of larger classes.
-  place(camera) {
+  // Show the captions of the set `wanted` of codes, if they are in view and clear of larger classes'.
+  place(camera, wanted) {
     const taken = [];
     for (const {code, row, element, width} of this.all) {
       const {left, top} = camera.pixelOf(row);
       const isInView = left > 0 && left < camera.width && top > 20 && top < camera.height;
       const shifted = Math.min(Math.max(left, width / 2), camera.width - width / 2);
       const collides = other => Math.abs(other.left - shifted) < (width + other.width) / 2 + 16 && Math.abs(other.top - top) < 34;
-      const isWanted = picked === null || code === picked;
-      element.hidden = !isInView || !isWanted || taken.some(collides);
+      element.hidden = !isInView || !wanted.has(code) || taken.some(collides);
       if (element.hidden) continue;
       taken.push({left: shifted, top, width});
       moveToPixel(element, {left: shifted, top});

@@ -3,12 +3,21 @@
 const trueSize = ({estimate, low, high}) => `${number(estimate)} (${number(low)} to ${number(high)})`;
 const typicalRows = ({typical}) => h("ul", {}, codes(typical ?? []).map(position => h("li", {}, mention(rows[position]))));
 
+function nameCell({code, confused}) {
+  const isConfused = data.job === "label" && confused >= 0;
+  return [
+    classLink(code),
+    naming && nameField(code),
+    isConfused && h("div", {className: "confused"}, muted("Confused with "), label(confused)),
+  ];
+}
+
 // Return the columns that have a value for some class. Each has a `heading`, and draws a `cell`.
 function classTableColumns(classes) {
   const has = name => classes.some(each => typeof each[name] === "number");
   const share = (heading, name) => ({heading, isShown: has(name), cell: each => percent(each[name])});
   const columns = [
-    {heading: data.names ? "Class" : "Cluster", isShown: true, cell: ({code}) => [classLink(code), naming && nameField(code)]},
+    {heading: data.names ? "Class" : "Cluster", isShown: true, cell: nameCell},
     {heading: "#Rows", isShown: true, cell: ({size}) => number(size)},
     {heading: "#Estimated rows", isShown: has("estimate"), cell: trueSize},
     share("#Precision", "precision"),
@@ -17,8 +26,6 @@ function classTableColumns(classes) {
     {...share(data.several ? "#Held-out recall" : "#Agreement", "agreement"),
       isShown: has("agreement") && (has("estimate") || !has("recall"))},
     share("#Confidence", "confidence"),
-    {heading: "Confused with", isShown: data.job === "label" && classes.some(({confused}) => confused >= 0),
-      cell: ({confused}) => confused >= 0 && label(confused)},
     {heading: "Keywords", isShown: classes.some(({keywords}) => keywords?.length), cell: ({keywords}) => keywords?.join(", ")},
     {heading: "Typical rows", isShown: true, cell: typicalRows},
   ];

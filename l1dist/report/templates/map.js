@@ -25,6 +25,7 @@ class RowMap {
     const depth = row => row.position * GOLDEN_RATIO % 1;
     this.drawn = rows.filter(row => row.x !== null).sort((a, b) => depth(a) - depth(b));
     this.lit = null;
+    this.litClasses = new Set();
     this.marked = null;
     this.camera = new Camera($("view"), model("x"), model("y"), this.drawn);
     this.caption();
@@ -53,6 +54,7 @@ class RowMap {
   paint(found) {
     this.lit = found?.filter(row => row.x !== null) ?? null;
     const bright = this.lit ?? this.drawn;
+    this.litClasses = new Set(picked === null ? bright.flatMap(groupsOf) : [picked]);
     const isBright = new Set(bright);
     const dim = this.drawn.filter(row => !isBright.has(row));
     const by = $("colour").value;
@@ -84,7 +86,7 @@ class RowMap {
     const {camera} = this;
     const pixelsPerRow = camera.width * camera.height / this.drawn.length * camera.magnification();
     this.dots.size = {value: Math.min(9, Math.max(2, 0.6 * Math.sqrt(pixelsPerRow)))};
-    this.captions.place(camera);
+    this.captions.place(camera, this.litClasses);
     $("ring").hidden = !this.marked;
     if (this.marked) moveToPixel($("ring"), camera.pixelOf(this.marked));
   }

@@ -57,12 +57,17 @@ function drawConfusions() {
   function side(code) {
     const isOnlyInAudit = code >= data.names.length;
     if (isOnlyInAudit) return [breakable(names[code]), muted(" (no class of this run)")];
-    // Here, no class means that no other tag was missed or added. It is no entry of the legend.
-    return code < 0 ? muted(data.several ? "no other tag" : "unknown") : classLink(code);
+    return code < 0 ? muted("unknown") : classLink(code);
+  }
+
+  function pairName(truth, answer) {
+    if (data.several && answer < 0) return [side(truth), muted(" was missed")];
+    if (data.several && truth < 0) return [side(answer), muted(" was added")];
+    return [side(truth), " ", h("span", {className: "taken"}, muted("→\u00a0"), side(answer))];
   }
 
   function line({truth, answer, count, of}) {
-    const name = [side(truth), " ", h("span", {className: "taken"}, muted("→\u00a0"), side(answer))];
+    const name = pairName(truth, answer);
     return plotLine(name, plotMark("bar", end, 0, count), [number(count), of > 0 && muted(` of ${number(of)}`)]);
   }
 

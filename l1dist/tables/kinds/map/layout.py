@@ -15,7 +15,7 @@ Array = np.ndarray
 # A vertex's home is its anchor, averaged so many times over its neighbours.
 SMOOTHINGS = 20
 # No home is further than this from the origin along either axis.
-SPREAD = 26
+SPREAD = 21
 STEPS = 600
 # In each step, so many random vertices repel each vertex.
 NEGATIVE_SAMPLES = 5
@@ -49,7 +49,7 @@ def _homes(W: sparse.csr_array, xy: Array) -> Array:
         xy = walk @ xy
     usual = xy.clip(*np.quantile(xy, [0.01, 0.99], axis=0))  # a few wild rows set no scale
     standardised = (xy - usual.mean(axis=0)) / usual.std(axis=0).clip(1e-100)
-    xy = SPREAD * np.tanh(standardised / 2)  # this draws outliers in
+    xy = SPREAD * np.tanh(standardised / 1.5)  # this draws outliers in
     return xy.astype(np.float32).view(np.complex64)[:, 0]
 
 
