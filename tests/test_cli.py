@@ -42,7 +42,7 @@ FLAGS = {
     "status": {"json"},
     "embed": DASK | MODEL | {"text", "scratch", "overwrite", "allow"},
     "explain": {"json"},
-    "report": {"overwrite"},
+    "report": {"names", "overwrite"},
     "export": {"table", "level", "for-review", "obs", "overwrite"} | TABLES,
     "warmup": set(),
 }

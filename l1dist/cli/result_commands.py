@@ -28,10 +28,11 @@ def status(result: str, as_json: bool) -> None:
 @click.option("--overwrite", is_flag=True, help="Replace a file that l1dist did not write.")
 def report(result: str, file: str, names: str | None, overwrite: bool) -> None:
     """Write one self-contained HTML page about RESULT."""
-    from l1dist.report.writing import write_report
+    from l1dist.report.writing import check_page_name, write_report
     from l1dist.store import files, snapshots
     from l1dist.tables.columns import LABELLING_JOBS
 
+    check_page_name(file)
     opened = snapshots.open_result(files.absolute(result), LABELLING_JOBS)
     write_report(opened, file, names=names, overwrite=overwrite)
     tell(f"wrote {file}")

@@ -15,6 +15,12 @@ from l1dist.tables import export
 from l1dist.tables.columns import LABELLING_JOBS
 
 
+def check_page_name(target: str) -> None:
+    """Raise a SettingsError unless `target` is the name of a web page."""
+    if not target.lower().endswith((".html", ".htm")):
+        raise SettingsError(f"{target} is not the name of a web page; end it with .html")
+
+
 def write_report(
     result: Result, target: str, *, names: Any = None, overwrite: bool = False
 ) -> None:
@@ -22,8 +28,7 @@ def write_report(
 
     `names` has names that its clusters were given before, as a path or as data in memory.
     """
-    if not target.lower().endswith((".html", ".htm")):
-        raise SettingsError(f"{target} is not the name of a web page; end it with .html")
+    check_page_name(target)
     if result.job not in LABELLING_JOBS:
         raise InputError(
             f"{result.path} was made by a {result.job} job, which has no report; give the result "
