@@ -97,7 +97,7 @@ class LabelJob(SolvingJob):
             elected, reliability = votes.second_election(as_read, held_out, classes)
             solved_for = given
             if votes.moved(given, elected) > REVOTED:
-                solved = self._solve_again(run, graph, key, elected, summary)
+                solved = self._solve_again(run, graph, key, elected, solved, summary)
                 solved_for = elected
             _report_dropped(run, summary, len(as_read.rows) - len(solved_for.rows))
 
@@ -119,14 +119,20 @@ class LabelJob(SolvingJob):
         return labels
 
     def _solve_again(
-        self, run: Run, graph: StoredGraph, key: str, elected: GivenLabels, summary: Summary
+        self,
+        run: Run,
+        graph: StoredGraph,
+        key: str,
+        elected: GivenLabels,
+        first: FinishedSolve,
+        summary: Summary,
     ) -> FinishedSolve:
         """Solve for the labels of the second election, and update `summary`.
 
         The model had a say in those labels, so they would flatter it. The summary therefore keeps
         the first solve's `agreement` and `wrong_labels`.
         """
-        solved = self.solve(run, graph, key, elected, kind="second-solve")
+        solved = self.solve(run, graph, key, elected, after=first)
         of_first = {name: summary.get(name) for name in ("agreement", "wrong_labels")}
         summary.update(summaries.of_solve(solved.outcome, graph.rows) | of_first)
         self.judge_failures(solved)

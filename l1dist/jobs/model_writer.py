@@ -40,8 +40,9 @@ def write_model(
     of_graph = _CellParts(graph.parts, target.kinds, target.folder, is_in_scratch)
     sources = [of_graph]
     solved = files.join(solve_folder, results.MODEL) if solve_folder else None
-    if solved and target.has_points:
-        sources.append(_CellParts(Parts(solved), (results.ANSWERS,), model, is_in_scratch=True))
+    answer_kinds = results.cell_kinds(solved) if solved and target.has_points else ()
+    if solved and answer_kinds:
+        sources.append(_CellParts(Parts(solved), answer_kinds, model, is_in_scratch=True))
 
     # A copy checks what it reads. Listed files are read only if an earlier run may have left them.
     calls = [(sources, cell, run.resumed) for cell in range(graph.cells)]
@@ -58,8 +59,10 @@ def write_model(
         if solved:
             _copy_tables(solved, model)
             folders += _store_fitted(draft, solved, verify=run.resumed)
-        if solved and target.has_points:
+        if answer_kinds:
             groups.write(files.join(model, results.ANSWERS), Section())
+        if solved and results.CARRIED in answer_kinds:
+            groups.copy(files.join(solved, results.CARRIED), files.join(model, results.CARRIED))
         if of_graph.is_listed:
             listed = _list_description(graph, target, verify=run.resumed)
             folders.append(_linked(draft, graph.folder, target.folder, listed))

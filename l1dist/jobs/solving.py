@@ -60,18 +60,20 @@ class SolvingJob(GraphJob):
         key: str,
         given: GivenLabels | None = None,
         *,
-        kind: str = "solve",
+        after: FinishedSolve | None = None,
     ) -> FinishedSolve:
-        """Solve on the graph. This replaces the saved work of earlier solves of its `kind`."""
+        """Solve on the graph. A job's second solve starts from its first, which is `after`."""
         assert self.problem is not None
         multi_label = self.settings.multi_label
         labels = labels_to_solve(given, multi_label=multi_label)
         followed = None
-        previous_model = None
+        earlier_model = None
         if self.previous:
             labels["previous"] = self.previous.labels(multi_label=multi_label)
             followed = self.previous.record()
-            previous_model = self.previous.model_path
+            earlier_model = self.previous.model_folder
+        if after:
+            earlier_model = after.model_folder
 
         solve_key = key_of(key, graph.meta, followed, digests_of(given), drafts.version())
         can_resume = not run.scratch.startswith("memory://")
@@ -81,9 +83,9 @@ class SolvingJob(GraphJob):
             graph,
             self.problem,
             labels,
-            previous_model,
+            earlier_model,
             saves_checkpoints=can_resume,
-            kind=kind,
+            kind="second-solve" if after else "solve",
         )
         self.work.keep()
         return solved

@@ -71,6 +71,6 @@ def _lengths(X: Array) -> Array:
 def _drawn_in(X: Array, reach: float) -> Array:
     """Shorten the rows of X that are longer than `reach`, in place, and return X."""
     with np.errstate(over="ignore"):
-        far = np.flatnonzero(np.einsum("ij,ij->i", X, X) > reach * reach)
+        far = np.flatnonzero(np.vecdot(X, X) > reach * reach)
     X[far] *= (reach / _lengths(X[far]))[:, None]
     return X

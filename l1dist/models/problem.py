@@ -111,6 +111,7 @@ class Known:
     chosen: RowLabels | None = None  # the given labels on rows that a run offered for review
     previous: RowLabels | None = None  # as the previous result numbers them
     previous_model: Arrays = field(default_factory=dict)  # its `Solution.model`
+    carried: Arrays = field(default_factory=dict)  # its `Solution.carried`; zeros for new nodes
     most_clusters: int | None = None  # whose scores fit in the workers' memory, if that is a limit
 
 
@@ -154,7 +155,8 @@ class Solution:
     """A method's answer on one shard. `members` are further arrays by node, such as `novelty`.
 
     `tables` and `model` are global, and rank 0's are stored. `model` is whatever the method wants
-    back in `predict` and on the next night. Classes are numbered as the solved columns are.
+    back in `predict` and on the next night, and `carried` is what it wants back by node. Classes
+    are numbered as the solved columns are.
 
         suspects  rows, given, score, and `label` if the proposal is not the row's own label
         next      rows, score
@@ -169,6 +171,7 @@ class Solution:
     members: Arrays = field(default_factory=dict)
     tables: Mapping[str, Arrays] = field(default_factory=dict)
     model: Arrays = field(default_factory=dict)
+    carried: Arrays = field(default_factory=dict)
 
     def expand(self, kept: Array) -> "Solution":
         """Return this solution of `Nodes.restrict(kept)` on all nodes. The others are unknown."""
@@ -189,6 +192,7 @@ class Solution:
             Q=None if Q is None else filled(Q, 0),
             probabilities=None if P is None else filled(P, 1 / P.shape[1]),
             members={n: filled(v, 1 if n == "novelty" else -1) for n, v in self.members.items()},
+            carried={name: filled(values, 0) for name, values in self.carried.items()},
         )
 
 

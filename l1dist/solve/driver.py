@@ -45,17 +45,18 @@ def solve(
     graph: StoredGraph,
     problem: Problem,
     labels: dict[str, tuple[Array, Array]],
-    previous_model: str | None = None,
+    earlier_model: str | None = None,
     *,
     saves_checkpoints: bool = True,
     kind: str = "solve",
 ) -> FinishedSolve:
     """Return the finished solve. `labels` has rows and codes for each label field of `Known`.
 
+    `earlier_model` is the folder `model` of the result or the solve that this one follows.
     It resumes any saved work that has the same `key`, and deletes other work of its `kind`.
     """
     folder = run.folder(kind, key)
-    task = RankTask(problem, graph, folder, chunk_rows(problem), tuple(labels), previous_model)
+    task = RankTask(problem, graph, folder, chunk_rows(problem), tuple(labels), earlier_model)
     outcome_path = files.join(folder, "outcome.pack")
     saved = run.saved_in(folder)
     if "outcome.pack" in saved:

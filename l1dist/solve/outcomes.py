@@ -51,6 +51,11 @@ class FinishedSolve:
     chunks: list[Inbox]  # the answer for each of those chunks
     outcome: SolveOutcome
 
+    @property
+    def model_folder(self) -> str:
+        """The folder of its model, which is laid out as a result's."""
+        return files.join(self.folder, results.MODEL)
+
     def table(self, name: str) -> Mapping[str, Array]:
         """Return the columns of a table that the solve has left."""
-        return groups.read(files.join(self.folder, results.MODEL, results.TABLES, name)).arrays
+        return groups.read(files.join(self.model_folder, results.TABLES, name)).arrays

@@ -75,9 +75,9 @@ class Previous:
         return labels
 
     @property
-    def model_path(self) -> str | None:
-        """Where the arrays of its fitted model are, if it has any."""
-        return self.result.model(results.FITTED) if self.result.has_fitted else None
+    def model_folder(self) -> str | None:
+        """Its folder `model`, if that holds a fitted model."""
+        return self.result.model() if self.result.has_fitted else None
 
     def places(self) -> Array:
         """Return the place there of each of tonight's rows, or −1."""

@@ -10,12 +10,12 @@ from l1dist.linalg.comm import Comm
 from l1dist.models import methods
 from l1dist.models.problem import Known, Nodes, Pause, Problem, Solution, State
 from l1dist.runtime.base import advance
-from l1dist.solve import checkpoints, shards
+from l1dist.solve import carrying, checkpoints, shards
 from l1dist.solve.checkpoints import Checkpoint
 from l1dist.solve.delivery import delivered
 from l1dist.solve.outcomes import SolveOutcome
 from l1dist.solve.saving import AnswerWriter
-from l1dist.store import cache, concurrency, files, groups
+from l1dist.store import cache, concurrency, files, groups, results
 from l1dist.store.graphs import StoredGraph
 
 # A checkpoint is due once the work since the last has taken this many times as long as saving it.
@@ -31,7 +31,7 @@ class RankTask:
     folder: str  # of the solve, in scratch
     chunk_rows: int  # the rows in each chunk of the result
     label_kinds: tuple[str, ...]  # the fields of `Known` for which labels were delivered
-    previous_model: str | None  # the path of the arrays that the previous result fitted
+    earlier_model: str | None  # the folder `model` of the result or solve that this one follows
     token: str | None = None  # it names this attempt's checkpoints; without one none are saved
     resume: Checkpoint | None = None
     most_clusters: int | None = None  # whose scores fit in the workers' memory, if that is a limit
@@ -57,6 +57,9 @@ def run_rank(task: RankTask, comm: Comm) -> Generator[RoundReport, None, SolveOu
         nodes = replace(nodes, points=shards.load_points(graph, cells, nodes.graph.cells))
     state = task.resume.load(cells) if task.resume else State()
     known = _load_known(task, cells, nodes)
+    carrier = carrying.Carrier(nodes, cells, graph.cells)
+    if task.earlier_model and method.uses_points:
+        known = replace(known, carried=carrier.load(task.earlier_model))
     cache.shrink()  # to make room for the solve
 
     steps = method.solve(nodes, problem, known, state)
@@ -67,6 +70,8 @@ def run_rank(task: RankTask, comm: Comm) -> Generator[RoundReport, None, SolveOu
     writer = AnswerWriter(task.folder, graph, cells, task.chunk_rows)
     with concurrency.writing_together():
         figures = writer.save(problem, nodes, known, solution)
+        if solution.carried:
+            carrier.save(files.join(task.folder, results.MODEL), solution.carried)
     return SolveOutcome(figures, state.history, shards.figures(nodes.graph))
 
 
@@ -79,8 +84,9 @@ def _load_known(task: RankTask, cells: range, nodes: Nodes) -> Known:
     known = Known(
         components["size"], components["bridge"], most_clusters=task.most_clusters, **labels
     )
-    if task.previous_model:
-        known = replace(known, previous_model=groups.read(task.previous_model).arrays)
+    if task.earlier_model:
+        fitted = groups.read(files.join(task.earlier_model, results.FITTED))
+        known = replace(known, previous_model=fitted.arrays)
     return known
 
 

@@ -30,6 +30,7 @@ MODEL = "model"
 # The groups in that folder.
 GRAPH = "graph"  # the graph and its index
 ANSWERS = "answers"  # the answer for each node, by cell
+CARRIED = "carried"  # what the next solve starts from, by cell; only some results have it
 FITTED = "fitted"  # the arrays of the fitted method
 TABLES = "tables"  # the tables that the run computed
 FEATURES = "features"  # the names of the features, if they have any
@@ -202,11 +203,11 @@ class Result(ResultRecord):
         self.feature_names()
         graph = self.graph
         graph.verify_whole()
+        answer_kinds = cell_kinds(self.model()) if self.has_fitted and graph.has_points else ()
 
         def verify_cell(cell: int) -> None:
             graph.parts.verify(graph.kinds, cell)
-            if self.has_fitted and graph.has_points:
-                Parts(self.model()).verify((ANSWERS,), cell)
+            Parts(self.model()).verify(answer_kinds, cell)
 
         list(graph.each_cell(verify_cell, range(graph.cells)))
         if self.has_fitted:
@@ -228,6 +229,11 @@ def _require_chunks(array: Any, path: str, start: int, stop: int) -> None:
         key = files.join(path, array.metadata.encode_chunk_key(position))
         if not files.is_file(key):
             raise DamagedError(f"{key} is missing; restore it, or make the result again", key)
+
+
+def cell_kinds(model: str) -> tuple[str, ...]:
+    """Return the parts of each cell that a solve has left in the folder `model`."""
+    return (ANSWERS, CARRIED) if groups.exists(files.join(model, CARRIED)) else (ANSWERS,)
 
 
 def fitted_groups(model: str) -> list[str]:

@@ -14,12 +14,13 @@ from l1dist.linalg import shortlists
 from l1dist.linalg.blocks import normalise
 from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.basis import Basis
-from l1dist.models.labelling import evidence, experts, spread
+from l1dist.models.labelling import evidence, experts, spread, warm_start
 from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.evidence import SHARPNESS, in_margins, softmax
 from l1dist.models.labelling.experts.expert import Expert, Query, Training
 from l1dist.models.labelling.folds import Labels
 from l1dist.models.labelling.spread import ListedBlock
+from l1dist.models.labelling.warm_start import Shifts
 from l1dist.models.problem import Arrays, Nodes, Pause, Problem, State
 
 Array = np.ndarray
@@ -158,8 +159,12 @@ def add_terms(
     labels: Labels,
     problem: Problem,
     state: State,
-) -> Generator[Pause, None, None]:
-    """Add the term of the counts to `found`, and the ℓ1 terms of `smoothed`. Communicates."""
+    earlier: Shifts | None = None,
+) -> Generator[Pause, None, Shifts]:
+    """Add the term of the counts to `found`, and the ℓ1 terms of `smoothed`. Communicates.
+
+    The ℓ1 problems start from the `earlier` shifts, and their own are returned.
+    """
     graph = nodes.graph
     mine = labels.local(graph)
     rarity = shortlist.by_slot(evidence.of_counts(labels.trusted_counts))
@@ -170,7 +175,9 @@ def add_terms(
         sizes = nodes.sizes(shortlist.best(found["graph"]), labels.c) + 1
         rarity = np.maximum(rarity, shortlist.by_slot(evidence.of_counts(sizes)))
 
+    shifts = {}
     for expert in smoothed:
+        shift_name = f"{expert.name} shift"
         if expert.name not in state.arrays:  # a resumed solve may have it already
             Y = softmax(SHARPNESS * found[expert.name] + RARITY * rarity)
             Y[mine.nodes] *= 1 - mine.trust[:, None]
@@ -178,7 +185,12 @@ def add_terms(
             np.add.at(Y, mine.nodes, given)
             U = np.float32(expert.l1_fidelity) * graph.degree
             U[mine.nodes] = mine.fidelity(problem.fidelity) * graph.degree[mine.nodes]
-            Q = yield from spread.l1(nodes, shortlist, U, normalise(Y), problem.stopping, state)
+            normalise(Y)
+            shift = earlier.of(expert.name, shortlist) if earlier else None
+            Q = yield from spread.l1(nodes, shortlist, U, Y, problem.stopping, state, shift)
             state.arrays[expert.name] = evidence.of_probabilities(Q)
-            del Q, Y
+            state.arrays[shift_name] = warm_start.rounded(np.subtract(Q, Y, out=Q))
+            del Q, Y, shift
         found[l1_term(expert.name)] = state.arrays[expert.name]
+        shifts[expert.name] = state.arrays[shift_name]
+    return Shifts(shortlist, shifts)

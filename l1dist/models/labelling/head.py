@@ -53,7 +53,9 @@ class ClassHead:
         if "probabilities" in task.problem.keep:
             P = calibration.probabilities(listed.dense(estimate.P), best, confidence)
         stored = estimate.model | {"curve": np.array(astuple(curve))}
-        solution = Solution(best, confidence, Q, P, {"runner_up": runner_up}, found, stored)
+        solution = Solution(
+            best, confidence, Q, P, {"runner_up": runner_up}, found, stored, estimate.carried
+        )
         return Decision(solution, runner_up, estimate.margin, estimate.apart)
 
     def by_class(self, labels: Labels) -> Labels:

@@ -14,6 +14,7 @@ from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.folds import Labels
 from l1dist.models.labelling.scope import Scope
 from l1dist.models.labelling.task import Head, LabelTask
+from l1dist.models.labelling.warm_start import Shifts
 from l1dist.models.problem import Known, Nodes, Pause, Problem, RowLabels, Solution, State
 
 Array = np.ndarray
@@ -42,7 +43,7 @@ def label(
         novelty.check(problem.reject, int((labels.fold >= 0).sum()))
 
     if len(labels.rows):
-        solved = yield from _solve(head, scope, labels, known.previous, problem, state)
+        solved = yield from _solve(head, scope, labels, known, problem, state)
     else:
         solved = _nothing_solved(labels, problem, state)
 
@@ -66,16 +67,19 @@ def _solve(
     head: Head,
     scope: Scope,
     labels: Labels,
-    previous: RowLabels | None,
+    known: Known,
     problem: Problem,
     state: State,
 ) -> Generator[Pause, None, _Solved]:
     """Run the head's model, and measure how novel each node is. Communicates."""
     nodes = scope.inner
     core = Core.of(nodes, scope.levels, labels, problem.seed)
-    if previous is not None:
-        previous = _as_solved_columns(previous, problem).restrict(scope.kept)
-    task = LabelTask(nodes, scope.levels, core, labels, previous, problem, state)
+    previous = None
+    if known.previous is not None:
+        previous = _as_solved_columns(known.previous, problem).restrict(scope.kept)
+    carried = {name: values[scope.kept] for name, values in known.carried.items()}
+    shifts = Shifts.from_previous(carried, known.previous_model, problem)
+    task = LabelTask(nodes, scope.levels, core, labels, previous, problem, state, shifts)
     decision = yield from head.decide(task)
     solution = decision.solution
 

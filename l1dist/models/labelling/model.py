@@ -51,8 +51,13 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
     # The experts are fitted again on all the labels, and score every node.
     yield Pause("experts")
     trained, shortlist, terms = _ask_experts(task, labels, tau)
-    smoothed, weights = _worth_smoothing(trained, fitted.weights, size > core.nodes.graph.n)
-    yield from ensemble.add_terms(terms, smoothed, nodes, shortlist, labels, problem, task.state)
+    is_large = size > core.nodes.graph.n
+    smoothed, weights = _worth_smoothing(trained, fitted.weights, is_large)
+    # On a small graph the folds take most of the time, and a warm start would save little.
+    earlier = task.shifts if is_large else None
+    shifts = yield from ensemble.add_terms(
+        terms, smoothed, nodes, shortlist, labels, problem, task.state, earlier
+    )
     task.state.arrays.clear()
 
     # Their blend decides, together with the nodes' own labels and their previous classes.
@@ -71,6 +76,10 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
     stored = trained.arrays()
     stored["weights"] = np.array([fitted.weights[name] for name in ensemble.expert_terms()])
     stored["prior"] = offsets + weights[ensemble.COUNTS] * of_counts(labels.trusted_counts)
+    carried = {}
+    if is_large and nodes.points is not None:
+        stored |= shifts.model(problem)
+        carried = shifts.carried()
     return ClassEstimate(
         labels=best,
         shortlist=shortlist,
@@ -79,6 +88,7 @@ def estimate(task: LabelTask) -> Generator[Pause, None, ClassEstimate]:
         margin=margin,
         guesses=guesses,
         model=stored,
+        carried=carried,
         noise=fitted.evident_noise,
         apart=separation > 0,
     )

@@ -266,7 +266,7 @@ def _distances(X: Array, near: Shortlist, fitted: list[_KnownClasses]) -> Array:
     for known in fitted:
         both = near.products(X, known.slopes) + near.by_slot(known.lengths)
         columns.append(np.minimum(both[:, 0], both[:, 1]))
-    return np.column_stack(columns) + np.einsum("ij,ij->i", X, X)[:, None]
+    return np.column_stack(columns) + np.vecdot(X, X)[:, None]
 
 
 def _lone(far: Array) -> Array:

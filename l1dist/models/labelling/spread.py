@@ -156,14 +156,23 @@ def mass(
 
 
 def l1(
-    nodes: Nodes, shortlist: Shortlist, U: Array, Y: Array, stopping: Stopping, state: State
+    nodes: Nodes,
+    shortlist: Shortlist,
+    U: Array,
+    Y: Array,
+    stopping: Stopping,
+    state: State,
+    shift: Array | None = None,
 ) -> Generator[Pause, None, Array]:
     """Return the Q that minimises TV(Q) + Tr (Q − Y)ᵀ U (Q − Y), as a new round of `state`.
 
-    A state that has a Q already goes on from it.
+    A state that has a Q already goes on from it. `shift` is Q − Y of a like problem, and is
+    overwritten. With it the round starts near its answer, and so at the last ε.
     """
+    epsilons = EPSILONS if shift is None else EPSILONS[-1:]
     if "Q" not in state.arrays:
-        state.arrays |= {"Q": Y.copy(), "labels": shortlist.best(Y)}
+        start = Y.copy() if shift is None else np.add(Y, shift, out=shift)
+        state.arrays |= {"Q": start, "labels": shortlist.best(start)}
         state.history.rounds.append(0)
         state.history.converged = False
         yield Pause(next_step(state))
@@ -175,11 +184,11 @@ def l1(
         return sum((U[run] @ np.square(Q[run] - Y[run])).sum(dtype=float) for run in runs)
 
     model = Model(
-        epsilon=schedule(*EPSILONS),
+        epsilon=schedule(*epsilons),
         improve=lambda weighted: shortlists.solve(weighted, U, Y, Q, INNER_ITERATIONS),
         decide=lambda: shortlist.best(Q),
         penalty=penalty,
-        least_steps=len(EPSILONS),
+        least_steps=len(epsilons),
     )
     yield from irls(replace(nodes, graph=graph), state, model, stopping)
     return state.arrays.pop("Q")

@@ -11,6 +11,7 @@ from l1dist.linalg.shortlists import Shortlist
 from l1dist.models.labelling.core import Core
 from l1dist.models.labelling.folds import Guesses, Labels
 from l1dist.models.labelling.scope import Scope
+from l1dist.models.labelling.warm_start import Shifts
 from l1dist.models.problem import History, Nodes, Pause, Problem, RowLabels, Solution, State
 
 Array = np.ndarray
@@ -30,6 +31,7 @@ class LabelTask:
     previous: RowLabels | None  # as solved columns; −1 for a class that has no label now
     problem: Problem
     state: State
+    shifts: Shifts | None = None  # of the solve that this one follows
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class ClassEstimate:
     margin: Array  # by node: `Decision.margin`
     guesses: Guesses
     model: dict[str, Array] = field(default_factory=dict)  # global, for predictions
+    carried: dict[str, Array] = field(default_factory=dict)  # by node, for the next solve
     noise: float = 0.0  # the chance that a label names a class at random, as far as is evident
     apart: bool = False  # whether the labelled rows lie apart from the others, as a batch does
 

@@ -137,10 +137,10 @@ def _blocks(n: int) -> list[slice]:
 
 def gaussian(X: Array, landmarks: Array, gamma: Array) -> Array:
     """Return the kernel between each point and each landmark."""
-    scaled = 2 * gamma * X
-    K = scaled @ landmarks.T
-    K -= np.einsum("ij,ij->i", scaled, X)[:, None] / 2
-    K -= gamma * np.einsum("ij,ij->i", landmarks, landmarks)
+    K = X @ landmarks.T
+    K -= np.vecdot(X, X)[:, None] / 2
+    K -= np.vecdot(landmarks, landmarks) / 2
+    K *= 2 * gamma
     return np.exp(K.clip(-40, 0, out=K), out=K)  # lower values would be slow denormal numbers
 
 
