@@ -18,7 +18,7 @@ from distributed import LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from l1dist.errors import TemporaryError
-from l1dist.runtime import allocator, fork_server
+from l1dist.runtime import allocator, fork_server, spool
 from l1dist.runtime.connection import no_tracebacks, timeout
 from l1dist.runtime.limits import memory_limit
 from l1dist.runtime.private_dashboard import PrivateCluster
@@ -170,7 +170,10 @@ def _private_temporary_folder() -> Iterator[None]:
     private = tempfile.TemporaryDirectory(
         prefix="l1dist-dask-", dir=parent, ignore_cleanup_errors=True
     )
-    with private as folder, dask.config.set(temporary_directory=folder):
+    with (
+        private as folder,
+        dask.config.set({"temporary-directory": folder, spool.FOLDER_KEY: folder}),
+    ):
         yield
 
 

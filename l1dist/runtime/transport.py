@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from l1dist.errors import WorkerLostError
 from l1dist.linalg.comm import Comm, Mailbox
+from l1dist.runtime import spool
 from l1dist.runtime.base import Program, RoundEnd, advance
 
 # The operations that are added to each worker: receive a peer's messages, and drop an attempt.
@@ -55,12 +56,15 @@ class Attempt:
 
     def _send(self, source: int, rank: int, array: np.ndarray) -> None:
         """Send an array from the rank `source` to `rank`. This runs in the source's thread."""
-        array = np.array(array, order="C")  # a copy, since the caller may reuse its array at once
+        # The caller may reuse its array at once, so each way makes a copy.
         if rank in self.mailboxes:
-            self.mailboxes[rank].put(source, array)
-        else:
-            message = {"from": source, "to": rank, "array": to_serialize(array)}
-            self._loop.call_soon_threadsafe(self._enqueue, self.places[rank], message)
+            self.mailboxes[rank].put(source, np.array(array, order="C"))
+            return
+        path = spool.put(array)
+        message = {"from": source, "to": rank, "path": path}
+        if path is None:
+            message["array"] = to_serialize(np.array(array, order="C"))
+        self._loop.call_soon_threadsafe(self._enqueue, self.places[rank], message)
 
     def _enqueue(self, peer: str, message: dict) -> None:
         if not self._tasks:  # the attempt was closed after the message was sent
@@ -91,7 +95,8 @@ class Attempt:
         with contextlib.suppress(OSError):
             while True:
                 message = await comm.read()
-                array = np.require(message["array"], requirements=["ALIGNED", "WRITEABLE"])
+                array = spool.take(message["path"]) if message["path"] else message["array"]
+                array = np.require(array, requirements=["ALIGNED", "WRITEABLE"])
                 self.mailboxes[message["to"]].put(message["from"], array)
         self.abort("lost the connection to another worker")
 
