@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from l1dist.linalg.aggregation import contract
 from l1dist.linalg.comm import Comm
 from l1dist.linalg.hierarchy import Level, coarsen, down_to, lift
 from l1dist.linalg.laplacian import ShardGraph
+from l1dist.linalg.partition import offsets
 from l1dist.models.basis import Basis
 from l1dist.models.labelling.folds import Labels, sample_size
 from l1dist.models.points import Points
@@ -47,21 +47,30 @@ class Core:
         graph = nodes.graph
         comm = graph.comm
         levels = down_to(graph, levels, sample_size(labels.c))
-        group = _groups(graph, levels, labels)
+        coarse = levels[-1].graph if levels else graph
+        level_group = lift(levels, coarse.start + np.arange(coarse.n))
+        group = _singled_out(graph, level_group, coarse.n_global, labels) if levels else level_group
 
         # One random member speaks for each group, and the groups are numbered from 0.
         member = best_of_each(group, uniform(nodes.first, seed), nodes.first)
         groups = comm.concatenate(group[member])
         order = np.argsort(groups)
-        place = np.searchsorted(groups[order], group)
         n = len(groups)
+        number = np.zeros(coarse.n_global + len(labels.nodes), np.int32)
+        number[groups[order]] = np.arange(n)
+        place = number[group]
 
         def of_members(values: Array) -> Array:
             return comm.concatenate(values[member])[order]
 
         volume = of_members(np.bincount(place, graph.degree)[place])
         rows = of_members(np.bincount(place, nodes.rows)[place])
-        whole = _contracted(graph, place, volume, is_coarse=bool(levels))
+        if levels:
+            W = _between_groups(graph, coarse, level_group, group, len(number))
+            W = _without_faint_edges(W[groups[order]][:, groups[order]], volume)
+        else:
+            W = graph.gather()
+        whole = _whole(W.sorted_indices())
         core = cls(
             nodes=Nodes(whole, rows, of_members(nodes.first), of_members(nodes.component)),
             levels=coarsen(whole, volume, COARSEST, 0),
@@ -76,35 +85,63 @@ class Core:
         return replace(core, nodes=with_points, basis=basis, coordinates=basis(X))
 
 
-def _groups(graph: ShardGraph, levels: list[Level], labels: Labels) -> Array:
-    """Return each node's group on the last level. A node with a sampled label is its own group."""
-    if not levels:
-        return graph.start + np.arange(graph.n)
-    coarse = levels[-1].graph
-    group = lift(levels, coarse.start + np.arange(coarse.n))
+def _singled_out(graph: ShardGraph, group: Array, count: int, labels: Labels) -> Array:
+    """Return the nodes' `count` groups, with one more for each node that has a sampled label."""
     sampled = labels.where(labels.sampled)
     mine = sampled.local(graph).nodes
-    group[mine] = coarse.n_global + np.searchsorted(np.unique(sampled.nodes), graph.start + mine)
+    group = group.copy()
+    group[mine] = count + np.searchsorted(np.unique(sampled.nodes), graph.start + mine)
     return group
 
 
-def _contracted(graph: ShardGraph, place: Array, volume: Array, *, is_coarse: bool) -> ShardGraph:
-    """Return the whole graph between the groups `place`, on every rank. Communicates.
+def _whole(W: sparse.csr_array) -> ShardGraph:
+    """Return the graph with the weights W, as the one shard of a rank that does not communicate."""
+    indptr = W.indptr.astype(np.int64)
+    weights = W.data.astype(np.float32)
+    cells = np.array([0, W.shape[0]])
+    return ShardGraph.build(Comm(), indptr, W.indices.astype(np.int32), weights, cells)
 
-    A group keeps its inner edges as a loop, and so its `volume`.
+
+def _between_groups(
+    graph: ShardGraph, coarse: ShardGraph, level_group: Array, group: Array, count: int
+) -> sparse.csr_array:
+    """Return the summed edges between `count` groups, on every rank. Communicates.
+
+    The `coarse` graph has them for each node's `level_group`. So only the edges of the few nodes
+    whose `group` is another need be read, and moved from the one to the other.
     """
     comm = graph.comm
-    n = len(volume)
-    ends, columns, weights = contract(
-        graph.indptr, graph.indices, graph.weights, graph.halo.extend(place), n
-    )
-    rows = comm.concatenate(np.repeat(np.arange(n), np.diff(ends)))
-    columns = comm.concatenate(columns)
-    W = sparse.csr_array((comm.concatenate(weights), (rows, columns)), shape=(n, n))
-    if is_coarse:  # groups have many faint edges, which would cost as much as the whole graph
-        degree = W.sum(axis=1)
-        edges = W.tocoo()
-        W.data[W.data < FAINT * np.minimum(degree[edges.row], degree[edges.col])] = 0
-        W += sparse.diags_array((volume - W.sum(axis=1)).clip(0).astype(np.float32))
-    indptr = W.indptr.astype(np.int64)
-    return ShardGraph.build(Comm(), indptr, W.indices.astype(np.int32), W.data, np.array([0, n]))
+    singled = np.flatnonzero(group != level_group)
+    lengths = np.diff(graph.indptr)[singled]
+    first_entries = graph.indptr[singled] - offsets(lengths)[:-1]
+    entries = np.repeat(first_entries, lengths) + np.arange(lengths.sum())
+    near = np.repeat(singled, lengths)
+    far = graph.indices[entries]
+    weights = graph.weights[entries]
+
+    group = graph.halo.extend(group)
+    level_group = graph.halo.extend(level_group)
+    # Both ends of an edge list it. So if both are singled out, each moves half.
+    is_mutual = group[far] != level_group[far]
+    weights = comm.concatenate(np.where(is_mutual, weights / 2, weights))
+
+    def summed(groups: Array) -> sparse.csr_array:
+        ends = comm.concatenate(groups[near]), comm.concatenate(groups[far])
+        W = sparse.csr_array((weights * (ends[0] != ends[1]), ends), shape=(count, count))
+        return W + W.T
+
+    W = coarse.gather()
+    W.resize(count, count)
+    return W - summed(level_group) + summed(group)
+
+
+def _without_faint_edges(W: sparse.csr_array, volume: Array) -> sparse.csr_array:
+    """Return W without its faint edges, which would cost as much as the whole graph.
+
+    A group gets a loop for those and for its inner edges, and so keeps its `volume`.
+    """
+    degree = W.sum(axis=1)
+    edges = W.tocoo()
+    least = np.maximum(FAINT * np.minimum(degree[edges.row], degree[edges.col]), 0)
+    W.data[W.data < least] = 0
+    return W + sparse.diags_array((volume - W.sum(axis=1)).clip(0).astype(np.float32))
