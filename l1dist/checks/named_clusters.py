@@ -61,6 +61,12 @@ def misfit(form: ClusterNames, name: str, result: Result, clusters: Array) -> st
         return f"the clusters {some(resized)} have other sizes in {name} than in {result.path}"
     if strayed:
         return f"the examples in {name} of the clusters {some(strayed)} lie in other clusters"
+    emptied = [k for k in _emptied(form, homes) if k in resized]
+    if emptied:
+        return (
+            f"the examples in {name} of the clusters {some(emptied)} have left the data, and "
+            "those numbers may have passed to other topics"
+        )
     return None
 
 
@@ -70,10 +76,13 @@ def changed_clusters(form: ClusterNames, result: Result, clusters: Array) -> lis
     Their examples lie mostly in other clusters, or have all left the data while others remain.
     """
     homes = _clusters_of_examples(form, result, clusters)
+    return _strayed(homes) + _emptied(form, homes)
+
+
+def _emptied(form: ClusterNames, homes: dict[int, list[set[int]]]) -> list[int]:
+    """Return the named clusters whose examples are all gone, unless that is true of most."""
     emptied = [k for k in form.names if k in form.examples and k not in homes]
-    if len(emptied) > len(homes):
-        return _strayed(homes)
-    return _strayed(homes) + emptied
+    return emptied if len(emptied) <= len(homes) else []
 
 
 def _strayed(homes: dict[int, list[set[int]]]) -> list[int]:

@@ -113,6 +113,19 @@ def test_the_examples_of_a_form_must_lie_in_its_clusters(jobs, clusters):
         named(jobs, result, form.assign(examples=np.roll(form["examples"], 1)))
 
 
+def test_a_name_does_not_pass_to_the_topic_that_took_its_cluster_s_number(jobs):
+    ids = np.arange(len(X))
+    jobs.cluster(X, 3, ids=ids, metric="cosine")
+    form = l1dist.load(jobs.output).table("classes", for_review=True).assign(name=NAMES)
+    stays = TOPIC != 2
+    tonight = np.vstack([X[stays], -X[~stays][:-5]])
+    ids = np.append(ids[stays], len(X) + np.arange(len(tonight) - stays.sum()))
+    jobs.cluster(tonight, 3, ids=ids, metric="cosine", previous=jobs.output)
+    options = {"from_clusters": jobs.output, "names": form, "ids": ids, "metric": "cosine"}
+    with jobs.refused("have left the data", "--allow other-clusters"):
+        jobs.label(tonight, None, **options)
+
+
 def test_names_are_not_laid_on_rows_that_have_moved(jobs):
     jobs.cluster(X, 3, metric="cosine")
     options = {"from_clusters": jobs.output, "names": dict(enumerate(NAMES)), "metric": "cosine"}
