@@ -1,5 +1,5 @@
 # One image for the driver, the scheduler and the workers. From the repository's root:
-#   docker build -f deploy/Dockerfile -t l1dist:1.2.0 .
+#   docker build -f deploy/Dockerfile -t l1dist:1.3.0 .
 FROM python:3.13-slim
 
 ENV NUMBA_CACHE_DIR=/var/cache/l1dist/numba \

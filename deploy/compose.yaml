@@ -4,7 +4,7 @@
 name: l1dist
 
 x-l1dist: &l1dist
-  image: l1dist:1.2.0
+  image: l1dist:1.3.0
   pull_policy: never
   init: true
   # The owner of the job folder, so that results can be written there.

@@ -37,7 +37,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: l1dist
-              image: registry.example.com/l1dist:1.2.0
+              image: registry.example.com/l1dist:1.3.0
               command: [l1dist, run, /jobs/nightly.toml]
               resources:
                 limits: {cpu: "4", memory: 16Gi}

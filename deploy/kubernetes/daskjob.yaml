@@ -17,7 +17,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: job
-          image: &image registry.example.com/l1dist:1.2.0
+          image: &image registry.example.com/l1dist:1.3.0
           command: [l1dist, run, /jobs/nightly.toml]
           env:
             # Workers may have to wait for a node and pull the image.
