@@ -19,7 +19,7 @@ from l1dist.tables.class_quality import StoredAudit, held_out_answers
 from l1dist.tables.columns import Array, answer_member, ids_of
 from l1dist.tables.explanation import SHOWN
 from l1dist.tables.index import Index, has_index
-from l1dist.tables.kept import json_values, kept_columns
+from l1dist.tables.kept import kept_columns
 from l1dist.tables.kinds.map import layout
 from l1dist.tables.kinds.map.anchors import anchors
 from l1dist.tables.kinds.map.coarse_graph import MapGraph, coarsen, nearest_by_walks
@@ -131,14 +131,22 @@ def _kept(result: Result, held: Array) -> list[dict[str, Any]]:
     """Return each kept column's `name` and `values`, as text that is cut until it all fits."""
     columns = []
     for name, column in zip(result.kept_names, kept_columns(result, held).values(), strict=True):
-        values = ["" if value is None else str(value) for value in json_values(column)]
-        columns.append({"name": name, "values": values})
+        columns.append({"name": name, "values": _as_texts(column)})
     limit = max((len(value) for column in columns for value in column["values"]), default=0)
     while limit > SHORTEST_KEPT and len(as_json(columns).encode()) > KEPT_BYTES:
         limit = max(limit // 2, SHORTEST_KEPT)
         for column in columns:
             column["values"] = [_cut(value, limit) for value in column["values"]]
     return columns
+
+
+def _as_texts(column: Any) -> list[str]:
+    """Return the values of an Arrow column as text, which is empty for a missing one."""
+    import pyarrow as pa
+
+    if pa.types.is_floating(column.type):  # NumPy prints no more digits than the type has
+        return ["" if np.isnan(value) else str(value) for value in column.to_numpy()]
+    return ["" if value is None else str(value) for value in column.to_pylist()]
 
 
 def _cut(text: str, length: int) -> str:
@@ -232,6 +240,10 @@ def _moves(result: Result, labels: Array) -> list[list[int]]:
     changed = result.stored_table("changed")
     if not changed or result.has("tags"):
         return []
+    audited = result.stored_table("audited")
+    if audited is not None:  # the job compared the model's answers, and not the auditor's
+        labels = labels.copy()
+        labels[audited["rows"]] = audited["labels"]
     pairs = np.column_stack([changed["before"], labels[changed["rows"]]])
     distinct, counts = np.unique(pairs, axis=0, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MOST_CLASSES]

@@ -2,11 +2,13 @@
 
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import l1dist
-from tests.report.samples import TOPIC_OPTIONS, topics_table, wrong_labels
+from tests.report.samples import IDS, TOPIC_OPTIONS, topics_table, wrong_labels, y
 
 GONE = "refund_fee"
 COME = "pin_limit"
@@ -85,3 +87,16 @@ def test_a_night_of_more_of_the_same_has_no_such_headline(jobs, report, page):
     jobs.cluster(night(jobs, table[100:], None), 8, previous=jobs.output, **TOPIC_OPTIONS)
     report(jobs.output)
     expect(page.locator("#news b")).to_have_text("0.0% changed cluster")
+
+
+def test_the_moves_are_the_models_and_not_an_auditors_corrections(made, jobs, report, page):
+    jobs.label(made.rows, made.given, **made.named)
+    first = jobs.output
+    dogs = IDS[y == 3]
+    before = l1dist.load(first).table().set_index("id")["label"]
+    labels = pd.concat([made.given, pd.DataFrame({"id": dogs[:10], "label": "dog"})])
+    audited = IDS[~np.isin(IDS, labels["id"])][::4]
+    audit = before[audited].reset_index()
+    jobs.label(made.rows, labels, previous=first, audit=audit, **made.named)
+    report(jobs.output)
+    assert set(page.locator("#moves td[data-heading=To]").all_inner_texts()) == {"dog"}

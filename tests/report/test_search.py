@@ -1,10 +1,13 @@
 """What the report's search finds, in a real browser."""
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import l1dist
-from tests.report.samples import X
+from l1dist.report import content
+from tests.report.samples import MARKUP, X
 from tests.report.steps import find, listed
 
 TEXTS = [
@@ -87,3 +90,15 @@ def test_a_card_shows_the_kept_columns(topics, report, page):
     card = find(page, "m-4")
     assert card.locator(".kept dt").all_inner_texts() == ["channel"]
     assert card.locator(".kept dd").all_inner_texts() == ["chat"]
+
+
+def test_kept_values_stay_text_and_long_ones_are_cut(jobs, report, page, monkeypatch):
+    monkeypatch.setattr(content, "KEPT_BYTES", 15_000)
+    kept = {"label": [MARKUP, "long " * 200] * 50, "large": 2**60 + 1, "price": np.float32(0.1)}
+    rows = jobs.path(".parquet")
+    pd.DataFrame({"v": list(X[:100]), "none": np.nan, **kept}).to_parquet(rows)
+    jobs.cluster(rows, 2, vector_column="v", keep=[*kept, "none"])
+    report(jobs.output)
+    shown = find(page, "0").locator(".kept dd").all_inner_texts()
+    assert shown == [MARKUP, str(2**60 + 1), "0.1"]
+    assert find(page, "1").locator(".kept dd").first.inner_text().endswith("…")

@@ -3,8 +3,20 @@ const MOST_CAPTIONS = 300;
 
 const moveToPixel = (element, {left, top}) => element.style.transform = `translate(${left}px, ${top}px)`;
 
+// Return a row in the densest part of a class, judged on a few of its rows.
+function densestRow(members) {
+  const step = Math.ceil(members.length / 60);
+  const few = members.filter((_, position) => position % step === 0);
+  function crowdRadius(row) {
+    const distances = Float32Array.from(few, other => Math.hypot(other.x - row.x, other.y - row.y));
+    return distances.sort()[Math.floor(few.length / 3)];
+  }
+  const radii = few.map(crowdRadius);
+  return few[radii.indexOf(Math.min(...radii))];
+}
+
 class Captions {
-  // Make a caption for each large class of the level in use, on the row nearest to its middle.
+  // Make a caption for each large class of the level in use.
   constructor(drawnRows) {
     const classes = largestFirst(shownClasses()).slice(0, MOST_CAPTIONS);
     const members = new Map(classes.map(({code}) => [code, []]));
@@ -15,8 +27,7 @@ class Captions {
     for (const {code, keywords} of classes) {
       const own = members.get(code);
       if (!own.length) continue;
-      const middle = {x: quantile(own, "x", 0.5), y: quantile(own, "y", 0.5)};
-      this.all.push({code, keywords, row: nearestRow(own, middle), element: h("bdi")});
+      this.all.push({code, keywords, row: densestRow(own), element: h("bdi")});
     }
     $("captions").replaceChildren(...this.all.map(({element}) => element));
     this.write();
