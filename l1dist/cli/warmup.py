@@ -26,7 +26,9 @@ def warm_up() -> None:
             _run_solvers(random)
     finally:
         logging.disable(logging.NOTSET)
-    terms.hashed_terms(pa.array(["a text"], pa.large_string()))
+    texts = pa.array(["a text"], pa.large_string())
+    terms.hashed_terms(texts)
+    terms.text_hashes(texts)
     log.info("compiling pynndescent, which takes a few minutes the first time")
     _run_searches(random)
 

@@ -5,7 +5,7 @@ import numpy as np
 from l1dist.io.features import Features, GivenGraph
 from l1dist.io.row_names import RowNames
 from l1dist.neighbors import cells, leaves
-from l1dist.neighbors.index import lookup, scanner, updates
+from l1dist.neighbors.index import known_rows, lookup, scanner
 from l1dist.neighbors.words import WORD_DIMENSIONS
 from l1dist.runtime.base import Worker
 from l1dist.settings import Settings
@@ -71,9 +71,9 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
         queries * (3 * point + neighbour_list // 4),
     )
 
-    # The threads share three forms of the leaves' centres, and on a later night each node's leaf.
+    # The threads share three forms of the leaves' centres, and on a later night each node's hash.
     shared = 3 * point * rows // leaves.LEAF_ROWS
-    if settings.previous and rows <= updates.MOST_TABULATED_NODES:
+    if settings.previous and rows <= known_rows.MOST_TABULATED_NODES:
         shared += 12 * rows
     if settings.reads_words:
         shared += LEXICON

@@ -203,11 +203,7 @@ class FeatureRows(InputSource):
         features = transient.within_reach(run, self.reader, in_process=request.in_process)
         old = request.old_graph
         space = builder.space_to_keep(old, settings, self.width)
-        # As many rows as before are most likely the same rows, whose graph is there already.
-        has_changed = old is not None and old.rows != self.rows
-        scan = scanner.scan_for_graph(
-            run, features, settings, space, park=request.is_fresh, encode=has_changed
-        )
+        scan = scanner.scan_for_graph(run, features, settings, old, space, park=request.is_fresh)
         with run.stage("checks"):
             old_blanks = space.blank if space else None
             scan = scanned_rows.judge(

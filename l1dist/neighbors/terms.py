@@ -69,6 +69,20 @@ def hashed_terms(texts: pa.Array) -> sparse.csr_array:
     return sparse.csr_array((ones, hashes, starts), shape=(len(texts), HASHES))
 
 
+def text_hashes(texts: pa.Array) -> Array:
+    """Return a 64-bit hash of all the bytes of each of some large strings."""
+    data, offsets = buffers(texts)
+    hashes = np.empty(len(texts), np.uint64)
+    _hash_whole_texts(data, offsets, hashes)
+    return hashes
+
+
+@njit(cache=True, nogil=True)
+def _hash_whole_texts(data: Array, offsets: Array, hashes: Array) -> None:
+    for text in range(len(hashes)):
+        hashes[text] = _hash(_WORD_SEED, data, offsets[text], offsets[text + 1])
+
+
 @njit(cache=True, nogil=True)
 def _hash_texts(data: Array, offsets: Array, hashes: Array, starts: Array) -> None:
     """Fill `hashes` with the terms of the UTF-8 texts, and `starts` with where each text's lie."""

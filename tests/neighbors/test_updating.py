@@ -58,7 +58,7 @@ def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_old_leaves(
     W = l1dist.read_graph(jobs.output)
     assert sum(asked) == 20
     assert jobs.summary["recall"] == pytest.approx(recall, abs=0.003)
-    monkeypatch.setattr("l1dist.neighbors.index.updates.MOST_TABULATED_NODES", 0)
+    monkeypatch.setattr("l1dist.neighbors.index.known_rows.MOST_TABULATED_NODES", 0)
     night(jobs, X, np.arange(5, ROWS + 20), first)
     assert sum(asked) == 20 + ROWS + 15
     assert (l1dist.read_graph(jobs.output) != W).nnz == 0

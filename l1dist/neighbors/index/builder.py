@@ -105,7 +105,7 @@ def _build_graph(
             layout = updates.keep_layout(run, build, scan, old)
         else:
             layout = fit_layout(run, build, scan, settings)
-        placed = placement.place_rows(run, build, scan, layout.cells)
+        placed = placement.place_rows(run, build, scan, layout.cells, old)
         if not old:  # an update may still give way to a new build, which needs the samples
             run.discard(scan.folder)
 

@@ -28,12 +28,13 @@ def read_points(folder: str, cell: int, space: Space) -> PointSet:
 
 def read_leaf_starts(folder: str, cell: int) -> Array:
     """Return the local node at which each of a cell's leaves starts, then its number of nodes."""
-    return graphs.read_part(folder, "leaves", cell)["starts"]
+    return groups.read(graphs.part_path(folder, "leaves", cell), "starts")["starts"]
 
 
-def write_points(folder: str, cell: int, points: Array, leaf_starts: Array) -> None:
+def write_points(folder: str, cell: int, points: Array, leaf_starts: Array, hashes: Array) -> None:
+    """Store a cell's points and leaves. For the nodes' `hashes`, see `known_rows`."""
     graphs.write_part(folder, "points", cell, points=points)
-    graphs.write_part(folder, "leaves", cell, starts=leaf_starts)
+    graphs.write_part(folder, "leaves", cell, starts=leaf_starts, hashes=hashes)
 
 
 def fetch_points(folder: str, node_starts: Array, nodes: Array, like: Array) -> Array:

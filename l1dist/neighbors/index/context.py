@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from l1dist.errors import WorkerLostError
+from l1dist.neighbors.index import known_rows
 from l1dist.neighbors.index.cell_files import read_points
 from l1dist.neighbors.leaves import Quantizer
 from l1dist.neighbors.point_sets import PointSet
@@ -170,3 +171,4 @@ def _clear_caches() -> None:
     _read_cached.cache_clear()
     _cached_quantizer.cache_clear()
     _cached_lexicon.cache_clear()
+    known_rows.read_table.cache_clear()

@@ -7,10 +7,10 @@ import numpy as np
 from l1dist.linalg.partition import offsets
 from l1dist.neighbors import clumps, descent
 from l1dist.neighbors.index import placement
-from l1dist.neighbors.index.cell_files import read_points, write_points
+from l1dist.neighbors.index.cell_files import write_points
 from l1dist.neighbors.index.context import Build
 from l1dist.neighbors.point_sets import NeighborLists, PointSet, compare_leaves
-from l1dist.neighbors.rows import first_copies, row_hashes
+from l1dist.neighbors.rows import row_hashes
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Inbox, Outcome
 from l1dist.store.packs import Section, joined, section
@@ -57,11 +57,12 @@ def make_nodes(run: Run, build: Build, inboxes: list[Inbox]) -> NodeSummary:
 def make_cell_nodes(build: Build, cell: int, inbox: Inbox) -> Outcome:
     """Store a cell's points and leaves, and save a first list of local neighbours for each node."""
     quantizer = build.quantizer()
-    received = placement.receive_rows(quantizer, inbox)
+    received = placement.receive_rows(build, cell, inbox)
     points = quantizer.cells.like(received.points)
     nearest_leaves = received.nearest_leaves
     node_of_row = received.point_of_row
-    old_nodes = _old_nodes(build, cell, points)
+    old_nodes = received.old_nodes
+    hashes = received.hashes
 
     # Compare the new points with their own leaves. Old nodes already have lists and are in no
     # clump, so only a sample of them is compared, to show how far neighbours usually are.
@@ -76,11 +77,12 @@ def make_cell_nodes(build: Build, cell: int, inbox: Inbox) -> Outcome:
         points = points.take(kept_points)
         nearest_leaves = nearest_leaves[kept_points]
         old_nodes = old_nodes[kept_points]
+        hashes = hashes[kept_points]
         node_of_row = node_of_point[node_of_row].astype(np.int32)
         lists = _search_own_leaves(build, cell, points, nearest_leaves, old_nodes < 0)
 
     leaf_starts = placement.leaf_starts(quantizer, cell, nearest_leaves)
-    write_points(build.graph, cell, points.points, leaf_starts)
+    write_points(build.graph, cell, points.points, leaf_starts, hashes)
     if not build.old and not build.exact:
         local_leaves = np.where(nearest_leaves < 0, -1, nearest_leaves - quantizer.first_leaf[cell])
         descent.search_cell(lists, leaf_starts, local_leaves, build.seed)
@@ -100,15 +102,6 @@ def make_cell_nodes(build: Build, cell: int, inbox: Inbox) -> Outcome:
     }
     test_nodes = {} if build.exact else _choose_test_nodes(build, cell, lists, nearest_leaves)
     return Outcome(Section(test_nodes, counts), saved)
-
-
-def _old_nodes(build: Build, cell: int, points: PointSet) -> Array:
-    """Return each point's local node in the same cell of the old index, or −1 if it is new."""
-    if not build.old:
-        return np.full(len(points), -1, np.int32)
-    old_points = read_points(build.old, cell, build.space()).points
-    first = first_copies(np.vstack([old_points, points.points]))[len(old_points) :]
-    return np.where(first < len(old_points), first, -1).astype(np.int32)
 
 
 def _search_own_leaves(

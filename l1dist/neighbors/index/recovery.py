@@ -29,7 +29,7 @@ def restore(run: Run, folder: str, graph: StoredGraph, rows: Scan, known: Column
         seed=0,
     )
     build.run_tasks(run, "layout", _copy_geometry, [(graph,)])
-    blocks = [(rows.features, *block, None, known) for block in rows.blocks]
+    blocks = [(rows.features, *block, None, None, known) for block in rows.blocks]
     placed = build.run_tasks(run, "place", placement.place_block, blocks, receivers=graph.cells)
     stored = build.run_tasks(run, "store", _store_cell, list(enumerate(placed.inboxes)))
     release(run)
@@ -43,9 +43,9 @@ def _copy_geometry(build: Build, graph: StoredGraph) -> Outcome:
 
 def _store_cell(build: Build, cell: int, inbox: Inbox) -> Outcome:
     quantizer = build.quantizer()
-    received = placement.receive_rows(quantizer, inbox)
+    received = placement.receive_rows(build, cell, inbox)
     leaf_starts = placement.leaf_starts(quantizer, cell, received.nearest_leaves)
     graphs.write_part(build.graph, "members", cell, rows=received.rows, nodes=received.point_of_row)
-    write_points(build.graph, cell, quantizer.cells.like(received.points).points, leaf_starts)
+    write_points(build.graph, cell, received.points, leaf_starts, received.hashes)
     graphs.write_part(build.graph, results.ANSWERS, cell, **received.extra_columns)
     return Outcome(Section(meta={"nodes": len(received.points)}))

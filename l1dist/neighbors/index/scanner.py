@@ -1,5 +1,6 @@
 """The first pass over the rows, which checks them, fingerprints them and sets samples aside."""
 
+import contextlib
 import os
 import uuid
 from collections import Counter
@@ -9,15 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from l1dist.errors import InputError, TemporaryError, some
+from l1dist.errors import DamagedError, InputError, TemporaryError, some
 from l1dist.io.features import Features, SavedFeatures
 from l1dist.io.text import Text
 from l1dist.neighbors import cells, leaves
+from l1dist.neighbors.index import known_rows
+from l1dist.neighbors.index.known_rows import Encoder
 from l1dist.neighbors.rows import fingerprint, is_among, row_hashes
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run, key_of
 from l1dist.settings import Settings
 from l1dist.store import files, packs
+from l1dist.store.graphs import StoredGraph
 
 Array = np.ndarray
 
@@ -39,7 +43,7 @@ MOST_CONSTANTS = 8
 # The sections of the pack that the scan saves for a block.
 LAYOUT_SAMPLE = "layout-sample"  # the rows for the space and the cells, which one task can hold
 LEAF_SAMPLE = "leaf-sample"  # a larger sample, for the leaves
-ENCODED = "encoded"  # all the block's points, in the space of a previous index
+ENCODED = "encoded"  # an `EncodedBlock`, in the space of a previous index
 
 
 class Block(NamedTuple):
@@ -113,7 +117,7 @@ class _BlockOptions:
     sample_leaves: bool  # save a sample for the leaves
     seed: int
     copy: SavedFeatures | None  # write the block here
-    space: Space | None  # save the block's points in this space
+    encoder: Encoder | None  # save what this makes of the block
 
 
 @dataclass(frozen=True)
@@ -131,23 +135,27 @@ def scan_for_graph(
     run: Run,
     features: Features,
     settings: Settings,
+    old: StoredGraph | None,
     space: Space | None,
     *,
     park: bool,
-    encode: bool,
 ) -> Scan:
     """Scan the rows, and set aside what building their index will need.
 
     `park` says that the rows will be read again, so that a plain copy in scratch may pay. `space`
-    is that of a previous index which will be updated. No sample for new leaves is then taken, and
-    `encode` saves the rows' points in that space instead, unless they need the rows' texts.
+    is given if the previous index `old` will be updated. No sample for new leaves is then taken,
+    and the new rows' points are saved instead, unless they need the rows' texts.
     """
     rows, columns = features.shape
     exact = cells.is_small(rows, settings.pca or columns)
     if exact:
         space = None
     is_update = space is not None
-    needs_text = space is not None and space.has_words
+    encoder = None
+    # As many rows as before are most likely the same rows, whose graph is there already.
+    if old and space and not space.has_words and old.rows != rows:
+        with contextlib.suppress(DamagedError):  # the update will meet it again, and report it
+            encoder = Encoder(space, known_rows.tabulate(run, old))
     return scan(
         run,
         features,
@@ -156,7 +164,7 @@ def scan_for_graph(
         seed=settings.seed,
         ranges=settings.scale,
         copy=park and not is_update and _is_worth_copying(features, run.scratch),
-        space=space if encode and not needs_text else None,
+        encoder=encoder,
     )
 
 
@@ -181,7 +189,7 @@ def scan(
     seed: int = 0,
     ranges: bool = False,
     copy: bool = False,
-    space: Space | None = None,
+    encoder: Encoder | None = None,
 ) -> Scan:
     """Read every block in a task of its own, and save a random sample of `sample` rows.
 
@@ -194,14 +202,14 @@ def scan(
     if copy:
         copy_folder = files.join(folder, "rows")
         copied = SavedFeatures(features.path, features.shape, features.dtype, 1, copy_folder)
-    options = _BlockOptions(ranges, sample_leaves, seed, copied, space)
+    options = _BlockOptions(ranges, sample_leaves, seed, copied, encoder)
 
     calls = []
     paths = []
     for start, stop in features.blocks:
         first, last = np.searchsorted(sampled, [start, stop])
         path = None
-        if first < last or sample_leaves or space:
+        if first < last or sample_leaves or encoder:
             path = files.join(folder, f"{start}.pack")
             paths.append(path)
         calls.append((features, start, stop, sampled[first:last], path, options))
@@ -228,7 +236,7 @@ def scan(
         has_leaf_sample=sample_leaves,
         feature_ranges=feature_ranges,
         constants=dict(constants),
-        encoded=space,
+        encoded=encoder.space if encoder else None,
     )
 
 
@@ -243,6 +251,7 @@ def _scan_block(
     """Check one block, and save its samples in a pack at `path`. `sampled` has input rows."""
     X = features.read(start, stop)
     broken_rows = broken(X, start)
+    hashes = row_hashes(X)
     if options.copy:
         options.copy.write(start, X)
     if path:
@@ -250,13 +259,12 @@ def _scan_block(
         if options.sample_leaves:
             rows = leaf_sample(start, stop, options.seed)
             sections[LEAF_SAMPLE] = packs.section(X=X[rows], rows=rows)
-        if options.space and not broken_rows.total:
-            sections[ENCODED] = encode_block(options.space, X)
+        if options.encoder and not broken_rows.total:
+            sections[ENCODED] = packs.Section(vars(options.encoder(X, hashes)))
         packs.write(path, sections)
     extremes = np.zeros(0)
     if options.ranges:
         extremes = np.array([X.min(axis=0), X.max(axis=0)], float)
-    hashes = row_hashes(X)
     return _BlockReport(
         broken=broken_rows,
         fingerprint=fingerprint(X, start, hashes),
@@ -297,12 +305,6 @@ def _constant_rows(X: Array) -> Counter:
     return Counter({float(values[i]): int(counts[i]) for i in commonest})
 
 
-def encode_block(space: Space, X: Array, words: Array | None = None) -> packs.Section:
-    """Return the rows' `points`, with masks of those that are `clipped` and those `blank`."""
-    encoded, clipped = space.encode(X, words)
-    return packs.section(points=encoded.points, clipped=clipped, blank=space.is_blank(X))
-
-
 def fingerprint_of(features: Features) -> str:
     """Return the fingerprint that a scan would give, by reading the rows in this process."""
     blocks = [fingerprint(features.read(start, stop), start) for start, stop in features.blocks]
@@ -315,13 +317,21 @@ def _joined_fingerprint(features: Features, blocks: list[int]) -> str:
 
 def read_again(features: Features, start: int, stop: int, scanned: int) -> Array:
     """Return a block, or raise `TemporaryError` if its fingerprint is no longer `scanned`."""
+    return read_again_with_hashes(features, start, stop, scanned)[0]
+
+
+def read_again_with_hashes(
+    features: Features, start: int, stop: int, scanned: int
+) -> tuple[Array, Array]:
+    """Return what `read_again` does, and the hash of each row."""
     X = features.read(start, stop)
-    if fingerprint(X, start) != scanned:
+    hashes = row_hashes(X)
+    if fingerprint(X, start, hashes) != scanned:
         raise TemporaryError(
             f"{features.path} changed while the job was reading it; run the same command again "
             "once it is no longer being written"
         )
-    return X
+    return X, hashes
 
 
 def reduction_rows(features: Features, settings: Settings) -> int:

@@ -130,16 +130,23 @@ def sample_words(build: Build, space: Space, sample: Sample) -> Array | None:
     return _coordinates(build, space, _SAMPLE, sample.positions)
 
 
-def block_words(build: Build, space: Space, start: int, rows: Array | None = None) -> Array | None:
-    """Return the word coordinates of the block that begins at `start`, or None if there are none.
+def block_texts(build: Build, start: int) -> pa.Array | None:
+    """Return the texts of the block that begins at `start`, or None if no words count."""
+    if not (build.space().has_words and build.reads_texts):
+        return None
+    return read_texts(_path(build, start))
 
-    `rows` chooses some of its rows, by their positions in it.
+
+def block_words(build: Build, space: Space, start: int, rows: Array) -> Array | None:
+    """Return the word coordinates of some rows of a block, or None if there are none.
+
+    The block begins at the input row `start`, and `rows` has positions in it.
     """
     return _coordinates(build, space, start, rows)
 
 
-def _coordinates(build: Build, space: Space, name: int | str, rows: Array | None) -> Array | None:
+def _coordinates(build: Build, space: Space, name: int | str, rows: Array) -> Array | None:
     if not (space.has_words and build.reads_texts):
         return None
     texts = read_texts(_path(build, name))
-    return build.lexicon()(texts if rows is None else texts.take(rows))
+    return build.lexicon()(texts.take(rows))

@@ -5,19 +5,18 @@ their points, so ids and order do not matter, and a row whose words have changed
 new nodes, and those that lost a neighbour, are searched for.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from l1dist.linalg.partition import group_by
 from l1dist.neighbors import search
 from l1dist.neighbors.index import layout, texts
-from l1dist.neighbors.index.cell_files import cell_of_nodes, read_leaf_starts, read_points
+from l1dist.neighbors.index.cell_files import cell_of_nodes
 from l1dist.neighbors.index.context import Build
 from l1dist.neighbors.index.layout import Layout
 from l1dist.neighbors.index.nodes import NodeSummary
 from l1dist.neighbors.index.scanner import Sample, Scan
-from l1dist.neighbors.rows import row_hashes
 from l1dist.neighbors.space import Space
 from l1dist.runtime.run import Run
 from l1dist.runtime.tasks import Outcome
@@ -37,9 +36,6 @@ GROWTH = 2.0
 RECALL_LOSS = 0.03
 # The recall is measured again once this share of the nodes has been added or removed.
 MOST_UNMEASURED = 0.05
-# Every worker reads a table of the old nodes' leaves, at 12 bytes a node. With more nodes than
-# this there is no table, and old rows search for their leaves as new ones do.
-MOST_TABULATED_NODES = 10_000_000
 
 
 class Outgrown(Exception):
@@ -126,7 +122,7 @@ def _try_words(build: Build, sample_paths: list[str], blank: Array) -> Outcome:
 
 
 def _copy_layout(build: Build, sample_paths: list[str], blank: Array) -> Outcome:
-    """Save the old geometry with the statistics of today's rows, and the old points' leaves."""
+    """Save the old geometry with the statistics of today's rows."""
     assert build.old is not None
     old = StoredGraph.open(build.old)
     sample = Sample.read(sample_paths, blank, build.seed)
@@ -141,29 +137,11 @@ def _copy_layout(build: Build, sample_paths: list[str], blank: Array) -> Outcome
     if space.has_words:
         build.broadcast("lexicon", old.lexicon())
     geometry |= layout.sample_statistics(space, sample.X)
-    outcome = layout.layout_outcome(
+    return layout.layout_outcome(
         geometry,
         survival=old.meta["search"]["survival"],
         spread=layout.spread_of(build, space, geometry["centres"], sample),
     )
-    table = _old_leaf_table(old, space, geometry["first_leaf"])
-    return replace(outcome, kept={**outcome.kept, "old-leaves": table})
-
-
-def _old_leaf_table(old: StoredGraph, space: Space, first_leaf: Array) -> Section:
-    """Return the sorted hashes of the old points, each with its leaf."""
-    # A first entry without a leaf keeps the table from being empty.
-    hashes = [np.zeros(1, np.uint64)]
-    leaves = [np.full(1, -1, np.int32)]
-    if old.nodes <= MOST_TABULATED_NODES:
-        for cell in range(old.cells):
-            hashes.append(row_hashes(read_points(old.folder, cell, space).points))
-            cell_leaves = np.arange(first_leaf[cell], first_leaf[cell + 1], dtype=np.int32)
-            leaf_sizes = np.diff(read_leaf_starts(old.folder, cell))
-            leaves.append(cell_leaves.repeat(leaf_sizes))
-    all_hashes = np.concatenate(hashes)
-    order = np.argsort(all_hashes)
-    return section(hashes=all_hashes[order], leaves=np.concatenate(leaves)[order])
 
 
 def count_changes(old: StoredGraph, nodes: NodeSummary) -> Changes:
