@@ -1,6 +1,7 @@
 """The graph job, which is also the first half of the cluster and label jobs."""
 
 import logging
+import uuid
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ from l1dist.runtime.run import Run
 from l1dist.settings import Settings
 from l1dist.solve import driver
 from l1dist.solve.outcomes import FinishedSolve
-from l1dist.store import snapshots
+from l1dist.store import files, snapshots
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.results import Draft, Result
 
@@ -145,9 +146,12 @@ class GraphJob(ResultJob):
             graph = _graph_of(run, result)
             if result is None or graph is None or graph.meta["key"] != key:
                 continue
-            if (graph.has_points or not needs_points) and _is_whole(run, graph):
+            if needs_points and not graph.has_points:
+                continue
+            whole = _checked(run, graph, copy=files.is_local(run.scratch) and not settings.lean)
+            if whole:
                 log.info("the rows have not changed: reusing the graph of %s", result.path)
-                return graph, True
+                return whole, True
 
         old_graph = _graph_of(run, self._previous_result)
         graph = builder.build_knn(run, scanned.scan, settings, old_graph)
@@ -167,16 +171,25 @@ def _graph_of(run: Run, result: Result | None) -> StoredGraph | None:
         return None
 
 
-def _is_whole(run: Run, graph: StoredGraph) -> bool:
-    """Return whether every file of the graph passes its checksum."""
+def _checked(run: Run, graph: StoredGraph, *, copy: bool) -> StoredGraph | None:
+    """Return the graph once every file of it has passed its checksum, and otherwise None.
+
+    With `copy`, it is copied to scratch as it is read, and goes to the disk while the job solves.
+    """
+    cells = [(graph.kinds, cell) for cell in range(graph.cells)]
     try:
         graph.verify_whole()
-        cells = [(graph.kinds, cell) for cell in range(graph.cells)]
-        run.runtime.map("verify", graph.parts.verify, cells)
+        if not copy:
+            run.runtime.map("verify", graph.parts.verify, cells)
+            return graph
+        folder = run.folder("graph", uuid.uuid4().hex)
+        run.runtime.map("verify", graph.parts.copy, [(*cell, folder, False) for cell in cells])
+        copied = graph.copy_description(folder, graph.meta)
     except DamagedError as error:
         _warn_of_damage(run, error)
-        return False
-    return True
+        return None
+    run.flush(folder)
+    return copied
 
 
 def _warn_of_damage(run: Run, error: DamagedError) -> None:

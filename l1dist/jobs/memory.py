@@ -71,8 +71,11 @@ def graph_memory(source: Features | GivenGraph, settings: Settings, threads: int
         queries * (3 * point + neighbour_list // 4),
     )
 
-    # The threads share three forms of the leaves' centres, and on a later night each node's hash.
+    # The threads share three forms of the leaves' centres. On a later night they also share each
+    # old node's new number, and its hash.
     shared = 3 * point * rows // leaves.LEAF_ROWS
+    if settings.previous:
+        shared += 4 * rows
     if settings.previous and rows <= known_rows.MOST_TABULATED_NODES:
         shared += 12 * rows
     if settings.reads_words:

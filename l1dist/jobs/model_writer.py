@@ -44,7 +44,8 @@ def write_model(
     if solved and answer_kinds:
         sources.append(_CellParts(Parts(solved), answer_kinds, model, is_in_scratch=True))
 
-    # A copy checks what it reads. Listed files are read only if an earlier run may have left them.
+    # A copy checks what it reads. Files that are linked or listed are read only if an earlier run
+    # may have left them.
     calls = [(sources, cell, run.resumed) for cell in range(graph.cells)]
     listed_by_cell = run.runtime.map("store-graph", _store_cell, calls)
     folders = []
@@ -67,7 +68,7 @@ def write_model(
             listed = _list_description(graph, target, verify=run.resumed)
             folders.append(_linked(draft, graph.folder, target.folder, listed))
         else:
-            _copy_description(graph, target)
+            graph.copy_description(target.folder, target.meta)
         if folders:
             links.write(draft.path, folders)
     if of_graph.is_listed:
@@ -82,6 +83,9 @@ def _store_cell(sources: list[_CellParts], cell: int, verify: bool) -> list[Inve
     """The task that copies a cell's parts. It returns the files to list instead, by source."""
 
     def store(source: _CellParts) -> Inventory:
+        is_trusted = source.is_in_scratch and not verify
+        if is_trusted and source.parts.link(source.kinds, cell, source.target):
+            return {}
         if not source.is_listed:
             source.parts.copy(source.kinds, cell, source.target, source.is_in_scratch)
             return {}
@@ -113,18 +117,6 @@ def _store_fitted(draft: Draft, solved: str, *, verify: bool) -> list[LinkedFold
     if verify:
         groups.verify(source)
     return [_linked(draft, source, target, groups.inventory(source))]
-
-
-def _copy_description(graph: StoredGraph, target: StoredGraph) -> None:
-    """Store all of the graph but its cells."""
-    StoredGraph.commit(
-        target.folder,
-        target.meta,
-        graph.components().arrays,
-        graph.geometry().arrays,
-        graph.blank_rows(),
-        graph.lexicon().arrays if target.has_lexicon else None,
-    )
 
 
 def _list_description(graph: StoredGraph, target: StoredGraph, *, verify: bool) -> Inventory:

@@ -118,6 +118,13 @@ class Parts:
 
         files.each(self.folder, copy_part, kinds)
 
+    def link(self, kinds: tuple[str, ...], cell: int, target: str) -> bool:
+        """Do as `copy` by hard links, without any check. Return whether that was possible."""
+        return all(
+            groups.link(part_path(self.folder, kind, cell), part_path(target, kind, cell))
+            for kind in kinds
+        )
+
     def cell_inventory(self, kinds: tuple[str, ...], cell: int) -> groups.Inventory:
         """Return the files of some parts of a cell, relative to the graph's folder."""
         return self.inventory([_part_name(kind, cell) for kind in kinds])
@@ -197,6 +204,18 @@ class StoredGraph:
                 groups.write(files.join(folder, name), Section(arrays))
         groups.write(folder, Section(meta=meta))
         return graph
+
+    def copy_description(self, folder: str, meta: dict[str, Any]) -> "StoredGraph":
+        """Store all of the graph but its cells in `folder`, with `meta`, and return that graph."""
+        has_lexicon = StoredGraph(folder, meta).has_lexicon
+        return StoredGraph.commit(
+            folder,
+            meta,
+            self.components().arrays,
+            self.geometry().arrays,
+            self.blank_rows(),
+            self.lexicon().arrays if has_lexicon else None,
+        )
 
     @property
     def rows(self) -> int:

@@ -107,6 +107,14 @@ def verify(path: str) -> None:
     files.each(path, verify_file, expected)
 
 
+def link(source: str, target: str) -> bool:
+    """Hard-link the files of a group without reading them, and return whether that was possible."""
+    if not files.is_local(source):
+        return False
+    names = inventory(source)
+    return all(files.link(files.join(source, name), files.join(target, name)) for name in names)
+
+
 def copy(source: str, target: str, *, may_link: bool = False) -> None:
     """Copy a group and check each file, leaving out any groups inside it.
 

@@ -140,6 +140,13 @@ class Build:
         """Return the first global node of each cell, followed by the number of nodes."""
         return self.shared("nodes")["starts"]
 
+    def new_numbers(self) -> np.ndarray:
+        """Return the global number that each node of the old index has now, or −1 if it is gone.
+
+        One more entry maps the padding −1 to itself.
+        """
+        return _cached_new_numbers(self)
+
     def component_starts(self) -> np.ndarray:
         """Return what `node_starts` does, for the cells' local components instead of nodes."""
         return self.shared("local-components")["starts"]
@@ -160,6 +167,21 @@ def _cached_lexicon(build: Build) -> Lexicon:
     return Lexicon.from_arrays(build.shared("lexicon").arrays)
 
 
+@lru_cache(1)
+def _cached_new_numbers(build: Build) -> np.ndarray:
+    starts = build.node_starts()
+    old_starts = build.shared("old-nodes")["starts"]
+    numbers = np.full(old_starts[-1] + 1, -1, np.int32)
+
+    def enter_cell(cell: int) -> None:
+        old_nodes = build.saved("nodes", cell, "old-nodes")["nodes"]
+        surviving = np.flatnonzero(old_nodes >= 0)
+        numbers[old_starts[cell] + old_nodes[surviving]] = starts[cell] + surviving
+
+    files.each(build.folder, enter_cell, range(len(starts) - 1))
+    return numbers
+
+
 def release(run: Run) -> None:
     """Free the cached tables on the driver and on every worker, to make room for the solve."""
     _clear_caches()
@@ -171,4 +193,5 @@ def _clear_caches() -> None:
     _read_cached.cache_clear()
     _cached_quantizer.cache_clear()
     _cached_lexicon.cache_clear()
+    _cached_new_numbers.cache_clear()
     known_rows.read_table.cache_clear()

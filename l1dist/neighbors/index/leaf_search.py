@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from l1dist.neighbors.descent import GUESSED_LEAVES
-from l1dist.neighbors.index import updates
+from l1dist.neighbors.index import placement, updates
 from l1dist.neighbors.index.cell_files import cell_of_nodes, fetch_points, read_leaf_starts
 from l1dist.neighbors.index.context import Build
 from l1dist.neighbors.index.tuning import ProbePlan
@@ -55,6 +55,9 @@ def route_queries(build: Build, cell: int, plan: ProbePlan | None, delivery: Del
     lost_neighbour = np.zeros(len(points), bool)
     if build.old:
         lost_neighbour = updates.merge_old_lists(build, cell, index, distance)
+        own_nodes = np.arange(node_starts[cell], node_starts[cell + 1], dtype=np.int32)
+        own_lists = NeighborLists(points, own_nodes, index, distance)
+        _refill_lists(build, cell, own_lists, nearest["leaves"], lost_neighbour)
 
     if plan is None:
         probes = _probe_all_other_cells(cell, len(node_starts) - 1, len(points))
@@ -74,6 +77,21 @@ def route_queries(build: Build, cell: int, plan: ProbePlan | None, delivery: Del
         return Outcome(report, saved)
     sent_points = points.points if delivery is Delivery.SHUFFLED else None
     return Outcome(report, saved, _query_tables(probes, node_starts[cell], distance, sent_points))
+
+
+def _refill_lists(
+    build: Build, cell: int, lists: NeighborLists, nearest_leaves: Array, is_short: Array
+) -> None:
+    """Fill the lists that are marked `is_short` from their nodes' own leaves, in place.
+
+    A list that is not full sets no bound, so each cell that it probed would send back a whole list.
+    """
+    quantizer = build.quantizer()
+    queries = np.flatnonzero(is_short)
+    own_leaf = nearest_leaves[queries, 0] - quantizer.first_leaf[cell]
+    leaf_starts = placement.leaf_starts(quantizer, cell, nearest_leaves)
+    if len(queries):
+        compare_leaves(lists, lists, leaf_starts, queries, own_leaf)
 
 
 def send_wave(build: Build, cell: int, targets: range) -> Outcome:

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l1dist.linalg.partition import group_by
 from l1dist.neighbors import search
 from l1dist.neighbors.index import layout, texts
-from l1dist.neighbors.index.cell_files import cell_of_nodes
 from l1dist.neighbors.index.context import Build
 from l1dist.neighbors.index.layout import Layout
 from l1dist.neighbors.index.nodes import NodeSummary
@@ -173,31 +171,20 @@ def merge_old_lists(build: Build, cell: int, index: Array, distance: Array) -> A
     old_nodes = build.saved("nodes", cell, "old-nodes")["nodes"]
     surviving = np.flatnonzero(old_nodes >= 0)
     old_lists = graphs.read_part(build.old, "lists", cell)
-    old_neighbours = old_lists["nodes"][old_nodes[surviving]]
-    old_distances = old_lists["distances"][old_nodes[surviving]]
-
-    was_listed = old_neighbours >= 0
-    neighbours = np.full(old_neighbours.shape, -1, np.int32)
-    neighbours[was_listed] = _renumbered(build, old_neighbours[was_listed])
-    search.merge_lists(index, distance, surviving, neighbours, old_distances)
-
+    old_neighbours = old_lists["nodes"].take(old_nodes[surviving], axis=0)
+    old_distances = old_lists["distances"].take(old_nodes[surviving], axis=0)
+    neighbours = build.new_numbers().take(old_neighbours)
+    is_gone = (old_neighbours >= 0) & (neighbours < 0)
     lost_neighbour = np.zeros(len(old_nodes), bool)
-    lost_neighbour[surviving] = (was_listed & (neighbours < 0)).any(axis=1)
+    lost_neighbour[surviving[np.flatnonzero(is_gone) // is_gone.shape[1]]] = True
+
+    # Most nodes have lost nothing and found nothing yet, and simply keep their lists.
+    has_changed = lost_neighbour[surviving] | (index[surviving, 0] >= 0)
+    changed = np.flatnonzero(has_changed)
+    search.merge_lists(
+        index, distance, surviving[changed], neighbours[changed], old_distances[changed]
+    )
+    unchanged = np.flatnonzero(~has_changed)
+    index[surviving[unchanged]] = neighbours.take(unchanged, axis=0)
+    distance[surviving[unchanged]] = old_distances.take(unchanged, axis=0)
     return lost_neighbour
-
-
-def _renumbered(build: Build, old_nodes: Array) -> Array:
-    """Return the global number that each old global node has now, or −1 if it was removed."""
-    starts = build.node_starts()
-    old_starts = build.shared("old-nodes")["starts"]
-    renumbered = np.full(len(old_nodes), -1, np.int32)
-    by_cell = group_by(cell_of_nodes(old_nodes, old_starts), len(starts) - 1)
-    for cell, positions in enumerate(by_cell):
-        if not len(positions):
-            continue
-        old_of_new = build.saved("nodes", cell, "old-nodes")["nodes"]
-        # New nodes have the old number −1, and so land in the spare last place.
-        new_of_old = np.full(old_starts[cell + 1] - old_starts[cell] + 1, -1, np.int32)
-        new_of_old[old_of_new] = starts[cell] + np.arange(len(old_of_new))
-        renumbered[positions] = new_of_old[old_nodes[positions] - old_starts[cell]]
-    return renumbered
