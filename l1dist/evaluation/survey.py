@@ -144,7 +144,7 @@ def take(run: Run, graph: StoredGraph, given: GivenLabels, seed: int) -> Survey:
         for cell, own in enumerate(by_cell)
         if len(own)
     ]
-    edges, cell_points = zip(*run.runtime.map("survey", _pick, calls), strict=True)
+    edges, cell_points = zip(*run.map_short("survey", _pick, calls), strict=True)
     W = sparse.vstack(edges, "csr")
     degrees = np.maximum(W.sum(axis=1), 1e-30)
     W.data *= np.isin(W.indices, node_of[all_labelled])

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from l1dist.events import Event, Listener, StageStarted
 from l1dist.jobs.summaries import Summary
 from l1dist.runtime.clusters import Site
+from l1dist.runtime.driver import OnDask
 from l1dist.runtime.run import Run, check_reach
 from l1dist.store import files
 from l1dist.store.work import Work
@@ -48,6 +49,9 @@ class Context:
                 runtime = self.site.open(rows, files.redact(self._work.output), self._on_event)
                 self.run.runtime = self.cleanup.enter_context(runtime)
                 self._has_cluster = True
+                if not self.site.is_remote and isinstance(self.run.runtime, OnDask):
+                    workers = self.site.planned_workers(rows)
+                    self.run.embedded_threads = sum(worker.threads for worker in workers)
             if self.site.is_remote:
                 check_reach(self.run, list(shared_paths))
             self._within_reach |= paths

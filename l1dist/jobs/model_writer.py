@@ -47,7 +47,7 @@ def write_model(
     # A copy checks what it reads. Files that are linked or listed are read only if an earlier run
     # may have left them.
     calls = [(sources, cell, run.resumed) for cell in range(graph.cells)]
-    listed_by_cell = run.runtime.map("store-graph", _store_cell, calls)
+    listed_by_cell = run.map_short("store-graph", _store_cell, calls)
     folders = []
     for position, source in enumerate(sources):
         listed: Inventory = {}

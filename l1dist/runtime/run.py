@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from l1dist.errors import InputError, L1DistError, WorkerLostError
 from l1dist.events import StageFinished, StageStarted, TasksDone
 from l1dist.runtime.base import Runtime
+from l1dist.runtime.batches import batches, call_each
 from l1dist.store import cache, concurrency, files, publication
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     resumed: bool = False  # whether work that an earlier run saved has been used
     quiet: bool = False  # whether the caller shows the warnings, so that they are not logged
+    embedded_threads: int = 0  # of all the workers, if the runtime is an embedded cluster
     _background: list[threading.Thread] = field(default_factory=list)
     _new_folders: set[str] = field(default_factory=set)  # these hold no work of an earlier run
 
@@ -84,6 +86,27 @@ class Run:
         if any(files.holds(new, folder) for new in self._new_folders):
             return set()
         return set(files.names(folder))
+
+    def map_short(
+        self,
+        name: str,
+        function: Callable[..., T],
+        arguments: Sequence[tuple],
+        sizes: Sequence[int] | None = None,
+    ) -> list[T]:
+        """Do as `Runtime.map`, for calls that take a few seconds at most.
+
+        On an embedded cluster they share tasks. Other clusters may grow, or have a slow worker.
+        """
+        if not self.embedded_threads:
+            return self.runtime.map(name, function, arguments, sizes)
+        if sizes is None:
+            sizes = [1] * len(arguments)
+        parts = batches(len(arguments), self.embedded_threads)
+        calls = [(function, arguments[part]) for part in parts]
+        batch_sizes = [sum(sizes[part]) for part in parts]
+        by_batch = self.runtime.map(name, call_each, calls, batch_sizes)
+        return [result for batch in by_batch for result in batch]
 
     def request_each(
         self, name: str, folder: str, action: Callable[[Item], T], items: Sequence[Item]
