@@ -64,6 +64,9 @@ def judge(
         return run.runtime.map("checks", examine, [call])[0]
 
     found = examined(known[:0])
+    if np.ptp(found.blank, axis=1).any():
+        # Whether a repeated vector is blank depends on the labels, so every job must judge it.
+        scan = replace(scan, stored_digest=None)
     real = _real_items(source, found.blank, items)
     if len(real):
         found = examined(real)

@@ -129,6 +129,17 @@ class Features:
         """Return the rows from `start` up to `stop`."""
         raise NotImplementedError
 
+    def read_with_digest(self, start: int, stop: int) -> tuple[np.ndarray, str | None]:
+        """Return those rows, and the `stored_digest` of the very bytes that they came from."""
+        return self.read(start, stop), None
+
+    def stored_digest(self, start: int, stop: int) -> str | None:
+        """Return a hash of all that is stored for those rows, which is read but not decoded.
+
+        A format that has no such shortcut returns None.
+        """
+        return None
+
     def select(self, names: Sequence[str] | None, fill: np.ndarray | None = None) -> "Features":
         """Return the rows with only the features `names`, in that order.
 

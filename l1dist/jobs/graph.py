@@ -9,6 +9,7 @@ from l1dist.checks.new_rows import ComparedModels
 from l1dist.checks.scanned_rows import KnownItems
 from l1dist.checks.verdicts import Verdicts
 from l1dist.errors import DamagedError, RejectedError
+from l1dist.io.text import changed
 from l1dist.jobs import drafts, gates, paths, summaries
 from l1dist.jobs.caller_data import CallerData
 from l1dist.jobs.context import Context
@@ -21,6 +22,7 @@ from l1dist.jobs.summaries import Summary
 from l1dist.models import methods
 from l1dist.models.problem import Problem
 from l1dist.neighbors.index import builder
+from l1dist.neighbors.index.scanner import Scan
 from l1dist.runtime.base import Worker
 from l1dist.runtime.run import Run
 from l1dist.settings import Settings
@@ -52,19 +54,24 @@ class GraphJob(ResultJob):
         return self.write_draft(run, graph, None)
 
     def scan(self, context: Context, *, is_fresh: bool) -> ScannedInput:
-        run = context.run
-        source = self.rows.source
         if self.previous:
-            self.verdicts.run(ComparedModels(source.model, self.previous.result))
+            self.verdicts.run(ComparedModels(self.rows.source.model, self.previous.result))
+        return self._scan(context, self._previous_result, is_fresh=is_fresh)
+
+    def _scan(self, context: Context, previous: Result | None, *, is_fresh: bool) -> ScannedInput:
+        """Scan the input. Its rows are not decoded if they are stored as those of `previous`."""
+        run = context.run
+        old_graph = _graph_of(run, self._previous_result)
         request = ScanRequest(
             self.settings,
             self.verdicts,
             in_process=self.settings.workers == 0 and not context.site.is_remote,
             is_fresh=is_fresh,
-            old_graph=_graph_of(run, self._previous_result),
+            old_graph=old_graph,
             items=self.known_items(),
+            previous=previous if old_graph else None,
         )
-        scanned = source.scan(run, request)
+        scanned = self.rows.source.scan(run, request)
         if scanned.scan is None or not self.settings.reads_words:
             return scanned
         return replace(scanned, scan=replace(scanned.scan, text=self.rows.text))
@@ -73,9 +80,9 @@ class GraphJob(ResultJob):
         run = context.run
         settings = self.settings
         with snapshots.unchanged(self._previous_result):
-            graph, is_reused = self._get_graph(run, scanned)
+            graph, is_reused = self._get_graph(context, scanned)
             builder.check_distinct(settings.input, graph.rows, graph.nodes, settings.cluster_count)
-            if scanned.scan and not is_reused:
+            if not scanned.graph and not is_reused:
                 self.work.keep()
             run.warn(graph.meta["warnings"])
             summary.update(summaries.of_graph(graph, reused=is_reused))
@@ -132,14 +139,18 @@ class GraphJob(ResultJob):
     def _previous_result(self) -> Result | None:
         return self.previous.result if self.previous else None
 
-    def _get_graph(self, run: Run, scanned: ScannedInput) -> tuple[StoredGraph, bool]:
+    def _get_graph(self, context: Context, scanned: ScannedInput) -> tuple[StoredGraph, bool]:
         """Return the graph, and whether it was taken as it is from an earlier job."""
-        if scanned.scan is None:
-            assert scanned.graph is not None
+        if scanned.graph:
             return scanned.graph, self.rows.source.store is not None
 
+        run = context.run
         settings = self.settings
-        key = builder.graph_key(scanned.scan, settings)
+        if scanned.scan:
+            key = builder.graph_key(scanned.scan, settings)
+        else:
+            assert scanned.same_as is not None
+            key = scanned.same_as.graph.meta["key"]
         solves_with_points = self.problem is not None and methods.of(self.problem).uses_points
         needs_points = solves_with_points or not settings.lean
         for result in (self._previous_result, Result.find(settings.output)):
@@ -154,10 +165,19 @@ class GraphJob(ResultJob):
                 return whole, True
 
         old_graph = _graph_of(run, self._previous_result)
-        graph = builder.build_knn(run, scanned.scan, settings, old_graph)
+        scan = scanned.scan or self._decoded(context, scanned)
+        graph = builder.build_knn(run, scan, settings, old_graph)
         if not settings.lean:
             run.flush(graph.folder)
         return graph, False
+
+    def _decoded(self, context: Context, undecoded: ScannedInput) -> Scan:
+        """Return the scan of rows whose earlier graph has proved to be of no use."""
+        with context.run.stage("scan"):
+            scanned = self._scan(context, None, is_fresh=True)
+        if scanned.scan is None or scanned.fingerprint != undecoded.fingerprint:
+            raise changed(self.rows.source.path)
+        return scanned.scan
 
 
 def _graph_of(run: Run, result: Result | None) -> StoredGraph | None:
@@ -180,10 +200,10 @@ def _checked(run: Run, graph: StoredGraph, *, copy: bool) -> StoredGraph | None:
     try:
         graph.verify_whole()
         if not copy:
-            run.runtime.map("verify", graph.parts.verify, cells)
+            run.map_short("verify", graph.parts.verify, cells)
             return graph
         folder = run.folder("graph", uuid.uuid4().hex)
-        run.runtime.map("verify", graph.parts.copy, [(*cell, folder, False) for cell in cells])
+        run.map_short("verify", graph.parts.copy, [(*cell, folder, False) for cell in cells])
         copied = graph.copy_description(folder, graph.meta)
     except DamagedError as error:
         _warn_of_damage(run, error)

@@ -1,8 +1,9 @@
 """The three things that INPUT can be: rows of features, given weights, or a graph store."""
 
+import importlib.metadata
 import uuid
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from l1dist.checks import scanned_rows
@@ -18,22 +19,25 @@ from l1dist.jobs import memory, transient
 from l1dist.models.problem import Problem
 from l1dist.neighbors.index import builder, importer, scanner
 from l1dist.runtime.base import Worker
-from l1dist.runtime.run import Run
+from l1dist.runtime.run import Run, key_of
 from l1dist.settings import GRAPH_OPTIONS, Settings
 from l1dist.solve import footprint
 from l1dist.store import containers, files
 from l1dist.store.graphs import StoredGraph
 from l1dist.store.model_identity import ModelIdentity
+from l1dist.store.records import InputRecord
 from l1dist.store.results import Result
 
 
 @dataclass(frozen=True)
 class ScannedInput:
-    """What the first pass over the input has found. It has a scan or a graph, and not both."""
+    """What the first pass over the input has found. Just one of its last three fields is set."""
 
     fingerprint: str
+    files_key: str | None = field(default=None, kw_only=True)  # see `ScanRequest.files_key`
     scan: scanner.Scan | None = None  # of rows of features
     graph: StoredGraph | None = None  # if the input is a graph already
+    same_as: Result | None = None  # if the input's bytes are those that this result was made from
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,19 @@ class ScanRequest:
     is_fresh: bool  # whether the job is sure to go on after the scan, as OUTPUT holds no result
     old_graph: StoredGraph | None  # that of the previous result
     items: KnownItems
+    previous: Result | None = None  # its input need not be decoded again
+
+    def files_key(self, stored_digest: str | None, width: int) -> str | None:
+        """Return a name for the input's bytes, and all else that decides its checks and graph.
+
+        It is None if a check may fail and be passed over, since every job must then warn of that.
+        """
+        if stored_digest is None or self.verdicts.allowed or self.verdicts.lenient:
+            return None
+        text = self.items.text.fingerprint if self.items.text else None
+        words = (self.settings.reads_words, self.settings.words)
+        options = builder.options_key(self.settings, width)
+        return key_of(stored_digest, options, text, words, importlib.metadata.version("l1dist"))
 
 
 class InputSource(ABC):
@@ -199,6 +216,11 @@ class FeatureRows(InputSource):
         return settings
 
     def scan(self, run: Run, request: ScanRequest) -> ScannedInput:
+        previous = request.previous
+        if previous and previous.input and self._has_files_of(run, request, previous.input):
+            fingerprint = previous.fingerprints["input"]
+            return ScannedInput(fingerprint, same_as=previous, files_key=previous.input.files_key)
+
         settings = request.settings
         features = transient.within_reach(run, self.reader, in_process=request.in_process)
         old = request.old_graph
@@ -209,7 +231,16 @@ class FeatureRows(InputSource):
             scan = scanned_rows.judge(
                 run, request.verdicts, settings, self.reader, scan, old_blanks, request.items
             )
-        return ScannedInput(scan.key, scan)
+        files_key = request.files_key(scan.stored_digest, self.width)
+        return ScannedInput(scan.key, scan, files_key=files_key)
+
+    def _has_files_of(self, run: Run, request: ScanRequest, earlier: InputRecord) -> bool:
+        """Return whether a scan would find what it found for an earlier result."""
+        is_in_memory = isinstance(self.reader, ArrayFeatures)
+        if earlier.files_key is None or earlier.rows != self.rows or is_in_memory:
+            return False
+        digest = scanner.stored_digest(run, self.reader)
+        return request.files_key(digest, self.width) == earlier.files_key
 
     def memory(
         self, workers: list[Worker], settings: Settings, problem: Problem | None
@@ -231,12 +262,20 @@ class FeatureRows(InputSource):
         return needs
 
     def features_record(self, scanned: ScannedInput, settings: Settings) -> dict[str, Any]:
-        assert scanned.scan is not None
+        if scanned.scan:
+            fingerprints = {
+                "fingerprint": scanned.scan.fingerprint,
+                "unordered": scanned.scan.unordered,
+            }
+        else:
+            assert scanned.same_as is not None
+            earlier = scanned.same_as.record["features"]
+            fingerprints = {name: earlier[name] for name in ("fingerprint", "unordered")}
         return {
             "path": files.redact(self.path),
             "shape": self.reader.shape,
-            "fingerprint": scanned.scan.fingerprint,
-            "unordered": scanned.scan.unordered,
+            **fingerprints,
+            "files": scanned.files_key,
             **(self.model.to_record() if self.model else {"model": None}),
             "column": settings.vector_column,
         }
@@ -320,7 +359,9 @@ class GraphStore(InputSource):
         return memory.project(workers, settings, None, solve)
 
     def features_record(self, scanned: ScannedInput, settings: Settings) -> dict[str, Any] | None:
-        return self.result.record["features"]
+        made_from = self.result.record["features"]
+        # This job's input has the fingerprint of a graph, so it cannot stand in for those files.
+        return None if made_from is None else made_from | {"files": None}
 
 
 def needs_features(source: InputSource, settings: Settings) -> InputError:

@@ -1,6 +1,7 @@
 """Opening and reading Zarr arrays, with errors that say what was found instead."""
 
 import base64
+import contextlib
 import gzip
 import itertools
 import json
@@ -10,6 +11,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import google_crc32c
 import numpy as np
 import zarr
 
@@ -20,6 +22,9 @@ _CODECS = ("codecs", "filters", "compressor")
 # Limits on the search for arrays to suggest in an error.
 _FOLDERS_SEARCHED = 4
 _ARRAYS_LISTED = 20
+
+# The length and the CRC-32C of some stored chunks, by their keys.
+Checksums = dict[str, tuple[int, int]]
 
 
 def store_for(path: str, *, read_only: bool = True) -> Any:
@@ -188,35 +193,52 @@ class _WholeChunks(zarr.storage.WrapperStore):
     """
 
     blosc = False  # whether each stored chunk starts with a Blosc header
+    checksums: Checksums  # of the chunks that have been read
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        return self._checked(await super().get(key, prototype, byte_range), byte_range)
+        return self._checked(key, await super().get(key, prototype, byte_range), byte_range)
 
     def get_sync(self, key: str, *, prototype: Any = None, byte_range: Any = None) -> Any:
         value = self._store.get_sync(key, prototype=prototype, byte_range=byte_range)
-        return self._checked(value, byte_range)
+        return self._checked(key, value, byte_range)
 
-    def _checked(self, value: Any, byte_range: Any) -> Any:
+    def _checked(self, key: str, value: Any, byte_range: Any) -> Any:
         if value is not None and not len(value):
             raise ValueError("it is empty")
         if value is not None and self.blosc and byte_range is None:
             declared = int.from_bytes(value[12:16].to_bytes(), "little")
             if len(value) < max(declared, 16):
                 raise ValueError("it is shorter than its Blosc header says")
+        if value is not None:
+            self.checksums[key] = _checksum(value.as_numpy_array())
         return value
 
 
-def guarded(array: Any) -> Any:
-    """Return the same array, on a store that raises an error for a truncated chunk."""
+def _checksum(data: Any) -> tuple[int, int]:
+    return len(data), google_crc32c.value(np.frombuffer(data, np.uint8))
+
+
+def guarded(array: Any, checksums: Checksums | None = None) -> Any:
+    """Return the same array, on a store that raises an error for a truncated chunk.
+
+    Each chunk that is read is entered in `checksums`.
+    """
     store = _WholeChunks(array.store)
+    store.checksums = {} if checksums is None else checksums
     outermost = array.compressors[-1:] if array.shards is None else ()
     store.blosc = "blosc" in str(outermost).lower()
     return zarr.Array(zarr.AsyncArray(array.metadata, zarr.storage.StorePath(store, array.path)))
 
 
-def read_rows(array: Any, path: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+def read_rows(
+    array: Any,
+    path: str,
+    start: int = 0,
+    stop: int | None = None,
+    checksums: Checksums | None = None,
+) -> np.ndarray:
     """Return a run of rows. If they cannot be decoded, the error names the chunks at fault."""
-    array = guarded(array)
+    array = guarded(array, checksums)
     if stop is None:
         stop = array.shape[0]
     try:
@@ -232,12 +254,33 @@ def read_rows(array: Any, path: str, start: int = 0, stop: int | None = None) ->
         ) from None
 
 
-def _broken_chunks(array: Any, start: int, stop: int) -> Iterator[str]:
-    """Yield the key of each chunk or shard of these rows that cannot be decoded."""
+def has_chunk_files(array: Any, path: str) -> bool:
+    """Return whether each chunk of the array at `path` is a file of its own on a disk."""
+    return files.is_local(path) and array.shards is None and not _archive(path)
+
+
+def chunk_checksums(array: Any, path: str, start: int, stop: int) -> Checksums:
+    """Return the checksums that `read_rows` would, without decoding. See `has_chunk_files`."""
+    checksums = {}
+    for place in _chunk_places(array, start, stop):
+        key = array.metadata.encode_chunk_key(place)
+        with contextlib.suppress(FileNotFoundError):  # it holds only the fill value
+            checksums[key] = _checksum(files.read(files.join(path, key)))
+    return checksums
+
+
+def _chunk_places(array: Any, start: int, stop: int) -> Iterator[tuple[int, ...]]:
+    """Yield the place in the grid of each chunk or shard that holds some of these rows."""
     shape = array.shards or array.chunks
     grid = [range(math.ceil(size / step)) for size, step in zip(array.shape, shape, strict=True)]
     grid[0] = range(start // shape[0], math.ceil(stop / shape[0]))
-    for place in itertools.product(*grid):
+    return itertools.product(*grid)
+
+
+def _broken_chunks(array: Any, start: int, stop: int) -> Iterator[str]:
+    """Yield the key of each chunk or shard of these rows that cannot be decoded."""
+    shape = array.shards or array.chunks
+    for place in _chunk_places(array, start, stop):
         region = tuple(slice(i * n, (i + 1) * n) for i, n in zip(place, shape, strict=True))
         try:
             array[region]

@@ -17,6 +17,7 @@ class InputRecord:
     unordered_fingerprint: int | None  # of the rows in any order
     embedding_model: ModelIdentity | None  # the model that made the rows, if that is known
     vector_column: str | None  # the job's --vector-column
+    files_key: str | None = None  # names the stored bytes of the rows, and the graph's options
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class ResultRecord:
             unordered_fingerprint=stored.get("unordered"),
             embedding_model=ModelIdentity.from_record(stored),
             vector_column=stored.get("column") or self.settings.get("vector_column"),
+            files_key=stored.get("files"),
         )
 
     @property

@@ -1,11 +1,16 @@
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import l1dist
 from l1dist.neighbors.index import tuning
+from l1dist.neighbors.index.known_rows import Encoder
 from l1dist.neighbors.leaves import Quantizer
+from l1dist.neighbors.rows import row_hashes
+from l1dist.neighbors.space import Space
+from l1dist.neighbors.terms import text_hashes
 from tests.samples import blobs, embeddings, recall_of
 
 pytestmark = pytest.mark.usefixtures("approximate")
@@ -42,7 +47,7 @@ def test_nights_of_changes_keep_the_recall_of_a_fresh_build(jobs, kind, seed):
 
 
 @pytest.mark.parametrize("kind", POOLS)
-def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_old_leaves(
+def test_old_rows_find_the_same_nodes_with_or_without_the_table_of_their_hashes(
     jobs, kind, monkeypatch
 ):
     X, asked, nearest = POOLS[kind], [], Quantizer.nearest
@@ -62,6 +67,27 @@ def test_old_rows_find_the_same_leaves_with_or_without_the_table_of_old_leaves(
     night(jobs, X, np.arange(5, ROWS + 20), first)
     assert sum(asked) == 20 + ROWS + 15
     assert (l1dist.read_graph(jobs.output) != W).nnz == 0
+
+
+def test_the_same_bytes_in_another_type_or_with_another_text_have_another_hash():
+    X = np.arange(-6, 6, dtype=np.int8).reshape(3, 4)
+    encode = Encoder(Space.fit(X, np.zeros(4), np.ones(4), np.zeros((0, 0)), cosine=False))
+    signed = encode(X, row_hashes(X))
+    unsigned = encode(X.view(np.uint8), row_hashes(X))
+    assert (signed.hashes != unsigned.hashes).all()
+    texts = pa.array(["cat", "act", "", "cat"], pa.large_string())
+    assert len(set(text_hashes(texts))) == 3
+
+
+def test_copies_that_outlive_their_original_keep_its_node(jobs):
+    X = POOLS["wide"].copy()
+    X[ROWS : ROWS + 10] = X[:10]
+    X[ROWS + 10 : ROWS + 20] = X[10:20] * np.float32(1 + 1e-6)  # other bytes for the same points
+    night(jobs, X, np.arange(ROWS + 20))
+    for rows in (np.arange(20, ROWS + 20), np.arange(20, ROWS + 21)):
+        graph = night(jobs, X, rows, jobs.output)
+        assert graph["nodes"] == len(rows)
+        assert graph["update"]["removed"] == 0
 
 
 def test_the_recall_is_measured_again_once_enough_rows_have_changed(jobs, monkeypatch):

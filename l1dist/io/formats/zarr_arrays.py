@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,8 +28,12 @@ class ZarrFeatures(Features):
     packing: tuple[float, float] | None = None  # xarray's scale_factor and add_offset
 
     def read(self, start: int, stop: int) -> np.ndarray:
+        return self.read_with_digest(start, stop)[0]
+
+    def read_with_digest(self, start: int, stop: int) -> tuple[np.ndarray, str | None]:
         array = arrays.open_node(self.path)
-        X = arrays.read_rows(array, self.path, start, stop)
+        checksums: arrays.Checksums = {}
+        X = arrays.read_rows(array, self.path, start, stop, checksums)
         for value in self.missing:
             rows = np.flatnonzero(np.equal(X, value).any(axis=1))
             if len(rows):
@@ -39,8 +44,22 @@ class ZarrFeatures(Features):
         self.report(*lost_chunks.in_rows(array, X, start, self.path))
         if self.packing:
             scale, offset = self.packing
-            return X.astype(self.dtype) * scale + offset
-        return X
+            X = X.astype(self.dtype) * scale + offset
+        if not arrays.has_chunk_files(array, self.path):
+            return X, None
+        return X, self._digest(array, checksums)
+
+    def stored_digest(self, start: int, stop: int) -> str | None:
+        array = arrays.open_node(self.path)
+        if not arrays.has_chunk_files(array, self.path):
+            return None
+        return self._digest(array, arrays.chunk_checksums(array, self.path, start, stop))
+
+    def _digest(self, array: Any, checksums: arrays.Checksums) -> str:
+        """Return a hash of some chunks, and of all that says how they are decoded."""
+        decoding = (array.metadata.to_dict(), self.missing, self.packing)
+        content = repr((decoding, sorted(checksums.items())))
+        return hashlib.sha256(content.encode()).hexdigest()
 
 
 def open_features(path: str) -> Features:

@@ -83,7 +83,7 @@ def tabulate(run: Run, old: StoredGraph) -> str:
     """Have a task save the table of an index's hashes in scratch, and return its path."""
     path = files.join(run.folder("hashes", uuid.uuid4().hex), "table.pack")
     cells = old.cells if old.nodes <= MOST_TABULATED_NODES else 0
-    run.runtime.map("hashes", _save_table, [(old.folder, cells, path)])
+    run.runtime.map("members", _save_table, [(old.folder, cells, path)])
     return path
 
 

@@ -95,6 +95,9 @@ class Scan:
     has_leaf_sample: bool  # whether those have the section `LEAF_SAMPLE`
     feature_ranges: Array | None  # each feature's maximum minus its minimum, if asked for
     constants: dict[float, int]  # for the commonest values, how many rows hold nothing else
+    # A hash of the input's stored bytes. It is None if the format has none, or if more than those
+    # bytes and the settings decided which rows are blank.
+    stored_digest: str | None = None
     encoded: Space | None = None  # the space of the packs' section `ENCODED`, if they have it
     # The checks that follow the scan fill in the vectors that mean nothing, and whether any occur.
     blank: Array = field(default_factory=lambda: np.zeros((0, 0)))
@@ -127,6 +130,7 @@ class _BlockReport:
     broken: BrokenRows
     fingerprint: int
     unordered: int
+    stored_digest: str | None
     constants: Counter
     extremes: Array  # a row of the features' minima and one of their maxima; empty unless asked for
 
@@ -213,7 +217,7 @@ def scan(
             path = files.join(folder, f"{start}.pack")
             paths.append(path)
         calls.append((features, start, stop, sampled[first:last], path, options))
-    reports = run.runtime.map("scan", _scan_block, calls)
+    reports = run.map_short("scan", _scan_block, calls)
     refuse_broken(features.path, [report.broken for report in reports])
 
     blocks = [
@@ -236,6 +240,7 @@ def scan(
         has_leaf_sample=sample_leaves,
         feature_ranges=feature_ranges,
         constants=dict(constants),
+        stored_digest=_joined_digest([report.stored_digest for report in reports]),
         encoded=encoder.space if encoder else None,
     )
 
@@ -249,7 +254,7 @@ def _scan_block(
     options: _BlockOptions,
 ) -> _BlockReport:
     """Check one block, and save its samples in a pack at `path`. `sampled` has input rows."""
-    X = features.read(start, stop)
+    X, digest = features.read_with_digest(start, stop)
     broken_rows = broken(X, start)
     hashes = row_hashes(X)
     if options.copy:
@@ -269,6 +274,7 @@ def _scan_block(
         broken=broken_rows,
         fingerprint=fingerprint(X, start, hashes),
         unordered=int(hashes.sum()),
+        stored_digest=digest,
         constants=_constant_rows(X),
         extremes=extremes,
     )
@@ -309,6 +315,15 @@ def fingerprint_of(features: Features) -> str:
     """Return the fingerprint that a scan would give, by reading the rows in this process."""
     blocks = [fingerprint(features.read(start, stop), start) for start, stop in features.blocks]
     return _joined_fingerprint(features, blocks)
+
+
+def stored_digest(run: Run, features: Features) -> str | None:
+    """Return the `stored_digest` that a scan would give, without decoding any row."""
+    return _joined_digest(run.map_short("scan", features.stored_digest, features.blocks))
+
+
+def _joined_digest(blocks: list[str | None]) -> str | None:
+    return None if None in blocks else key_of(blocks)
 
 
 def _joined_fingerprint(features: Features, blocks: list[int]) -> str:
