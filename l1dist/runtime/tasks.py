@@ -262,7 +262,7 @@ def _run_unsaved(
     calls = [
         (task_path(folder, index), function, arguments[index], width, cached) for index in unsaved
     ]
-    new_receipts = run.runtime.map(name, _run_and_save, calls, unsaved_sizes)
+    new_receipts = run.map_short(name, _run_and_save, calls, unsaved_sizes)
     receipts = dict(zip(unsaved, new_receipts, strict=True))
     done_before = [index for index in arguments if index not in receipts]
     paths = [task_path(folder, index) for index in done_before]

@@ -122,7 +122,7 @@ def test_every_stage_and_step_in_the_source_has_plain_words():
     stages = names_given_to(r"run\.stage|self\._stage")
     assert stages == plain_names.STAGES.keys()
     tasks = names_given_to(
-        r"runtime\.map|map_cells|run_tasks|run_by_cell|run_in_waves|request_each"
+        r"\.map|map_(short|cells)|run_tasks|run_by_cell|run_in_waves|request_each"
     )
     steps = tasks | names_given_to("Pause|RoundReport|TasksDone")
     assert {"probe", "folds", "questions"} <= steps <= plain_names.STEPS.keys()

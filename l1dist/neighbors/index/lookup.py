@@ -113,12 +113,17 @@ class Lookup:
             return self._cache[kind, cell].value
 
     def neighbours(
-        self, queries: PointSet, k: int | None = None, own_nodes: Array | None = None
+        self,
+        queries: PointSet,
+        k: int | None = None,
+        own_nodes: Array | None = None,
+        nprobe: int | None = None,
     ) -> tuple[Array, Array]:
         """Return the k nearest nodes to each query, and their squared distances.
 
         By default, k is that of the graph. `lengths` converts the distances to the metric's units.
         If the queries are stored points, `own_nodes` keeps each one out of its own list.
+        `nprobe` replaces the number of leaves that each query probes.
         """
         k = k or self.graph.meta["neighbors"]
         found = NeighborLists.empty(self._compared(queries), min(k, self.graph.nodes), own_nodes)
@@ -126,7 +131,7 @@ class Lookup:
             for cell in range(self.graph.cells):
                 compare_all(found, self._cell(cell).nodes)
         else:
-            self._probe_leaves(found, self._nprobe(k))
+            self._probe_leaves(found, nprobe or self.nprobe(k))
             self._search_everywhere_if_empty(found)
         return found.index, found.distance
 
@@ -136,7 +141,7 @@ class Lookup:
             return points
         return points.like(self.space.without_words(points.points))
 
-    def _nprobe(self, k: int) -> int:
+    def nprobe(self, k: int) -> int:
         """Return the stored number of probes, raised if k is more than it was chosen for."""
         meta = self.graph.meta
         stored = meta.get("search", {}).get("alone", FORMAT_1_NPROBE)
