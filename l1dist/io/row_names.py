@@ -6,6 +6,7 @@ import numpy as np
 
 from l1dist.errors import InputError
 from l1dist.io import ids as row_ids
+from l1dist.io.digests import digest
 from l1dist.store.results import Result
 
 
@@ -34,6 +35,8 @@ class RowNames:
         return places
 
     def _places_by_id(self, ids: np.ndarray, result: Result) -> np.ndarray:
+        if result.rows == self.count and result.fingerprints.get("ids") == digest(ids):
+            return np.arange(self.count, dtype=np.int32)
         # The result's ids are read a chunk at a time. Those that are gone go to a spare last place.
         places = np.full(self.count + 1, -1, np.int32)
         start = 0

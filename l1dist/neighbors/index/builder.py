@@ -26,7 +26,7 @@ from l1dist.store.graphs import StoredGraph
 # Raise this when the graph of the same input changes, so that older graphs are not reused.
 RECIPE = 3
 # Raise this when the tasks change what they save in scratch, so that older work is not resumed.
-SCRATCH_VERSION = 3
+SCRATCH_VERSION = 4
 
 log = logging.getLogger("l1dist")
 

@@ -49,15 +49,19 @@ def route_queries(build: Build, cell: int, plan: ProbePlan | None, delivery: Del
         partial(build.points, cell),
         partial(build.saved_sections, "nodes", cell, "lists", "old-nodes", "nearest-leaves"),
     )
-    index = np.where(lists["index"] < 0, -1, lists["index"] + np.int32(node_starts[cell]))
-    distance = lists["distance"].copy()
     is_new = old_nodes["nodes"] < 0
-    lost_neighbour = np.zeros(len(points), bool)
     if build.old:
-        lost_neighbour = updates.merge_old_lists(build, cell, index, distance)
+        carried = updates.carry_lists(build, cell, old_nodes["nodes"], lists)
+        index = carried.index
+        distance = carried.distance
+        lost_neighbour = carried.lost_neighbour
         own_nodes = np.arange(node_starts[cell], node_starts[cell + 1], dtype=np.int32)
         own_lists = NeighborLists(points, own_nodes, index, distance)
         _refill_lists(build, cell, own_lists, nearest["leaves"], lost_neighbour)
+    else:
+        index = np.where(lists["index"] < 0, -1, lists["index"] + np.int32(node_starts[cell]))
+        distance = lists["distance"]
+        lost_neighbour = np.zeros(len(points), bool)
 
     if plan is None:
         probes = _probe_all_other_cells(cell, len(node_starts) - 1, len(points))

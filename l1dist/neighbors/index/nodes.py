@@ -89,7 +89,7 @@ def make_cell_nodes(build: Build, cell: int, inbox: Inbox) -> Outcome:
 
     saved = {
         "members": section(rows=received.rows, nodes=node_of_row),
-        "lists": section(index=lists.index, distance=lists.distance),
+        "lists": _lists_to_save(build, lists),
         "nearest-leaves": section(leaves=nearest_leaves),
         "old-nodes": section(nodes=old_nodes),
     }
@@ -102,6 +102,14 @@ def make_cell_nodes(build: Build, cell: int, inbox: Inbox) -> Outcome:
     }
     test_nodes = {} if build.exact else _choose_test_nodes(build, cell, lists, nearest_leaves)
     return Outcome(Section(test_nodes, counts), saved)
+
+
+def _lists_to_save(build: Build, lists: NeighborLists) -> Section:
+    """Return all the lists, or in an update the few that are not empty, with their `nodes`."""
+    if not build.old:
+        return section(index=lists.index, distance=lists.distance)
+    nodes = np.flatnonzero(lists.index[:, 0] >= 0)
+    return section(nodes=nodes, index=lists.index[nodes], distance=lists.distance[nodes])
 
 
 def _search_own_leaves(

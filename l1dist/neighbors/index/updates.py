@@ -54,6 +54,15 @@ class Changes:
         return self.unmeasured_share >= MOST_UNMEASURED
 
 
+@dataclass(frozen=True)
+class CarriedLists:
+    """The neighbour lists with which a cell's nodes begin an update's search."""
+
+    index: Array  # global nodes
+    distance: Array
+    lost_neighbour: Array  # the mask of the nodes that have lost one of their old neighbours
+
+
 def obstacle(old: StoredGraph, options: str, *, exact: bool) -> str | None:
     """Return why `old` cannot be updated, if that is clear before any row is read, or else None."""
     if "neighbors" not in old.meta:
@@ -162,29 +171,32 @@ def check_recall(old: StoredGraph, recall: float) -> None:
         raise Outgrown(f"its recall has fallen from {first_recall:.2f} to {recall:.2f}")
 
 
-def merge_old_lists(build: Build, cell: int, index: Array, distance: Array) -> Array:
-    """Merge the old index's lists into a cell's lists of global nodes, in place.
+def carry_lists(build: Build, cell: int, old_nodes: Array, found: Section) -> CarriedLists:
+    """Return a cell's lists from the old index, with what its own leaves gave tonight merged in.
 
-    Returns the mask of the cell's nodes that have lost one of their old neighbours.
+    `old_nodes` has each node's number in the old cell, or −1. `found` has the lists of some nodes.
     """
     assert build.old is not None
-    old_nodes = build.saved("nodes", cell, "old-nodes")["nodes"]
+    index, distance = search.empty_lists(len(old_nodes), build.list_length)
     surviving = np.flatnonzero(old_nodes >= 0)
     old_lists = graphs.read_part(build.old, "lists", cell)
     old_neighbours = old_lists["nodes"].take(old_nodes[surviving], axis=0)
-    old_distances = old_lists["distances"].take(old_nodes[surviving], axis=0)
     neighbours = build.new_numbers().take(old_neighbours)
+    index[surviving] = neighbours
+    distance[surviving] = old_lists["distances"].take(old_nodes[surviving], axis=0)
+
+    # Entering a list anew closes the gaps that its lost neighbours have left.
     is_gone = (old_neighbours >= 0) & (neighbours < 0)
     lost_neighbour = np.zeros(len(old_nodes), bool)
-    lost_neighbour[surviving[np.flatnonzero(is_gone) // is_gone.shape[1]]] = True
+    lost_neighbour[surviving[np.flatnonzero(is_gone) // build.list_length]] = True
+    broken = np.flatnonzero(lost_neighbour)
+    left_neighbours = index[broken]
+    left_distances = distance[broken]
+    index[broken] = -1
+    distance[broken] = np.inf
+    search.merge_lists(index, distance, broken, left_neighbours, left_distances)
 
-    # Most nodes have lost nothing and found nothing yet, and simply keep their lists.
-    has_changed = lost_neighbour[surviving] | (index[surviving, 0] >= 0)
-    changed = np.flatnonzero(has_changed)
-    search.merge_lists(
-        index, distance, surviving[changed], neighbours[changed], old_distances[changed]
-    )
-    unchanged = np.flatnonzero(~has_changed)
-    index[surviving[unchanged]] = neighbours.take(unchanged, axis=0)
-    distance[surviving[unchanged]] = old_distances.take(unchanged, axis=0)
-    return lost_neighbour
+    first_node = build.node_starts()[cell]
+    found_neighbours = np.where(found["index"] < 0, -1, first_node + found["index"])
+    search.merge_lists(index, distance, found["nodes"], found_neighbours, found["distance"])
+    return CarriedLists(index, distance, lost_neighbour)
