@@ -101,7 +101,7 @@ class Index:
         """Return the stored point of each node, with zeros for any word coordinates."""
         if not self.graph.word_weight:
             return self.points(nodes)
-        return self._lookup.space.without_words(self.points(nodes))
+        return self.lookup.space.without_words(self.points(nodes))
 
     def neighbours(self, nodes: Array) -> tuple[Array, Array]:
         """Return a list of each node's nearest others by their vectors, and the `squares` to them.
@@ -111,11 +111,12 @@ class Index:
         if not self.graph.word_weight:
             lists = self.graph.take("lists", "nodes", nodes)
             return lists, self.graph.take("lists", "distances", nodes)
-        queries = self._lookup.space.point_set(self.points(nodes))
-        return self._lookup.by_vectors.neighbours(queries, own_nodes=nodes)
+        queries = self.lookup.space.point_set(self.points(nodes))
+        return self.lookup.by_vectors.neighbours(queries, own_nodes=nodes)
 
     @cached_property
-    def _lookup(self) -> Lookup:
+    def lookup(self) -> Lookup:
+        """The search in this index."""
         return Lookup(self.graph, self.graph.folder)
 
 

@@ -18,6 +18,7 @@ from l1dist.neighbors.leaves import Quantizer
 from l1dist.neighbors.point_sets import NeighborLists, compare_all, compare_leaves
 from l1dist.neighbors.rows import first_copies
 from l1dist.tables.index import Index
+from l1dist.tables.kinds.duplicates import lists
 
 Array = np.ndarray
 
@@ -101,7 +102,7 @@ def _listed_duplicates(index: Index, limit: float) -> tuple[sparse.csr_array, Ar
     values = []
     is_crowded = []
     for cell in range(graph.cells):
-        neighbours, squares = index.neighbours(np.arange(*graph.starts[cell : cell + 2]))
+        neighbours, squares = lists.of_cell(index, cell, limit)
         is_near = (squares <= limit) & (neighbours >= 0)
         nodes = graph.starts[cell] + np.nonzero(is_near)[0]
         sources.append(nodes.astype(np.int32))
