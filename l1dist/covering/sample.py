@@ -1,6 +1,7 @@
 """Nodes of a stored graph that cover its points evenly, rare kinds included."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,6 +17,8 @@ POOL_PER_ROW = 5
 WIDER = 4
 # A pool beyond POOL is cut into regions of this size, which bounds the matrix of distances.
 REGION = 2_500
+# The points of this many regions are read at once, since neighbouring regions share a cell.
+REGIONS_READ = 8
 # A row whose squared distance from the sample is over this many times the mean is a rare kind.
 REACH = 2.4
 # A node is unusual if its squared distance from its leaf's mean is this many times the average,
@@ -42,7 +45,7 @@ def covering_nodes(
     # Nodes are numbered leaf by leaf, so a run of them is a region of the space.
     regions = 1 if pool_size <= least_pool else pool_size // REGION
     region_nodes = np.array_split(wide_pool, regions)
-    region_points = np.array_split(graph.take("points", "points", wide_pool), regions)
+    region_points = _points_of(graph, region_nodes)
     quotas = [len(part) for part in np.array_split(range(count), regions)]
     chosen = []
     for nodes, points, quota in zip(region_nodes, region_points, quotas, strict=True):
@@ -55,6 +58,15 @@ def covering_nodes(
     # Take the first choice of every region, then the second, and so on.
     turn = np.concatenate([np.arange(len(part)) for part in chosen])
     return np.concatenate(chosen)[np.argsort(turn, kind="stable")]
+
+
+def _points_of(graph: StoredGraph, regions: list[Array]) -> Iterator[Array]:
+    """Yield the points of each region's nodes, without holding those of all regions."""
+    for first in range(0, len(regions), REGIONS_READ):
+        some = regions[first : first + REGIONS_READ]
+        points = graph.take("points", "points", np.concatenate(some))
+        ends = np.cumsum([len(nodes) for nodes in some])
+        yield from np.split(points, ends[:-1])
 
 
 def _priority(graph: StoredGraph) -> Array:

@@ -25,13 +25,20 @@ class Text:
 
     column: Column
     digests: tuple[bytes, ...]
+    row_bytes: float  # the mean size of a text, in the run where that is largest
 
     @classmethod
     def of(cls, column: Column, rows: int) -> Self:
         """Read the column through, and return it with its digests. It must have `rows` entries."""
         column.check(rows, "texts")
-        digests = [_digest(_run(column, start)) for start in range(0, rows, Text.RUN_ROWS)]
-        return cls(column, tuple(digests))
+        digests = []
+        row_bytes = 0.0
+        for start in range(0, rows, Text.RUN_ROWS):
+            run = _run(column, start)
+            digests.append(_digest(run))
+            row_bytes = max(row_bytes, run.nbytes / len(run))
+            del run  # before the next is read
+        return cls(column, tuple(digests), row_bytes)
 
     @property
     def fingerprint(self) -> str:

@@ -21,6 +21,8 @@ from l1dist.store.results import Draft
 LIBRARIES = ("l1dist", "dask", "dask-ml", "numba", "numpy", "pynndescent", "scipy", "zarr")
 # What a row without an answer has, where that is not the member's fill value.
 UNKNOWN = {"novelty": 1, "distance": np.nan, "nearest": -1}
+# A reader needs several times the size of a chunk of texts, so long texts get fewer rows in each.
+TEXT_CHUNK_BYTES = 8 << 20
 
 Members = dict[str, np.ndarray]  # some rows of the result's arrays, by their names
 
@@ -45,11 +47,19 @@ def start(run: Run, rows: InputRows, classes: list[str] | None, chunk_rows: int)
     if classes is not None:
         draft.add("classes", np.array(classes, np.dtypes.StringDType()))
     if rows.text is not None:
-        of_text.create("text")
+        replace(draft, chunk_rows=_text_chunk_rows(rows.text)).create("text")
         _write_by_chunks(of_text, "text", rows.text.read)
     if rows.kept is not None:
         kept_columns.write(files.join(draft.path, results.MODEL), rows.kept)
     return draft
+
+
+def _text_chunk_rows(text: Text) -> int:
+    """Return the rows of a stored chunk of texts. It divides `Text.RUN_ROWS`."""
+    chunk_rows = Text.RUN_ROWS
+    while chunk_rows % 2 == 0 and chunk_rows * text.row_bytes > TEXT_CHUNK_BYTES:
+        chunk_rows //= 2
+    return chunk_rows
 
 
 def _write_by_chunks(draft: Draft, name: str, read: Callable[[int, int], np.ndarray]) -> None:

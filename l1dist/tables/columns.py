@@ -8,7 +8,7 @@ from pydantic import Field
 
 from l1dist.errors import InputError
 from l1dist.settings import SOLVING
-from l1dist.store.results import TEXT_CHUNK_ROWS, Result
+from l1dist.store.results import Result
 from l1dist.tables.kept import kept_columns
 
 Array = np.ndarray
@@ -20,14 +20,10 @@ BATCH_ROWS = 1 << 18
 LABELLING_JOBS = (*SOLVING, "predict")
 
 
-def batch_bounds(rows: int, *, has_text: bool = False) -> Iterator[tuple[int, int]]:
-    """Yield the start and stop of each batch of so many rows. No rows make one empty batch.
-
-    Consecutive rows with text are read one stored chunk at a time.
-    """
-    step = min(BATCH_ROWS, TEXT_CHUNK_ROWS) if has_text else BATCH_ROWS
-    for start in range(0, max(rows, 1), step):
-        yield start, min(start + step, rows)
+def batch_bounds(rows: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and stop of each batch of so many rows. No rows make one empty batch."""
+    for start in range(0, max(rows, 1), BATCH_ROWS):
+        yield start, min(start + BATCH_ROWS, rows)
 
 
 def named(codes: Array, classes: list[str] | None) -> Array:

@@ -87,6 +87,15 @@ def test_a_sample_has_the_rare_kinds_and_covers_better_than_chance(jobs, monkeyp
     assert cdist(rows, rows[chosen]).min(axis=1).mean() < cdist(rows, rows[:31]).min(axis=1).mean()
 
 
+def test_a_large_sample_is_the_same_however_many_regions_are_read_at_once(made, monkeypatch):
+    monkeypatch.setattr("l1dist.covering.sample.POOL", 40)
+    monkeypatch.setattr("l1dist.covering.sample.REGION", 20)
+    result = l1dist.load(made.graph)
+    at_once = result.table("sample", rows=28)["id"]  # from 7 regions
+    monkeypatch.setattr("l1dist.covering.sample.REGIONS_READ", 3)
+    assert result.table("sample", rows=28)["id"].tolist() == at_once.tolist()
+
+
 def test_a_graph_store_gives_a_form_of_its_distinct_rows(made, command, tmp_path):
     flags = "--table=sample", "--rows=9999", "--for-review"
     command("export", made.graph, path := tmp_path / "form.csv", *flags)

@@ -12,11 +12,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import l1dist
 from l1dist.errors import InputError, SettingsError, TemporaryError
 from l1dist.io.table_writer import table_format, write_table
 from l1dist.store import files
+from l1dist.store.results import Result
+from l1dist.tables import catalogue
 from l1dist.tables.export import replacing
 from tests.labels.labelled import entries
+from tests.samples import blobs
 
 
 def batch(ids, labels):
@@ -158,3 +162,15 @@ def test_every_id_survives_export_and_reading(suffix, strings):
     ids = np.array(strings, np.dtypes.StringDType())
     write_table(url, [{"id": ids, "label": np.full(len(ids), "cat", object)}])
     assert [key for _, key, _ in entries(url)] == strings
+
+
+def test_long_texts_are_stored_and_exported_a_few_rows_at_a_time(jobs, monkeypatch):
+    monkeypatch.setattr("l1dist.jobs.drafts.TEXT_CHUNK_BYTES", 70_000)
+    X, _ = blobs(300)
+    texts = [f"{row:01000d}" for row in range(len(X))]
+    labels = jobs.cluster(X, text=texts, words=0)
+    parts = catalogue.batches(Result.open(str(jobs.output)), "labels")
+    assert [len(part["text"]) for part in parts] == [64, 64, 64, 64, 44]
+    table = l1dist.load(jobs.output).table()
+    assert table["text"].tolist() == texts
+    assert table["label"].tolist() == labels.tolist()
