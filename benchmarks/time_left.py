@@ -7,7 +7,6 @@ the work folder. They are then replayed, and what a viewer would read is compare
 that the step really had left.
 """
 
-import pickle
 import re
 import time
 from collections import deque
@@ -45,8 +44,8 @@ def record(bench: Bench, name: str, options: dict) -> list[TimedEvent]:
         recording.append(TimedEvent(time.monotonic() - began, event))
 
     api.run_settings(settings, listener)
-    pairs = [(timed.seconds, timed.event) for timed in recording]
-    (bench.work / f"events-{name}.pickle").write_bytes(pickle.dumps(pairs))
+    lines = [f"{timed.seconds:.3f} {timed.event!r}\n" for timed in recording]
+    (bench.work / f"events-{name}.txt").write_text("".join(lines))
     return recording
 
 
