@@ -7,8 +7,10 @@ import sys
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 
 import l1dist
+from tests.neighbors.worded import worded
 from tests.samples import embeddings, save
 
 HOME = "memory://released"
@@ -65,6 +67,32 @@ def run_indexed(job, rows, output, **options):
         return getattr(l1dist, job)(save(f"{HOME}/wide.zarr", X), output, asked, **options)
 
 
+def run_reviewed(rows, output, **options):
+    """From format 4 on, `reviewed.zarr`: words, a kept column, an audit and a warm start."""
+    X, texts, topic = worded(1300)
+    names = np.array([*NAMES, "dog"])[topic]
+    ids = [f"row-{row}" for row in range(len(X))]
+    table = pd.DataFrame({"id": ids, "text": texts, "shop": topic, "embedding": list(X)})
+    table[:rows].to_parquet(f"{HOME}/reviewed.parquet")
+    answers = pd.DataFrame({"id": ids, "label": names})
+    options |= {"ids": "id", "text": "text", "keep": ["shop"], "metric": "cosine", "workers": 0}
+    with (
+        patch("l1dist.neighbors.cells.is_small", return_value=False),
+        patch("l1dist.models.labelling.folds.SAMPLE", 700),
+    ):
+        return l1dist.label(f"{HOME}/reviewed.parquet", output, answers[:60], **options)
+
+
+def store_reviewed(output):
+    """Store the second night of that job, with an audit that was drawn on the first."""
+    first = f"{HOME}/first-night.zarr"
+    run_reviewed(1200, first)
+    form = l1dist.load(first).table("audit", rows=200)
+    topic = worded(1300)[2][form["id"].str.removeprefix("row-").astype(int)]
+    form["label"] = np.array([*NAMES, "dog"])[topic]
+    run_reviewed(1210, output, previous=first, audit=form)
+
+
 if __name__ == "__main__":
     from fsspec import filesystem
 
@@ -72,4 +100,5 @@ if __name__ == "__main__":
         run(store, f"{HOME}/stores")
     for job in ("cluster", "label"):
         run_indexed(job, 1200, f"{HOME}/stores/indexed-{job}.zarr")
+    store_reviewed(f"{HOME}/stores/reviewed.zarr")
     filesystem("memory").get(f"{HOME}/stores/", sys.argv[1], recursive=True)

@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray
 from sklearn.metrics import adjusted_rand_score
@@ -20,6 +21,7 @@ from l1dist.store.results import Result
 from l1dist.tables.export import export
 from tests import released
 from tests.doors import same_groups
+from tests.neighbors.worded import worded
 from tests.samples import embeddings, read, save
 
 GRAPH = Path(__file__).parent / "fixtures" / "format-1-graph.zarr"
@@ -176,10 +178,38 @@ def test_every_index_predicts_and_is_updated_without_its_rows(store, tmp_path):
         assert read(store).tolist() in read(store, "levels").T.tolist()
     else:
         assert result.table()["novelty"].between(0, 1).all()
-    summary = released.run_indexed(job, 1230, tmp_path / "next.zarr", previous=store, words=0)
+    without_words = released.run_indexed(job, 1230, tmp_path / "next.zarr", previous=store, words=0)
     with_words = released.run_indexed(job, 1230, tmp_path / "words.zarr", previous=store)
     files.remove(released.HOME)
-    assert summary["graph"]["update"]["added"] == 30
-    assert "words" in with_words["graph"]["rebuilt"]
-    assert with_words["changed"] < 0.01
+    updated, rebuilt = with_words, without_words
+    if store.parent.name in ("format-2", "format-3"):  # these have no words
+        updated, rebuilt = without_words, with_words
+    assert updated["graph"]["update"]["added"] == 30
+    assert "words" in rebuilt["graph"]["rebuilt"]
+    assert updated["changed"] < 0.01
+    assert rebuilt["changed"] < 0.01
+
+
+@pytest.mark.parametrize(
+    "store", sorted(GRAPH.parent.glob("format-?/reviewed.zarr")), ids=lambda path: path.parent.name
+)
+def test_every_reviewed_result_is_whole_and_can_be_followed(store, tmp_path):
+    X, texts, topic = worded(1300)
+    names = np.array([*released.NAMES, "dog"])[topic]
+    Result.open(str(store)).verify()
+    result = l1dist.load(store)
+    table = result.table()
+    assert table["shop"].tolist() == topic[:1210].tolist()
+    assert table["text"].tolist() == texts[:1210]
+    classes = result.table("classes")
+    sizes = [np.count_nonzero(names[:1210] == name) for name in classes["label"]]
+    assert ((classes["low"] <= sizes) & (sizes <= classes["high"])).all()
+    new = pd.DataFrame({"text": texts[1210:], "embedding": list(X[1210:])})
+    assert (result.predict(new, text="text")["label"] == names[1210:]).mean() > 0.9
+    result.report(tmp_path / "report.html")
+    assert texts[0] in (tmp_path / "report.html").read_text("utf-8")
+
+    summary = released.run_reviewed(1220, tmp_path / "next.zarr", previous=store)
+    files.remove(released.HOME)
+    assert summary["graph"]["update"]["added"] == 10
     assert summary["changed"] < 0.01
