@@ -159,7 +159,8 @@ class Run:
         """Act on a folder in a thread. A failure is ignored, as the run's end repeats the work."""
 
         def attempt() -> None:
-            with contextlib.suppress(L1DistError), files.explained():
+            # If the job has failed and Python is exiting, thread pools raise a RuntimeError.
+            with contextlib.suppress(L1DistError, RuntimeError), files.explained():
                 action(folder)
 
         thread = threading.Thread(target=attempt, daemon=True)
