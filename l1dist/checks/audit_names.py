@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from l1dist.checks.check import Check
+from l1dist.checks.class_names import TYPOS
 from l1dist.evaluation import audits
 from l1dist.evaluation.figures import Evaluation
 from l1dist.io.table_reader import listed, quoted
@@ -40,6 +41,25 @@ class AuditedRows:
         answers = [[classes[code] for code in line if code >= 0] for line in lines.answer.tolist()]
         novelty = evaluation.written.pick("novelty", audit.rows)
         return cls(audit, known, answers, np.nan_to_num(lines.confidence), novelty)
+
+
+def mistyped_class(rows: AuditedRows) -> str | None:
+    """Return a message if a rare name that is not known is one typo from a class that is."""
+    counts = Counter(name for truth in rows.audit.truth for name in truth or ())
+    new = audits.new_names(rows.audit, rows.known)
+    names = [*rows.known, *(name for name in new if counts[name] <= TYPOS)]
+    if len(names) == len(rows.known):
+        return None
+    for first, second in spellings.slips(names):
+        known = names[first]
+        slip = names[second]
+        if first < len(rows.known) <= second and spellings.is_no_accident(slip, known):
+            return (
+                f"the audit has {quoted(slip)}, which is no class of the labels, and seems to be "
+                f"a slip for {quoted(known)}; correct it, or label some rows {quoted(slip)} if it "
+                "is a class of its own"
+            )
+    return None
 
 
 def renamed_class(rows: AuditedRows) -> str | None:
@@ -113,4 +133,7 @@ def _outranking(values: Array, others: Array) -> float:
     return float(below.mean() / (2 * len(others)))
 
 
-CHECKS = (Check("spelling", AuditedRows, renamed_class),)
+CHECKS = (
+    Check("spelling", AuditedRows, mistyped_class),
+    Check("spelling", AuditedRows, renamed_class),
+)

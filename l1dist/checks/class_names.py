@@ -159,7 +159,7 @@ def twins(
     """Return the pairs of classes whose names are alike, and that are one, with the rarer first.
 
     The classes `new` are only in forms. Two others are judged by the survey `first`, which lacks
-    the rows that a run chose for review.
+    the rows that a run chose for review. A rare slip is judged wherever its rows are.
     """
     alike = set(spellings.variants(names))
     slips = set() if multi else set(spellings.slips(names))
@@ -170,7 +170,10 @@ def twins(
     for pair in sorted(alike | slips | extended):
         rare, usual = sorted(pair, key=lambda code: counts[code])
         is_new = rare in new or usual in new
+        is_rare_slip = pair in slips and counts[rare] <= TYPOS and 3 * counts[rare] <= counts[usual]
         seen = survey if is_new or first is None else first
+        if is_rare_slip and not len(_rows(seen, rare)):
+            seen = survey
         own = _rows(seen, rare)
         theirs = _rows(seen, usual)
         if pair in alike:
@@ -178,10 +181,9 @@ def twins(
             is_one_class = is_same_name or is_new or not apart(seen, own, theirs)
         elif not (len(own) and len(theirs)):
             is_one_class = False
-        elif pair in slips and counts[rare] <= TYPOS and 3 * counts[rare] <= counts[usual]:
-            # Two long names are not so close by chance, but `cat` and `bat` are.
-            swapped = sorted(names[rare]) == sorted(names[usual])
-            likely = len(names[usual]) > 5 or swapped or beside(seen, own, theirs)
+        elif is_rare_slip:
+            likely = spellings.is_no_accident(names[rare], names[usual])
+            likely = likely or beside(seen, own, theirs)
             is_one_class = (
                 likely and not apart(seen, own, theirs) and not shifted(seen, own, theirs)
             )

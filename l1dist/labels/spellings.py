@@ -143,6 +143,14 @@ def slips(names: list[str]) -> Iterator[tuple[int, int]]:
             yield first, second
 
 
+def is_no_accident(slip: str, name: str) -> bool:
+    """Return whether two names that are one typo apart would hardly be so close by chance.
+
+    That holds for long names and for swapped letters, but not for `cat` and `bat`.
+    """
+    return len(name) > 5 or sorted(slip) == sorted(name)
+
+
 def _is_typo(first: str, second: str) -> bool:
     """Return whether the names differ by one letter that was added, changed or swapped.
 

@@ -140,8 +140,8 @@ def surveyed(given: GivenLabels, points=X):
     return survey.Survey(rows, survey.tags_of(given, given.rows), points[rows], np.zeros(len(rows)))
 
 
-def judged(points=X):
-    given = opened().labels.given
+def judged(points=X, **options):
+    given = opened(**options).labels.given
     Verdicts().run(SurveyedLabels(surveyed(given, points), given, len(X), multi_label=False))
 
 
@@ -161,6 +161,17 @@ def test_a_new_name_on_the_rows_of_a_known_class_is_that_class(count, suggested)
     write_form(np.flatnonzero(y == 2)[-count:], "hound", suggested)
     with pytest.raises(InputError, match=r'"hound" .* and "dog".*--allow spelling'):
         judged()
+
+
+def test_a_slip_is_caught_where_the_only_labels_are_a_ranked_form(folder):
+    (folder / "l.csv").unlink()
+    labels = np.array(["bumblebee", "wildcat", "bulldog"], object)[y[:30]]
+    write_form(range(30), labels, "", score=1.0)
+    judged(labels=["forms/1.csv"])
+    labels[np.argmax(y == 2)] = "buldog"
+    write_form(range(30), labels, "", score=1.0)
+    with pytest.raises(InputError, match=r'"buldog" .1. and "bulldog".*--allow spelling'):
+        judged(labels=["forms/1.csv"])
 
 
 def test_a_form_may_bring_a_new_class():
