@@ -52,8 +52,8 @@ def _counts(summary: dict[str, Any]) -> list[str]:
     phrases = [f"{summary['rows']:,} rows"]
     sizes = summary["sizes"]
     if sizes:
+        sizes = [size for size in sizes if size] or sizes  # a retired class or id has no rows
         if summary["job"] == "cluster":
-            sizes = [size for size in sizes if size] or sizes  # a retired id has no rows
             groups = _counted(len(sizes), "cluster")
         else:
             groups = _counted(len(sizes), "class", "classes")
@@ -76,7 +76,7 @@ def _checks(summary: dict[str, Any]) -> list[str]:
     if summary["recall"] is not None:
         phrases.append(f"graph recall {summary['recall']:.1%}")
     if summary.get("words"):
-        phrases.append(f"words count {summary['words']:g}")
+        phrases.append(f"weight of words {summary['words']:g}")
     if summary.get("f1") is not None:
         whole_sets = f"{summary['agreement']:.1%} of rows with every tag right"
         phrases.append(f"held-out F1 {summary['f1']:.2f} ({whole_sets})")

@@ -115,6 +115,7 @@ def test_the_walk_through_leads_from_texts_to_named_classes_and_an_audit(follow)
     assert l1dist.load("labelled.zarr").summary["thresholds"]["0.9"] is None
     assert l1dist.load("audited.zarr").summary["audit"]["accuracy"] > 0.95
     assert l1dist.load("audited.zarr").summary["thresholds"]["0.9"] is not None
+    assert l1dist.load("results/*.zarr").summary["audit"]["accuracy"] > 0.95
     for table in (pd.read_csv("answers.csv"), l1dist.load("described.zarr").table()):
         assert (table["label"] == tickets["truth"].to_numpy()).mean() > 0.95
 

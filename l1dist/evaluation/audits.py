@@ -103,6 +103,7 @@ def judge(
     least_wrong = Tally.of(~right & ~skipped, weights, whole.heaviest).lower_bound(0.025)
     figures = {
         "rows": int((~lines.blank).sum()),
+        "blank": int(lines.blank.sum()),
         "accuracy": float(np.average(right, weights=weights / weights.max())),
         "interval": [covered * least_right, 1 - covered * least_wrong],
         "covered": round(covered, precision.DIGITS),
@@ -151,12 +152,18 @@ class _Search:
         return None
 
     def more_rows(self, level: float) -> int | None:
-        """Returns about how many more lines like these would give a threshold, if any would."""
+        """Returns about how many more lines like these would give a threshold.
+
+        It is None if all the rows that are left would not.
+        """
         fresh = replace(self.coverage, unidentified=0)  # a new form stands for all of the rows
         for times in ENLARGEMENTS:
+            more = (times - 1) * self.lines
+            if more > self.coverage.undrawn:
+                return None
             larger = replace(self, tally=self.tally.enlarged(times), coverage=fresh)
             if larger.threshold(level):
-                return 10 * int(np.ceil((times - 1) * self.lines / 10))
+                return min(10 * int(np.ceil(more / 10)), self.coverage.undrawn)
         return None
 
 

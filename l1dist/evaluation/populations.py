@@ -44,6 +44,7 @@ class Coverage:
     whole: Reach  # all rows that some form could have drawn; the accuracy speaks of these
     dense: Reach  # without those that were sampled too thinly; thresholds speak of these
     unidentified: float  # the share of the rows that came after every form, unrecognised
+    undrawn: int  # how many rows are left for further forms
 
 
 def cover(
@@ -86,7 +87,8 @@ def cover(
         return Reach(rows, float(share), float(heaviest[chances > above].max(initial=0)))
 
     unidentified = float(1 - identified / max(covered.sum(), 1))
-    return Coverage(weights, reach(0), reach(chances[is_thin].max(initial=0)), unidentified)
+    dense = reach(chances[is_thin].max(initial=0))
+    return Coverage(weights, reach(0), dense, unidentified, int(undrawn.sum()))
 
 
 def _population(

@@ -57,6 +57,8 @@ def _of_audit(audit: dict[str, Any]) -> str:
     low, high = audit["interval"]
     share = f"{audit['accuracy']:.1%}"
     rows = f"{audit['rows']:,} audited rows"
+    if audit.get("blank"):
+        rows += f" and {audit['blank']:,} left unanswered"
     interval = f"(95% interval {low:.1%} to {high:.1%})"
     by_annotator = is_by_annotator(audit)
     if "f1" in audit:
@@ -95,6 +97,6 @@ def shortfall(audit: dict[str, Any], precision: float) -> str:
     if more is None:
         return (
             f"{supported}, and more audited rows are unlikely to show {level}, as even the surest "
-            f"rows {fault} too often; add labels"
+            f"rows {fault} too often, or too few rows are left; add labels"
         )
     return f"{supported}, and needs about {more:,} more rows for {level}; {remedy}"

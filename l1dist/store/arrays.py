@@ -9,6 +9,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import google_crc32c
@@ -105,7 +106,9 @@ def open_node(path: str) -> Any:
     metadata = _array_metadata(path)
     if metadata is None and not is_node(path):
         problem = "is not a Zarr array" if _exists(path) else "does not exist"
-        raise InputError(f"{path} {problem}; check the path{arrays_near(path)}")
+        may_be_zarr = PurePath(path).suffix in ("", ".zarr")
+        hint = arrays_near(path) if may_be_zarr else ""
+        raise InputError(f"{path} {problem}; check the path{hint}")
     try:
         try:
             if metadata is None:

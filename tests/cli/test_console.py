@@ -35,7 +35,8 @@ def test_the_summary_of_a_label_job_gives_thresholds_and_novel_groups():
     news = {"job": "label", "thresholds": thresholds, "novel_rows": 150, "novel_groups": 2}
     news |= {"representative": True, "overridden": 1}
     assert describe(SUMMARY | news).splitlines()[1:] == [
-        "  1,200 rows, 3 classes of 0 to 600 rows each, 200 unknown (150 rejected as novel), 2.0 s",
+        "  1,200 rows, 2 classes of 400 to 600 rows each, 200 unknown (150 rejected as novel), "
+        "2.0 s",
         "  changed 25.0% of 1,000 rows, 1 label overridden by a later source",
         "  the labels pass for a random sample, so agreement and confidence describe all rows",
         "  90% precision from confidence 0.41 (80% of rows)",

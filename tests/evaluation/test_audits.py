@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,7 @@ def test_skipping_the_hard_rows_does_not_flatter(deleted):
     low, high = found.figures["interval"]
     assert low < found.figures["accuracy"] <= right.mean() < high
     assert found.figures["rows"] == (~hard[rows]).sum()
+    assert found.figures["blank"] == (0 if deleted else hard[rows].sum())
     assert precision.calibrated(found.curve, confidence).mean() <= right.mean()
     assert "count as wrong" in found.warnings[0]
 
@@ -117,6 +119,17 @@ def test_a_small_audit_says_what_it_supports_and_how_many_rows_it_lacks():
     assert judged(confidence, right, {0: drawn(20 + more, ROWS)})[0].thresholds["0.9"]
     poor, _ = judged(confidence, IDS % 2 == 0, {0: drawn(400, ROWS)})
     assert "add labels" in shortfall(poor.figures, 0.9)
+
+
+def test_an_audit_does_not_ask_for_more_rows_than_are_left():
+    confidence, _ = overconfident()
+    right = IDS % 200 > 0
+    found, _ = judged(confidence, right, {0: np.arange(0, ROWS, 67)})
+    assert found.figures["more_rows"]["0.99"] > 500
+    coverage = replace(covered(audit_of({0: np.arange(0, ROWS, 67)})), undrawn=500)
+    with patch.object(populations, "cover", return_value=coverage):
+        found, _ = judged(confidence, right, {0: np.arange(0, ROWS, 67)})
+    assert "too few rows are left" in shortfall(found.figures, 0.99)
 
 
 def test_a_form_without_a_record_stands_for_the_rows_that_it_reaches():
@@ -164,6 +177,12 @@ def check_names(truth, novel=False):
     answers = [[name] for name in ANSWERS.tolist()]
     known = ["bee", "cat", "hound"]
     Verdicts().run(audit_names.AuditedRows(audit, known, answers, np.ones(300), novelty))
+
+
+def test_a_slip_in_an_audit_stops_the_job_but_a_short_new_name_does_not():
+    check_names(np.where(np.arange(300) == 1, "bat", ANSWERS))
+    with pytest.raises(InputError, match=r'"huond".*slip for "hound".*--allow spelling'):
+        check_names(np.where(np.arange(300) == 2, "huond", ANSWERS))
 
 
 @pytest.mark.parametrize(

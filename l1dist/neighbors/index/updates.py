@@ -73,7 +73,7 @@ def obstacle(old: StoredGraph, options: str, *, exact: bool) -> str | None:
     if old.meta["options"] != options:
         return "the previous result has other features or search options"
     if exact or old.meta["exact"]:
-        return "so few rows are quickly searched exactly"
+        return "an exact search is quick for so few rows"
     return None
 
 
