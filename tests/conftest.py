@@ -1,8 +1,10 @@
+import gc
 import os
 import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -20,7 +22,17 @@ os.environ.pop("DASK_SCHEDULER_ADDRESS", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# With all the libraries loaded, frequent collections would slow every test.
+gc.set_threshold(50_000)
+
 JOBS = Path(__file__).parents[1] / "jobs"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Flushed files are slow to write and to delete. The processes that tests start still flush."""
+    with patch("os.fsync", lambda descriptor: None):
+        yield
 
 
 @pytest.fixture

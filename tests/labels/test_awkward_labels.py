@@ -179,7 +179,7 @@ def test_names_that_could_run_are_exact_in_data_and_inert_elsewhere(jobs, comman
     assert named(jobs).tolist() == expected
     command("report", result, page)
     assert "<script>" not in page.read_text()
-    assert "&lt;script&gt;" in page.read_text()
+    assert r"\u003cscript>" in page.read_text()
 
 
 @pytest.fixture(params=[2, 3])
