@@ -119,10 +119,10 @@ def label(bench: Bench) -> dict:
 
 
 def million(bench: Bench) -> dict:
-    """It starts with 740,000 rows, so that the last night has used nearly all."""
+    """It starts with 650,000 rows, so that enough are left for all the nights."""
     _, y = embeddings.model_labels(bench, 10)
     X = read(bench.stored(embeddings.NAME))
-    return Trial(bench, "label", X, y, 740_000, rows_a_label=200, workers=2).figures()
+    return Trial(bench, "label", X, y, 650_000, rows_a_label=200, workers=2).figures()
 
 
 if __name__ == "__main__":
