@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+# The headless shell comes first, because it is the quickest to start.
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 # Chromium otherwise calls its makers' services at every start.
 QUIET = [
     "--disable-gpu",
@@ -18,7 +20,7 @@ QUIET = [
 
 @pytest.fixture(scope="module")
 def browser():
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    found = filter(None, map(shutil.which, PROGRAMS))
     if (chromium := next(found, None)) is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up("there is no chromium on PATH; install it to test the pages in a browser")

@@ -12,6 +12,7 @@ import zarr
 from hypothesis import settings
 
 from l1dist.cli import main
+from l1dist.runtime import allocator
 from tests.browser import browser, page  # noqa: F401
 from tests.doors import Jobs
 from tests.samples import blobs, few_labels
@@ -24,6 +25,8 @@ settings.load_profile("seeded")
 
 # With all the libraries loaded, frequent collections would slow every test.
 gc.set_threshold(50_000)
+# Most jobs run in this process, which gains from a worker's settings of malloc.
+allocator.configure()
 
 JOBS = Path(__file__).parents[1] / "jobs"
 

@@ -134,7 +134,13 @@ def machine_with_cluster(tmp_path_factory):
         yield machine_for
 
 
-@pytest.mark.parametrize("name", deployments())
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name == "compose" else pytest.mark.soak)
+        for name in deployments()
+    ],
+)
 def test_the_job_runs_on_the_cluster(name, machine_with_cluster, job_folder):
     machine = machine_with_cluster("daskjob" if name == "daskjob" else "compose")
     # Compose names the scheduler in its commands. The others have it in the environment.
@@ -147,6 +153,7 @@ def test_the_job_runs_on_the_cluster(name, machine_with_cluster, job_folder):
         assert f'l1dist_step{{output="{job_folder}/' in r.read().decode()
 
 
+@pytest.mark.soak
 def test_slurm_runs_the_job_over_tls_and_removes_its_keys(machine, job_folder):
     assert machine.sbatch(job_folder / "nightly.toml") == 0
     assert_labelled(job_folder)

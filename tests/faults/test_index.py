@@ -38,7 +38,7 @@ def nights(tmp_path_factory):
 @pytest.mark.parametrize(
     ("night", "stage", "victim"),
     [
-        (0, "search", "worker"),
+        pytest.param(0, "search", "worker", marks=soak),
         (1, "search", "driver"),
         *(
             pytest.param(night, stage, victim, marks=soak)

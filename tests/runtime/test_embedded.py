@@ -69,6 +69,7 @@ def test_only_its_owner_can_command_an_embedded_cluster():
 
 
 @on_linux
+@pytest.mark.soak
 def test_a_commands_workers_are_forks_and_outlive_the_process_that_forked_them(job, tmp_path):
     (tmp_path / "sklearn.py").write_text("open('imported', 'w')")
     gates, output = Gates(tmp_path), tmp_path / "out.zarr"

@@ -72,6 +72,7 @@ def test_an_error_in_one_rank_reaches_the_driver_and_frees_the_others(cluster):
     until(lambda: not any(cluster.client.run(executing).values()), "the ranks' threads to end")
 
 
+@pytest.mark.soak
 def test_two_jobs_at_once_give_the_labels_of_in_process_runs(cluster, job, tmp_path):
     jobs = {tmp_path / "a.zarr": job, tmp_path / "b.zarr": Job("label", tmp_path)}
     with ThreadPoolExecutor(2) as pool:

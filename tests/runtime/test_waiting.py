@@ -93,6 +93,7 @@ def test_connecting_waits_for_the_whole_timeout(job, tmp_path, monkeypatch):
     assert waits == [300]
 
 
+@pytest.mark.soak
 def test_embedded_workers_that_never_start_end_the_job_and_themselves(job, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(STUCK)
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
