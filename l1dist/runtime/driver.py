@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import sys
 import time
 import traceback
 import uuid
@@ -47,9 +48,21 @@ def _run_call(function: Callable, arguments: tuple) -> Any:
         return _Failure(error.with_traceback(None))
 
 
+def _stop_unsafe_profiler() -> None:
+    """Stop this worker's sampling profiler on Python 3.11.
+
+    It calls `sys._current_frames`, which can then freeze the process as a thread starts or ends.
+    """
+    worker = get_worker()
+    profiler = worker.periodic_callbacks.get("profile")
+    if sys.version_info < (3, 12) and profiler is not None:
+        worker.loop.add_callback(profiler.stop)
+
+
 def _run_call_on_external_worker(function: Callable, arguments: tuple) -> Any:
-    """Do as `_run_call`, with malloc set as it is on an embedded worker."""
+    """Do as `_run_call`, on a worker that lacks the settings of an embedded one."""
     allocator.configure()
+    _stop_unsafe_profiler()
     result = _run_call(function, arguments)
     limit = get_worker().memory_manager.memory_limit
     if limit and psutil.Process().memory_info().rss > USABLE_MEMORY * limit:

@@ -133,6 +133,16 @@ def kill(run, workers, chance):
     return bool(workers or status)
 
 
+def is_idle(client):
+    """The scheduler forgets a dead driver's tasks at once, so the workers are asked too."""
+    if any(client.processing().values()):
+        return False
+    running = client.run(
+        lambda dask_worker: len(dask_worker.state.all_running_tasks), on_error="ignore"
+    )
+    return not any(running.values())
+
+
 @pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_at_any_moment_leaves_a_whole_result(seed, trial_of, cluster, output):
     chance, trial = random.Random(seed), trial_of(KINDS[seed % len(KINDS)])
@@ -156,7 +166,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_result(seed, trial_of, cluster, out
             killed = kill(run, workers, chance)
             assert killed or run.wait() == 0
     assert trial.is_new(output) or not workers
-    until(lambda: not any(cluster.client.processing().values()), "the dead job's tasks to end")
+    until(lambda: is_idle(cluster.client), "the dead job's tasks to end")
     trial.call(output, overwrite=True)
     assert trial.is_new(output)
     assert not work_folder(output).exists()

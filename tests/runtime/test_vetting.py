@@ -64,6 +64,15 @@ def test_what_guarded_calls_share_is_sent_once():
     assert calls[3]().sum() == 300_000
 
 
+def test_the_profiler_of_a_plain_dask_worker_is_stopped_only_on_python_3_11(cluster):
+    def is_profiling():
+        time.sleep(0.2)  # the worker's event loop stops it
+        return get_worker().periodic_callbacks["profile"].is_running()
+
+    found = OnDask(cluster.client, "job").map("profiler", is_profiling, [()])
+    assert found == [sys.version_info >= (3, 12)]
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the settings are glibc's")
 def test_a_plain_dask_worker_reuses_freed_memory(cluster):
     def page_faults():
