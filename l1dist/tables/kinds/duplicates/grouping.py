@@ -8,7 +8,10 @@ duplicates is *crowded*: it may have any number more. Two nodes can be duplicate
 listing the other only if both are crowded, so only crowded nodes are searched again.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +27,8 @@ Array = np.ndarray
 
 # So many nodes are visited between two searches among the crowded nodes.
 BATCH = 2048
+# So many cells are listed at once. Each holds its points and lists in memory meanwhile.
+THREADS = min(os.cpu_count() or 1, 4)
 # Rounding to 8 bits moves a distance by about 0.4 steps. Duplicates must be nearer by this many.
 ROUNDING = 1.0
 # It stands for a squared distance of zero, which would be no entry of a sparse matrix. Two nodes
@@ -97,21 +102,20 @@ def _listed_duplicates(index: Index, limit: float) -> tuple[sparse.csr_array, Ar
     The duplicates are a symmetric matrix of squared distances, of at most `limit`.
     """
     graph = index.graph
-    sources = []
-    targets = []
-    values = []
-    is_crowded = []
-    for cell in range(graph.cells):
-        neighbours, squares = lists.of_cell(index, cell, limit)
-        is_near = (squares <= limit) & (neighbours >= 0)
-        nodes = graph.starts[cell] + np.nonzero(is_near)[0]
-        sources.append(nodes.astype(np.int32))
-        targets.append(neighbours[is_near])
-        values.append(squares[is_near].clip(SMALLEST_SQUARE))
-        is_crowded.append(is_near[:, -1])
-    pairs = (np.concatenate(sources), np.concatenate(targets))
-    listed = sparse.csr_array((np.concatenate(values), pairs), shape=(graph.nodes, graph.nodes))
-    return listed.maximum(listed.T).tocsr(), np.concatenate(is_crowded)
+    with ThreadPoolExecutor(THREADS) as pool:
+        cells = list(pool.map(partial(_listed_in_cell, index, limit), range(graph.cells)))
+    sources, targets, values, is_crowded = map(np.concatenate, zip(*cells, strict=True))
+    listed = sparse.csr_array((values, (sources, targets)), shape=(graph.nodes, graph.nodes))
+    return listed.maximum(listed.T).tocsr(), is_crowded
+
+
+def _listed_in_cell(index: Index, limit: float, cell: int) -> tuple[Array, Array, Array, Array]:
+    """Return both ends of a cell's listed duplicates, their squares, and the crowded mask."""
+    neighbours, squares = lists.of_cell(index, cell, limit)
+    is_near = (squares <= limit) & (neighbours >= 0)
+    nodes = index.graph.starts[cell] + np.nonzero(is_near)[0]
+    values = squares[is_near].clip(SMALLEST_SQUARE)
+    return nodes.astype(np.int32), neighbours[is_near], values, is_near[:, -1]
 
 
 class _CrowdedSearch:
