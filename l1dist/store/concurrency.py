@@ -15,10 +15,12 @@ AT_ONCE = 32
 MOST_PENDING_BYTES = 32 << 20
 
 
-def together(action: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
-    """Call `action` on several items at a time, and yield its results in their order."""
+def together(
+    action: Callable[[Item], T], items: Iterable[Item], at_once: int = AT_ONCE
+) -> Iterator[T]:
+    """Call `action` on `at_once` items at a time, and yield its results in their order."""
     context = contextvars.copy_context()  # so that the caller's cache also serves these threads
-    with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="l1dist-files") as pool:
+    with ThreadPoolExecutor(at_once, thread_name_prefix="l1dist-files") as pool:
         yield from pool.map(lambda item: context.copy().run(action, item), items)
 
 

@@ -9,7 +9,6 @@ listing the other only if both are crowded, so only crowded nodes are searched a
 """
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,6 +19,7 @@ from l1dist.covering.greedy import squares_between
 from l1dist.neighbors.leaves import Quantizer
 from l1dist.neighbors.point_sets import NeighborLists, compare_all, compare_leaves
 from l1dist.neighbors.rows import first_copies
+from l1dist.store.concurrency import together
 from l1dist.tables.index import Index
 from l1dist.tables.kinds.duplicates import lists
 
@@ -27,8 +27,8 @@ Array = np.ndarray
 
 # So many nodes are visited between two searches among the crowded nodes.
 BATCH = 2048
-# So many cells are listed at once. Each holds its points and lists in memory meanwhile.
-THREADS = min(os.cpu_count() or 1, 4)
+# One cell is searched on each core. The limit of 4 bounds the memory that the searches take.
+CELLS_AT_ONCE = min(os.cpu_count() or 1, 4)
 # Rounding to 8 bits moves a distance by about 0.4 steps. Duplicates must be nearer by this many.
 ROUNDING = 1.0
 # It stands for a squared distance of zero, which would be no entry of a sparse matrix. Two nodes
@@ -102,20 +102,36 @@ def _listed_duplicates(index: Index, limit: float) -> tuple[sparse.csr_array, Ar
     The duplicates are a symmetric matrix of squared distances, of at most `limit`.
     """
     graph = index.graph
-    with ThreadPoolExecutor(THREADS) as pool:
-        cells = list(pool.map(partial(_listed_in_cell, index, limit), range(graph.cells)))
-    sources, targets, values, is_crowded = map(np.concatenate, zip(*cells, strict=True))
-    listed = sparse.csr_array((values, (sources, targets)), shape=(graph.nodes, graph.nodes))
+    list_cell = partial(_listed_in_cell, index, limit)
+    cells = list(together(list_cell, range(graph.cells), at_once=CELLS_AT_ONCE))
+    sources = np.concatenate([cell.sources for cell in cells])
+    targets = np.concatenate([cell.targets for cell in cells])
+    squares = np.concatenate([cell.squares for cell in cells])
+    is_crowded = np.concatenate([cell.is_crowded for cell in cells])
+    listed = sparse.csr_array((squares, (sources, targets)), shape=(graph.nodes, graph.nodes))
     return listed.maximum(listed.T).tocsr(), is_crowded
 
 
-def _listed_in_cell(index: Index, limit: float, cell: int) -> tuple[Array, Array, Array, Array]:
-    """Return both ends of a cell's listed duplicates, their squares, and the crowded mask."""
+@dataclass(frozen=True)
+class _CellDuplicates:
+    """The pairs of duplicates that the neighbour lists of one cell hold."""
+
+    sources: Array  # for each pair, the node whose list it is in
+    targets: Array  # for each pair, the listed node
+    squares: Array  # for each pair, the squared distance
+    is_crowded: Array  # for each node of the cell
+
+
+def _listed_in_cell(index: Index, limit: float, cell: int) -> _CellDuplicates:
     neighbours, squares = lists.of_cell(index, cell, limit)
     is_near = (squares <= limit) & (neighbours >= 0)
     nodes = index.graph.starts[cell] + np.nonzero(is_near)[0]
-    values = squares[is_near].clip(SMALLEST_SQUARE)
-    return nodes.astype(np.int32), neighbours[is_near], values, is_near[:, -1]
+    return _CellDuplicates(
+        sources=nodes.astype(np.int32),
+        targets=neighbours[is_near],
+        squares=squares[is_near].clip(SMALLEST_SQUARE),
+        is_crowded=is_near[:, -1],
+    )
 
 
 class _CrowdedSearch:
