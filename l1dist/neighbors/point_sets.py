@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from l1dist.linalg.partition import offsets
-from l1dist.neighbors import eight_bit, search
+from l1dist.neighbors import eight_bit, rough_points, search
 
 Array = np.ndarray
 
@@ -28,7 +28,7 @@ class PointSet:
     """Some points of the search space, one in each row of `points`."""
 
     points: Array  # int8 or float32
-    scale: float  # `eight_bit.rough_scale` for 8-bit points, and 0 for float32 ones
+    scale: float  # `rough_points.rough_scale` for 8-bit points, and 0 for float32 ones
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "points", np.require(self.points, None, ["C", "W"]))
@@ -59,17 +59,17 @@ class PointSet:
         """The origin and scale of the rough copies of these points and of their queries."""
         if self.is_eight_bit:
             return np.zeros(self.points.shape[1]), self.scale
-        return eight_bit.frame(self.points)
+        return rough_points.frame(self.points)
 
     @cached_property
-    def rough(self) -> eight_bit.Rough:
-        return eight_bit.roughen(self.points, *self.frame)
+    def rough(self) -> rough_points.Rough:
+        return rough_points.roughen(self.points, *self.frame)
 
-    def rough_for(self, base: "PointSet") -> eight_bit.Rough:
+    def rough_for(self, base: "PointSet") -> rough_points.Rough:
         """Return rough copies of these points that can be compared with those of `base`."""
         if self.is_eight_bit or self is base:
             return self.rough
-        return eight_bit.roughen(self.points, *base.frame)
+        return rough_points.roughen(self.points, *base.frame)
 
     def like(self, values: Array) -> "PointSet":
         """Return other points of the same space, such as means, in the same type as these."""

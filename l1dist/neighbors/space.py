@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 from numba import njit
 
-from l1dist.neighbors.eight_bit import rough_scale
 from l1dist.neighbors.point_sets import WIDE_DIMENSIONS, PointSet
+from l1dist.neighbors.rough_points import rough_scale
 from l1dist.neighbors.rows import is_among
 from l1dist.neighbors.search import exact_search
 
@@ -51,7 +51,7 @@ class Space:
     gain: Array
     unit_first: Array = field(default_factory=_zero)  # format 1 normalised after `axes`
     step: Array = field(default_factory=_zero)  # points are rounded to multiples of it, unless 0
-    rough: Array = field(default_factory=_zero)  # see `eight_bit.rough_scale`; 0 for float32
+    rough: Array = field(default_factory=_zero)  # see `rough_points.rough_scale`; 0 for float32
     blank: Array = field(default_factory=lambda: np.zeros((0, 0)))  # vectors that mean nothing
     word_weight: Array = field(default_factory=_zero)  # see `words.FittedWords`; 0 without words
     word_slopes: Array = field(default_factory=lambda: np.zeros((0, 0)))  # the same

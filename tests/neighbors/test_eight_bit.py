@@ -9,7 +9,6 @@ from numba.core.registry import cpu_target
 from scipy.spatial.distance import cdist
 
 from l1dist.neighbors import tiles
-from l1dist.neighbors.eight_bit import rough_scale
 from l1dist.neighbors.point_sets import (
     NeighborLists,
     PointSet,
@@ -17,6 +16,7 @@ from l1dist.neighbors.point_sets import (
     compare_ranges,
     roughly_nearest,
 )
+from l1dist.neighbors.rough_points import rough_scale
 from l1dist.neighbors.space import Space
 
 
