@@ -1,9 +1,7 @@
 """The one definition of every option, shared by flags, job files and the Python functions."""
 
 import difflib
-import math
 import os
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +17,7 @@ from pydantic import (
 )
 
 from l1dist.errors import SettingsError
+from l1dist.setting_values import parse_address, parse_shares, parse_size, unlabelled_words
 
 # Each job with its purpose. Its code is the file of its name in `jobs/`.
 JOBS = {
@@ -385,24 +384,12 @@ class Settings(BaseModel):
     @field_validator("memory_limit", mode="before")
     @classmethod
     def _size(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        size = r"(\d{1,20}(?:\.\d*)?(?:e\d\d?)?) *(?:([kmgt])(i?))?b?"
-        match = re.fullmatch(size, value.strip().lower())
-        if not match:
-            raise ValueError("write a size such as 4GB or 512MiB")
-        number, prefix, binary = match.groups()
-        return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+        return parse_size(value) if isinstance(value, str) else value
 
     @field_validator("dashboard")
     @classmethod
     def _address(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        host, _, port = value.rpartition(":")
-        if not port.isdecimal() or int(port) > 65535:
-            raise ValueError("write HOST:PORT, such as 127.0.0.1:8787")
-        return f"{host or '127.0.0.1'}:{port}"
+        return None if value is None else parse_address(value)
 
     @field_validator("class_shares", mode="before")
     @classmethod
@@ -507,37 +494,6 @@ REQUIRED = {
     "predict": ("result",),
     "embed": ("text",),
 }
-
-
-def unlabelled_words(value: object) -> tuple[str, ...]:
-    """One label or several, as text."""
-    words = value if isinstance(value, list | tuple | set | None) else [value]
-    return tuple(sorted({str(word) for word in words or ()}))
-
-
-def parse_shares(value: object) -> str | dict[str, float]:
-    """`equal`, `labels`, or positive shares by class name that sum to 1."""
-    if isinstance(value, str) and value in ("equal", "labels"):
-        return value
-    usage = "write equal, labels, or positive shares such as cat=0.7,dog=0.3"
-    pairs: list[tuple[Any, Any]]
-    if isinstance(value, str):
-        # Split after each number, so that class names may hold commas and equals signs.
-        pair = r"(.+?)=\s*([-+.\deE]+)\s*(?:,|$)"
-        pairs = [] if re.sub(pair, "", value) else re.findall(pair, value)
-        pairs = [(name.strip(), share) for name, share in pairs]
-    else:
-        pairs = list(value.items()) if isinstance(value, Mapping) else []
-    try:
-        shares = {str(name): float(share) for name, share in pairs}
-    except (TypeError, ValueError):
-        raise ValueError(usage) from None
-    if not shares or len(shares) < len(pairs) or not all(0 < s < math.inf for s in shares.values()):
-        raise ValueError(usage)
-    total = sum(shares.values())
-    if abs(total - 1) > 0.02:  # room for shares rounded by hand, such as three times 0.33
-        raise ValueError(f"the shares sum to {total:g}; make them sum to 1")
-    return shares
 
 
 def unknown_key(key: str, known: list[str], noun: str = "key") -> str:

@@ -17,7 +17,7 @@ from l1dist.io.in_memory import HeldColumn, plain_rows
 from l1dist.labels.given import Entries
 from l1dist.labels.label_sources import by_position
 from l1dist.runtime.collections import is_dask_array, with_known_shape
-from l1dist.settings import unlabelled_words
+from l1dist.setting_values import unlabelled_words
 
 Array = np.ndarray
 
